@@ -1,0 +1,1 @@
+"""From a dataset to a vocabulary and an encoded token stream."""

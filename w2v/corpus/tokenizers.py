@@ -1,0 +1,112 @@
+"""Tokenizers. The same rules cut the corpus and, later, the queries."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+
+import numpy as np
+import pyarrow as pa
+
+from w2v.corpus.tokens import Tokens, character_runs
+from w2v.errors import SettingsError
+
+NAMES = ("words", "whitespace", "korean", "huggingface")
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """A tokenizer as plain data, so that it travels to Ray tasks and is saved with a model."""
+
+    name: str = "words"
+    """One of `NAMES`, or `keys` for corpora of token lists and for other tools' vectors."""
+    definition: str | None = None
+    """The content of `tokenizer.json`, for `huggingface`."""
+
+    def tokenize(self, text: str) -> Tokens:
+        """Cut text of any number of lines."""
+        if self.name == "words":
+            runs = character_runs(unicodedata.normalize("NFC", text), _in_word)
+            return runs.respelled(_lower)
+        if self.name in ("whitespace", "keys"):
+            return character_runs(text, _not_space)
+        lines = text.replace("\r", "\n").replace("\ufeff", "").split("\n")
+        cut = _morphemes if self.name == "korean" else _huggingface(self.definition)
+        lists = pa.array(cut(lines), pa.list_(pa.string()))
+        return Tokens.from_lists(lists).without_last_break()
+
+    def split(self, text: str) -> list[str]:
+        """The tokens of a short text."""
+        tokens = self.tokenize(text)
+        return tokens.words.take(tokens.ids[tokens.ids >= 0]).to_pylist()
+
+
+def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
+    """Check that a tokenizer can run here. `path` is a Hub id, a `tokenizer.json` or its folder."""
+    if name == "korean":
+        _extra("kiwipiepy", "korean")
+    if name != "huggingface":
+        return Tokenizer(name)
+    library = _extra("tokenizers", "huggingface").Tokenizer
+    file = Path(str(path)).expanduser()
+    file = file / "tokenizer.json" if file.is_dir() else file
+    try:
+        if not file.exists():
+            file = Path(import_module("huggingface_hub").hf_hub_download(str(path), "tokenizer.json"))
+        library.from_file(str(file))
+    except Exception as error:
+        raise SettingsError(
+            f"tokenizer.path={path} is neither a readable tokenizer.json nor a Hub model with one: {error}"
+        ) from error
+    return Tokenizer(name, file.read_text(encoding="utf-8"))
+
+
+def _in_word(character: str) -> bool:
+    return unicodedata.category(character)[0] in "LMN"
+
+
+def _not_space(character: str) -> bool:
+    return not character.isspace() and character != "\ufeff"
+
+
+def _lower(words: pa.Array) -> pa.Array:
+    """`str.lower` on all the distinct words at once. Arrow's own misses the Greek final sigma."""
+    import pyarrow.compute as pc
+
+    joined = pc.binary_join(pa.ListArray.from_arrays(np.array([0, len(words)], np.int32), words), " ")
+    lowered = unicodedata.normalize("NFC", joined[0].as_py().lower())
+    return pc.split_pattern(pa.array([lowered]), " ").flatten()
+
+
+def _extra(module: str, extra: str) -> ModuleType:
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise SettingsError(f"tokenizer={extra} needs the `{extra}` extra: pip install {module}") from error
+
+
+@cache
+def _kiwi() -> object:
+    return _extra("kiwipiepy", "korean").Kiwi(num_workers=1)
+
+
+def _morphemes(lines: list[str]) -> list[list[str]]:
+    """Kiwi's morphemes in lower case, without punctuation and symbols."""
+    analysed = _kiwi().tokenize([unicodedata.normalize("NFC", line) for line in lines])  # type: ignore[attr-defined]
+    # A name that Kiwi knows as one morpheme may hold spaces, which the word2vec formats cannot.
+    return [
+        ["_".join(m.form.lower().split()) for m in line if any(map(str.isalnum, m.form))] for line in analysed
+    ]
+
+
+@cache
+def _huggingface(definition: str) -> Callable[[list[str]], list[list[str]]]:
+    tokenizer = _extra("tokenizers", "huggingface").Tokenizer.from_str(definition)
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
+    return lambda lines: [line.tokens for line in tokenizer.encode_batch(lines, add_special_tokens=False)]

@@ -1,0 +1,86 @@
+"""A stretch of tokens as ids into its own small dictionary, built without a Python loop over tokens."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from w2v.limits import BREAK
+
+
+@dataclass(frozen=True)
+class Tokens:
+    words: pa.Array
+    """The distinct tokens."""
+    ids: np.ndarray
+    """int32 positions in `words`, with `BREAK` where a line ends."""
+
+    @classmethod
+    def from_lists(cls, rows: pa.Array) -> Tokens:
+        """One line per list. Integers become their decimal text; nulls and empty strings are left out."""
+        import pyarrow.compute as pc
+
+        rows = rows.drop_null()
+        flat = rows.flatten()
+        if not pa.types.is_integer(flat.type):
+            flat = flat.cast(pa.string())
+            flat = pc.if_else(pc.equal(flat, ""), None, flat)
+        encoded = flat.dictionary_encode()
+        missing = BREAK - 1
+        ends = np.cumsum(rows.value_lengths().to_numpy(), dtype=np.int64)
+        ids = np.insert(encoded.indices.fill_null(missing).to_numpy(), ends, BREAK)
+        return cls(encoded.dictionary.cast(pa.string()), ids[ids != missing])
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.ids + 1, minlength=len(self.words) + 1)[1:].astype(np.int64)
+
+    def respelled(self, spell: Callable[[pa.Array], pa.Array]) -> Tokens:
+        """Rewrite the distinct words, joining those that become equal."""
+        if not len(self.words):
+            return self
+        encoded = spell(self.words).dictionary_encode()
+        return Tokens(encoded.dictionary, renumber(self.ids, encoded.indices.to_numpy()))
+
+    def without_last_break(self) -> Tokens:
+        return Tokens(self.words, self.ids[:-1])
+
+
+def renumber(ids: np.ndarray, new_ids: np.ndarray) -> np.ndarray:
+    """`new_ids[ids]`, with breaks kept: as an index, `BREAK` is the appended last entry."""
+    return np.append(new_ids, BREAK).astype(np.int32).take(ids)
+
+
+def character_runs(text: str, belongs: Callable[[str], bool]) -> Tokens:
+    """The longest runs of characters that `belongs` accepts. LF and CR end a line."""
+    data = text.encode("utf-8", "replace")
+    raw = np.frombuffer(data, np.uint8)
+    inside = np.zeros(len(raw) + 2, bool)
+    inside[1:-1] = np.frombuffer(data.translate(bytes(b < 128 and belongs(chr(b)) for b in range(256))), bool)
+    if not text.isascii():
+        wide = np.flatnonzero(raw >= 128)
+        inside[wide + 1] = _classify_wide(raw[wide], belongs)
+
+    # The text itself is the data of an Arrow array whose values are token, gap, token, gap...
+    edges = np.flatnonzero(inside[1:] != inside[:-1]).astype(np.int32)
+    if len(edges):
+        pieces = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(data))
+        tokens = pieces.take(np.arange(0, len(edges), 2, dtype=np.int32))
+    else:
+        tokens = pa.array([], pa.string())
+    encoded = tokens.dictionary_encode()
+    line_ends = np.flatnonzero((raw == 10) | (raw == 13)).astype(np.int32)
+    breaks = np.unique(np.searchsorted(edges, line_ends, side="right") // 2)
+    return Tokens(encoded.dictionary, np.insert(encoded.indices.to_numpy(), breaks, BREAK))
+
+
+def _classify_wide(wide: np.ndarray, belongs: Callable[[str], bool]) -> np.ndarray:
+    """For each byte of a run of multi-byte characters, whether its character belongs."""
+    points = np.frombuffer(wide.tobytes().decode().encode("utf-32-le"), np.uint32)
+    table = np.zeros(int(points.max(initial=0)) + 1, bool)
+    table[points] = True
+    seen = np.flatnonzero(table)
+    table[seen] = [belongs(chr(point)) for point in seen]
+    return np.repeat(table[points], 2 + (points >= 0x800) + (points >= 0x10000))

@@ -1,0 +1,1 @@
+"""Benchmarks, held-out scores and their intervals."""

@@ -1,0 +1,1 @@
+"""Fused negative-sampling steps for CPUs and GPUs."""

@@ -1,0 +1,12 @@
+"""Sizes past which input is refused, and the marker that ends a line in a token stream."""
+
+MAX_TOKEN_BYTES = 1 << 16
+MAX_ROW_BYTES = 1 << 30
+MAX_DIM = 1 << 14
+MAX_GPU_DIM = 1024
+MAX_VOCABULARY = 1 << 30
+MAX_WINDOW = 10_000
+MAX_NEGATIVES = 1000
+
+BREAK = -1
+"""Stands between lines in a stream of word ids. No context window crosses it."""

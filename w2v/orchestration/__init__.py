@@ -1,0 +1,1 @@
+"""Ray, Hydra and MLflow around the core."""

@@ -1,0 +1,1 @@
+"""The training loop, the exchange between workers, and checkpoints."""

@@ -1,0 +1,1 @@
+"""Saved models, strategies, queries and exchange formats."""

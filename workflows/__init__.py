@@ -1,0 +1,1 @@
+"""Entry points, installed as `w2v.workflows`."""
