@@ -106,7 +106,6 @@ def _morphemes(lines: list[str]) -> list[list[str]]:
 
 @cache
 def _huggingface(definition: str) -> Callable[[list[str]], list[list[str]]]:
-    tokenizer = _extra("tokenizers", "huggingface").Tokenizer.from_str(definition)
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
-    return lambda lines: [line.tokens for line in tokenizer.encode_batch(lines, add_special_tokens=False)]
+    tokenizer = _extra("tokenizers", "huggingface").Tokenizer.from_str(definition).compile()
+    plain = {"add_special_tokens": False, "padding": None, "truncation": None}
+    return lambda lines: [tokenizer.decode_tokens(line) for line in tokenizer.encode_batch(lines, **plain)]

@@ -1,0 +1,178 @@
+"""The fused CPU step: threads claim chunks of tokens and update the shared tables without locks."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import njit
+
+from w2v.kernels.draws import alias_table, chunk_start, draw_noise, random_bits, subsample, thresholds
+from w2v.kernels.logistic import SCORES
+from w2v.kernels.simd import Shape, claim, native_lanes
+from w2v.kernels.step import StepSpec
+from w2v.kernels.window import prefetch_row, train_window
+from w2v.limits import BREAK
+
+CHUNK = 4096
+"""Tokens that a thread claims at once. Their draws stay in its cache."""
+AHEAD = 2
+"""Windows between the prefetch of a row and its use."""
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    kept: np.ndarray
+    reach: np.ndarray
+    outputs: np.ndarray
+    """For each kept token, a slot for itself and then its noise words."""
+    context: np.ndarray
+    panel: np.ndarray
+    gradients: np.ndarray
+    loss: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def allocate(cls, shape: Shape, window: int) -> Scratch:
+        def floats(size: int) -> np.ndarray:
+            return torch.zeros(size).numpy()  # torch aligns to cache lines, numpy does not
+
+        tokens = 2 * CHUNK
+        return cls(
+            kept=np.zeros(tokens, np.int32),
+            reach=np.zeros(tokens, np.int32),
+            outputs=np.zeros((tokens + AHEAD) * shape.outputs + SCORES, np.int32),
+            context=np.zeros(2 * window + 2, np.int32),
+            panel=floats((shape.outputs + 2) * shape.stride),
+            gradients=floats((2 * window + 2) * shape.outputs + SCORES),
+            loss=floats(SCORES),
+            totals=np.zeros(2),
+        )
+
+
+@njit(_nrt=False, nogil=True, error_model="numpy")
+def train_windows(
+    shape: Shape,
+    W: np.ndarray,
+    V: np.ndarray,
+    count: int,
+    width: int,
+    window: int,
+    rate: float,
+    cbow: bool,
+    exact_cbow: bool,
+    scratch: Scratch,
+) -> None:
+    """Train on the first `count` kept tokens of `scratch`, with the reach and noise found there."""
+    kept, reach, outputs, context, panel, gradients, loss, totals = scratch
+    line_start = line_end = predictions = 0
+    for i in range(count):
+        if kept[i] == BREAK:
+            continue
+        if i >= line_end:
+            line_start = line_end = i
+            while line_end < count and kept[line_end] != BREAK:
+                line_end += 1
+        first, last = max(line_start, i - reach[i]), min(line_end - 1, i + reach[i])
+        size = last - first
+        if size == 0:
+            continue
+        for j in range(size):
+            context[j] = kept[first + j + (first + j >= i)]
+        context[size] = context[size - 1]
+
+        for m in range((i + AHEAD) * width, (i + AHEAD + 1) * width):
+            prefetch_row(shape, V, np.int64(outputs[m]))
+        prefetch_row(shape, W, np.int64(kept[min(i + window + AHEAD, count - 1)]))
+
+        mean = np.float32(1) / np.float32(size)
+        back = mean if exact_cbow else np.float32(1)
+        own = outputs[i * width :]
+        train_window(shape, W, V, context, size, own, np.float32(rate), mean, back, panel, gradients, loss)
+        predictions += 1 if cbow else size
+    for lane in range(SCORES):
+        totals[0] += loss[lane]
+        loss[lane] = 0
+    totals[1] += predictions
+
+
+@njit(_nrt=False, nogil=True, cache=True, error_model="numpy")
+def _train_chunks(
+    shape: Shape,
+    W: np.ndarray,
+    V: np.ndarray,
+    touched: np.ndarray,
+    tokens: np.ndarray,
+    next_chunk: np.ndarray,
+    keep: np.ndarray,
+    alias: np.ndarray,
+    width: int,
+    window: int,
+    rates: tuple[float, float],
+    cbow: bool,
+    exact_cbow: bool,
+    seed: np.uint64,
+    scratch: Scratch,
+) -> None:
+    kept, outputs = scratch.kept, scratch.outputs
+    while True:
+        chunk = claim(next_chunk)
+        start = chunk_start(tokens, chunk * CHUNK, CHUNK // 2)
+        end = chunk_start(tokens, (chunk + 1) * CHUNK, CHUNK // 2)
+        if start == end:
+            return
+        count = subsample(tokens[start:end], keep, window, random_bits(seed, 2 * chunk), kept, scratch.reach)
+        draw_noise(alias, random_bits(seed, 2 * chunk + 1), outputs[: count * width])
+        for i in range(count):
+            outputs[i * width] = max(kept[i], 0)
+        if touched.size:
+            for i in range(count):
+                if kept[i] != BREAK:
+                    touched[0, kept[i]] = 1
+                    for m in range(i * width, (i + 1) * width):
+                        touched[1, outputs[m]] = 1
+        rate = rates[0] + (rates[1] - rates[0]) * (start + end) / (2 * len(tokens))
+        train_windows(shape, W, V, count, width, window, rate, cbow, exact_cbow, scratch)
+
+
+def padded(table: torch.Tensor) -> np.ndarray:
+    """The whole rows behind a table's view."""
+    return table.detach().as_strided((len(table), table.stride(0)), (table.stride(0), 1)).numpy()
+
+
+class CpuStep:
+    """The `Step` for CPUs. With one thread, the same seed gives the same bits."""
+
+    def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
+        """`track` says whether `touched` is kept; a lone worker has no use for it."""
+        self.spec = spec
+        self.shape = Shape(W.stride(0), 1 + spec.negatives, spec.cbow, native_lanes())
+        self.touched = torch.zeros((2, len(W) if track else 0), dtype=torch.uint8)
+        self._tables = padded(W), padded(V), self.touched.numpy()
+        self._keep = thresholds(np.append(spec.keep, 1.0))
+        self._alias = alias_table(spec.noise)
+        self._scratch = [Scratch.allocate(self.shape, spec.window) for _ in range(threads)]
+        self._helpers = ThreadPoolExecutor(max(1, threads - 1), "w2v-kernel")
+        self(np.zeros(0, np.int32), (0.0, 0.0), 0)  # compiles, or loads from numba's cache
+
+    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+        tokens = np.ascontiguousarray(tokens, np.int32).view()
+        tokens.flags.writeable = False  # as Ray's blocks are: one array type, so one compilation
+        next_chunk = np.zeros(1, np.int64)
+        spec = self.spec
+
+        def work(scratch: Scratch) -> np.ndarray:
+            scratch.totals[:] = 0
+            _train_chunks(
+                self.shape, *self._tables, tokens, next_chunk, self._keep, self._alias, self.shape.outputs,
+                spec.window, (float(rates[0]), float(rates[1])), spec.cbow, spec.exact_cbow, np.uint64(seed),
+                scratch,
+            )  # fmt: skip
+            return scratch.totals
+
+        others = [self._helpers.submit(work, scratch) for scratch in self._scratch[1:]]
+        totals = [work(self._scratch[0]), *(other.result() for other in others)]
+        return torch.from_numpy(np.sum(totals, axis=0))

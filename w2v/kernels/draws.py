@@ -1,0 +1,85 @@
+"""The random choices of the CPU kernel: which tokens stay, how far windows reach, which words are noise."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+from w2v.limits import BREAK
+
+_HALF = np.uint64(32)
+_LOW = np.uint64(0xFFFFFFFF)
+
+
+def thresholds(chances: np.ndarray) -> np.ndarray:
+    """Chances as uint32, such that `32 random bits <= threshold` holds with that chance."""
+    return np.clip(np.ceil(chances * 2.0**32) - 1, 0, 2**32 - 1).astype(np.uint32)
+
+
+def alias_table(distribution: np.ndarray) -> np.ndarray:
+    """uint32 [N, 2] for Walker's alias method: pick a row i, then i if bits <= [i, 0], otherwise [i, 1]."""
+    shares = distribution * (len(distribution) / distribution.sum())
+    aliases = np.arange(len(shares), dtype=np.uint32)
+    _pair_up(shares, aliases, np.flatnonzero(shares < 1), np.flatnonzero(shares >= 1))
+    return np.stack([thresholds(shares), aliases], axis=1)
+
+
+@njit(cache=True)
+def _pair_up(shares: np.ndarray, aliases: np.ndarray, light: np.ndarray, heavy: np.ndarray) -> None:
+    """Fill each light row from a heavy one. A heavy row that falls under 1 is the next to be filled."""
+    donor = 0
+    for row in light:
+        while donor < len(heavy):
+            aliases[row] = heavy[donor]
+            shares[heavy[donor]] -= 1 - shares[row]
+            if shares[heavy[donor]] >= 1:
+                break
+            row = heavy[donor]
+            donor += 1
+
+
+@njit(inline="always")
+def random_bits(seed: np.uint64, index: int) -> np.uint64:
+    """SplitMix64. Each draw depends on its index alone, so loops of draws vectorize."""
+    z = seed + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@njit(_nrt=False)
+def subsample(
+    tokens: np.ndarray, keep: np.ndarray, window: int, seed: np.uint64, kept: np.ndarray, reach: np.ndarray
+) -> int:
+    """Fill `kept` with the tokens that stay, and `reach` with their window sizes. Returns their number.
+
+    `keep` has one more entry than there are words, which `BREAK` finds as index −1.
+    """
+    count = 0
+    for i in range(len(tokens)):
+        bits = random_bits(seed, i)
+        # Always write, and advance or not: a branch here would be mispredicted half of the time.
+        kept[count] = tokens[i]
+        reach[count] = 1 + np.int64(((bits >> _HALF) * np.uint64(window)) >> _HALF)
+        count += (bits & _LOW) <= keep[tokens[i]]
+    return count
+
+
+@njit(_nrt=False)
+def draw_noise(alias: np.ndarray, seed: np.uint64, noise: np.ndarray) -> None:
+    for i in range(len(noise)):
+        bits = random_bits(seed, i)
+        row = ((bits >> _HALF) * np.uint64(len(alias))) >> _HALF
+        other = np.uint64(alias[row, 1])
+        noise[i] = other + (row - other) * np.uint64((bits & _LOW) <= alias[row, 0])
+
+
+@njit(_nrt=False)
+def chunk_start(tokens: np.ndarray, position: int, slack: int) -> int:
+    """Move a cut between chunks forward to a line end, where one is near, so that it cuts no window."""
+    if position == 0 or position + slack >= len(tokens):
+        return 0 if position == 0 else len(tokens)
+    for i in range(position, position + slack):
+        if tokens[i] == BREAK:
+            return i
+    return position

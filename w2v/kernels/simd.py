@@ -1,0 +1,227 @@
+"""A small vector language over LLVM, for the pieces of the CPU kernel that must stay in registers.
+
+Functions marked `@piece` run once, at compile time. Their Python loops and lists unroll into straight
+code, and LLVM lowers that for whichever CPU it finds. Numba functions then call them like any other.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
+
+F32, I32, I64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
+LINE = 16
+"""Floats in a cache line."""
+
+# Numba's cache notices edits only in the file of the outermost function.
+_SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def native_lanes() -> int:
+    """16 with AVX-512. Otherwise 8: one AVX2 register, or a pair of NEON registers."""
+    features = cpu_target.target_context.codegen().magic_tuple()[2]
+    return 16 if "+avx512f" in features else 8
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What is constant in a compiled kernel. Each distinct shape is compiled, and cached, on its own."""
+
+    stride: int
+    """Floats in a table row, padding included."""
+    outputs: int
+    """The centre word and its noise words."""
+    cbow: bool
+    lanes: int
+
+    @property
+    def registers(self) -> int:
+        return 32 if self.lanes == 16 else 16
+
+
+class _ShapeType(types.Dummy):
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        super().__init__(f"{shape}@{_SOURCES.hexdigest()[:12]}")
+
+
+register_model(_ShapeType)(models.OpaqueModel)
+typeof_impl.register(Shape)(lambda shape, _: _ShapeType(shape))
+unbox(_ShapeType)(lambda _type, _value, c: NativeValue(c.context.get_dummy_value()))
+
+
+class Value:
+    """A vector or scalar, of floats or integers, in the code being built."""
+
+    def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
+        self.builder, self.ir = builder, value
+
+    @property
+    def is_float(self) -> bool:
+        return getattr(self.ir.type, "element", self.ir.type) == F32
+
+    def like(self, other: Value | float | Sequence[float]) -> ir.Value:
+        if isinstance(other, Value):
+            return other.ir
+        if isinstance(self.ir.type, ir.VectorType) and not isinstance(other, Sequence):
+            other = [other] * self.ir.type.count
+        return ir.Constant(self.ir.type, other)
+
+    def _apply(self, floats: str, integers: str, other: Operand) -> Value:
+        operation = getattr(self.builder, floats if self.is_float else integers)
+        # `contract` lets LLVM fuse a multiply and an add, and allows no other rewriting.
+        flags = ("contract",) if self.is_float else ()
+        return Value(self.builder, operation(self.ir, self.like(other), flags=flags))
+
+    def __add__(self, other: Operand) -> Value:
+        return self._apply("fadd", "add", other)
+
+    def __sub__(self, other: Operand) -> Value:
+        return self._apply("fsub", "sub", other)
+
+    def __mul__(self, other: Operand) -> Value:
+        return self._apply("fmul", "mul", other)
+
+    def __truediv__(self, other: Operand) -> Value:
+        return self._apply("fdiv", "sdiv", other)
+
+    def compare(self, relation: str, other: Operand) -> Value:
+        compare = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
+        return Value(self.builder, compare(relation, self.ir, self.like(other)))
+
+    def where(self, condition: Value, otherwise: Operand) -> Value:
+        return Value(self.builder, self.builder.select(condition.ir, self.ir, self.like(otherwise)))
+
+    def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
+        """Pick lanes from this vector followed by `other`."""
+        order = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
+        return Value(self.builder, self.builder.shuffle_vector(self.ir, other.ir, order))
+
+    def spread(self, lanes: int) -> Value:
+        """A scalar in every lane."""
+        empty = ir.Constant(ir.VectorType(self.ir.type, 1), ir.Undefined)
+        one = Value(self.builder, self.builder.insert_element(empty, self.ir, I32(0)))
+        return one.shuffle(one, [0] * lanes)
+
+    def reinterpret(self) -> Value:
+        """The same bits, as integers if they were floats and as floats if they were integers."""
+        other = ir.VectorType(I32 if self.is_float else F32, self.ir.type.count)
+        return Value(self.builder, self.builder.bitcast(self.ir, other))
+
+
+Operand = Value | float | Sequence[float]
+
+
+class Pointer:
+    """The address of an array element."""
+
+    def __init__(self, builder: ir.IRBuilder, address: ir.Value, element: ir.Type) -> None:
+        self.builder, self.address, self.element = builder, address, element
+
+    def __add__(self, offset: Value | int) -> Pointer:
+        index = self.builder.sext(offset.ir, I64) if isinstance(offset, Value) else I64(offset)
+        address = self.builder.gep(self.address, [index], source_etype=self.element)
+        return Pointer(self.builder, address, self.element)
+
+    def _as(self, kind: ir.Type) -> ir.Value:
+        return self.builder.bitcast(self.address, kind.as_pointer())
+
+    def load(self, lanes: int | None = None) -> Value:
+        kind = ir.VectorType(self.element, lanes) if lanes else self.element
+        return Value(self.builder, self.builder.load(self._as(kind), align=4))
+
+    def index(self) -> Value:
+        """Load an integer, widened so that offsets made from it hold in tables past 2³¹ cells."""
+        return Value(self.builder, self.builder.sext(self.load().ir, I64))
+
+    def store(self, value: Value) -> None:
+        self.builder.store(value.ir, self._as(value.ir.type), align=4)
+
+    def add(self, value: Value) -> None:
+        self.store(self.load(value.ir.type.count) + value)
+
+    def prefetch(self) -> None:
+        """Start fetching this cache line, to be written."""
+        address = self._as(ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
+        prefetch = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
+        self.builder.call(prefetch, [address, I32(1), I32(3), I32(1)])
+
+
+class Code:
+    """Constants, loops and accumulators for one piece."""
+
+    def __init__(self, builder: ir.IRBuilder, shape: Shape) -> None:
+        self.builder, self.shape = builder, shape
+
+    def integer(self, number: int) -> Value:
+        return Value(self.builder, I64(number))
+
+    def floats(self, numbers: Sequence[float]) -> Value:
+        return Value(self.builder, ir.Constant(ir.VectorType(F32, len(numbers)), list(map(float, numbers))))
+
+    def accumulator(self) -> Pointer:
+        """A zeroed vector on the stack, which LLVM moves into a register."""
+        slot = cgutils.alloca_once(self.builder, ir.VectorType(F32, self.shape.lanes))
+        pointer = Pointer(self.builder, slot, F32)
+        pointer.store(self.floats([0] * self.shape.lanes))
+        return pointer
+
+    def loop(self, stop: Value | int, step: int = 1) -> Iterator[Value]:
+        """A loop that runs at run time. The Python body runs once, to build it."""
+        end = stop.ir if isinstance(stop, Value) else I64(stop)
+        with cgutils.for_range_slice(self.builder, I64(0), end, I64(step)) as (index, _):
+            yield Value(self.builder, index)
+
+    def tiles(self, total: int, size: int) -> Iterator[tuple[Value, int]]:
+        """Cover `total` with (start, length): a run-time loop of full tiles, then the remainder."""
+        rest = total % size
+        if total >= size:
+            for start in self.loop(total - rest, size):
+                yield start, size
+        if rest:
+            yield self.integer(total - rest), rest
+
+
+def piece(build: Callable[..., None]) -> Any:
+    """Make `build(code, *arguments)` callable from numba as `name(shape, *arguments)`, inlined.
+
+    Arrays arrive as `Pointer`s and numbers as `Value`s.
+    """
+
+    def typed(_typing: Any, shape: _ShapeType, *arguments: Any) -> tuple[Any, Callable[..., None]]:
+        packed = types.StarArgTuple.from_types([types.unliteral(kind) for kind in arguments])
+
+        def emit(context: Any, builder: ir.IRBuilder, _signature: Any, values: list[ir.Value]) -> None:
+            def wrap(kind: Any, value: ir.Value) -> Pointer | Value:
+                if not isinstance(kind, types.Array):
+                    return Value(builder, value)
+                data = context.make_array(kind)(context, builder, value).data
+                return Pointer(builder, data, context.get_data_type(kind.dtype))
+
+            build(Code(builder, shape.shape), *map(wrap, packed, cgutils.unpack_tuple(builder, values[1])))
+
+        return types.void(shape, packed), emit
+
+    typed.__name__ = typed.__qualname__ = build.__name__
+    return intrinsic(typed)
+
+
+@intrinsic
+def claim(_typing: Any, counter: Any) -> tuple[Any, Callable[..., ir.Value]]:
+    """Atomically add one to `counter[0]`, and return what it held."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _signature: Any, values: list[ir.Value]) -> ir.Value:
+        address = context.make_array(counter)(context, builder, values[0]).data
+        return builder.atomic_rmw("add", address, I64(1), "monotonic")
+
+    return types.int64(counter), emit
