@@ -1,0 +1,130 @@
+"""Analogies by 3CosAdd: a is to b as c is to the word w with the highest cos(w, b) − cos(w, a) + cos(w, c).
+
+Scoring every word for every question would be most of an evaluation's time. But questions share their
+pairs (a, b) and their words c, and a question is wrong as soon as one word reaches the expected answer's
+score. So each term is computed once, and a bound rules out most words without changing any result.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from w2v.evaluation.outcomes import Outcomes, search_half
+from w2v.evaluation.space import MISSING, Space, fold
+from w2v.vectors.strategies import pieces
+
+_TERM_CELLS = 1 << 23
+_FIRST_RIVALS = 48
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analogies:
+    name: str
+    questions: list[tuple[str, ...]]
+    """a, b, c and the expected answer."""
+    categories: list[str]
+    """One a question."""
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @cached_property
+    def in_search(self) -> np.ndarray:
+        """A question and its mirror image, c : d :: a : b, fall in the same half."""
+        return search_half("\t".join(sorted(map(fold, words))).encode() for words in self.questions)
+
+    def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
+        rows = space.rows([word for words in self.questions for word in words]).reshape(-1, 4)
+        covered = asked & ((rows != MISSING) & (rows < space.analogy_size)).all(axis=1)
+        categories = np.array(self.categories)
+        values = {strategy: np.zeros(len(rows)) for strategy in space.strategies}
+        if covered.any():
+            spellings = space.first_spellings(space.analogy_size)
+            blocks = [
+                (items, _Block(rows[items], spellings))
+                for category in np.unique(categories[covered])
+                for items in _fitting(
+                    np.flatnonzero(covered & (categories == category)), rows, len(spellings)
+                )
+            ]
+            # One buffer for all blocks: fresh pages would cost more than the products that fill them.
+            terms = np.empty((max(block.terms for _, block in blocks), len(spellings)), np.float32)
+            for strategy in space.strategies:
+                vectors = space.unit(strategy, slice(space.analogy_size))
+                for items, block in blocks:
+                    values[strategy][items] = block.answer(vectors, terms)
+        # Questions that end in the same pair c : d mostly succeed or fail together.
+        groups = rows[:, 2] * space.size + rows[:, 3]
+        return {self.name: Outcomes(values, covered, self.in_search, groups=groups, categories=categories)}
+
+
+def _fitting(items: np.ndarray, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """Halve a list of questions until the terms of each part fit the buffer."""
+    a, b, c, _ = rows[items].T
+    if len(items) == 1 or (len(np.unique(a * size + b)) + len(np.unique(c))) * size <= _TERM_CELLS:
+        yield items
+    else:
+        for part in np.array_split(items, 2):
+            yield from _fitting(part, rows, size)
+
+
+class _Block:
+    """Questions of one category, as rows a, b, c, d."""
+
+    def __init__(self, questions: np.ndarray, spellings: np.ndarray) -> None:
+        self.questions, self.spellings = questions, spellings
+        size = len(spellings)
+        pairs, self.pair_of = np.unique(questions[:, 0] * size + questions[:, 1], return_inverse=True)
+        self.a, self.b = np.divmod(pairs, size)
+        self.c, self.c_of = np.unique(questions[:, 2], return_inverse=True)
+        self.terms = len(pairs) + len(self.c)
+        self.answers = _all_spellings(questions[:, 3], spellings)
+        # The words of a question are never given as its answer.
+        self.possible = (questions[:, :3] != questions[:, 3:]).all(axis=1)
+
+    def answer(self, vectors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
+        """Whether each question is answered correctly."""
+        queries = np.concatenate([vectors[self.b] - vectors[self.a], vectors[self.c]])
+        terms = np.matmul(queries, vectors.T, out=buffer[: self.terms])
+        offsets, cosines = terms[: len(self.a)], terms[len(self.a) :]
+        to_beat = offsets[self.pair_of[:, None], self.answers] + cosines[self.c_of[:, None], self.answers]
+        to_beat = to_beat.max(axis=1)
+        best_offset = offsets.max(axis=0)
+        right = self.possible.copy()
+
+        def challenge(items: np.ndarray, cosine: np.ndarray, rivals: np.ndarray) -> None:
+            for piece in pieces(len(items), len(rivals)):
+                part = items[piece]
+                scores = offsets[self.pair_of[part, None], rivals] + cosine[rivals]
+                item, rival = np.nonzero(scores >= to_beat[part, None])
+                allowed = (self.questions[part[item]] != self.spellings[rivals[rival], None]).all(axis=1)
+                right[part[item[allowed]]] = False
+
+        for number, cosine in enumerate(cosines):
+            items = np.flatnonzero((self.c_of == number) & right)
+            bound = cosine + best_offset
+            # The words with the highest bounds settle most wrong answers...
+            first = min(_FIRST_RIVALS, len(bound))
+            level = np.partition(bound, -first)[-first]
+            challenge(items, cosine, np.flatnonzero(bound >= level))
+            # ...and an answer that stands can only be beaten by words whose bound reaches its score.
+            items = items[right[items] & (to_beat[items] < level)]
+            if len(items):
+                challenge(items, cosine, np.flatnonzero(bound >= to_beat[items].min()))
+        return right
+
+
+def _all_spellings(words: np.ndarray, spellings: np.ndarray) -> np.ndarray:
+    """For each word the rows that differ from it only in case, padded with repeats."""
+    found = {word: [word] for word in np.unique(words).tolist()}
+    for row in np.flatnonzero(spellings != np.arange(len(spellings))).tolist():
+        if spellings[row] in found:
+            found[spellings[row]].append(row)
+    width = max(map(len, found.values()))
+    padded = np.array([(rows * width)[:width] for rows in found.values()])
+    return padded[np.searchsorted(padded[:, 0], words)]

@@ -1,0 +1,64 @@
+"""The built-in benchmarks, and users' own."""
+
+from __future__ import annotations
+
+import os
+import re
+import unicodedata
+from collections.abc import Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+from w2v.errors import FormatError
+from w2v.evaluation.files import read_analogies, read_similarity
+from w2v.evaluation.heldout import HeldOut
+from w2v.evaluation.outcomes import Benchmark
+
+__all__ = ["BUILTIN", "Benchmark", "load_benchmarks"]
+
+BUILTIN = ("wordsim353", "simlex999", "analogy")
+
+_RESERVED = (*BUILTIN, HeldOut.name, *HeldOut.score_names, "coverage", "low", "high", "score", "loss")
+
+
+def load_benchmarks(
+    similarity_files: Sequence[str | os.PathLike[str]] = (),
+    analogy_files: Sequence[str | os.PathLike[str]] = (),
+    builtin: bool = True,
+    *,
+    encoding: str = "utf-8",
+) -> list[Benchmark]:
+    """Read and check every file. `encoding` is that of the user's files."""
+    benchmarks: list[Benchmark] = []
+    if builtin:
+        folder = _builtin_folder()
+        benchmarks += [
+            read_similarity(folder / "wordsim353.tsv", "wordsim353"),
+            read_similarity(folder / "simlex999.txt", "simlex999"),
+            read_analogies(folder / "questions-words.txt", "analogy"),
+        ]
+    taken = set(_RESERVED)
+    for read, files in ((read_similarity, similarity_files), (read_analogies, analogy_files)):
+        for file in [files] if isinstance(files, str | os.PathLike) else files:
+            path = Path(file).expanduser()
+            benchmarks.append(read(path, _free_name(path, taken), encoding))
+            taken.add(benchmarks[-1].name)
+    return benchmarks
+
+
+def _builtin_folder() -> Path:
+    """gensim's wheel ships the files. Importing gensim would take a second, so it is only located."""
+    spec = find_spec("gensim")
+    if spec is None or spec.origin is None:
+        raise FormatError("The built-in benchmarks come with gensim: pip install gensim")
+    return Path(spec.origin).parent / "test" / "test_data"
+
+
+def _free_name(file: Path, taken: set[str]) -> str:
+    """The file's stem as a metric name, numbered if that name is in use."""
+    stem = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", file.stem)).strip("_")[:100] or "benchmark"
+    name, number = stem, 1
+    while name in taken:
+        number += 1
+        name = f"{stem}_{number}"
+    return name

@@ -1,0 +1,80 @@
+"""Scores as functions of item weights, so that one call scores many bootstrap resamples."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from w2v.evaluation.outcomes import Outcomes
+from w2v.vectors.strategies import pieces
+
+RESAMPLES = 1000
+MIN_PAIRS = 3
+MIN_GROUPS = 5
+"""With fewer independent items than this, resampling says nothing about the noise."""
+
+
+def point_scores(items: Outcomes) -> dict[str, float | None]:
+    """Each strategy's score on the covered items, or None where it has none."""
+    items = items.subset(items.covered)
+    if len(items.covered) < (1 if items.gold is None else MIN_PAIRS):
+        return dict.fromkeys(items.values)
+    scores = _weighted_scores(items, _groups(items), np.ones((1, _groups(items).max() + 1)))
+    return {name: None if np.isnan(score[0]) else float(score[0]) for name, score in scores.items()}
+
+
+def resampled_scores(items: Outcomes) -> dict[str, np.ndarray]:
+    """Each strategy's scores on the same resamples, so that differences between strategies are paired."""
+    items = items.subset(items.covered)
+    groups = _groups(items)
+    n = int(groups.max(initial=-1)) + 1
+    if n < MIN_GROUPS:
+        return {name: np.empty(0) for name in items.values}
+    random = np.random.default_rng(0)
+    parts = []
+    for piece in pieces(RESAMPLES, n, 1 << 17):
+        count = piece.stop - piece.start
+        draws = random.integers(n, size=(count, n)) + n * np.arange(count)[:, None]
+        weights = np.bincount(draws.ravel(), minlength=count * n).reshape(count, n).astype(np.float64)
+        parts.append(_weighted_scores(items, groups, weights))
+    return {name: np.concatenate([part[name] for part in parts]) for name in items.values}
+
+
+def interval(scores: np.ndarray) -> tuple[float, float] | None:
+    """The middle 95% of the resampled scores."""
+    scores = scores[~np.isnan(scores)]
+    if not len(scores):
+        return None
+    low, high = np.percentile(scores, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def _groups(items: Outcomes) -> np.ndarray:
+    if items.groups is None:
+        return np.arange(len(items.covered))
+    return np.unique(items.groups, return_inverse=True)[1]
+
+
+def _weighted_scores(items: Outcomes, groups: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
+    """One score for each row of `weights`, which says how often each group is drawn."""
+    if items.gold is None:
+        drawn = weights @ np.bincount(groups)
+        return {name: weights @ np.bincount(groups, marks) / drawn for name, marks in items.values.items()}
+    weights = np.ascontiguousarray(weights.T[groups])
+    gold = _centred_ranks(items.gold, weights)
+    weighted_gold = weights * gold
+    gold_square = np.einsum("nb,nb->b", weighted_gold, gold)
+    scores = {}
+    for name, cosines in items.values.items():
+        ranks = _centred_ranks(cosines, weights)
+        spread = np.sqrt(gold_square * np.einsum("nb,nb,nb->b", weights, ranks, ranks))
+        scores[name] = np.einsum("nb,nb->b", weighted_gold, ranks) / np.where(spread > 0, spread, np.nan)
+    return scores
+
+
+def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Each item's rank in each resample (items × resamples), less the mean rank. Ties share their rank."""
+    order = np.argsort(values)
+    below = np.zeros((len(values) + 1, weights.shape[1]))
+    np.cumsum(weights[order], axis=0, out=below[1:])
+    first, last = (np.searchsorted(values[order], values, side) for side in ("left", "right"))
+    return (below[first] + below[last] - below[-1]) / 2

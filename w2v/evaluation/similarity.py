@@ -1,0 +1,37 @@
+"""Word similarity: do cosines rank pairs of words as people do?"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from w2v.evaluation.outcomes import Outcomes, search_half
+from w2v.evaluation.space import MISSING, Space, fold
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Similarity:
+    name: str
+    pairs: list[tuple[str, str]]
+    ratings: np.ndarray
+
+    @property
+    def score_names(self) -> tuple[str, ...]:
+        return (self.name,)
+
+    @cached_property
+    def in_search(self) -> np.ndarray:
+        return search_half("\t".join(sorted(map(fold, pair))).encode() for pair in self.pairs)
+
+    def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
+        rows = space.rows([word for pair in self.pairs for word in pair]).reshape(-1, 2)
+        covered = asked & (rows != MISSING).all(axis=1)
+        first, second = rows[covered].T
+        values = {}
+        for strategy in space.strategies:
+            values[strategy] = np.zeros(len(rows))
+            cosines = np.einsum("nd,nd->n", space.unit(strategy, first), space.unit(strategy, second))
+            values[strategy][covered] = cosines
+        return {self.name: Outcomes(values, covered, self.in_search, gold=self.ratings)}

@@ -1,0 +1,88 @@
+"""Scores as tables for the terminal."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from w2v.evaluation.scores import Evaluation
+from w2v.vectors.text import visible
+
+BETTER, WORSE, NOISE = "▲", "▼", "≈"
+LEGEND = f"Against W on the same items: {BETTER} better, {WORSE} worse, {NOISE} the difference is only noise."
+
+_NOT_COVERED = Text("not covered", "dim")
+
+
+def verdict(evaluation: Evaluation, strategy: str, name: str) -> str:
+    """The mark for a strategy against W; empty for W, and where there is no interval."""
+    versus = evaluation.versus_W.get(strategy, {}).get(name)
+    if versus is None:
+        return ""
+    return NOISE if versus.noise else BETTER if versus.difference > 0 else WORSE
+
+
+def percent(share: float) -> str:
+    """A coverage that rounds neither to 0% nor to 100% unless it is so."""
+    return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def score_table(evaluation: Evaluation, chosen: str | None = None) -> RenderableType:
+    """A row for each strategy, then the coverage. The `chosen` strategy is set in bold."""
+    return comparison_table({"": evaluation}, chosen=chosen)
+
+
+def comparison_table(
+    evaluations: Mapping[str, Evaluation], *, only: str | None = None, chosen: str | None = None
+) -> RenderableType:
+    """Labelled evaluations on the same benchmarks, one under another. `only` shows a single strategy."""
+    names = next(iter(evaluations.values())).names
+    if not names:
+        return Text("No benchmarks were run.", "dim")
+    labelled = any(evaluations)
+    parts: list[RenderableType] = []
+    # Four columns of scores fit a terminal of 80 characters. More go into further tables.
+    at_once = len(names) if len(names) <= (3 if labelled else 4) else 3
+    for start in range(0, len(names), at_once):
+        shown = names[start : start + at_once]
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+        if labelled:
+            table.add_column("vectors", overflow="fold")
+        table.add_column("strategy", no_wrap=True)
+        for name in shown:
+            table.add_column(Text(visible(name)), overflow="fold", min_width=15)
+        for label, evaluation in evaluations.items():
+            strategies = [only] if only in evaluation.strategies else evaluation.strategies
+            for row, strategy in enumerate(map(str, strategies)):
+                lead = [Text("" if row else visible(label))] if labelled else []
+                cells = [_cell(evaluation, strategy, name) for name in shown]
+                table.add_row(*lead, strategy, *cells, style="bold" if strategy == chosen else None)
+            coverage = [percent(evaluation.coverage[name]) for name in shown]
+            table.add_row(*[""] * labelled, "coverage", *coverage, style="dim", end_section=True)
+        parts += [table] if not start else [Text(), table]
+    return Group(*parts, *_notes(list(evaluations.values())))
+
+
+def _cell(evaluation: Evaluation, strategy: str, name: str) -> Text:
+    score, ends = evaluation.scores[strategy][name], evaluation.intervals[strategy][name]
+    if score is None:
+        return _NOT_COVERED
+    cell = Text(f"{score:.3f}")
+    if ends:
+        cell.append(f" ±{(ends[1] - ends[0]) / 2:.3f}", "dim")
+    if mark := verdict(evaluation, strategy, name):
+        cell.append(f" {mark}", {BETTER: "green", WORSE: "red", NOISE: "dim"}[mark])
+    return cell
+
+
+def _notes(evaluations: list[Evaluation]) -> list[Text]:
+    notes = []
+    if any(any(row.values()) for e in evaluations for row in e.intervals.values()):
+        notes.append(Text("± is half the width of a 95% bootstrap interval.", "dim"))
+    if any(any(row.values()) for e in evaluations for row in e.versus_W.values()):
+        notes.append(Text(LEGEND, "dim"))
+    return notes

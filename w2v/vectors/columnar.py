@@ -1,0 +1,102 @@
+"""Parquet, and the tab-separated files of TensorBoard's projector."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from w2v.errors import FormatError
+from w2v.limits import MAX_DIM
+from w2v.vectors.atomic import new_folder
+from w2v.vectors.strategies import pieces
+from w2v.vectors.table import KeyedTable
+from w2v.vectors.text import as_cell
+from w2v.vectors.word2vec_writer import decimal_rows
+
+PROJECTOR_CONFIG = "projector_config.pbtxt"
+
+_ROW_GROUP_CELLS = 1 << 23
+
+
+def write_parquet(table: KeyedTable, rows: np.ndarray, file: Path) -> None:
+    """Columns `word`, `vector` (a fixed-size list of float32) and, where counts are known, `count`."""
+    import pyarrow.parquet as pq
+
+    fields = [("word", pa.string()), ("vector", pa.list_(pa.float32(), table.vector_size))]
+    schema = pa.schema(fields if table.counts is None else [*fields, ("count", pa.int64())])
+    with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
+        for piece in pieces(len(rows), table.vector_size, _ROW_GROUP_CELLS):
+            chosen = rows[piece]
+            columns = [
+                pa.array([table.words[row] for row in chosen.tolist()], pa.string()),
+                pa.FixedSizeListArray.from_arrays(pa.array(table.matrix[chosen].ravel()), table.vector_size),
+            ]
+            if table.counts is not None:
+                columns.append(pa.array(table.counts[chosen], pa.int64()))
+            writer.write_table(pa.table(columns, schema=schema))
+
+
+def is_parquet(file: Path) -> bool:
+    """For a file that starts with `PAR1`, as GloVe text does if that is its first key."""
+    with open(file, "rb") as stream:
+        return not re.match(rb"[!-~]+ -?[0-9]", stream.read(256))
+
+
+def read_parquet(file: Path, limit: int | None) -> tuple[list[str], np.ndarray, np.ndarray | None]:
+    import pyarrow.parquet as pq
+
+    words: list[str] = []
+    numbers, counts, dim = bytearray(), [], 0
+    try:
+        with pq.ParquetFile(file) as source:
+            names = source.schema_arrow.names
+            if not {"word", "vector"} <= set(names):
+                raise FormatError(f"the columns `word` and `vector` are needed; it has {', '.join(names)}.")
+            columns = ["word", "vector", "count"] if "count" in names else ["word", "vector"]
+            for batch in source.iter_batches(4096, columns=columns):
+                batch = batch.slice(0, limit - len(words)) if limit else batch
+                if any(column.null_count for column in batch.columns):
+                    raise FormatError("some rows have an empty (null) word, vector or count.")
+                vectors = batch["vector"].cast(pa.list_(pa.float32()))
+                sizes = vectors.value_lengths().to_numpy()
+                dim = dim or int(sizes.max(initial=0))
+                if not 1 <= dim <= MAX_DIM or (sizes != dim).any():
+                    raise FormatError(f"all vectors must have one length, from 1 to {MAX_DIM:,}.")
+                words += batch["word"].cast(pa.string()).to_pylist()
+                numbers += vectors.flatten().to_numpy(zero_copy_only=False).tobytes()
+                if "count" in names:
+                    counts.append(batch["count"].cast(pa.int64()).to_numpy())
+                if len(words) == limit:
+                    break
+    except (pa.ArrowException, UnicodeError) as error:
+        raise FormatError(f"not readable as Parquet with words and vectors: {error}") from error
+    if not words:
+        raise FormatError("the file holds no vectors.")
+    matrix = np.frombuffer(numbers, np.float32).reshape(len(words), dim)
+    return words, matrix, np.concatenate(counts) if counts else None
+
+
+def write_projector(table: KeyedTable, folder: Path) -> None:
+    """A folder for `tensorboard --logdir`. Its two .tsv files also load into the projector's web page."""
+    ours = {PROJECTOR_CONFIG, "vectors.tsv", "metadata.tsv"}
+    if folder.is_dir() and any(file.name not in ours for file in folder.iterdir()):
+        raise FormatError(f"{folder} holds other files, so it is not replaced. Choose a new folder.")
+    with new_folder(folder, marker=PROJECTOR_CONFIG) as new:
+        with open(new / "vectors.tsv", "wb") as stream:
+            for piece in pieces(*table.matrix.shape):
+                stream.write(b"\n".join(decimal_rows(table.matrix[piece], "\t")) + b"\n")
+        # With a second column no line is blank. The projector would skip one, and shift every later label.
+        column = "rank" if table.counts is None else "count"
+        values = range(1, len(table) + 1) if table.counts is None else table.counts.tolist()
+        with open(new / "metadata.tsv", "w", encoding="utf-8", newline="\n") as labels:
+            labels.write(f"word\t{column}\n")
+            labels.writelines(
+                f"{as_cell(w)}\t{value}\n" for w, value in zip(table.words, values, strict=True)
+            )
+        (new / PROJECTOR_CONFIG).write_text(
+            'embeddings {\n  tensor_name: "w2v"\n  tensor_path: "vectors.tsv"\n'
+            '  metadata_path: "metadata.tsv"\n}\n'
+        )

@@ -1,0 +1,208 @@
+"""Cosine queries, with the names, arguments and results of gensim's `KeyedVectors`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from w2v.errors import SettingsError
+from w2v.vectors import convert
+from w2v.vectors.keys import Key
+from w2v.vectors.search import Neighbours, best_rows
+from w2v.vectors.strategies import pieces, unit
+from w2v.vectors.table import KeyedTable, Term
+
+if TYPE_CHECKING:
+    import torch
+    from gensim.models import KeyedVectors
+
+Terms = Term | Iterable[Term | tuple[Term, float]] | None
+"""One term, or a list of terms, each alone or with its weight."""
+
+_BATCH_CELLS = 1 << 24
+
+
+class Vectors(KeyedTable):
+    """`restrict_vocab=n` searches the n most frequent words, and `among=keys` the known ones of those keys.
+
+    With `topn=None` a search returns the scores of all the words searched, as an array.
+    """
+
+    def most_similar(
+        self,
+        positive: Terms = None,
+        negative: Terms = None,
+        topn: int | None = 10,
+        clip_start: int = 0,
+        clip_end: int | None = None,
+        restrict_vocab: int | None = None,
+        *,
+        among: Iterable[Key] | None = None,
+    ) -> Any:
+        """Nearest words to Σ positive − Σ negative (3CosAdd), without the query's own words."""
+        query, own = self._query(_weighted(positive, 1.0) + _weighted(negative, -1.0))
+        span = slice(restrict_vocab) if restrict_vocab else slice(clip_start, clip_end or None)
+        rows, matrix, lengths = self._searched(span, among)
+        return self._ranked(matrix @ query / lengths, rows, topn, own)
+
+    def most_similar_batch(
+        self,
+        queries: Iterable[Term],
+        topn: int = 10,
+        restrict_vocab: int | None = None,
+        *,
+        among: Iterable[Key] | None = None,
+    ) -> list[Neighbours]:
+        """`most_similar` for each of many keys or vectors, as matrix products."""
+        if isinstance(queries, Key):
+            queries = [queries]
+        asked = [self._query([(term, 1.0)]) for term in queries]
+        rows, matrix, lengths = self._searched(slice(restrict_vocab or None), among)
+        found = []
+        for piece in pieces(len(asked), len(rows), _BATCH_CELLS):
+            cosines = np.stack([query for query, _ in asked[piece]]) @ matrix.T
+            cosines /= lengths
+            for scores, (_, own) in zip(cosines, asked[piece], strict=True):
+                found.append(self._ranked(scores, rows, topn, own))
+        return found
+
+    def most_similar_cosmul(
+        self,
+        positive: Terms = None,
+        negative: Terms = None,
+        topn: int | None = 10,
+        restrict_vocab: int | None = None,
+        *,
+        among: Iterable[Key] | None = None,
+    ) -> Any:
+        """3CosMul: Π cos(w, positive) / (Π cos(w, negative) + ε), with cosines moved to 0..1."""
+        above, below = _weighted(positive, 1.0), _weighted(negative, 1.0)
+        if not above or any(weight != 1 for _, weight in above + below):
+            raise SettingsError("3CosMul needs at least one positive word, and takes no weights.")
+        rows, matrix, lengths = self._searched(slice(restrict_vocab or None), among)
+        terms = np.stack([self._vector(term, norm=True) for term, _ in above + below])
+        shifted = (1 + terms @ matrix.T / lengths) / 2
+        scores = shifted[: len(above)].prod(axis=0) / (shifted[len(above) :].prod(axis=0) + 1e-6)
+        return self._ranked(scores, rows, topn, self._own_rows(above + below))
+
+    def similar_by_key(self, key: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.most_similar([key], topn=topn, restrict_vocab=restrict_vocab)
+
+    def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        return self.similar_by_key(word, topn, restrict_vocab)
+
+    def similar_by_vector(
+        self, vector: np.ndarray, topn: int | None = 10, restrict_vocab: int | None = None
+    ) -> Any:
+        return self.most_similar([np.asarray(vector)], topn=topn, restrict_vocab=restrict_vocab)
+
+    def most_similar_to_given(self, key1: Key, keys_list: Sequence[Key]) -> Key:
+        if not len(keys_list):
+            raise SettingsError("Give at least one word to choose from.")
+        return keys_list[int(np.argmin(self.distances(key1, keys_list)))]
+
+    def similarity(self, w1: Key, w2: Key) -> float:
+        return float(self.get_vector(w1, norm=True) @ self.get_vector(w2, norm=True))
+
+    def n_similarity(self, ws1: str | Iterable[Key], ws2: str | Iterable[Key]) -> float:
+        """The cosine between the means of two lists of words, or of two texts."""
+        first, second = (unit(self.get_mean_vector(words, pre_normalize=False)) for words in (ws1, ws2))
+        return float(first @ second)
+
+    def relative_cosine_similarity(self, wa: Key, wb: Key, topn: int = 10) -> float:
+        """cos(wa, wb) over the sum of the cosines of the `topn` nearest words to `wa`."""
+        total = sum(cosine for _, cosine in self.most_similar([wa], topn=topn))
+        if not total:
+            raise SettingsError(f"{wa!r} has no similar words to compare with.")
+        return self.similarity(wa, wb) / total
+
+    def distance(self, w1: Key, w2: Key) -> float:
+        return 1 - self.similarity(w1, w2)
+
+    def distances(self, word_or_vector: Term, other_words: Iterable[Key] = ()) -> np.ndarray:
+        """1 − cosine to each of `other_words`, or to every word."""
+        query, rows = unit(self._vector(word_or_vector)), self._rows(other_words)
+        return 1 - (unit(self.matrix[rows]) @ query if len(rows) else self.matrix @ query / self._lengths)
+
+    @staticmethod
+    def cosine_similarities(vector_1: np.ndarray, vectors_all: np.ndarray) -> np.ndarray:
+        return unit(np.asarray(vectors_all)) @ unit(np.asarray(vector_1))
+
+    def closer_than(self, key1: Key, key2: Key) -> list[str]:
+        """The words that are closer to `key1` than `key2` is."""
+        distances, own = self.distances(key1), self.get_index(key1)
+        closer = np.flatnonzero(distances < distances[self.get_index(key2)])
+        return [self.words[row] for row in closer if row != own]
+
+    def rank(self, key1: Key, key2: Key) -> int:
+        return len(self.closer_than(key1, key2)) + 1
+
+    def rank_by_centrality(self, words: Iterable[Key], use_norm: bool = True) -> list[tuple[float, Key]]:
+        """The known words, by falling similarity to their mean."""
+        asked = list(self._keys.tokens(words) if isinstance(words, str) else words)
+        if not asked:
+            raise SettingsError("Give at least one word.")
+        known = [word for word in asked if word in self] or asked
+        vectors = unit(self[known]) if use_norm else self[known]
+        centrality = (vectors @ unit(vectors.mean(axis=0))).tolist()
+        return sorted(zip(centrality, known, strict=True), key=lambda p: (p[0], str(p[1])), reverse=True)
+
+    def doesnt_match(self, words: Iterable[Key]) -> Key:
+        """The odd one out."""
+        return self.rank_by_centrality(words)[-1][1]
+
+    def to_gensim(self) -> KeyedVectors:
+        return convert.to_gensim(self)
+
+    def to_torch(self, freeze: bool = True) -> torch.nn.Embedding:
+        return convert.to_torch(self, freeze)
+
+    def save_word2vec_format(
+        self, fname: str | os.PathLike[str], *, binary: bool = False, write_header: bool = True
+    ) -> None:
+        from w2v.vectors.formats import write_vectors
+
+        if binary and not write_header:
+            raise SettingsError("A binary file needs its header.")
+        write_vectors(self, fname, "binary" if binary else "text" if write_header else "glove")
+
+    def _query(self, terms: list[tuple[Term, float]]) -> tuple[np.ndarray, set[int]]:
+        keys, weights = [term for term, _ in terms], [weight for _, weight in terms]
+        query = self.get_mean_vector(keys, weights, post_normalize=True, ignore_missing=False)
+        return query, self._own_rows(terms)
+
+    def _own_rows(self, terms: list[tuple[Term, float]]) -> set[int]:
+        return {self.get_index(term) for term, _ in terms if not isinstance(term, np.ndarray)}
+
+    def _searched(self, span: slice, among: Iterable[Key] | None) -> tuple[np.ndarray, ...]:
+        """The row numbers to search, rising, with their vectors and lengths."""
+        if span.stop is not None and span.stop < 0:
+            raise SettingsError(f"The number of words to search must be positive, not {span.stop}.")
+        rows = np.arange(len(self))[span]
+        if among is None:
+            return rows, self.matrix[span], self._lengths[span]
+        found = map(self._keys.find, [among] if isinstance(among, Key) else among)
+        chosen = np.array(sorted({row for row in found if row is not None}), np.intp)
+        rows = chosen[np.isin(chosen, rows)]
+        return rows, self.matrix[rows], self._lengths[rows]
+
+    def _ranked(self, scores: np.ndarray, rows: np.ndarray, topn: int | None, own: set[int]) -> Any:
+        if topn is None:
+            return scores
+        best = best_rows(scores, topn + len(own)) if topn > 0 else []
+        return [(self.words[rows[i]], float(scores[i])) for i in best if rows[i] not in own][:topn]
+
+
+def _weighted(terms: Terms, weight: float) -> list[tuple[Term, float]]:
+    """As in gensim, a weight given with a term replaces the sign of its list."""
+    if terms is None:
+        return []
+    # A flat array of floats is one vector. A flat array of integers or strings is a list of keys.
+    if isinstance(terms, Key) or (
+        isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind == "f"
+    ):
+        return [(terms, weight)]
+    return [(t[0], float(t[1])) if isinstance(t, tuple | list) else (t, weight) for t in terms]

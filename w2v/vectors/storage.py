@@ -1,0 +1,106 @@
+"""The saved model: `model.json`, `vocabulary.json`, `tables.safetensors` and maybe `tokenizer.json`."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+
+from w2v.corpus.tokenizers import NAMES, Tokenizer
+from w2v.errors import FormatError
+from w2v.vectors.atomic import new_folder
+
+FORMAT_VERSION = 1
+DESCRIPTION = "model.json"
+VOCABULARY = "vocabulary.json"
+TABLES = "tables.safetensors"
+TOKENIZER = "tokenizer.json"
+
+Parts = tuple[list[str], np.ndarray, np.ndarray, np.ndarray | None, Tokenizer, dict[str, Any]]
+"""words, counts, W, V, tokenizer, info"""
+
+
+def write_model(folder: Path, parts: Parts) -> None:
+    from safetensors.numpy import save_file
+
+    words, counts, W, V, tokenizer, info = parts
+    tables = {"W": W} if V is None else {"W": W, "V": V}
+    description = {"format_version": FORMAT_VERSION, "tokenizer": tokenizer.name, "info": info}
+    with new_folder(folder, marker=DESCRIPTION) as new:
+        _write_json(new / DESCRIPTION, description, indent=2)
+        _write_json(new / VOCABULARY, {"words": words, "counts": counts.tolist()})
+        save_file({name: np.ascontiguousarray(table, "<f4") for name, table in tables.items()}, new / TABLES)
+        shutil.copymode(new / DESCRIPTION, new / TABLES)  # safetensors makes its file private
+        if tokenizer.definition is not None:
+            (new / TOKENIZER).write_bytes(tokenizer.definition.encode())
+
+
+def find_model(path: Path) -> Path:
+    """The model folder, given it or the folder of its run."""
+    for folder in (path, path / "model"):
+        if (folder / DESCRIPTION).is_file():
+            return folder
+    if path.is_file():
+        raise FormatError(f"{path} is a file, not a run. Open a vector file with w2v.load_vectors.")
+    if not path.exists():
+        raise FormatError(f"{path} does not exist.")
+    inside = sorted(str(found.parent.parent) for found in path.glob(f"*/model/{DESCRIPTION}"))
+    hint = f"Runs inside it: {', '.join(inside[-5:])}" if inside else "Has the run finished?"
+    raise FormatError(f"{path} holds no saved model (model/{DESCRIPTION}). {hint}")
+
+
+def read_model(folder: Path) -> Parts:
+    try:
+        description = _read_json(folder / DESCRIPTION)
+        version = description["format_version"]
+        if version == FORMAT_VERSION:
+            return _read_version_1(folder, description)
+    except (OSError, ValueError, TypeError, LookupError, OverflowError, SafetensorError) as error:
+        raise FormatError(f"The model in {folder} is damaged: {type(error).__name__}: {error}") from error
+    raise FormatError(
+        f"The model in {folder} has format version {version!r}, and this w2v reads version "
+        f"{FORMAT_VERSION}. Upgrade w2v to open it."
+    )
+
+
+def _read_version_1(folder: Path, description: dict[str, Any]) -> Parts:
+    vocabulary = _read_json(folder / VOCABULARY)
+    words, counts = vocabulary["words"], np.array(vocabulary["counts"], np.int64)
+    if not isinstance(words, list) or set(map(type, words)) != {str}:
+        raise ValueError(f"the words in {VOCABULARY} are not a list of strings")
+    name = description["tokenizer"]
+    if name not in (*NAMES, "keys"):
+        raise ValueError(f"{DESCRIPTION} names the unknown tokenizer {name!r}")
+    definition = (folder / TOKENIZER).read_bytes().decode() if name == "huggingface" else None
+    tables = _map_tables(folder / TABLES)
+    return words, counts, tables["W"], tables.get("V"), Tokenizer(name, definition), dict(description["info"])
+
+
+def _map_tables(file: Path) -> dict[str, np.ndarray]:
+    """safetensors checks the file, but would copy each table into memory, so they are mapped here."""
+    with safe_open(file, "numpy") as checked:
+        names = checked.keys()
+    raw = np.asarray(np.memmap(file, np.uint8, "r"))
+    data_start = 8 + int.from_bytes(raw[:8].tobytes(), "little")
+    header = json.loads(raw[8:data_start].tobytes())
+    tables = {}
+    for name in names:
+        if header[name]["dtype"] != "F32":
+            raise ValueError(f"table {name} is not float32")
+        start, end = header[name]["data_offsets"]
+        tables[name] = raw[data_start + start : data_start + end].view("<f4").reshape(header[name]["shape"])
+    return tables
+
+
+def _write_json(file: Path, data: object, indent: int | None = None) -> None:
+    # A lone surrogate, which UTF-8 cannot hold, becomes its JSON escape.
+    text = json.dumps(data, ensure_ascii=False, indent=indent) + "\n"
+    file.write_bytes(text.encode("utf-8", "backslashreplace"))
+
+
+def _read_json(file: Path) -> Any:
+    return json.loads(file.read_bytes())

@@ -1,0 +1,127 @@
+"""One vector a word, looked up by key."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from w2v.corpus.tokenizers import Tokenizer
+from w2v.errors import FormatError, SettingsError
+from w2v.vectors.keys import Key, Keys
+from w2v.vectors.strategies import lengths, unit
+
+Term = Key | np.ndarray
+"""A key, or a vector of the table's dimension."""
+
+
+class KeyedTable:
+    """Look-up and averaging, under the names of gensim's `KeyedVectors`."""
+
+    def __init__(
+        self, words: Keys | Sequence[str], matrix: np.ndarray, counts: np.ndarray | None = None
+    ) -> None:
+        self._keys = words if isinstance(words, Keys) else Keys(list(words), Tokenizer("keys"))
+        self.matrix = np.asarray(matrix, np.float32).view()
+        self.matrix.flags.writeable = False  # the norms are cached, and a model's strategies share rows
+        self.counts = counts
+        if self.matrix.ndim != 2 or len(self.matrix) != len(self.words):
+            raise FormatError(f"{len(self.words)} words do not fit a matrix of shape {self.matrix.shape}.")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({len(self):,} words, dim {self.vector_size})"
+
+    @property
+    def words(self) -> list[str]:
+        return self._keys.words
+
+    @property
+    def tokenizer(self) -> Tokenizer:
+        return self._keys.tokenizer
+
+    @property
+    def index_to_key(self) -> list[str]:
+        return self.words
+
+    @property
+    def key_to_index(self) -> dict[str, int]:
+        return self._keys.rows
+
+    @property
+    def vectors(self) -> np.ndarray:
+        return self.matrix
+
+    @property
+    def vector_size(self) -> int:
+        return int(self.matrix.shape[1])
+
+    @cached_property
+    def _lengths(self) -> np.ndarray:
+        return lengths(self.matrix)
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    def __contains__(self, key: object) -> bool:
+        return isinstance(key, Key) and self._keys.find(key) is not None
+
+    def __getitem__(self, key_or_keys: Key | Iterable[Key]) -> np.ndarray:
+        if isinstance(key_or_keys, Key):
+            return self.get_vector(key_or_keys)
+        return self.matrix[self._rows(key_or_keys)]
+
+    def has_index_for(self, key: Key) -> bool:
+        return key in self
+
+    def get_index(self, key: Key, default: int | None = None) -> int:
+        return default if default is not None and key not in self else self._keys.row(key)
+
+    def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
+        vector = self.matrix[self._keys.row(key)]
+        return unit(vector) if norm else vector
+
+    def get_normed_vectors(self) -> np.ndarray:
+        return self.matrix / self._lengths[:, None]
+
+    def get_mean_vector(
+        self,
+        keys: str | Iterable[Term],
+        weights: Sequence[float] | np.ndarray | None = None,
+        pre_normalize: bool = True,
+        post_normalize: bool = False,
+        ignore_missing: bool = True,
+    ) -> np.ndarray:
+        """The weighted mean of a list of keys, or of the tokens of a text. Zero if none is known."""
+        terms: list[Any] = self._keys.tokens(keys) if isinstance(keys, str) else list(keys)
+        if not terms and not isinstance(keys, str):
+            raise SettingsError("Give at least one word.")
+        if weights is not None and len(weights) != len(terms):
+            raise SettingsError(f"{len(terms)} keys need {len(terms)} weights, not {len(weights)}.")
+        # A text's tokens are in their final spelling, and need no second pass through the tokenizer.
+        known = self.key_to_index if isinstance(keys, str) else self
+        total, total_weight = np.zeros(self.vector_size), 0.0
+        for term, weight in zip(terms, [1.0] * len(terms) if weights is None else weights, strict=True):
+            if isinstance(term, np.ndarray) or not ignore_missing or term in known:
+                total += weight * self._vector(term, norm=pre_normalize)
+                total_weight += abs(weight)
+        mean = (total / (total_weight or 1)).astype(np.float32)
+        return unit(mean) if post_normalize else mean
+
+    def _rows(self, keys: Iterable[Key]) -> np.ndarray:
+        return np.array([self._keys.row(key) for key in keys], np.intp)
+
+    def _vector(self, term: Term, norm: bool = False) -> np.ndarray:
+        """A key's vector. As in gensim, a term that is already a vector is never normalized."""
+        if not isinstance(term, np.ndarray):
+            return self.get_vector(term, norm)
+        if term.shape != (self.vector_size,) or term.dtype.kind not in "fiu" or not np.isfinite(term).all():
+            raise SettingsError(
+                f"A query vector must hold {self.vector_size} finite numbers; this one has shape "
+                f"{term.shape} and type {term.dtype}."
+            )
+        return term.astype(np.float32, copy=False)

@@ -1,0 +1,19 @@
+"""Keys as text to show. A key may hold anything, and must not act in a terminal or a spreadsheet."""
+
+from __future__ import annotations
+
+import re
+
+_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = re.compile(r'\s*(?![-+]\d+(\.\d+)?\Z)[-+=@"]')
+
+
+def visible(text: str) -> str:
+    """Control characters, line breaks and direction overrides written as their escapes."""
+    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def as_cell(text: str) -> str:
+    """One field of a tab-separated file. An apostrophe keeps a would-be formula text."""
+    text = visible(text)
+    return "'" + text if _FORMULA.match(text) else text

@@ -1,0 +1,34 @@
+"""Writing word2vec binary and text, and GloVe text."""
+
+from __future__ import annotations
+
+from typing import IO
+
+import numpy as np
+
+from w2v.vectors.strategies import pieces
+from w2v.vectors.table import KeyedTable
+
+
+def write(table: KeyedTable, rows: np.ndarray, stream: IO[bytes], format: str) -> None:
+    """A line `rows dim`, except in GloVe; then for each row its key, a space, the numbers and a newline."""
+    if format != "glove":
+        stream.write(b"%d %d\n" % (len(rows), table.vector_size))
+    for piece in pieces(len(rows), table.vector_size):
+        matrix = np.ascontiguousarray(table.matrix[rows[piece]], "<f4")
+        if format == "binary":
+            numbers = matrix.view(f"V{4 * table.vector_size}").ravel().tolist()
+        else:
+            numbers = decimal_rows(matrix, " ")
+        keys = [table.words[row].encode() for row in rows[piece].tolist()]
+        stream.write(b"".join([b"%b %b\n" % line for line in zip(keys, numbers, strict=True)]))
+
+
+def decimal_rows(matrix: np.ndarray, separator: str) -> list[bytes]:
+    """Each row as the shortest decimals that read back as the same float32 numbers."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    decimals = pa.array(matrix.ravel()).cast(pa.string())
+    lists = pa.ListArray.from_arrays(np.arange(0, matrix.size + 1, matrix.shape[1], np.int32), decimals)
+    return pc.binary_join(lists, separator).cast(pa.binary()).to_pylist()
