@@ -13,13 +13,11 @@ from w2v.kernels.draws import alias_table, chunk_start, draw_noise, random_bits,
 from w2v.kernels.logistic import SCORES
 from w2v.kernels.simd import Shape, claim, native_lanes
 from w2v.kernels.step import StepSpec
-from w2v.kernels.window import prefetch_row, train_window
+from w2v.kernels.window import AHEAD, prefetch_row, train_window
 from w2v.limits import BREAK
 
 CHUNK = 4096
 """Tokens that a thread claims at once. Their draws stay in its cache."""
-AHEAD = 2
-"""Windows between the prefetch of a row and its use."""
 
 
 class Scratch(NamedTuple):
@@ -84,8 +82,6 @@ def train_windows(
             context[j] = kept[first + j + (first + j >= i)]
         context[size] = context[size - 1]
 
-        for m in range((i + AHEAD) * width, (i + AHEAD + 1) * width):
-            prefetch_row(shape, V, np.int64(outputs[m]))
         prefetch_row(shape, W, np.int64(kept[min(i + window + AHEAD, count - 1)]))
 
         mean = np.float32(1) / np.float32(size)

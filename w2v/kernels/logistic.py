@@ -13,7 +13,9 @@ SCORES = 16
 """Lanes in a vector of scores."""
 
 _EXP2 = Chebyshev.interpolate(np.exp2, 4, domain=[-0.5, 0.5]).convert(kind=Polynomial).coef
-_LOG1P_OVER_X = Chebyshev.interpolate(lambda x: np.log1p(x) / x, 5, domain=[0, 1]).convert(kind=Polynomial).coef
+_LOG1P_OVER_X = (
+    Chebyshev.interpolate(lambda x: np.log1p(x) / x, 5, domain=[0, 1]).convert(kind=Polynomial).coef
+)
 _ROUNDER = 1.5 * 2**23  # adding it leaves a float's nearest integer in the low bits
 
 

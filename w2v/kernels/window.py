@@ -16,6 +16,9 @@ from dataclasses import dataclass
 from w2v.kernels.logistic import SCORES, lane_sums, sigmoid_and_softplus
 from w2v.kernels.simd import LINE, Code, Pointer, Shape, Value, piece
 
+AHEAD = 3
+"""Windows between the prefetch of a row and its use."""
+
 
 def group_size(shape: Shape) -> int:
     """Output rows in a register tile: as many as fit, evened out over the groups."""
@@ -50,6 +53,14 @@ class _Step:
 
     def output(self, index: Value) -> Pointer:
         return self.V + (self.outputs + index).index() * self.code.shape.stride
+
+    def prefetch(self, first: Value, outputs: range, columns: list[Value]) -> None:
+        """Fetch part of a later window's outputs. Issued all at once, they would stall the loads in use."""
+        shape = self.code.shape
+        for m in outputs:
+            row = self.output(first + (m + AHEAD * shape.outputs))
+            for column in columns[:: LINE // shape.lanes]:
+                (row + column).prefetch()
 
     def old_output(self, index: Value) -> Pointer:
         return self.panel + index * self.code.shape.stride
@@ -108,6 +119,7 @@ def _update_outputs(step: _Step) -> None:
     code, lanes = step.code, step.code.shape.lanes
     for first, size in step.groups():
         for columns in step.strips():
+            step.prefetch(first, range(size // 2), columns)
             sums = [[code.accumulator() for _ in columns] for _ in range(size)]
             for row in code.loop(step.count, step.together):
                 for i in range(step.together):
@@ -128,6 +140,7 @@ def _update_inputs(step: _Step, targets: Callable[[Value], Pointer]) -> None:
     code, lanes = step.code, step.code.shape.lanes
     for first, size in step.groups():
         for columns in step.strips():
+            step.prefetch(first, range(size // 2, size), columns)
             ys = [[(step.old_output(first + m) + c).load(lanes) for c in columns] for m in range(size)]
             for row in code.loop(step.count, step.together):
                 for i in range(step.together):
