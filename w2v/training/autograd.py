@@ -1,0 +1,107 @@
+"""The autograd engine: any architecture, loss and optimizer, a batch of windows a step.
+
+Workers split each batch and sum its gradient, so K workers take the steps that one would.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+import torch
+from torch import nn
+
+from w2v.model.distributions import keep_probability, noise_distribution
+from w2v.model.windows import batches, subsample
+from w2v.model.word2vec import Word2Vec
+from w2v.settings import Settings
+from w2v.training.engine import Place
+from w2v.training.exchange import Exchange, Traffic, exchange_hook
+from w2v.training.merge import ScaledSum
+
+
+def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
+    """Windows a step. A batch's gradients add up, so the busiest row bounds it."""
+    if settings.train.batch != "auto":
+        return settings.train.batch
+    kept = counts * keep_probability(counts, settings.model.sample)
+    busiest = kept.max() / kept.sum()
+    if settings.loss.name == "hierarchical_softmax":
+        busiest = 1.0  # every path holds the root
+    elif settings.loss.name != "softmax":
+        busiest += settings.loss.negatives * noise_distribution(counts, settings.loss.exponent).max()
+    if settings.optimizer == "sgd":
+        pairs = settings.model.window + 1 if settings.model.architecture == "skipgram" else 2
+        stable = 20 / (busiest * pairs * settings.lr)
+    else:  # these scale each row's step themselves, and need only enough steps
+        stable = kept.sum() * settings.train.epochs / 500
+    return int(np.clip(stable, 16, 16384 if on_gpu else 1024))
+
+
+class AutogradEngine:
+    def __init__(self, settings: Settings, counts: np.ndarray, place: Place) -> None:
+        self.settings, self.place, self.traffic = settings, place, Traffic()
+        self.model = Word2Vec(settings.model, settings.loss, counts, settings.seed).to(place.device)
+        self.tables = {"W": self.model.W} | ({} if settings.model.tied else {"V": self.model.V})
+        self.optimizers = {name: self._optimizer(table) for name, table in self.tables.items()}
+        keep = keep_probability(counts, settings.model.sample)
+        self.keep = torch.from_numpy(keep).float().to(place.device)
+        noise = noise_distribution(counts, settings.loss.exponent)
+        self.noise_edges = torch.from_numpy(noise.cumsum()[:-1]).to(place.device)
+        batch = batch_size(settings, counts, place.device.type != "cpu")
+        self.steps_per_token = float(counts @ keep / counts.sum()) * place.workers / batch
+        self.forward: nn.Module = self.model
+        if place.workers > 1:
+            # All gradients are taken at the same point, so there is no curvature to correct for.
+            merge = ScaledSum(1 / place.workers if settings.train.merge == "mean" else 1)
+            merges = Exchange({id(table.weight): merge for table in self.tables.values()}, self.traffic)
+            self.forward = ddp = nn.parallel.DistributedDataParallel(self.model, broadcast_buffers=False)
+            ddp.register_comm_hook(merges, exchange_hook)
+
+    def _optimizer(self, table: nn.Embedding) -> torch.optim.Optimizer:
+        if self.settings.optimizer == "sgd":
+            return torch.optim.SGD(table.parameters())
+        if self.settings.optimizer == "adagrad":
+            return torch.optim.Adagrad(table.parameters(), initial_accumulator_value=0.1)
+        return (torch.optim.SparseAdam if table.sparse else torch.optim.Adam)(table.parameters())
+
+    def train_round(
+        self, tokens: np.ndarray, share: float, rates: tuple[float, float], seed: int
+    ) -> torch.Tensor:
+        device, window = self.place.device, self.settings.model.window
+        generator = torch.Generator(device).manual_seed(seed)
+        kept = subsample(torch.from_numpy(tokens.astype(np.int64)).to(device), self.keep, generator)
+        reach = torch.randint(1, window + 1, kept.shape, generator=generator, device=device)
+        steps = math.ceil(share * self.steps_per_token)
+        totals = torch.zeros(2, dtype=torch.float64, device=device)
+        for step, windows in enumerate(batches(kept, reach, window, steps)):
+            shape = len(windows.centre), self.settings.loss.negatives
+            draws = torch.rand(shape, generator=generator, device=device, dtype=torch.float64)
+            loss, predictions = self.forward(windows, torch.searchsorted(self.noise_edges, draws))
+            loss.backward()
+            self._descend(rates[0] + (rates[1] - rates[0]) * (step + 0.5) / steps)
+            totals += torch.stack([loss.detach().double(), predictions.double()])
+        return totals
+
+    def _descend(self, rate: float) -> None:
+        with torch.sparse.check_sparse_tensor_invariants(False):
+            for optimizer in self.optimizers.values():
+                optimizer.param_groups[0]["lr"] = rate
+                optimizer.step()
+                optimizer.zero_grad()
+
+    def state(self) -> dict[str, torch.Tensor]:
+        state = {name: table.weight.detach() for name, table in self.tables.items()}
+        for name, table in self.tables.items():
+            for key, value in self.optimizers[name].state[table.weight].items():
+                state[f"{name}.{key}"] = torch.as_tensor(value)
+        return state
+
+    def restore(self, state: dict[str, torch.Tensor]) -> None:
+        for name, table in self.tables.items():
+            table.weight.detach().copy_(state[name])
+            own = {key[2:]: value for key, value in state.items() if key.startswith(f"{name}.")}
+            optimizer = self.optimizers[name]
+            if isinstance(optimizer, torch.optim.SparseAdam) and own:
+                own["step"] = int(own["step"])  # type: ignore[assignment]
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: own} if own else {}})

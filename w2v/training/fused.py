@@ -1,0 +1,138 @@
+"""The fused engine: a kernel trains a whole round, and its change to the tables is the gradient."""
+
+from __future__ import annotations
+
+import time
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from w2v.kernels.step import Step, StepSpec
+from w2v.model.distributions import keep_probability, noise_distribution
+from w2v.model.tables import embedding, initial_tables, zero_table
+from w2v.settings import Settings
+from w2v.training.engine import Place
+from w2v.training.exchange import Exchange, Traffic, exchange_hook, sparse_rows
+from w2v.training.merge import Merger
+
+
+def step_spec(settings: Settings, counts: np.ndarray) -> StepSpec:
+    return StepSpec(
+        cbow=settings.model.architecture == "cbow",
+        window=settings.model.window,
+        negatives=settings.loss.negatives,
+        keep=keep_probability(counts, settings.model.sample),
+        noise=noise_distribution(counts, settings.loss.exponent),
+        exact_cbow=settings.model.cbow_gradient == "exact",
+    )
+
+
+class FusedEngine:
+    """A lone worker: trains in place and exchanges nothing."""
+
+    def __init__(self, settings: Settings, counts: np.ndarray, place: Place) -> None:
+        words, dim, track = len(counts), settings.model.dim, place.workers > 1
+        self.spec = step_spec(settings, counts)
+        self.traffic = Traffic()
+        self.step: Step
+        if place.device.type == "cpu":
+            from w2v.kernels.cpu import CpuStep
+
+            self.tables = initial_tables(words, words, dim, settings.seed, place.device)
+            self.step = CpuStep(*self.tables, self.spec, place.threads, track)
+        else:
+            from w2v.kernels.gpu import GpuStep
+            from w2v.kernels.gpu_memory import require_room
+
+            require_room(words, dim, place.workers, place.device)
+            self.tables = initial_tables(words, words, dim, settings.seed, place.device)
+            self.step = GpuStep(*self.tables, self.spec, track)
+
+    def train_round(
+        self, tokens: np.ndarray, share: float, rates: tuple[float, float], seed: int
+    ) -> torch.Tensor:
+        return self.step(tokens, rates, seed)
+
+    def state(self) -> dict[str, torch.Tensor]:
+        return dict(zip("WV", self.tables, strict=True))
+
+    def restore(self, state: dict[str, torch.Tensor]) -> None:
+        for name, table in self.state().items():
+            table.copy_(state[name])
+
+
+class Replica(nn.Module):
+    """The tables as all workers last agreed on them. The kernel trains a working copy."""
+
+    def __init__(self, working: tuple[torch.Tensor, torch.Tensor], touched: torch.Tensor) -> None:
+        super().__init__()
+        self.working, self.touched = working, touched
+        self.W, self.V = (embedding(zero_table(*t.shape, t.device, pad=False).copy_(t)) for t in working)
+
+    def forward(self) -> torch.Tensor:
+        return _WorkingChange.apply(self, self.W.weight, self.V.weight)
+
+    def changes(self) -> list[torch.Tensor]:
+        """Agreed minus working values, on the rows touched: a sparse gradient for a step of size 1."""
+        gradients = []
+        for agreed, working, touched in zip(self.parameters(), self.working, self.touched, strict=True):
+            rows = touched.nonzero()[:, 0]
+            values = agreed.detach().index_select(0, rows).sub_(working.index_select(0, rows))
+            gradients.append(sparse_rows(rows, values, agreed.shape))
+        self.touched.zero_()
+        return gradients
+
+    @torch.no_grad()
+    def descend(self) -> None:
+        """Apply the merged gradients, and bring the working copy back in line."""
+        for agreed, working in zip(self.parameters(), self.working, strict=True):
+            assert agreed.grad is not None
+            rows = agreed.grad._indices()[0]
+            values = agreed.index_select(0, rows).sub_(agreed.grad._values())
+            agreed.index_copy_(0, rows, values)
+            working.index_copy_(0, rows, values)
+            agreed.grad = None
+
+
+class _WorkingChange(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, replica: Replica, W: torch.Tensor, V: torch.Tensor) -> torch.Tensor:
+        ctx.replica = replica
+        return W.new_zeros(())
+
+    @staticmethod
+    def backward(ctx: Any, _: torch.Tensor) -> tuple[torch.Tensor | None, ...]:  # type: ignore[override]
+        return None, *ctx.replica.changes()
+
+
+class DistributedFusedEngine(FusedEngine):
+    """One of several workers: after each round DDP exchanges and merges the changes."""
+
+    def __init__(self, settings: Settings, counts: np.ndarray, place: Place) -> None:
+        super().__init__(settings, counts, place)
+        self.merger = Merger(settings.train.merge, self.spec, counts, place.workers, place.device)
+        self.replica = Replica(self.tables, self.step.touched)
+        self.exchange = Exchange({}, self.traffic, getattr(torch, settings.train.wire))
+        self.ddp = nn.parallel.DistributedDataParallel(self.replica)
+        self.ddp.register_comm_hook(self.exchange, exchange_hook)
+        super().restore({"W": self.replica.W.weight.detach(), "V": self.replica.V.weight.detach()})
+
+    def train_round(
+        self, tokens: np.ndarray, share: float, rates: tuple[float, float], seed: int
+    ) -> torch.Tensor:
+        totals = self.step(tokens, rates, seed)
+        if totals.is_cuda:
+            torch.cuda.synchronize(totals.device)  # or the kernel's time would count as the exchange's
+        started, before = time.perf_counter(), self.traffic.seconds
+        merges = self.merger(self.tables, sum(rates) / 2, share)
+        self.exchange.merges = dict(zip(map(id, self.replica.parameters()), merges, strict=True))
+        self.ddp().backward()
+        self.replica.descend()
+        self.traffic.seconds = before + time.perf_counter() - started
+        return totals
+
+    def restore(self, state: dict[str, torch.Tensor]) -> None:
+        super().restore(state)
+        self.replica.load_state_dict({f"{name}.weight": state[name] for name in "WV"})

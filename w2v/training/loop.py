@@ -1,0 +1,139 @@
+"""The training loop that every worker runs."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from w2v.errors import DivergedError
+from w2v.settings import Settings
+from w2v.training.engine import Engine, Place
+from w2v.training.exchange import Traffic
+from w2v.training.plan import Plan, Round
+from w2v.training.progress import Progress
+
+CURVE_POINTS = 1000
+GPU_READ_SECONDS = 0.5
+"""Reading the loss makes the host wait for the device, so a lone GPU's is read only this often."""
+
+
+class Watcher:
+    """Looks on between rounds, when all workers hold the same tables. This one does nothing."""
+
+    def wants_stop(self) -> bool:
+        return False
+
+    def after_round(self, engine: Engine, progress: Progress, round_: Round, last: bool) -> None:
+        """`last` says that the loop ends here, finished or stopped."""
+
+
+def make_engine(settings: Settings, counts: np.ndarray, place: Place) -> Engine:
+    torch.set_num_threads(place.threads)
+    if settings.engine == "autograd":
+        from w2v.training.autograd import AutogradEngine
+
+        return AutogradEngine(settings, counts, place)
+    from w2v.training.fused import DistributedFusedEngine, FusedEngine
+
+    return (DistributedFusedEngine if place.workers > 1 else FusedEngine)(settings, counts, place)
+
+
+def train(
+    engine: Engine,
+    settings: Settings,
+    plan: Plan,
+    place: Place,
+    feed: Iterable[np.ndarray],
+    progress: Progress,
+    watcher: Watcher,
+) -> None:
+    """Train from `progress.rounds` on, updating `progress`. `feed` gives this worker's tokens for each round."""
+    blocks = iter(feed)
+    first = list(itertools.islice(blocks, 1))  # the clock starts once every worker has tokens
+    _sum_over_workers(torch.zeros(1, device=place.device), place)
+    books = _Books(progress, engine.traffic, place)
+    for index, tokens in zip(range(progress.rounds, len(plan)), itertools.chain(first, blocks), strict=True):
+        round_ = plan[index]
+        share = (round_.end - round_.start) / plan.workers
+        seed = plan.round_seed(index, place.rank)
+        books.unread += engine.train_round(tokens, share, round_.rates(settings.lr), seed)
+        if not (round_.ends_epoch or books.due()):
+            continue
+        stop, loss = books.read(index, round_, watcher.wants_stop())
+        last = stop or index + 1 == len(plan)
+        _check(settings, engine, loss, last)
+        watcher.after_round(engine, progress, round_, last)
+        if last:
+            return
+
+
+class _Books:
+    """Brings every worker's losses and traffic into `Progress`."""
+
+    def __init__(self, progress: Progress, traffic: Traffic, place: Place) -> None:
+        self.progress, self.traffic, self.place = progress, traffic, place
+        self.unread = torch.zeros(2, dtype=torch.float64, device=place.device)
+        self._since_point = np.zeros(2)
+        self._booked, self._read_at = replace(traffic), time.perf_counter()
+
+    def due(self) -> bool:
+        lone_gpu = self.place.workers == 1 and self.place.device.type != "cpu"
+        return not lone_gpu or time.perf_counter() - self._read_at > GPU_READ_SECONDS
+
+    def read(self, index: int, round_: Round, stop: bool) -> tuple[bool, float]:
+        """Whether any worker wants to stop, and the mean loss since the last reading."""
+        progress, new, old = self.progress, self.traffic, self._booked
+        own = torch.cat(
+            [self.unread, self.unread.new_tensor([new.rows - old.rows, new.bytes - old.bytes, stop])]
+        )
+        loss, predictions, rows, size, stops = _sum_over_workers(own, self.place).tolist()
+        self.unread.zero_()
+        now = time.perf_counter()
+        progress.rounds, progress.done = index + 1, round_.done[1]
+        progress.seconds += now - self._read_at
+        progress.exchange_seconds += new.seconds - old.seconds
+        progress.rows_sent += int(rows)
+        progress.bytes_sent += int(size)
+        self._booked, self._read_at = replace(new), now
+
+        if len(progress.epoch_totals) == round_.epoch:
+            progress.epoch_totals.append([0.0, 0.0])
+        progress.epoch_totals[-1][0] += loss
+        progress.epoch_totals[-1][1] += predictions
+        self._since_point += loss, predictions
+        gap = progress.done - (progress.points[-1][0] if progress.points else -1)
+        if self._since_point[1] and (gap * CURVE_POINTS >= 1 or progress.done == 1):
+            progress.points.append(
+                [progress.done, progress.seconds, self._since_point[0] / self._since_point[1]]
+            )
+            self._since_point[:] = 0
+        return stops > 0, loss / max(predictions, 1)
+
+
+def _sum_over_workers(values: torch.Tensor, place: Place) -> torch.Tensor:
+    if place.workers > 1:
+        dist.all_reduce(values)
+    return values
+
+
+def _check(settings: Settings, engine: Engine, loss: float, last: bool) -> None:
+    """Every worker sees the same loss and tables here, so they all raise together."""
+    # Untrained, a prediction loses log 2 for each noise word, or about log N (under 21).
+    exploded = not loss < 20 * (21 + settings.loss.negatives)
+    if last and not exploded:  # the last steps are in no loss yet
+        exploded = not all(-1e6 < low <= high < 1e6 for low, high in _table_ranges(engine))
+    if exploded:
+        advice = " or use train.merge=curvature" if settings.train.merge == "sum" else ""
+        raise DivergedError(
+            f"Training diverged at train.lr={settings.lr:g} (mean loss {loss:.3g}). Lower train.lr{advice}."
+        )
+
+
+def _table_ranges(engine: Engine) -> list[tuple[torch.Tensor, torch.Tensor]]:
+    return [(table.amin(), table.amax()) for name, table in engine.state().items() if name in ("W", "V")]

@@ -1,0 +1,114 @@
+"""Which tokens each worker trains in each round, at what rate and with what seed.
+
+A plan is a pure function of its fields, so the number of finished rounds is all that a checkpoint needs
+to restore the place in the data, the schedule and the random state.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from w2v.limits import BREAK
+
+FINAL_RATE = 1e-4
+"""Of the first rate."""
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Round:
+    epoch: int
+    ends_epoch: bool
+    start: int
+    end: int
+    """With `start`, the stretch of the epoch's shuffled stream that the workers share out."""
+    done: tuple[float, float]
+    """The share of the whole run that is trained before, and after, this round."""
+
+    def rates(self, lr: float) -> tuple[float, float]:
+        before, after = (lr * (1 - (1 - FINAL_RATE) * share) for share in self.done)
+        return before, after
+
+
+@dataclass(frozen=True)
+class Plan:
+    length: int
+    """Of the encoded corpus, line breaks included."""
+    epochs: int
+    workers: int
+    round_tokens: int
+    """The most that one worker trains in one round."""
+    seed: int
+    ramp: bool = False
+    """Start with short rounds, while the tables change fastest."""
+
+    def __len__(self) -> int:
+        return len(self._first_cuts) - 1 + (self.epochs - 1) * self._rounds_per_epoch
+
+    def __getitem__(self, index: int) -> Round:
+        first, later = len(self._first_cuts) - 1, self._rounds_per_epoch
+        if index < first:
+            epoch, (start, end) = 0, self._first_cuts[index : index + 2]
+        else:
+            epoch, place = divmod(index - first + later, later)
+            start, end = self.length * place // later, self.length * (place + 1) // later
+        before, after = ((epoch + cut / self.length) / self.epochs for cut in (start, end))
+        return Round(epoch, end == self.length, start, end, (before, after))
+
+    def spans(self, index: int, rank: int) -> list[Span]:
+        """One worker's share of a round, as stretches of the encoded corpus."""
+        round_ = self[index]
+        size = round_.end - round_.start
+        low, high = (round_.start + size * r // self.workers for r in (rank, rank + 1))
+        sources, edges = _shuffled_blocks(self.length, self.seed, round_.epoch)
+        spans = []
+        for block in range(np.searchsorted(edges, low, "right") - 1, np.searchsorted(edges, high)):
+            shift = sources[block] - edges[block]
+            spans.append((int(max(low, edges[block]) + shift), int(min(high, edges[block + 1]) + shift)))
+        return spans
+
+    def round_seed(self, index: int, rank: int) -> int:
+        return int(np.random.SeedSequence([self.seed, 1, index, rank]).generate_state(1, np.uint64)[0] >> 1)
+
+    @property
+    def _rounds_per_epoch(self) -> int:
+        return -(-self.length // (self.round_tokens * self.workers))
+
+    @cached_property
+    def _first_cuts(self) -> list[int]:
+        cuts = [0]
+        longest = -(-self.length // self._rounds_per_epoch)
+        while self.ramp and (size := max(longest // RAMP_START, int(cuts[-1] * RAMP_GROWTH), 1)) < longest:
+            if cuts[-1] + 2 * size > self.length:
+                break
+            cuts.append(cuts[-1] + size)
+        start, rest = cuts[-1], self.length - cuts[-1]
+        rounds = -(-rest // longest)
+        return cuts + [start + rest * (i + 1) // rounds for i in range(rounds)]
+
+
+RAMP_START, RAMP_GROWTH = 16, 1.0
+
+
+@lru_cache(2)
+def _shuffled_blocks(length: int, seed: int, epoch: int) -> tuple[np.ndarray, np.ndarray]:
+    """Where each block of an epoch starts in the corpus, and the blocks' edges in the shuffled stream."""
+    # Hundreds of blocks mix a corpus well. Larger ones make fewer reads and cut fewer windows.
+    size = min(max(length // 256, 1 << 12), 1 << 20)
+    sources = np.random.default_rng([seed, 0, epoch]).permutation(np.arange(0, length, size))
+    return sources, np.concatenate([[0], np.minimum(size, length - sources).cumsum()])
+
+
+def gather(spans: list[Span], read: Callable[[int, np.ndarray], None]) -> np.ndarray:
+    """The spans' tokens, with a break after each. `read(start, out)` fills `out` from the corpus."""
+    tokens = np.empty(sum(end - start + 1 for start, end in spans), np.int32)
+    place = 0
+    for start, end in spans:
+        read(start, tokens[place : place + end - start])
+        place += end - start + 1
+        tokens[place - 1] = BREAK
+    return tokens
