@@ -164,7 +164,7 @@ def _similarity_columns(file: Path, header: list[str], first: Row) -> tuple[int,
     if len(first[1]) == 3:
         return 0, 1, 2
     raise FormatError(
-        f"{file}, line {first[0]}: {len(first[1])} columns, so the words and the rating cannot be told apart. "
+        f"{file}, line {first[0]}: {len(first[1])} columns, and any could be the rating. "
         "Keep three columns, or title them word1, word2 and score."
     )
 

@@ -93,7 +93,7 @@ def _halves(ids: np.ndarray, places: np.ndarray) -> np.ndarray:
 
 
 def _ranks(space: Space, strategy: str, queries: np.ndarray, contexts: np.ndarray) -> np.ndarray:
-    """1 + the number of other words at least as close to the query as the context word: ties count against."""
+    """1 + the number of other words that are at least as close to the query as the context word is."""
     ranks = np.ones(contexts.shape, np.int64)
     if not len(queries):
         return ranks

@@ -12,7 +12,7 @@ import numpy as np
 from w2v.errors import SettingsError
 from w2v.evaluation import bootstrap
 from w2v.evaluation.outcomes import Benchmark, Outcomes
-from w2v.evaluation.space import Space
+from w2v.evaluation.space import ANALOGY_VOCABULARY, Space
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
 from w2v.vectors.strategies import SAME_COSINES
@@ -168,7 +168,7 @@ def evaluate(
     half: Half | None = None,
     center: bool = False,
     intervals: bool = True,
-    analogy_vocabulary: int = 30000,
+    analogy_vocabulary: int = ANALOGY_VOCABULARY,
     strategies: Sequence[str] | None = None,
 ) -> Evaluation:
     """Score all the model's strategies, or W and the given ones.

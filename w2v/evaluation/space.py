@@ -9,9 +9,10 @@ from functools import cached_property
 import numpy as np
 
 from w2v.vectors.model import Model
-from w2v.vectors.strategies import SAME_COSINES, combine, mean_row, unit
+from w2v.vectors.strategies import SAME_COSINES, combine, mean_row, pieces, unit
 
 MISSING = -1
+ANALOGY_VOCABULARY = 30_000
 
 
 def fold(word: str) -> str:
@@ -21,7 +22,11 @@ def fold(word: str) -> str:
 
 class Space:
     def __init__(
-        self, model: Model, strategies: Sequence[str], center: bool, analogy_vocabulary: int
+        self,
+        model: Model,
+        strategies: Sequence[str],
+        center: bool,
+        analogy_vocabulary: int = ANALOGY_VOCABULARY,
     ) -> None:
         self.model, self.center, self.size = model, center, len(model.words)
         self.analogy_size = min(analogy_vocabulary, self.size)
@@ -35,6 +40,12 @@ class Space:
         if self.center:
             vectors = vectors - combine(strategy, *self._means)
         return unit(vectors.astype(np.float32, copy=False))
+
+    def cosines(self, strategy: str, rows: Sequence[int], among: int) -> np.ndarray:
+        """From each of a few rows to the first `among` words."""
+        asked = self.unit(strategy, np.array(rows, np.intp))
+        parts = pieces(min(among, self.size), asked.shape[1])
+        return np.hstack([asked @ self.unit(strategy, part).T for part in parts])
 
     def rows(self, words: Sequence[str]) -> np.ndarray:
         """The row of each word's most frequent spelling, or `MISSING`."""

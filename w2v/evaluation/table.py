@@ -36,10 +36,8 @@ def score_table(evaluation: Evaluation, chosen: str | None = None) -> Renderable
     return comparison_table({"": evaluation}, chosen=chosen)
 
 
-def comparison_table(
-    evaluations: Mapping[str, Evaluation], *, only: str | None = None, chosen: str | None = None
-) -> RenderableType:
-    """Labelled evaluations on the same benchmarks, one under another. `only` shows a single strategy."""
+def comparison_table(evaluations: Mapping[str, Evaluation], chosen: str | None = None) -> RenderableType:
+    """Labelled evaluations on the same benchmarks, one under another."""
     names = next(iter(evaluations.values())).names
     if not names:
         return Text("No benchmarks were run.", "dim")
@@ -56,8 +54,7 @@ def comparison_table(
         for name in shown:
             table.add_column(Text(visible(name)), overflow="fold", min_width=15)
         for label, evaluation in evaluations.items():
-            strategies = [only] if only in evaluation.strategies else evaluation.strategies
-            for row, strategy in enumerate(map(str, strategies)):
+            for row, strategy in enumerate(evaluation.strategies):
                 lead = [Text("" if row else visible(label))] if labelled else []
                 cells = [_cell(evaluation, strategy, name) for name in shown]
                 table.add_row(*lead, strategy, *cells, style="bold" if strategy == chosen else None)

@@ -75,6 +75,10 @@ class KeyedTable:
             return self.get_vector(key_or_keys)
         return self.matrix[self._rows(key_or_keys)]
 
+    def tokens(self, text: str) -> list[str]:
+        """The tokens that the model's tokenizer makes of a text, known or not."""
+        return self._keys.tokens(text)
+
     def has_index_for(self, key: Key) -> bool:
         return key in self
 

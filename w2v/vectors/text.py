@@ -1,8 +1,11 @@
-"""Keys as text to show. A key may hold anything, and must not act in a terminal or a spreadsheet."""
+"""Keys and settings as text. A key may hold anything, and must not act in a terminal or a spreadsheet."""
 
 from __future__ import annotations
 
+import json
 import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r'\s*(?![-+]\d+(\.\d+)?\Z)[-+=@"]')
@@ -17,3 +20,14 @@ def as_cell(text: str) -> str:
     """One field of a tab-separated file. An apostrophe keeps a would-be formula text."""
     text = visible(text)
     return "'" + text if _FORMULA.match(text) else text
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    """Nested settings as dotted keys, with their values as they would be typed."""
+    for key, value in settings.items():
+        if isinstance(value, Mapping) and value:
+            yield from flatten(value, f"{prefix}{key}.")
+        elif value is None or isinstance(value, bool | list | tuple):
+            yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False, default=str)
+        else:
+            yield f"{prefix}{key}", str(value)

@@ -184,7 +184,7 @@ def _is_number(field: bytes) -> bool:
 
 
 def _split_line(number: int, line: bytes, dim: int) -> tuple[bytes, bytes]:
-    """The key and the numbers. A key may hold spaces, as a few in GloVe's files do, but not end in a number."""
+    """The key and the numbers. A key may hold spaces, as a few of GloVe's do, if no number follows one."""
     key, _, numbers = line.lstrip(b" ").partition(b" ")
     if numbers.count(b" ") == dim - 1 and numbers:
         return key, numbers

@@ -30,5 +30,5 @@ def decimal_rows(matrix: np.ndarray, separator: str) -> list[bytes]:
     import pyarrow.compute as pc
 
     decimals = pa.array(matrix.ravel()).cast(pa.string())
-    lists = pa.ListArray.from_arrays(np.arange(0, matrix.size + 1, matrix.shape[1], np.int32), decimals)
+    lists = pa.ListArray.from_arrays(np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.int32), decimals)
     return pc.binary_join(lists, separator).cast(pa.binary()).to_pylist()

@@ -1,0 +1,149 @@
+"""The report's charts, as the plain data that plotly.js draws."""
+
+from __future__ import annotations
+
+import html
+import math
+import unicodedata
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from w2v.evaluation.scores import Evaluation
+from w2v.report.projection import project, spaced_out
+from w2v.vectors.search import best_rows
+from w2v.vectors.strategies import SAME_COSINES
+from w2v.vectors.text import visible
+
+Figure = dict[str, Any]
+
+COLOURS = {"W": "#0072b2", "V": "#e69f00", "concat": "#009e73", "mean": "#cc79a7", "sum": "#8c8c8c"}
+"""From Okabe and Ito's palette, which readers with colour blindness can tell apart."""
+
+_MOST_POINTS = 2000
+_MOST_CATEGORIES = 40
+_MAP_PIXELS = (960, 640)
+
+
+def score_figure(evaluation: Evaluation, name: str) -> Figure:
+    """Each strategy's score on one benchmark, with its interval."""
+    traces = []
+    for strategy in evaluation.strategies:
+        score, ends = evaluation.scores[strategy][name], evaluation.intervals[strategy][name]
+        if score is None:
+            continue
+        low, high = ends or (score, score)
+        bars = {"array": [max(0, high - score)], "arrayminus": [max(0, score - low)], "visible": bool(ends)}
+        hover = f"{strategy}: {score:.3f}" + (f" ({low:.3f} to {high:.3f})" if ends else "")
+        traces.append(
+            {
+                "x": [score],
+                "y": [strategy],
+                "mode": "markers",
+                "marker": {"color": COLOURS[strategy], "size": 10},
+                "error_x": {"type": "data", "symmetric": False, "color": COLOURS[strategy], **bars},
+                "hovertemplate": hover + "<extra></extra>",
+            }
+        )
+    height = 90 + 28 * len(evaluation.strategies)
+    return _figure(traces, name, height, yaxis={"type": "category", "autorange": "reversed"})
+
+
+def category_figure(evaluation: Evaluation, name: str) -> Figure:
+    """Analogy accuracy in each category that has a covered question."""
+    covered = [(title, row) for title, row in evaluation.analogy_categories[name].items() if row["covered"]]
+    shown = covered[:_MOST_CATEGORIES]
+    labels = [f"{_label(title)} ({row['covered']:,} of {row['questions']:,})" for title, row in shown]
+    traces = [
+        {
+            "x": [row["accuracy"][strategy] for _, row in shown],
+            "y": labels,
+            "name": strategy,
+            "mode": "markers",
+            "marker": {"color": COLOURS[strategy], "size": 10, "opacity": 0.85},
+            "hovertemplate": "%{x:.1%}",
+        }
+        for strategy in evaluation.strategies
+        if SAME_COSINES.get(strategy) not in evaluation.strategies
+    ]
+    return _figure(
+        traces,
+        name if shown == covered else f"{name}: the first {len(shown)} of {len(covered)} categories",
+        120 + 26 * len(shown),
+        xaxis={"tickformat": ".0%", "rangemode": "tozero", "title": {"text": "accuracy"}},
+        yaxis={"type": "category", "autorange": "reversed"},
+        showlegend=True,
+        hovermode="y unified",
+    )
+
+
+def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -> Figure | None:
+    """One measure against the epoch, or None if it has no points."""
+    pairs = zip(history.get("epoch", ()), history.get(key, ()), strict=False)
+    points = [(float(x), float(y)) for x, y in pairs if y is not None and math.isfinite(x + y)]
+    if not points:
+        return None
+    points = points[:: -math.ceil(len(points) / _MOST_POINTS)][::-1]
+    number = "%{y:.4f}" if key == "loss" else "%{y:.3s}"
+    trace = {
+        "x": [x for x, _ in points],
+        "y": [y for _, y in points],
+        "mode": "lines+markers" if len(points) < 40 else "lines",
+        "line": {"color": COLOURS["W"]},
+        "hovertemplate": f"epoch %{{x:.2f}}: {number}<extra></extra>",
+    }
+    yaxis = {} if key == "loss" else {"rangemode": "tozero", "tickformat": "~s"}
+    return _figure(
+        [trace], title, 280, xaxis={"title": {"text": "epoch"}, "rangemode": "tozero"}, yaxis=yaxis
+    )
+
+
+def map_figure(words: list[str], vectors: np.ndarray) -> Figure:
+    """A point for each word, labelled where there is room. Hovering shows its nearest words on the map."""
+    points, cosines = project(vectors), vectors @ vectors.T
+    labels = [_label(word) for word in words]
+    hovers = [
+        f"<b>{label}</b><br>" + ", ".join([labels[i] for i in best_rows(cosines[row], 5) if i != row][:4])
+        for row, label in enumerate(labels)
+    ]
+    widths = np.array([_pixels(word[:40]) for word in words]) / _MAP_PIXELS[0]
+    labelled = spaced_out(points, widths, 15 / _MAP_PIXELS[1])
+    trace = {
+        "x": points[:, 0].astype(float).round(4).tolist(),
+        "y": points[:, 1].astype(float).round(4).tolist(),
+        "text": [label if room else "" for label, room in zip(labels, labelled, strict=True)],
+        "hovertext": hovers,
+        "hoverinfo": "text",
+        "hoverlabel": {"bgcolor": "white"},
+        "mode": "markers+text",
+        "textposition": "top center",
+        "textfont": {"size": 11},
+        "marker": {"color": COLOURS["W"], "size": 6, "opacity": 0.4},
+    }
+    hidden = {"visible": False, "range": [-0.05, 1.05]}
+    figure = _figure([trace], "", _MAP_PIXELS[1] + 80, xaxis=hidden, yaxis=hidden)
+    figure["layout"]["margin"] = dict.fromkeys("lrtb", 4)
+    return figure | {"labels": labels}
+
+
+def _figure(traces: list[dict[str, Any]], title: str, height: int, **layout: Any) -> Figure:
+    for axis in ("xaxis", "yaxis"):
+        layout[axis] = {"automargin": True, "gridcolor": "#e8eaed", "zeroline": False, **layout.get(axis, {})}
+    base = {
+        "title": {"text": _label(title, 80), "font": {"size": 14}, "x": 0.5},
+        "height": height,
+        "margin": {"l": 50, "r": 16, "t": 40, "b": 36},
+        "showlegend": False,
+        "hovermode": "closest",
+    }
+    return {"data": [{"type": "scatter", **trace} for trace in traces], "layout": base | layout}
+
+
+def _label(text: str, longest: int = 40) -> str:
+    """plotly reads tags and entities in its labels."""
+    return html.escape(visible(text if len(text) <= longest else text[: longest - 1] + "…"), quote=False)
+
+
+def _pixels(word: str) -> float:
+    return 6 + sum(11 if unicodedata.east_asian_width(letter) == "W" else 6.2 for letter in word)

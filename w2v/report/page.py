@@ -1,0 +1,126 @@
+"""One HTML file that shows a run, and needs no network."""
+
+from __future__ import annotations
+
+import json
+import os
+import pkgutil
+from collections.abc import Mapping, Sequence
+from importlib.resources import files
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.space import Space
+from w2v.evaluation.table import LEGEND
+from w2v.report import figures, tables
+from w2v.report.figures import Figure
+from w2v.vectors.atomic import new_file
+from w2v.vectors.examples import content_rows, example_words
+from w2v.vectors.model import Model
+
+MAP_WORDS = 500
+EXAMPLE_WORDS = 8
+
+
+def write_report(
+    path: str | os.PathLike[str],
+    model: Model,
+    evaluation: Evaluation,
+    history: Mapping[str, Sequence[float]],
+    title: str,
+    settings: Mapping[str, Any],
+) -> None:
+    """`history` has the lists `epoch`, `loss` and `tokens_per_second`, with one entry a measurement."""
+    strategy = model.checked_strategy(None)
+    space = Space(model, model.strategies, evaluation.center)
+    charts = _Charts()
+    sections = [
+        _strategies(evaluation, strategy, charts),
+        _analogies(evaluation, charts),
+        _training(history, charts),
+        _neighbours(space),
+        _map(space, strategy, charts),
+        _section("Settings", "", tables.settings_table(settings)) if settings else "",
+    ]
+    facts = [f"{len(model.words):,} words", f"dim {model.dim}", f"default strategy {strategy}"]
+    facts += ["mean-centred"] * evaluation.center
+    page = Template((files("w2v.report") / "page.html").read_text(encoding="utf-8")).substitute(
+        title=tables.escape(title),
+        facts=" · ".join(facts),
+        style=(files("w2v.report") / "page.css").read_text(encoding="utf-8"),
+        sections="\n".join(filter(None, sections)),
+        # With `<` escaped, no word can end the script element.
+        figures=json.dumps(charts.figures, allow_nan=False).replace("<", "\\u003c"),
+        plotly=(pkgutil.get_data("plotly", "package_data/plotly.min.js") or b"").decode(),
+    )
+    with new_file(Path(path)) as new:
+        new.write_text(page, encoding="utf-8")
+
+
+class _Charts:
+    """Collects the figures, and gives each the element it is drawn in."""
+
+    def __init__(self) -> None:
+        self.figures: dict[str, Figure] = {}
+
+    def add(self, kind: str, figure: Figure | None) -> str:
+        if figure is None:
+            return ""
+        name = f"{kind}-{len(self.figures)}"
+        self.figures[name] = figure
+        return f'<div class="chart {kind}" id="{name}" style="height:{figure["layout"]["height"]}px"></div>'
+
+
+def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
+    if not evaluation.names:
+        return _section("Strategies", "No benchmarks were run.", "")
+    note = "Coverage is the share of a benchmark that the vocabulary could be asked."
+    if evaluation.with_intervals:
+        note += " Each score has a 95% bootstrap interval."
+        note += f" {LEGEND}" if len(evaluation.strategies) > 1 else ""
+    plots = "".join(
+        charts.add("score", figures.score_figure(evaluation, n)) for n in evaluation.covered_names()
+    )
+    return _section(
+        "Strategies", note, f'{tables.scores_table(evaluation, chosen)}<div class="row">{plots}</div>'
+    )
+
+
+def _analogies(evaluation: Evaluation, charts: _Charts) -> str:
+    names = [name for name in evaluation.analogy_categories if evaluation.coverage[name]]
+    plots = "".join(charts.add("categories", figures.category_figure(evaluation, name)) for name in names)
+    note = "Beside each category: how many of its questions could be asked."
+    note += " Sum scores the same as mean." if "sum" in evaluation.strategies else ""
+    return _section("Analogies by category", note, plots) if plots else ""
+
+
+def _training(history: Mapping[str, Sequence[float]], charts: _Charts) -> str:
+    plots = charts.add("loss", figures.curve_figure(history, "loss", "Loss"))
+    plots += charts.add("speed", figures.curve_figure(history, "tokens_per_second", "Tokens a second"))
+    return _section("Training", "", f'<div class="row">{plots}</div>') if plots else ""
+
+
+def _neighbours(space: Space) -> str:
+    words = space.model.words
+    rows = [words.index(word) for word in example_words(space.model, EXAMPLE_WORDS)]
+    among = f" among the {tables.NEIGHBOUR_WORDS:,} most frequent" * (len(words) > tables.NEIGHBOUR_WORDS)
+    return _section(
+        "Neighbours", f"The nearest words by cosine{among}.", tables.neighbours_table(space, rows)
+    )
+
+
+def _map(space: Space, strategy: str, charts: _Charts) -> str:
+    rows = content_rows(space.model, MAP_WORDS)
+    figure = figures.map_figure([space.model.words[row] for row in rows], space.unit(strategy, rows))
+    note = (
+        f"{len(rows):,} frequent words in strategy {strategy}, placed by t-SNE: near points are similar, "
+        "and long distances mean little. Hover for neighbours, drag to zoom, double-click to go back."
+    )
+    return _section("Map", note, charts.add("map", figure))
+
+
+def _section(title: str, note: str, body: str) -> str:
+    note = f'<p class="dim">{note}</p>' if note else ""
+    return f"<section><h2>{title}</h2>{note}{body}</section>"
