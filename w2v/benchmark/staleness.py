@@ -1,0 +1,72 @@
+"""How many windows in flight training bears: `python -m w2v.benchmark.staleness BUNDLE`.
+
+Trains with the CPU kernel, then with the simulated GPU step at each overlap. Prints a line of JSON for each.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from w2v.benchmark.gpu_bundle import Bundle
+from w2v.benchmark.gpu_scores import Recipe, train_and_score
+from w2v.benchmark.gpu_simulation import SimulatedStep
+from w2v.errors import W2VError
+from w2v.kernels.cpu import CpuStep
+from w2v.kernels.gpu_tuning import Tuning
+from w2v.kernels.step import Step, StepSpec
+
+
+def compare(bundle: Bundle, recipe: Recipe, overlaps: Sequence[float]) -> Iterator[dict[str, Any]]:
+    """One result for each overlap. Zero stands for the CPU kernel on one thread."""
+    for overlap in overlaps:
+        yield {"overlap": overlap, **_run(bundle, recipe, overlap)}
+
+
+def _run(bundle: Bundle, recipe: Recipe, overlap: float) -> dict[str, Any]:
+    in_flight = [1.0]
+
+    def make_step(W: torch.Tensor, V: torch.Tensor, spec: StepSpec) -> Step:
+        nonlocal in_flight
+        if overlap == 0:
+            return CpuStep(W, V, spec, threads=1, track=False)
+        step = SimulatedStep(W, V, spec, Tuning(overlap=overlap))
+        in_flight = step.in_flight
+        return step
+
+    result = train_and_score(make_step, bundle, recipe, torch.device("cpu"))
+    return {"first_windows": round(in_flight[0]), "loss": result["loss"], **result["scores"]}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bundle", type=Path, help="from workflows/gpu_prepare.py")
+    parser.add_argument(
+        "--overlaps", nargs="+", type=float, default=[0, Tuning.overlap], help="0 is the CPU kernel"
+    )
+    parser.add_argument("--cbow", action="store_true")
+    parser.add_argument("--epochs", type=int, default=Recipe.epochs)
+    parser.add_argument("--sample", type=float, default=Recipe.sample)
+    parser.add_argument("--seed", type=int, default=Recipe.seed)
+    arguments = parser.parse_args()
+    if arguments.epochs < 1 or min(arguments.sample, arguments.seed, *arguments.overlaps) < 0:
+        parser.error("Epochs must be at least 1, and no value may be negative.")
+    recipe = Recipe(
+        cbow=arguments.cbow, sample=arguments.sample, epochs=arguments.epochs, seed=arguments.seed
+    )
+    torch.set_num_threads(1)
+    try:
+        for result in compare(Bundle.load(arguments.bundle), recipe, arguments.overlaps):
+            print(json.dumps(result), flush=True)
+    except W2VError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

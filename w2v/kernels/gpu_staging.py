@@ -1,0 +1,56 @@
+"""Tokens go to the card through two pinned buffers in turn, so one call's copy overlaps the last one's work."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+FIRST_CAPACITY = 1 << 20
+
+
+class _Buffer:
+    def __init__(self, capacity: int, device: torch.device, copier: torch.cuda.Stream) -> None:
+        self.pinned = torch.empty(capacity, dtype=torch.int32, pin_memory=True)
+        self.on_card = torch.empty(capacity, dtype=torch.int32, device=device)
+        self.copied, self.used = torch.cuda.Event(), torch.cuda.Event()
+        # The allocator may hand out memory that queued kernels still use, which the copy must wait for.
+        copier.wait_stream(torch.cuda.current_stream(device))
+
+
+class Staging:
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._copier = torch.cuda.Stream(device)
+        self._buffers = [_Buffer(FIRST_CAPACITY, device, self._copier) for _ in range(2)]
+
+    @contextmanager
+    def __call__(self, tokens: np.ndarray) -> Iterator[torch.Tensor]:
+        """The tokens on the card, for the kernels that are launched inside the block."""
+        size = len(tokens)
+        self._buffers.reverse()
+        # The host's only wait, for the copy of two calls ago. It keeps the host from running far ahead.
+        self._buffers[0].copied.synchronize()
+        if size > len(self._buffers[0].pinned):
+            self._buffers[0] = _Buffer(1 << (size - 1).bit_length(), self._device, self._copier)
+        buffer = self._buffers[0]
+        buffer.pinned.numpy()[:size] = tokens
+        with torch.cuda.stream(self._copier):
+            self._copier.wait_event(buffer.used)
+            buffer.on_card[:size].copy_(buffer.pinned[:size], non_blocking=True)
+            buffer.copied.record(self._copier)
+        with torch.cuda.device(self._device):  # Triton launches on the current device
+            trainer = torch.cuda.current_stream(self._device)
+            trainer.wait_event(buffer.copied)
+            try:
+                yield buffer.on_card[:size]
+            finally:
+                buffer.used.record(trainer)
+
+
+@contextmanager
+def unstaged(tokens: np.ndarray) -> Iterator[torch.Tensor]:
+    """What `Staging` is to Triton's interpreter, which works on the host's memory."""
+    yield torch.from_numpy(np.array(tokens, np.int32))
