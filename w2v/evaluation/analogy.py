@@ -7,18 +7,22 @@ score. So each term is computed once, and a bound rules out most words without c
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import repeat
 
 import numpy as np
 
 from w2v.evaluation.outcomes import Outcomes, search_half
 from w2v.evaluation.space import MISSING, Space, fold
+from w2v.evaluation.threads import task_threads
+from w2v.limits import MAX_VOCABULARY
 from w2v.vectors.strategies import pieces
 
 _TERM_CELLS = 1 << 23
-_FIRST_RIVALS = 48
+_RIVALS = (128, 2048, MAX_VOCABULARY)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,7 +40,8 @@ class Analogies:
     @cached_property
     def in_search(self) -> np.ndarray:
         """A question and its mirror image, c : d :: a : b, fall in the same half."""
-        return search_half("\t".join(sorted(map(fold, words))).encode() for words in self.questions)
+        folded = cache(fold)
+        return search_half("\t".join(sorted(map(folded, words))).encode() for words in self.questions)
 
     def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
         rows = space.rows([word for words in self.questions for word in words]).reshape(-1, 4)
@@ -52,12 +57,21 @@ class Analogies:
                     np.flatnonzero(covered & (categories == category)), rows, len(spellings)
                 )
             ]
-            # One buffer for all blocks: fresh pages would cost more than the products that fill them.
-            terms = np.empty((max(block.terms for _, block in blocks), len(spellings)), np.float32)
-            for strategy in space.strategies:
-                vectors = space.unit(strategy, slice(space.analogy_size))
-                for items, block in blocks:
-                    values[strategy][items] = block.answer(vectors, terms)
+            blocks.sort(key=lambda entry: -entry[1].terms)
+            # Each thread keeps one buffer: fresh pages would cost more than the products that fill them.
+            shape, own = (blocks[0][1].terms, len(spellings)), threading.local()
+
+            def answer(vectors: np.ndarray, block: _Block) -> np.ndarray:
+                if not hasattr(own, "terms"):
+                    own.terms = np.empty(shape, np.float32)
+                return block.answer(vectors, own.terms)
+
+            with task_threads() as pool:
+                tables = pool.map(space.unit, space.strategies, repeat(slice(space.analogy_size)))
+                answers = [[pool.submit(answer, table, block) for _, block in blocks] for table in tables]
+                for strategy, futures in zip(space.strategies, answers, strict=True):
+                    for (items, _), future in zip(blocks, futures, strict=True):
+                        values[strategy][items] = future.result()
         # Questions that end in the same pair c : d mostly succeed or fail together.
         groups = rows[:, 2] * space.size + rows[:, 3]
         return {self.name: Outcomes(values, covered, self.in_search, groups=groups, categories=categories)}
@@ -100,22 +114,25 @@ class _Block:
         def challenge(items: np.ndarray, cosine: np.ndarray, rivals: np.ndarray) -> None:
             for piece in pieces(len(items), len(rivals)):
                 part = items[piece]
-                scores = offsets[self.pair_of[part, None], rivals] + cosine[rivals]
-                item, rival = np.nonzero(scores >= to_beat[part, None])
+                scores = offsets.take(self.pair_of[part, None] * len(cosine) + rivals) + cosine[rivals]
+                item, rival = np.divmod(np.flatnonzero(scores >= to_beat[part, None]), max(1, len(rivals)))
                 allowed = (self.questions[part[item]] != self.spellings[rivals[rival], None]).all(axis=1)
                 right[part[item[allowed]]] = False
 
         for number, cosine in enumerate(cosines):
             items = np.flatnonzero((self.c_of == number) & right)
             bound = cosine + best_offset
-            # The words with the highest bounds settle most wrong answers...
-            first = min(_FIRST_RIVALS, len(bound))
-            level = np.partition(bound, -first)[-first]
-            challenge(items, cosine, np.flatnonzero(bound >= level))
-            # ...and an answer that stands can only be beaten by words whose bound reaches its score.
-            items = items[right[items] & (to_beat[items] < level)]
-            if len(items):
-                challenge(items, cosine, np.flatnonzero(bound >= to_beat[items].min()))
+            # The words with the highest bounds settle most answers, so the circle of rivals widens in steps.
+            # An answer that stands can only be beaten by words whose bound reaches its score.
+            ceiling = np.inf
+            for rivals in _RIVALS:
+                if not len(items):
+                    break
+                level = to_beat[items].min()
+                if rivals < len(bound):
+                    level = max(level, np.partition(bound, -rivals)[-rivals])
+                challenge(items, cosine, np.flatnonzero((bound >= level) & (bound < ceiling)))
+                items, ceiling = items[right[items] & (to_beat[items] < level)], level
         return right
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from w2v.errors import SettingsError
 from w2v.evaluation.outcomes import Outcomes, search_half
 from w2v.evaluation.space import Space
+from w2v.evaluation.threads import task_threads
 from w2v.limits import BREAK
 from w2v.vectors.strategies import pieces
 
@@ -15,10 +16,10 @@ OFFSETS = np.array([-2, -1, 1, 2])
 
 _FREQUENT = 1e-4
 _QUERIES = (1000, 10_000)
-_COSINES = 50_000_000
+_COSINES = 40_000_000
 _STRETCH = 1000
-_WORDS_AT_ONCE = 4096
-_QUERIES_AT_ONCE = 128
+_WORDS_AT_ONCE = 1024
+_QUERIES_AT_ONCE = 256
 
 
 class HeldOut:
@@ -100,22 +101,25 @@ def _ranks(space: Space, strategy: str, queries: np.ndarray, contexts: np.ndarra
     asked = space.unit(strategy, queries)
     levels = np.stack([np.einsum("nd,nd->n", asked, space.unit(strategy, c)) for c in contexts.T], axis=1)
     levels -= 5e-7  # these cosines are summed in another order than the ones below
-    for words in pieces(space.size, 1, _WORDS_AT_ONCE):
-        vectors = space.unit(strategy, words)
+
+    def count_closer(words: slice) -> np.ndarray:
+        vectors, counts = space.unit(strategy, words), np.empty_like(ranks)
         for part in pieces(len(queries), 1, _QUERIES_AT_ONCE):
             cosines = asked[part] @ vectors.T
             inside = (queries[part] >= words.start) & (queries[part] < words.stop)
             cosines[inside, queries[part][inside] - words.start] = -np.inf
-            for column, context in enumerate(contexts[part].T):
-                closer = cosines >= levels[part, column, None]
-                inside = (context >= words.start) & (context < words.stop)
-                closer[inside, context[inside] - words.start] = False
-                ranks[part, column] += _count_rows(closer)
-    return ranks
+            closer = cosines[:, None, :] >= levels[part, :, None]
+            item, column = np.nonzero((contexts[part] >= words.start) & (contexts[part] < words.stop))
+            closer[item, column, contexts[part][item, column] - words.start] = False
+            counts[part] = _count(closer)
+        return counts
+
+    with task_threads() as pool:
+        return sum(pool.map(count_closer, pieces(space.size, 1, _WORDS_AT_ONCE)), start=ranks)
 
 
-def _count_rows(flags: np.ndarray) -> np.ndarray:
-    """`flags.sum(axis=1)`, eight flags at a time where the rows allow it."""
-    if flags.shape[1] % 8:
-        return np.count_nonzero(flags, axis=1)
-    return np.bitwise_count(flags.view(np.uint64)).sum(axis=1, dtype=np.int64)
+def _count(flags: np.ndarray) -> np.ndarray:
+    """`flags.sum(axis=-1)`, eight flags at a time where the rows allow it."""
+    if flags.shape[-1] % 8:
+        return np.count_nonzero(flags, axis=-1)
+    return np.bitwise_count(flags.view(np.uint64)).sum(axis=-1, dtype=np.uint16)

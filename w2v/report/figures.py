@@ -71,7 +71,7 @@ def category_figure(evaluation: Evaluation, name: str) -> Figure:
         traces,
         name if shown == covered else f"{name}: the first {len(shown)} of {len(covered)} categories",
         120 + 26 * len(shown),
-        xaxis={"tickformat": ".0%", "rangemode": "tozero", "title": {"text": "accuracy"}},
+        xaxis={"tickformat": ".0%", "title": {"text": "accuracy"}},
         yaxis={"type": "category", "autorange": "reversed"},
         showlegend=True,
         hovermode="y unified",

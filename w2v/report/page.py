@@ -11,6 +11,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.evaluation.table import LEGEND
@@ -24,6 +26,7 @@ MAP_WORDS = 500
 EXAMPLE_WORDS = 8
 
 
+@threadpool_limits.wrap(limits=1, user_api="blas")  # the products are too small to gain from threads
 def write_report(
     path: str | os.PathLike[str],
     model: Model,
