@@ -5,7 +5,7 @@ from __future__ import annotations
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -31,8 +31,7 @@ class Tokenizer:
     def tokenize(self, text: str) -> Tokens:
         """Cut text of any number of lines."""
         if self.name == "words":
-            runs = character_runs(unicodedata.normalize("NFC", text), _in_word)
-            return runs.respelled(_lower)
+            return character_runs(_composed(text), _in_word).respelled(_lower)
         if self.name in ("whitespace", "keys"):
             return character_runs(text, _not_space)
         lines = text.replace("\r", "\n").replace("\ufeff", "").split("\n")
@@ -64,6 +63,11 @@ def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
             f"tokenizer.path={path} is neither a readable tokenizer.json nor a Hub model with one: {error}"
         ) from error
     return Tokenizer(name, file.read_text(encoding="utf-8"))
+
+
+def _composed(text: str) -> str:
+    """NFC. Line by line, because text that is already composed takes a far quicker path."""
+    return "\n".join(map(partial(unicodedata.normalize, "NFC"), text.split("\n")))
 
 
 def _in_word(character: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,8 +34,18 @@ class Tokens:
         ids = np.insert(encoded.indices.fill_null(missing).to_numpy(), ends, BREAK)
         return cls(encoded.dictionary.cast(pa.string()), ids[ids != missing])
 
+    @classmethod
+    def join(cls, pieces: Sequence[Tokens]) -> Tokens:
+        """One after another, under one dictionary."""
+        encoded = pa.concat_arrays([piece.words for piece in pieces]).dictionary_encode()
+        new_ids = np.split(encoded.indices.to_numpy(), np.cumsum([len(piece.words) for piece in pieces]))
+        ids = [renumber(piece.ids, new) for piece, new in zip(pieces, new_ids, strict=False)]
+        return cls(encoded.dictionary, np.concatenate(ids))
+
     def counts(self) -> np.ndarray:
-        return np.bincount(self.ids + 1, minlength=len(self.words) + 1)[1:].astype(np.int64)
+        counts = np.zeros(len(self.words) + 1, np.int64)
+        np.add.at(counts, self.ids, 1)
+        return counts[:-1]
 
     def respelled(self, spell: Callable[[pa.Array], pa.Array]) -> Tokens:
         """Rewrite the distinct words, joining those that become equal."""

@@ -25,6 +25,7 @@ LOADER = "w2v_pyfunc"
 _REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors")
 _TOKENIZER_REQUIREMENTS = {"korean": ("kiwipiepy",), "huggingface": ("tokenizers",)}
 _QUERY_SOURCE = ("__init__.py", "errors.py", "limits.py", "corpus/*.py", "vectors/*.py")
+_FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code", "data")
 _TEXT_COLUMNS = ("text", "word")
 
 
@@ -36,7 +37,7 @@ def save_pyfunc(vectors: Vectors, folder: str | os.PathLike[str]) -> None:
     from w2v.vectors.model import Model
 
     packages = _REQUIREMENTS + _TOKENIZER_REQUIREMENTS.get(vectors.tokenizer.name, ())
-    with new_folder(Path(folder), marker="MLmodel") as new, tempfile.TemporaryDirectory() as scratch:
+    with new_folder(Path(folder), ours=_FILES) as new, tempfile.TemporaryDirectory() as scratch:
         data, loader = Path(scratch, "vectors"), Path(scratch, f"{LOADER}.py")
         shutil.copyfile(__file__, loader)
         _copy_query_source(data / "source" / "w2v")

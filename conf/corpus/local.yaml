@@ -1,0 +1,10 @@
+source: local
+path: null
+column: null
+config: null
+split: train
+format: auto
+encoding: utf-8
+delimiter: null
+holdout: 0.0
+cache: null

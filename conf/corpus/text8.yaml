@@ -1,0 +1,2 @@
+defaults: [hub, _self_]
+path: afmck/text8

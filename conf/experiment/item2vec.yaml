@@ -1,0 +1,16 @@
+# @package _global_
+# Baskets, sessions or graph walks: corpus=local corpus.path=FILE corpus.column=COLUMN.
+defaults:
+  - override /loss: negative_sampling
+  - override /tokenizer: whitespace
+corpus:
+  holdout: 0.05
+model:
+  architecture: skipgram
+  dim: 64
+  window: 10
+  sample: 1.0e-3
+train:
+  epochs: 10
+evaluation:
+  builtin: false

@@ -1,0 +1,3 @@
+name: nce
+negatives: 15
+exponent: 0.75

@@ -1,0 +1,3 @@
+name: sampled_softmax
+negatives: 15
+exponent: 0.75

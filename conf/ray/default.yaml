@@ -1,0 +1,3 @@
+address: null
+dashboard: true
+dashboard_port: 8265

@@ -1,0 +1,3 @@
+dir: null
+resume: false
+storage: null

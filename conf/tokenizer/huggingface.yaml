@@ -1,0 +1,2 @@
+name: huggingface
+path: null  # a Hub id, a tokenizer.json or its folder

@@ -1,0 +1,2 @@
+name: korean
+path: null

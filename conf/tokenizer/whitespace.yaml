@@ -1,0 +1,2 @@
+name: whitespace
+path: null

@@ -1,0 +1,2 @@
+name: words
+path: null

@@ -1,0 +1,2 @@
+uri: null
+experiment: w2v

@@ -1,0 +1,14 @@
+engine: auto
+optimizer: auto
+epochs: 5
+lr: auto
+batch: auto
+workers: auto
+threads: auto
+device: auto
+merge: curvature
+round_tokens: auto
+wire: bfloat16
+checkpoint_epochs: 1
+checkpoint_seconds: 600
+max_failures: 3

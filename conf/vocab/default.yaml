@@ -1,0 +1,2 @@
+min_count: 5
+max_size: null

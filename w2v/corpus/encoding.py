@@ -1,0 +1,130 @@
+"""From a source to a cached, encoded corpus, in three parallel stages: scan, count, encode."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import uuid
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from w2v import limits
+from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
+from w2v.corpus.scan import Scan, scan_shard
+from w2v.corpus.source import Shard, Source
+from w2v.corpus.tokenizers import Tokenizer
+from w2v.corpus.tokens import renumber
+from w2v.corpus.vocabulary import BUCKETS, ROWS_AT_ONCE, SCHEMA, count_buckets, read_dictionary, trimmed
+from w2v.errors import CorpusError
+from w2v.folder import Folder
+from w2v.settings import Settings
+
+VERSION = 1
+"""Part of the cache key. Raise it when the same input would be encoded differently."""
+Mapper = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
+"""Given a stage's name, calls a function on each item and returns the results in order."""
+
+
+def map_here(_stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    return list(map(function, items))
+
+
+def corpus_key(source: Source, tokenizer: Tokenizer, settings: Settings) -> str:
+    reading = asdict(replace(settings.corpus, cache=None)) | {"path": None}
+    facts = [VERSION, source.fingerprint, reading, asdict(tokenizer), asdict(settings.vocab)]
+    return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def cached_corpus(cache: Folder, key: str, name: str) -> EncodedCorpus | None:
+    manifest = (cache / key).read_json("manifest.json")
+    if manifest is None:
+        return None
+    corpus = EncodedCorpus.from_json(manifest)
+    corpus = replace(corpus, name=name, folder=cache / key / corpus.folder.inner.rpartition("/")[2])
+    return corpus if corpus.is_whole() else None
+
+
+def encode_corpus(
+    source: Source, tokenizer: Tokenizer, settings: Settings, cache: Folder, mapper: Mapper = map_here
+) -> EncodedCorpus:
+    """The cached corpus, encoded now if need be."""
+    key = corpus_key(source, tokenizer, settings)
+    if corpus := cached_corpus(cache, key, source.name):
+        return corpus
+    # Runs that race each build their own folder. The manifest, written last, names a finished one.
+    folder = cache / key / uuid.uuid4().hex[:12]
+    try:
+        corpus = _build(source, tokenizer, settings, key, folder, mapper)
+    except BaseException:
+        folder.delete()
+        raise
+    (folder / "scratch").delete()
+    (cache / key).write_json("manifest.json", corpus.to_json())
+    return corpus
+
+
+def _build(
+    source: Source, tokenizer: Tokenizer, settings: Settings, key: str, folder: Folder, mapper: Mapper
+) -> EncodedCorpus:
+    scratch = folder / "scratch"
+    scan = partial(_scan, tokenizer=tokenizer, holdout=settings.corpus.holdout, scratch=scratch)
+    scans: list[Scan] = mapper("tokenize", scan, list(enumerate(source.shards())))
+    rows, tokens = sum(s.rows for s in scans), sum(s.tokens for s in scans)
+    parts = [part for s in scans for part in s.parts]
+    heldout = [part for s in scans for part in s.heldout_parts]
+
+    tasks = min(BUCKETS, 1 + sum(s.dictionary_rows for s in scans) // ROWS_AT_ONCE)
+    count = partial(count_buckets, scratch, parts, settings=settings.vocab)
+    counted = (mapper if tasks > 1 else map_here)(
+        "count", count, [range(i, BUCKETS, tasks) for i in range(tasks)]
+    )
+    vocabulary = trimmed(pa.concat_tables([SCHEMA.empty_table(), *counted]), settings.vocab)
+    if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
+        raise CorpusError(
+            f"{source.name} leaves {len(vocabulary):,} words to train: {rows:,} rows and {tokens:,} tokens were "
+            f"read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
+            f"{limits.MAX_VOCABULARY:,} words."
+        )
+    write_vocabulary(folder, vocabulary)
+
+    encoded = dict(
+        zip(parts + heldout, mapper("encode", partial(_encode, folder), parts + heldout), strict=True)
+    )
+    if not any(encoded[part][1] for part in parts):
+        raise CorpusError(
+            f"No line of {source.name} holds two words of the vocabulary ({rows:,} rows and {tokens:,} tokens "
+            "were read). A context ends at a line break, so put a sentence, not a word, on each line."
+        )
+    lengths = [{part: encoded[part][0] for part in names if encoded[part][0]} for names in (parts, heldout)]
+    rules = Tokenizer("keys") if any(s.lists for s in scans) else tokenizer
+    return EncodedCorpus(folder, key, source.name, rules, rows, tokens, len(vocabulary), *lengths)
+
+
+def _scan(item: tuple[int, Shard], tokenizer: Tokenizer, holdout: float, scratch: Folder) -> Scan:
+    return scan_shard(*item, tokenizer, holdout, scratch)
+
+
+def _encode(folder: Folder, part: str) -> tuple[int, bool]:
+    """Rewrite a part in the vocabulary's ids. Returns its length, and whether any word has a neighbour."""
+    scratch, rare = folder / "scratch", limits.BREAK - 1
+    dictionary = read_dictionary(scratch, part)
+    # Arrow builds its hash table on the second argument, and a part's dictionary is the one of bounded size.
+    places = pc.index_in(read_vocabulary(folder)["word"], dictionary["word"]).fill_null(-1).to_numpy()
+    new_ids = np.full(len(dictionary), rare, np.int32)
+    new_ids[dictionary["id"].to_numpy()[places[places >= 0]]] = np.flatnonzero(places >= 0)
+    with scratch.open(f"{part}.ids") as file:
+        ids = renumber(np.frombuffer(file.read_buffer(), np.int32), new_ids)
+    ids = ids[ids != rare]
+    is_word = ids != limits.BREAK
+    after_word = np.append(False, is_word[:-1])[: len(ids)]
+    ids = ids[is_word | after_word]
+    with folder.create(part) as file:
+        file.write(ids.data)
+    scratch.remove(f"{part}.ids")
+    return len(ids), bool((is_word & after_word).any())

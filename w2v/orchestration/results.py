@@ -1,0 +1,141 @@
+"""From the last checkpoint to what a finished run holds: the model, its scores, the export and the report."""
+
+from __future__ import annotations
+
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.errors import W2VError
+from w2v.evaluation.heldout import HeldOut
+from w2v.evaluation.outcomes import Benchmark
+from w2v.evaluation.scores import Evaluation, Half, evaluate
+from w2v.evaluation.table import score_table
+from w2v.folder import Folder
+from w2v.orchestration.pyfunc import save_pyfunc
+from w2v.orchestration.session import Session
+from w2v.report.page import write_report
+from w2v.settings import Settings
+from w2v.training.checkpoint import load_checkpoint
+from w2v.training.progress import Progress
+from w2v.vectors.examples import example_words
+from w2v.vectors.formats import write_vectors
+from w2v.vectors.model import Model
+
+
+@dataclass(frozen=True)
+class Result:
+    settings: Settings
+    corpus: EncodedCorpus
+    model: Model
+    progress: Progress
+
+    @classmethod
+    def from_checkpoint(cls, settings: Settings, corpus: EncodedCorpus, folder: Folder) -> Result:
+        checkpoint = load_checkpoint(folder)
+        if checkpoint is None:
+            raise W2VError(f"The trained tables are missing from {folder}")
+        progress, arrays = checkpoint
+        V = arrays["V"] if settings.has_V else None
+        trained = {key: settings.to_dict()[key] for key in ("vocab", "model", "loss", "train", "seed")}
+        info = {"corpus": corpus.name, "tokens": corpus.tokens, "settings": trained}
+        return cls(
+            settings,
+            corpus,
+            Model(corpus.words(), corpus.counts(), arrays["W"], V, corpus.tokenizer, info),
+            progress,
+        )
+
+    def metrics(self) -> dict[str, Any]:
+        progress, train = self.progress, self.settings.train
+        return {
+            "tokens": self.corpus.tokens,
+            "vocab_size": self.corpus.vocab_size,
+            "train": {
+                "seconds": progress.seconds,
+                "tokens_per_second": self.corpus.tokens * train.epochs / progress.seconds,
+                "loss": progress.epoch_losses,
+                "predictions": int(sum(predictions for _, predictions in progress.epoch_totals)),
+                "rounds": progress.rounds,
+                "rows_sent": progress.rows_sent,
+                "bytes_sent": progress.bytes_sent,
+                "exchange_share": progress.exchange_seconds / progress.seconds,
+            },
+        }
+
+
+def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: EncodedCorpus) -> list[Benchmark]:
+    if not settings.corpus.holdout:
+        return benchmarks
+    return [*benchmarks, HeldOut(corpus.heldout_ids(), corpus.counts(), settings.evaluation.k)]
+
+
+def score(
+    model: Model,
+    benchmarks: list[Benchmark],
+    settings: Settings,
+    half: Half | None = None,
+    intervals: bool = True,
+) -> Evaluation:
+    center, size = settings.evaluation.center, settings.evaluation.analogy_vocabulary
+    return evaluate(model, benchmarks, half=half, center=center, intervals=intervals, analogy_vocabulary=size)
+
+
+def write_config(path: Path, config: dict[str, Any]) -> None:
+    plain = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    with Folder.at(path.parent).create(path.name) as file:
+        file.write(plain.encode())
+
+
+def publish(
+    session: Session,
+    result: Result,
+    evaluation: Evaluation,
+    strategy: str,
+    extra: dict[str, Any] | None = None,
+) -> None:
+    """Write the run's folder, log it to MLflow, and show the scores. `metrics.json` is written last."""
+    path, tracker, terminal, run = session.folder.path, session.tracker, session.terminal, session.run
+    settings, model = result.settings, result.model
+    assert run
+    model.info["strategy"] = strategy
+    model.save(path / "model")
+    write_config(path / "config.yaml", settings.to_dict())
+    vectors = model.vectors(strategy, center=settings.evaluation.center)
+    if skipped := write_vectors(vectors, path / "vectors.bin", unwritable="skip"):
+        terminal.say(
+            f"Warning: vectors.bin leaves out {len(skipped):,} keys with a space or a line break, such as "
+            f"{skipped[0]!r}, which its format cannot hold. The saved model has them."
+        )
+    history = result.progress.history(settings.train.epochs, result.corpus.tokens)
+    title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
+    write_report(path / "report.html", model, evaluation, history, title, settings.to_dict())
+    metrics = result.metrics() | {"strategy": strategy} | evaluation.to_json() | (extra or {})
+    Folder.at(path).write_json("metrics.json", metrics, durable=True)
+
+    totals = {f"train/{key}": value for key, value in metrics["train"].items() if key != "loss"}
+    totals |= {"tokens": metrics["tokens"], "vocab_size": metrics["vocab_size"]} | evaluation.metrics(
+        strategy
+    )
+    losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
+    tracker.log_metrics(run, [(0, totals), *losses])
+    tracker.log_files(
+        run, [path / name for name in ("config.yaml", "metrics.json", "report.html", "model", "vectors.bin")]
+    )
+
+    terminal.show(score_table(evaluation))
+    for word in example_words(model, 5):
+        near = ", ".join(_printable(other) for other, _ in vectors.most_similar(word, topn=6))
+        terminal.say(f"  {_printable(word)} → {near}")
+    with tempfile.TemporaryDirectory(dir=path, prefix=".writing-") as scratch:
+        save_pyfunc(vectors, Path(scratch, "vectors"))
+        tracker.log_files(run, [Path(scratch, "vectors")])
+        tracker.flush()
+
+
+def _printable(word: str) -> str:
+    return word if word.isprintable() else repr(word)

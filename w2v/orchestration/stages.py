@@ -1,0 +1,112 @@
+"""The stages of a training run that have no module of their own."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from functools import cached_property
+
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.errors import SettingsError
+from w2v.evaluation.scores import Evaluation
+from w2v.orchestration.job import Job, Mailbox
+from w2v.orchestration.layout import Layout, check_memory, fit_layout
+from w2v.orchestration.results import Result, write_config
+from w2v.orchestration.session import Session
+from w2v.orchestration.trainer import Training
+from w2v.training.plan import Plan
+from w2v.training.progress import Progress
+from w2v.training.sizing import check_vocabulary, make_plan
+
+
+class Workers:
+    """A run's Ray Train workers."""
+
+    def __init__(self, session: Session) -> None:
+        self.session, settings = session, session.settings
+        if plan := session.folder.record.get(
+            "plan"
+        ):  # the place in the data depends on the number of workers
+            if settings.train.workers not in ("auto", plan["workers"]):
+                raise SettingsError(f"Cannot resume: train.workers was {plan['workers']}, and must stay so.")
+            settings = settings.changed({"train.workers": plan["workers"]})
+        self.layout: Layout = fit_layout(settings, session.nodes)
+        if session.cluster.private:  # on a shared cluster they would idle on cores that encoding needs
+            self._training  # noqa: B018
+
+    @cached_property
+    def _training(self) -> Training:
+        if not self.session.cluster.private:
+            from w2v.orchestration.nodes import check_free
+
+            check_free(self.layout)
+        return Training(self.session.settings, self.layout, Mailbox(self.session.folder.state))
+
+    def train(self, corpus: EncodedCorpus) -> Result:
+        session, layout = self.session, self.layout
+        check_vocabulary(session.settings, corpus.vocab_size)
+        check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
+        saved = session.folder.record.get("plan")
+        new = make_plan(session.settings, corpus.length, corpus.vocab_size, layout.workers, layout.gpu)
+        plan = Plan(**saved) if saved else new
+        chosen = {"workers": layout.workers, "threads": layout.threads, "round_tokens": plan.round_tokens}
+        chosen_device = {"train.device": "gpu" if layout.gpu else "cpu"}
+        settings = session.settings.resolved().changed(
+            {f"train.{k}": v for k, v in chosen.items()} | chosen_device
+        )
+
+        training = self._training
+        try:
+            training.mailbox.post_job(Job(corpus, plan))
+            session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
+            session.folder.remember(plan=asdict(plan))
+            write_config(session.folder.path / "config.yaml", settings.to_dict())
+            session.terminal.say(
+                f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}"
+            )
+            logged = session.folder.record.get("logged", 0) if saved else 0
+            for progress in training.follow():
+                session.terminal.progress(progress, plan.epochs, corpus.tokens)
+                logged = self._log_curves(progress, logged, plan.epochs, corpus.tokens)
+        except KeyboardInterrupt:
+            session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
+            training.stop()
+            raise
+        return Result.from_checkpoint(settings, corpus, session.folder.state)
+
+    def release(self) -> None:
+        """Once the model is saved, the checkpoints have no more use."""
+        self._training.join()
+        self.session.folder.remember(finished=True)
+        self.session.folder.state.delete()
+
+    def _log_curves(self, progress: Progress, logged: int, epochs: int, tokens: int) -> int:
+        """Log the points past step `logged`, and return the last step. A step is a token trained."""
+        assert self.session.run
+        history = progress.history(epochs, tokens)
+        points = [
+            (round(epoch * tokens), {"loss": loss, "tokens_per_second": speed, "epoch": epoch})
+            for epoch, loss, speed in zip(
+                history["epoch"], history["loss"], history["tokens_per_second"], strict=True
+            )
+            if round(epoch * tokens) > logged
+        ]
+        if not points:
+            return logged
+        if self.layout.workers > 1:
+            points[-1][1].update(rows_sent=progress.rows_sent, bytes_sent=progress.bytes_sent)
+            points[-1][1].update(exchange_share=progress.exchange_seconds / progress.seconds)
+        self.session.tracker.log_metrics(self.session.run, list(points))
+        self.session.folder.remember(durable=False, logged=points[-1][0])
+        return points[-1][0]
+
+
+def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> None:
+    """A child run for each strategy, with the same metric names, for MLflow's Compare view."""
+    assert session.run
+    session.tracker.drop_children(session.run, "strategy")
+    model = result.settings.model
+    for strategy in evaluation.strategies:
+        params = {"strategy": strategy, "dim": model.dim * (2 if strategy == "concat" else 1)}
+        child = session.tracker.start_run(strategy, params, {"strategy": strategy}, session.run)
+        session.tracker.log_metrics(child, [(0, evaluation.metrics(strategy))])
+        session.tracker.end_run(child)

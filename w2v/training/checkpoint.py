@@ -1,0 +1,75 @@
+"""Checkpoints: the length of a JSON header, the header, then one NumPy array after another. No pickle.
+
+Each has a name of its own, and the one before is removed only once the new one is safe.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict
+
+import numpy as np
+from numpy.lib import format as npy
+
+from w2v.errors import FormatError
+from w2v.folder import Draft, Folder
+from w2v.training.progress import Progress
+
+VERSION = 1
+_PIECE_BYTES = 1 << 24
+
+
+def checkpoint_names(folder: Folder) -> list[str]:
+    """Oldest first."""
+    return sorted(name for name in folder.sizes() if re.fullmatch(r"checkpoint-\d{12}", name))
+
+
+class CheckpointWriter:
+    """Hands the bytes over at once, and waits for the disk or the upload while training goes on."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self._background = ThreadPoolExecutor(1, "w2v-checkpoint")
+        self._pending: Future[None] | None = None
+
+    def save(self, progress: Progress, arrays: dict[str, np.ndarray]) -> None:
+        self.wait()
+        draft = Draft(self.folder, f"checkpoint-{progress.rounds:012}")
+        try:
+            header = json.dumps({"version": VERSION, "arrays": list(arrays), "progress": asdict(progress)})
+            draft.stream.write(f"{len(header):012}{header}".encode())
+            for array in arrays.values():
+                npy.write_array_header_2_0(draft.stream, npy.header_data_from_array_1_0(array))
+                for piece in np.array_split(np.atleast_1d(array), 1 + array.nbytes // _PIECE_BYTES):
+                    draft.stream.write(np.ascontiguousarray(piece).data)
+        except BaseException:
+            draft.discard()
+            raise
+        self._pending = self._background.submit(self._commit, draft)
+
+    def wait(self) -> None:
+        if self._pending:
+            self._pending.result()
+
+    def _commit(self, draft: Draft) -> None:
+        draft.commit(durable=True)
+        for name in checkpoint_names(self.folder)[:-1]:
+            self.folder.remove(name)
+
+
+def load_checkpoint(folder: Folder) -> tuple[Progress, dict[str, np.ndarray]] | None:
+    """The latest, if there is one."""
+    names = checkpoint_names(folder)
+    if not names:
+        return None
+    with folder.open(names[-1]) as file:
+        try:
+            header = json.loads(file.read(int(file.read(12))))
+            if header["version"] > VERSION:
+                raise ValueError("a newer w2v wrote it")
+            arrays = {name: npy.read_array(file) for name in header["arrays"]}
+        except ValueError as error:
+            raise FormatError(f"Cannot read the checkpoint {folder}/{names[-1]}: {error}") from error
+    return Progress(**header["progress"]), arrays
