@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -27,10 +27,15 @@ def new_file(path: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def new_folder(path: Path, marker: str) -> Iterator[Path]:
-    """The same for a folder. One with files in it is replaced only if `marker` is among them."""
-    if path.exists() and not (path.is_dir() and ((path / marker).exists() or not any(path.iterdir()))):
-        raise FormatError(f"{path} exists and holds no {marker}, so it is not replaced. Choose a new folder.")
+def new_folder(path: Path, ours: Collection[str]) -> Iterator[Path]:
+    """The same for a folder. An existing one is replaced only if all the names in it are among `ours`."""
+    if path.exists() and not path.is_dir():
+        raise FormatError(f"{path} is a file, and is not replaced. Choose a new folder.")
+    others = sorted(file.name for file in path.glob("*") if file.name not in (*ours, ".DS_Store"))
+    if others:
+        raise FormatError(
+            f"{path} holds other files ({others[0]}), so it is not replaced. Choose a new folder."
+        )
     path = path.resolve()
     with _scratch_beside(path) as scratch:
         new, old = scratch / "new", scratch / "old"

@@ -81,10 +81,7 @@ def read_parquet(file: Path, limit: int | None) -> tuple[list[str], np.ndarray, 
 
 def write_projector(table: KeyedTable, folder: Path) -> None:
     """A folder for `tensorboard --logdir`. Its two .tsv files also load into the projector's web page."""
-    ours = {PROJECTOR_CONFIG, "vectors.tsv", "metadata.tsv"}
-    if folder.is_dir() and any(file.name not in ours for file in folder.iterdir()):
-        raise FormatError(f"{folder} holds other files, so it is not replaced. Choose a new folder.")
-    with new_folder(folder, marker=PROJECTOR_CONFIG) as new:
+    with new_folder(folder, ours=(PROJECTOR_CONFIG, "vectors.tsv", "metadata.tsv")) as new:
         with open(new / "vectors.tsv", "wb") as stream:
             for piece in pieces(*table.matrix.shape):
                 stream.write(b"\n".join(decimal_rows(table.matrix[piece], "\t")) + b"\n")

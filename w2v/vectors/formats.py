@@ -85,7 +85,11 @@ def write_vectors(
         raise SettingsError(f"unwritable is 'error' or 'skip', not {unwritable!r}.")
     bad = _unwritable_rows(vectors.words, format)
     skipped = [vectors.words[row] for row in bad]
-    if bad and (unwritable == "error" or len(bad) == len(vectors)):
+    if len(bad) == len(vectors):
+        raise FormatError(
+            f"The {format} format cannot hold any of the keys: {name_keys(skipped)}. Try Parquet."
+        )
+    if bad and unwritable == "error":
         raise FormatError(
             f"The {format} format cannot hold {len(bad):,} of the keys, as they are empty or have spaces, "
             f"line breaks or broken characters: {name_keys(skipped)}. Parquet can hold spaces and line "

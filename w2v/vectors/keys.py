@@ -60,26 +60,34 @@ class Keys:
     def find_as_token(self, text: str) -> int | None:
         if self.tokenizer.name == "keys":
             return None
-        # Byte-level subword tokenizers spell a whole word with the space before it.
-        for spelling in (" " + text, text) if self.tokenizer.name == "huggingface" else (text,):
-            tokens = self.tokenizer.split(spelling)
-            if len(tokens) == 1 and tokens[0] in self.rows:
-                return self.rows[tokens[0]]
-        return None
+        tokens = self._split(text)
+        return self.rows.get(tokens[0]) if len(tokens) == 1 else None
 
     def row(self, key: Key) -> int:
         row = self.find(key)
         if row is None:
             text = _text(key)
-            tokens = [] if self.tokenizer.name == "keys" else self.tokenizer.split(text)
-            raise UnknownWordError(text, self.words, tokens)
+            raise UnknownWordError(
+                text, self.words, [] if self.tokenizer.name == "keys" else self._split(text)
+            )
         return row
 
     def tokens(self, text: str) -> list[str]:
         """The tokens of a text, known or not. A text that is itself a key is one token."""
-        if text in self.rows:
-            return [text]
-        return text.split() if self.tokenizer.name == "keys" else self.tokenizer.split(text)
+        return [text] if text in self.rows else self._split(text)
+
+    def _split(self, text: str) -> list[str]:
+        name = self.tokenizer.name
+        if name == "keys":
+            return text.split()
+        if name == "words" and (word := unicodedata.normalize("NFC", text)).isalnum():
+            # One plain word needs no Arrow arrays, the first of which takes longer than a whole query.
+            return [unicodedata.normalize("NFC", word.lower())]
+        if name == "huggingface":
+            # Byte-level tokenizers spell a whole word with the space before it.
+            spaced = self.tokenizer.split(" " + text)
+            return min(spaced, self.tokenizer.split(text), key=len)
+        return self.tokenizer.split(text)
 
 
 def close_spellings(word: str, vocabulary: Sequence[str], n: int = 5) -> list[str]:

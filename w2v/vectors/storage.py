@@ -30,7 +30,7 @@ def write_model(folder: Path, parts: Parts) -> None:
     words, counts, W, V, tokenizer, info = parts
     tables = {"W": W} if V is None else {"W": W, "V": V}
     description = {"format_version": FORMAT_VERSION, "tokenizer": tokenizer.name, "info": info}
-    with new_folder(folder, marker=DESCRIPTION) as new:
+    with new_folder(folder, ours=(DESCRIPTION, VOCABULARY, TABLES, TOKENIZER)) as new:
         _write_json(new / DESCRIPTION, description, indent=2)
         _write_json(new / VOCABULARY, {"words": words, "counts": counts.tolist()})
         save_file({name: np.ascontiguousarray(table, "<f4") for name, table in tables.items()}, new / TABLES)

@@ -1,0 +1,80 @@
+"""Small text tables, whatever their separator."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from w2v.errors import FormatError, SettingsError
+
+MAX_FILE_BYTES = 1 << 26
+
+Row = tuple[int, list[str]]
+"""A line's number and its fields."""
+
+_SEPARATORS = ("\t", ";", ",", "|", " ")
+
+
+def read_rows(file: Path, encoding: str, fits: Callable[[list[str]], bool]) -> list[Row]:
+    """The lines that are neither empty nor comments, cut at the separator that fits most of them."""
+    lines = [
+        (number, line)
+        for number, line in enumerate(_text(file, encoding).split("\n"), 1)
+        if line.strip() and not _is_comment(line, fits) and not (number == 1 and line.startswith("sep="))
+    ]
+    try:
+        separator = max(_SEPARATORS, key=lambda s: sum(fits(_cut(line, s)) for _, line in lines[:200]))
+        rows = [(number, fields) for number, line in lines if (fields := _cut(line, separator))]
+    except csv.Error as error:
+        raise FormatError(f"{file}: {error}.") from None
+    for number, line in lines if separator != " " else ():
+        if line.count('"') % 2 and re.search(f'(^|{re.escape(separator)}) *"', line):
+            raise FormatError(
+                f"{file}, line {number}: a quotation mark is opened and not closed on that line."
+            )
+    if not rows:
+        raise FormatError(f"{file} is empty.")
+    while all(not fields[0] for _, fields in rows):
+        rows = [(number, fields[1:]) for number, fields in rows]
+    return rows
+
+
+def _text(file: Path, encoding: str) -> str:
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise FormatError(f"{file} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a benchmark.")
+        text = file.read_text(encoding=encoding).removeprefix("\ufeff")
+    except OSError as error:
+        raise FormatError(f"Cannot read the benchmark {file}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise FormatError(f"{file} is not {encoding} text. Save it as CSV or text in UTF-8.") from error
+    except LookupError as error:
+        raise SettingsError(f"Cannot decode {file}: {error}.") from error
+    if "\0" in text:
+        raise FormatError(f"{file} is not {encoding} text. Save it as CSV or text in UTF-8.")
+    return text
+
+
+def _is_comment(line: str, fits: Callable[[list[str]], bool]) -> bool:
+    """`# text` is a comment. So is `#text`, unless the line reads as an item, with a hashtag for a word."""
+    line = line.removeprefix('"')
+    if not line.startswith("#"):
+        return False
+    return line[1:2] in ("", "#", " ", "\t") or not any(
+        fits(_cut(line.replace('"', ""), s)) for s in _SEPARATORS
+    )
+
+
+def _cut(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        return line.split() if line.isascii() else re.split("[ \t]+", line.strip())
+    if '"' in line:
+        fields = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    else:
+        fields = line.split(separator)
+    fields = [field.strip() for field in fields]
+    while fields and not fields[-1]:
+        fields.pop()
+    return fields
