@@ -84,6 +84,7 @@ class Checks:
 
         def record(check: str, tuning: Tuning, errors: dict[str, float], **details: Any) -> None:
             passed = all(error <= TOLERANCES[tuning.precision] for error in errors.values())
+            passed &= not any(errors.get(counted) for counted in ("predictions", "touched"))
             rows.append(
                 {"check": check, **details, "precision": tuning.precision, "errors": errors, "passed": passed}
             )

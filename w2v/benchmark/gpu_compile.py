@@ -61,7 +61,7 @@ def training_resources(
 
 
 def report(shapes: list[str], architectures: list[int]) -> list[dict[str, Any]]:
-    draws = {
+    draws: dict[str, tuple[Any, dict[str, Any]]] = {
         "count": (gpu_draws.count_kernel, {}),
         "pack": (gpu_draws.pack_kernel, {}),
         "context": (gpu_draws.context_kernel, {"CBOW": True}),

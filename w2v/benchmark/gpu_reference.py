@@ -136,7 +136,7 @@ def _unwritten(rows: int, dim: int, device: torch.device) -> torch.Tensor:
 
 
 def _for_autograd(windows: Windows, case: Case) -> tuple[model_windows.Windows, torch.Tensor]:
-    count, width = int(windows.count), 1 + case.negatives
+    count, width = int(windows.length), 1 + case.negatives
     words, first, last = (part[:count, None].long().cpu() for part in windows[1:4])
     places = torch.arange(count)[:, None] + torch.tensor(
         [*range(-case.window, 0), *range(1, case.window + 1)]

@@ -43,21 +43,30 @@ class Recipe:
         keep, noise = keep_probability(counts, self.sample), noise_distribution(counts, 0.75)
         return StepSpec(self.cbow, self.window, self.negatives, keep, noise)
 
+    def tables(self, counts: np.ndarray, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
+        return initial_tables(len(counts), len(counts), self.dim, self.seed, device)
+
+
+def train(step: Step, bundle: Bundle, recipe: Recipe) -> float:
+    """Returns the last epoch's mean loss, and so waits for the device."""
+    random, size = np.random.default_rng(recipe.seed), len(bundle.ids)
+    for epoch in range(recipe.epochs):
+        totals = []
+        for start, end in pieces(bundle.ids, CALL_TOKENS):
+            first, last = (recipe.lr * (1 - (epoch + at / size) / recipe.epochs) for at in (start, end))
+            totals.append(step(bundle.ids[start:end], (first, last), int(random.integers(1 << 63))))
+    loss, predictions = torch.stack(totals).sum(0).tolist()
+    return loss / max(predictions, 1)
+
 
 def train_and_score(
     make_step: MakeStep, bundle: Bundle, recipe: Recipe, device: torch.device
 ) -> dict[str, Any]:
-    """The last epoch's mean loss, the scores of W, and the speed without compilation."""
-    W, V = initial_tables(len(bundle.counts), len(bundle.counts), recipe.dim, recipe.seed, device)
+    """The loss, the scores of W, and the speed without compilation."""
+    W, V = recipe.tables(bundle.counts, device)
     step = make_step(W, V, recipe.spec(bundle.counts))
-    random, size = np.random.default_rng(recipe.seed), len(bundle.ids)
     began = time.perf_counter()
-    for epoch in range(recipe.epochs):
-        totals = torch.zeros(2, dtype=torch.float64, device=device)
-        for start, end in pieces(bundle.ids, CALL_TOKENS):
-            first, last = (recipe.lr * (1 - (epoch + at / size) / recipe.epochs) for at in (start, end))
-            totals += step(bundle.ids[start:end], (first, last), int(random.integers(1 << 63)))
-    loss = float(totals[0] / totals[1])  # waits for the device
+    loss = train(step, bundle, recipe)
     speed = bundle.tokens * recipe.epochs / (time.perf_counter() - began)
     return {"loss": loss, "scores": scores(W, bundle), "tokens_per_second": speed}
 

@@ -25,7 +25,7 @@ _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
 
 
 class Drawn(NamedTuple):
-    """As `gpu_draws.Windows`, cut to their count."""
+    """As `gpu_draws.Windows`, cut to their length."""
 
     words: np.ndarray
     first: np.ndarray
@@ -43,10 +43,10 @@ def draw_windows(
         bits = random_bits(np.uint64(seeds[0]), i)
         if i == len(tokens) or tokens[i] == BREAK:
             for j in range(line_start, count):
-                last[j] = min(last[j], count - 1)
+                last[j] = np.minimum(last[j], count - 1)
             line_start = count
         elif bits & _LOW <= keep[tokens[i]]:
-            reach = 1 + np.int64((bits >> _HALF) * np.uint64(window) >> _HALF)
+            reach = 1 + int(np.int64((bits >> _HALF) * np.uint64(window) >> _HALF))
             words[count], first[count], last[count] = tokens[i], max(line_start, count - reach), count + reach
             count += 1
     outputs = np.full(count * width, SKIP, np.int32)
@@ -153,15 +153,13 @@ def _train(
 
 
 class SimulatedStep:
-    """A `Step` that keeps no `touched`. `windows` fixes the number in flight, in place of the bound."""
+    """A `Step` that keeps no `touched`."""
 
-    def __init__(
-        self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, tuning: Tuning, windows: int | None = None
-    ) -> None:
+    def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, tuning: Tuning) -> None:
         self.touched = torch.zeros((2, 0), dtype=torch.uint8)
         self.in_flight: list[float] = []
         """Windows in flight, launch by launch."""
-        self._spec, self._slots, self._windows = spec, tuning.slots, windows
+        self._spec, self._slots = spec, tuning.slots
         self._tables = padded(W), padded(V)
         self._planner = Planner(spec, tuning)
         self._chances = thresholds(spec.keep), alias_table(spec.noise)
@@ -170,8 +168,6 @@ class SimulatedStep:
         spec, width = self._spec, 1 + self._spec.negatives
         totals = torch.zeros(2, dtype=torch.float64)
         for start, end, ends, seeds, programs in self._planner.launches(tokens, rates, seed):
-            if self._windows is not None:
-                programs = max(1, self._windows * width // self._slots)
             self.in_flight.append(programs * self._slots / width)
             drawn = draw_windows(tokens[start:end], *self._chances, spec.window, width, seeds)
             totals[0] += _train(

@@ -15,7 +15,6 @@ from w2v.benchmark.gpu_bundle import Bundle
 from w2v.benchmark.gpu_scores import Recipe
 from w2v.kernels.gpu import GpuStep
 from w2v.kernels.gpu_tuning import Tuning
-from w2v.model.tables import initial_tables
 from w2v.settings import Settings
 from w2v.training.engine import Place
 from w2v.training.local import train_in_memory
@@ -65,7 +64,7 @@ class StepTimer:
         return dict(sorted(times.items(), key=lambda item: -item[1])[:10])
 
     def sweep(self, choices: Mapping[str, Sequence[Any]], deadline: float) -> dict[str, Any]:
-        """Try each field's values in turn, keeping the fastest, until `time.monotonic()` passes the deadline."""
+        """Try each field's values in turn, keeping the fastest, until the `time.monotonic()` deadline."""
         best, fastest = Tuning(), self.speed(Tuning())
         trials: list[dict[str, Any]] = [{**asdict(best), "tokens_per_second": fastest}]
         for name, values in choices.items():
@@ -84,9 +83,8 @@ class StepTimer:
         return {"best": asdict(best), "trials": trials, "finished": time.monotonic() <= deadline}
 
     def _warm_step(self, tuning: Tuning) -> GpuStep:
-        words, recipe = len(self._bundle.counts), self._recipe
-        tables = initial_tables(words, words, recipe.dim, recipe.seed, self._device)
-        step = GpuStep(*tables, recipe.spec(self._bundle.counts), False, tuning)
+        counts, recipe = self._bundle.counts, self._recipe
+        step = GpuStep(*recipe.tables(counts, self._device), recipe.spec(counts), False, tuning)
         if self._device.type == "cuda":
             self._run(step, self._bundle.ids, 2)  # grows both staging buffers
         return step

@@ -15,12 +15,13 @@ from typing import Any
 import torch
 
 from w2v.benchmark.gpu_bundle import Bundle
-from w2v.benchmark.gpu_scores import Recipe, train_and_score
+from w2v.benchmark.gpu_scores import Recipe, scores, train
 from w2v.benchmark.gpu_simulation import SimulatedStep
 from w2v.errors import W2VError
 from w2v.kernels.cpu import CpuStep
 from w2v.kernels.gpu_tuning import Tuning
-from w2v.kernels.step import Step, StepSpec
+
+LOSS_IDS = 1 << 21
 
 
 def compare(bundle: Bundle, recipe: Recipe, overlaps: Sequence[float]) -> Iterator[dict[str, Any]]:
@@ -30,18 +31,14 @@ def compare(bundle: Bundle, recipe: Recipe, overlaps: Sequence[float]) -> Iterat
 
 
 def _run(bundle: Bundle, recipe: Recipe, overlap: float) -> dict[str, Any]:
-    in_flight = [1.0]
-
-    def make_step(W: torch.Tensor, V: torch.Tensor, spec: StepSpec) -> Step:
-        nonlocal in_flight
-        if overlap == 0:
-            return CpuStep(W, V, spec, threads=1, track=False)
-        step = SimulatedStep(W, V, spec, Tuning(overlap=overlap))
-        in_flight = step.in_flight
-        return step
-
-    result = train_and_score(make_step, bundle, recipe, torch.device("cpu"))
-    return {"first_windows": round(in_flight[0]), "loss": result["loss"], **result["scores"]}
+    tables, spec = recipe.tables(bundle.counts, torch.device("cpu")), recipe.spec(bundle.counts)
+    cpu = CpuStep(*tables, spec, threads=1, track=False)
+    simulated = SimulatedStep(*tables, spec, Tuning(overlap=overlap))
+    train(simulated if overlap else cpu, bundle, recipe)
+    # Not the loss while training: a trainer that reads the text in order gains there from what it just saw.
+    loss, predictions = cpu(bundle.ids[:LOSS_IDS], (0.0, 0.0), 0).tolist()
+    windows = round(simulated.in_flight[0]) if overlap else 1
+    return {"first_windows": windows, "final_loss": loss / max(predictions, 1), **scores(tables[0], bundle)}
 
 
 def main() -> None:

@@ -15,7 +15,7 @@ import triton.language as tl
 
 from w2v import limits
 from w2v.kernels.draws import alias_table, thresholds
-from w2v.kernels.gpu_tuning import piece_tokens
+from w2v.kernels.gpu_tuning import OPTIONS, piece_tokens
 from w2v.kernels.step import StepSpec
 
 BREAK = tl.constexpr(limits.BREAK)
@@ -25,9 +25,9 @@ BLOCK = tl.constexpr(1024)
 
 
 class Windows(NamedTuple):
-    """One window for each kept token, in int32 tensors that may be longer than `count`."""
+    """One window for each kept token, in int32 tensors that may be longer than `length`."""
 
-    count: torch.Tensor
+    length: torch.Tensor
     """[1]. It stays on the device, so the host never waits for it."""
     words: torch.Tensor
     """The kept tokens, without the breaks."""
@@ -190,11 +190,13 @@ class WindowDrawer:
         source = tokens, start, length, self._keep, seeds[0]
         lines = self._lines, self._reaches, self._line_ends
         sums = torch.empty((2, blocks), dtype=torch.int32, device=tokens.device)
-        count_kernel[(blocks,)](*source, sums)
-        pack_kernel[(blocks,)](*source, sums.cumsum(1, dtype=torch.int32), spec.window, count, words, *lines)
-        context_kernel[(blocks,)](count, *lines, first, last, totals, CBOW=spec.cbow)
+        count_kernel[(blocks,)](*source, sums, **OPTIONS)
+        pack_kernel[(blocks,)](
+            *source, sums.cumsum(1, dtype=torch.int32), spec.window, count, words, *lines, **OPTIONS
+        )
+        context_kernel[(blocks,)](count, *lines, first, last, totals, CBOW=spec.cbow, **OPTIONS)
         noise_kernel[(length * width // BLOCK.value + 1,)](
             count, words, first, last, self._alias, len(self._alias), seeds[1], outputs, touched,
-            WIDTH=width, TRACK=touched.numel() > 0,
+            WIDTH=width, TRACK=touched.numel() > 0, **OPTIONS,
         )  # fmt: skip
         return self._windows

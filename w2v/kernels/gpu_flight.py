@@ -1,7 +1,7 @@
 """How a call is cut into launches, and how many windows each may have in flight.
 
 Windows in flight all read the tables before any of them has changed them. Each then makes the whole
-correction that the rows need, and together they overshoot. Past a point, W and V drive each other to infinity.
+correction that the rows need, and together they overshoot. Past a point, W and V blow each other up.
 
     overlap = windows in flight × rate × crowding
 
@@ -82,14 +82,14 @@ class Planner:
         inputs = np.square(q).sum()
         outputs = inputs + 2 * k * (q * noise).sum() + k * k * self._noise_square
         hot_row = max((1 + k) * q.max(), (q + k * noise).max(), k * self._top_noise)
-        # CBOW updates an output row once a window, not once a context word. Its exact form shares out the error.
+        # CBOW updates an output row once a window, not once a pair. Its exact form shares out the error.
         to_W = 1.0 if spec.cbow and spec.exact_cbow else context
         to_V = 1.0 if spec.cbow else context
         return float(max(np.sqrt(to_W * inputs * to_V * outputs), to_V * hot_row / HOT_ROW_ALLOWANCE))
 
 
 def pieces(tokens: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
-    """Stretches of at most `most` tokens. They end at a line end where one is near, so as to cut no window."""
+    """Stretches of at most `most` tokens. They end at a line end where one is near, to cut no window."""
     start = 0
     while start < len(tokens):
         end = min(start + most, len(tokens))

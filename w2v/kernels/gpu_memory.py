@@ -34,7 +34,8 @@ def require_room(words: int, dim: int, workers: int, device: torch.device) -> No
     remedies = [f"vocab.max_size={fitting}", "a smaller model.dim"] if fitting > 0 else []
     if workers > 1 and bytes_needed(words, dim, 1) <= free:
         remedies.append("train.workers=1")
+    advice = " or ".join([*remedies, "train.device=cpu"])
     raise SettingsError(
         f"{words:,} words of {dim} dimensions need {needed / 2**30:,.1f} GiB on each GPU, but {device} has "
-        f"{free / 2**30:,.1f} GiB free of {total / 2**30:,.1f}. Use {' or '.join([*remedies, 'train.device=cpu'])}."
+        f"{free / 2**30:,.1f} GiB free of {total / 2**30:,.1f}. Use {advice}."
     )

@@ -1,4 +1,4 @@
-"""Tokens go to the card through two pinned buffers in turn, so one call's copy overlaps the last one's work."""
+"""Tokens go to the card through two pinned buffers in turn, so a copy overlaps the last call's work."""
 
 from __future__ import annotations
 

@@ -11,7 +11,7 @@ down each column, which equals the mean context row times the output row. Only G
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 import triton
@@ -21,7 +21,7 @@ from w2v.kernels.gpu_draws import SKIP, Windows
 from w2v.kernels.gpu_tuning import OPTIONS, TileShape, Tuning
 from w2v.kernels.step import StepSpec
 
-Pair = tl.tuple
+Pair: TypeAlias = tl.tuple
 """Two tensors: that of the inputs (W, X), then that of the outputs (V, Y)."""
 
 

@@ -1,0 +1,126 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from torch.testing import assert_close
+
+pytest.importorskip("triton")
+
+from w2v.benchmark.gpu_reference import Case, against_autograd, against_simulation, far_rows
+from w2v.benchmark.gpu_simulation import SimulatedStep
+from w2v.errors import SettingsError
+from w2v.kernels import gpu_tuning
+from w2v.kernels.gpu import GpuStep
+from w2v.kernels.gpu_tuning import Tuning
+from w2v.kernels.step import StepSpec
+from w2v.limits import BREAK, MAX_NEGATIVES, MAX_WINDOW
+from w2v.model.tables import initial_tables
+
+PRECISE = Tuning(precision="ieee")
+FORMS = [("skipgram", "classic"), ("cbow", "classic"), ("cbow", "exact")]
+SHAPES = {
+    "odd dim": {},
+    "dim 1": {"dim": 1, "length": 30},
+    "dim 100": {"dim": 100, "length": 30},
+    "dim 300": {"dim": 300, "window": 10, "negatives": 15, "length": 20},
+    "dim 1024": {"dim": 1024, "length": 16},
+    "two words": {"words": 2, "length": 100},
+    "distinct words": {"words": 3000, "length": 30},
+    "short lines": {"line": 2},
+    "window 1": {"window": 1, "negatives": 1},
+    "slots out of step with windows": {"negatives": 6, "line": 1000},
+    "context in parts": {"window": 60, "negatives": 2, "dim": 150, "length": 110, "line": 80},
+    "largest window": {"window": MAX_WINDOW, "length": 20},
+    "window in several tiles": {"negatives": 70, "length": 12},
+}
+
+
+@pytest.mark.parametrize("form", FORMS, ids="-".join)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_matches_autograd(device, form, shape):
+    errors = against_autograd(Case(*form, **SHAPES[shape]), device, PRECISE)
+    assert all(error < 1e-5 for error in errors.values()), errors
+
+
+@pytest.mark.parametrize(
+    "tuning", [{"slots": 16}, {"slots": 64}, {"most_rows": 16}, {"most_columns": 16}], ids=str
+)
+@pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
+def test_tuning_changes_no_result(device, architecture, tuning):
+    errors = against_autograd(
+        Case(architecture, window=8, length=30, line=30), device, replace(PRECISE, **tuning)
+    )
+    assert all(error < 1e-5 for error in errors.values()), errors
+
+
+def test_rows_past_2_to_the_31_cells(device):
+    errors = far_rows(device, PRECISE)
+    assert errors["changes"] < 1e-5, errors
+
+
+@pytest.mark.parametrize("form", FORMS, ids="-".join)
+def test_training_in_place_is_what_the_simulation_does(device, form):
+    if device.type == "cuda":
+        pytest.skip("On a card, a tile's reads may overtake the atomics of the tile before.")
+    case, one_program = Case(*form), replace(PRECISE, overlap=1e-9)
+    found, expected = case.tables(device), case.tables(device)
+    totals = GpuStep(*found, case.spec, False, one_program)(case.tokens(), (0.1, 0.01), 2**64 - 1)
+    assert_close(
+        totals,
+        SimulatedStep(*expected, case.spec, one_program)(case.tokens(), (0.1, 0.01), 2**64 - 1),
+        rtol=1e-5,
+        atol=0,
+    )
+    assert_close(found, expected)
+    assert not torch.equal(found[0], case.tables(device)[0])
+
+
+def test_a_call_of_several_launches(device):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(gpu_tuning, "MOST_PIECE_TOKENS", 21)
+        errors = against_simulation(Case(), device, PRECISE, calls=3)
+    assert errors["loss"] < 1e-5 and errors["predictions"] == 0, errors
+
+
+@pytest.mark.parametrize("tokens", [[], [BREAK], [3], [1, BREAK, 2, BREAK, BREAK, 3]], ids=str)
+def test_nothing_to_predict_changes_nothing(device, tokens):
+    case = Case()
+    tables = case.tables(device)
+    step = GpuStep(*tables, case.spec, track=True)
+    totals = step(np.array(tokens, np.int32), (0.1, 0.1), 0)
+    assert totals.tolist() == [0, 0] and totals.dtype == torch.float64 and totals.device == device
+    assert not step.touched.any()
+    assert_close(tables, case.tables(device), rtol=0, atol=0)
+
+
+def test_touched_marks_the_changed_rows_if_asked(device):
+    case = Case(words=200, length=30)
+    tables, before = case.tables(device), case.tables(device)
+    step = GpuStep(*tables, case.spec, track=True)
+    step(case.tokens(), (0.1, 0.1), 0)
+    assert torch.equal(step.touched.bool(), (torch.stack(tables) != torch.stack(before)).any(2))
+    assert 0 < step.touched[0].sum() < step.touched[1].sum() < case.words
+    assert GpuStep(*tables, case.spec, track=False).touched.shape == (2, 0)
+
+
+@pytest.mark.parametrize("cbow", [False, True])
+def test_learns_planted_classes(device, cbow):
+    classes, size, lines = 4, 5, 100
+    words, random = classes * size, np.random.default_rng(0)
+    text = size * random.integers(classes, size=(lines, 1)) + random.integers(size, size=(lines, 9))
+    text[:, -1] = BREAK
+    W, V = initial_tables(words, words, 20, 0, device)
+    step = GpuStep(W, V, StepSpec(cbow, 3, 3, np.ones(words), np.full(words, 1 / words)), track=False)
+    first, second = (step(half.ravel().astype(np.int32), (0.1, 0.1), 0) for half in np.split(text, 2))
+    assert second[0] / second[1] < first[0] / first[1]
+    unit = torch.nn.functional.normalize(W.cpu())
+    nearest = (unit @ unit.T).topk(size).indices
+    assert torch.equal(nearest // size, (torch.arange(words) // size)[:, None].expand(-1, size))
+
+
+@pytest.mark.parametrize("too_much", [{"window": MAX_WINDOW + 1}, {"negatives": MAX_NEGATIVES + 1}], ids=str)
+def test_refuses_shapes_past_the_limits(too_much):
+    case = Case()
+    with pytest.raises(SettingsError, match="takes a window of up to"):
+        GpuStep(*case.tables(torch.device("cpu")), replace(case.spec, **too_much), track=False)
