@@ -41,6 +41,7 @@ def save_pyfunc(vectors: Vectors, folder: str | os.PathLike[str]) -> None:
         data, loader = Path(scratch, "vectors"), Path(scratch, f"{LOADER}.py")
         shutil.copyfile(__file__, loader)
         _copy_query_source(data / "source" / "w2v")
+        Model.from_vectors(vectors).save(data / "model")
         mlflow.pyfunc.save_model(
             str(new),
             loader_module=LOADER,
@@ -49,8 +50,6 @@ def save_pyfunc(vectors: Vectors, folder: str | os.PathLike[str]) -> None:
             pip_requirements=[f"{package}=={version(package)}" for package in packages],
             metadata={"words": len(vectors), "dim": vectors.vector_size, "tokenizer": vectors.tokenizer.name},
         )
-        # Written in its final place, since MLflow would copy it.
-        Model.from_vectors(vectors).save(new / "data" / "vectors" / "model")
 
 
 class Embedder:
