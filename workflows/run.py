@@ -5,8 +5,9 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from w2v.evaluation.run import choose_strategy, score, with_heldout
 from w2v.orchestration.command_line import run_command
-from w2v.orchestration.results import publish, score, with_heldout
+from w2v.orchestration.results import publish
 from w2v.orchestration.session import open_session
 from w2v.orchestration.stages import Workers, log_strategies
 from w2v.settings import Settings
@@ -23,7 +24,7 @@ def run(config: dict[str, Any], overrides: list[str]) -> Path:
         evaluation = score(result.model, with_heldout(session.benchmarks, settings, corpus), settings)
         strategy: str = settings.export.strategy
         if strategy == "best":
-            strategy = evaluation.half("search").best_strategy()
+            strategy = choose_strategy(evaluation)
 
         log_strategies(session, result, evaluation)
         publish(session, result, evaluation, strategy)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import csv
 import glob
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -133,6 +134,10 @@ def _csv_options(start: str, file: Path, settings: CorpusSettings) -> dict[str, 
     names = [name if name.strip() else f"column {i + 1}" for i, name in enumerate(headers[delimiter])]
     # Even a lone column must be named: a first line that is not its header would be lost.
     choose_column(settings.column or "text", names, f"The header of {file}")
+    # pandas refuses a later row with too many fields, but would cut the first one short in silence.
+    _, first, *_ = [*itertools.islice(filter(None, csv.reader(lines, delimiter=delimiter)), 2), []]
+    if any(first[len(names) :]):
+        raise csv.Error(f"expected {len(names)} fields in the first row, saw {len(first)}")
     return {"sep": delimiter, "column_names": names, "header": 0, "index_col": False, "na_filter": False}
 
 

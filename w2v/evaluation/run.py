@@ -14,6 +14,16 @@ if TYPE_CHECKING:
     from w2v.corpus.encoded import EncodedCorpus
 
 
+def trusted_names(evaluation: Evaluation) -> list[str]:
+    """The scores with enough items to choose by. Stray English words in Korean text are too few."""
+    thin = {"wordsim353", "simlex999", "analogy"} - set(evaluation.covered_names(at_least=0.15))
+    return [name for name in evaluation.half("search").covered_names() if name not in thin]
+
+
+def choose_strategy(evaluation: Evaluation) -> str:
+    return evaluation.half("search").best_strategy(trusted_names(evaluation))
+
+
 def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: EncodedCorpus) -> list[Benchmark]:
     if not settings.corpus.holdout:
         return benchmarks

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 CHUNK_CELLS = {"cpu": 1 << 21, "cuda": 1 << 26}
+LEAST_ROWS = 16
 
 
 class WeightedLogPartition(torch.autograd.Function):
@@ -16,7 +17,7 @@ class WeightedLogPartition(torch.autograd.Function):
     def forward(ctx: Any, hidden: torch.Tensor, table: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:
         total = hidden.new_zeros(())
         d_hidden, d_table = torch.empty_like(hidden), torch.zeros_like(table)
-        rows = max(16, CHUNK_CELLS[hidden.device.type] // len(table))
+        rows = max(LEAST_ROWS, CHUNK_CELLS[hidden.device.type] // len(table))
         for h, weight, d_h in zip(hidden.split(rows), weights.split(rows), d_hidden.split(rows), strict=True):
             scores = h @ table.T
             top = scores.amax(1, keepdim=True)

@@ -11,9 +11,7 @@ import yaml
 
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
-from w2v.evaluation.heldout import HeldOut
-from w2v.evaluation.outcomes import Benchmark
-from w2v.evaluation.scores import Evaluation, Half, evaluate
+from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import score_table
 from w2v.folder import Folder
 from w2v.orchestration.pyfunc import save_pyfunc
@@ -66,23 +64,6 @@ class Result:
                 "exchange_share": progress.exchange_seconds / progress.seconds,
             },
         }
-
-
-def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: EncodedCorpus) -> list[Benchmark]:
-    if not settings.corpus.holdout:
-        return benchmarks
-    return [*benchmarks, HeldOut(corpus.heldout_ids(), corpus.counts(), settings.evaluation.k)]
-
-
-def score(
-    model: Model,
-    benchmarks: list[Benchmark],
-    settings: Settings,
-    half: Half | None = None,
-    intervals: bool = True,
-) -> Evaluation:
-    center, size = settings.evaluation.center, settings.evaluation.analogy_vocabulary
-    return evaluate(model, benchmarks, half=half, center=center, intervals=intervals, analogy_vocabulary=size)
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:

@@ -118,11 +118,10 @@ def _ending(session: Session) -> Iterator[None]:
         if session.run:
             tracker.end_run(session.run, status)
         tracker.flush()
-    assert session.run
     if tracker.failures:
         terminal.say(
             f"Warning: MLflow refused {len(tracker.failures)} calls, first with: {tracker.failures[0]}"
         )
-    command, page = tracker.viewing(session.run)
+    command, page = tracker.viewing()
     terminal.say(f"Output: {session.folder.path}")
     terminal.say(f"MLflow: {command}\n        then open {page}" if command else f"MLflow: {page}")

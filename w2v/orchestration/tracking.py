@@ -64,12 +64,14 @@ class Tracker:
 
         return self._submit(start)
 
-    def resume_run(self, run_id: str) -> Run:
-        def resume() -> str:
-            self._client.update_run(run_id, "RUNNING")
-            return run_id
+    def known_run(self, run_id: str | None) -> Run:
+        run: Run = Future()
+        run.set_result(str(run_id))
+        return run
 
-        return self._submit(resume)
+    def resume_run(self, run_id: str) -> Run:
+        self._submit(lambda: self._client.update_run(run_id, "RUNNING"))
+        return self.known_run(run_id)
 
     def drop_children(self, parent: Run, tag: str) -> None:
         """Those with this tag, left by an attempt that was cut off while it logged them."""
@@ -120,8 +122,8 @@ class Tracker:
     def flush(self) -> None:
         self._thread.submit(int).result()
 
-    def viewing(self, run: Run) -> tuple[str | None, str]:
-        """The command that serves the UI, unless a server already does, and the run's page in it."""
+    def viewing(self) -> tuple[str | None, str]:
+        """The command that serves the UI, unless a server already does, and the experiment's page in it."""
         page = f"/#/experiments/{self._experiment}/runs?workflowType=machine_learning"
         if self.uri.startswith("http"):
             return None, self.uri.rstrip("/") + page

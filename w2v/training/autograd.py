@@ -55,6 +55,7 @@ class AutogradEngine:
             # All gradients are taken at the same point, so there is no curvature to correct for.
             merge = ScaledSum(1 / place.workers if settings.train.merge == "mean" else 1)
             merges = Exchange({id(table.weight): merge for table in self.tables.values()}, self.traffic)
+            # The buffers never change. torch 2.11 has no other name for this argument.
             self.forward = ddp = nn.parallel.DistributedDataParallel(self.model, broadcast_buffers=False)
             ddp.register_comm_hook(merges, exchange_hook)
 

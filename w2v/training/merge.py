@@ -8,7 +8,6 @@ change to match that, for each row and each eigenvector of the curvature.
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,13 +15,13 @@ import torch
 
 from w2v.kernels.step import StepSpec
 
-SLOPE = float(os.environ.get("SLOPE", 0.08))
+SLOPE = 0.06
 """Stands for the mean of σ′ over training pairs."""
 SAMPLE = 4096
 """Rows from which the curvature is estimated."""
-NEGLIGIBLE = float(os.environ.get("NEG", 0.05))
+NEGLIGIBLE = 0.1
 """A direction whose factor is within this of 1 is simply summed."""
-CBOW_POOL = int(os.environ.get("POOL", 3))
+CBOW_POOL = 3
 """CBOW's hidden vectors vary like the mean of this many unrelated rows."""
 
 
@@ -34,8 +33,8 @@ def update_rates(spec: StepSpec, counts: np.ndarray) -> tuple[np.ndarray, np.nda
     pairs = spec.window + 1
     if not spec.cbow:
         return inputs * pairs, outputs * pairs
-    # A word is in `pairs` contexts, and is one part in `pairs` of each one's mean.
-    return inputs * float(os.environ.get("CW", 1)) / (pairs if spec.exact_cbow else 1), outputs
+    # A word is in `pairs` contexts, as one part in `pairs` of each mean, and related words move with it.
+    return inputs * CBOW_POOL / (pairs if spec.exact_cbow else 1), outputs
 
 
 def merge_factor(a: torch.Tensor, workers: int) -> torch.Tensor:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 
@@ -43,19 +43,13 @@ class Plan:
     round_tokens: int
     """The most that one worker trains in one round."""
     seed: int
-    ramp: bool = False
-    """Start with short rounds, while the tables change fastest."""
 
     def __len__(self) -> int:
-        return len(self._first_cuts) - 1 + (self.epochs - 1) * self._rounds_per_epoch
+        return self.epochs * self._rounds_per_epoch
 
     def __getitem__(self, index: int) -> Round:
-        first, later = len(self._first_cuts) - 1, self._rounds_per_epoch
-        if index < first:
-            epoch, (start, end) = 0, self._first_cuts[index : index + 2]
-        else:
-            epoch, place = divmod(index - first + later, later)
-            start, end = self.length * place // later, self.length * (place + 1) // later
+        epoch, place = divmod(index, self._rounds_per_epoch)
+        start, end = (self.length * cut // self._rounds_per_epoch for cut in (place, place + 1))
         before, after = ((epoch + cut / self.length) / self.epochs for cut in (start, end))
         return Round(epoch, end == self.length, start, end, (before, after))
 
@@ -77,21 +71,6 @@ class Plan:
     @property
     def _rounds_per_epoch(self) -> int:
         return -(-self.length // (self.round_tokens * self.workers))
-
-    @cached_property
-    def _first_cuts(self) -> list[int]:
-        cuts = [0]
-        longest = -(-self.length // self._rounds_per_epoch)
-        while self.ramp and (size := max(longest // RAMP_START, int(cuts[-1] * RAMP_GROWTH), 1)) < longest:
-            if cuts[-1] + 2 * size > self.length:
-                break
-            cuts.append(cuts[-1] + size)
-        start, rest = cuts[-1], self.length - cuts[-1]
-        rounds = -(-rest // longest)
-        return cuts + [start + rest * (i + 1) // rounds for i in range(rounds)]
-
-
-RAMP_START, RAMP_GROWTH = 16, 1.0
 
 
 @lru_cache(2)

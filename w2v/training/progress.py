@@ -19,8 +19,10 @@ class Progress:
     """For each epoch begun: the summed loss, and the number of predictions."""
     points: list[list[float]] = field(default_factory=list)
     """The curves: [done, seconds, mean loss since the point before]."""
-    scores: list[float | None] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
     """A search's objective at each of its milestones."""
+    strategy: str | None = None
+    """The one that gave the last of `scores`."""
 
     @property
     def epoch_losses(self) -> list[float]:

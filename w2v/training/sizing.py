@@ -7,6 +7,9 @@ from w2v.errors import SettingsError
 from w2v.settings import Settings
 from w2v.training.plan import Plan
 
+TOKENS_PER_WORD = 64
+"""An exchange sends at most every row. It costs about as much as training a few tokens for each."""
+
 
 def round_tokens(settings: Settings, length: int, words: int, workers: int, on_gpu: bool) -> int:
     """Tokens a worker trains in a round. Nothing here is timed, so the same job always gets the same."""
@@ -16,24 +19,19 @@ def round_tokens(settings: Settings, length: int, words: int, workers: int, on_g
         return max(1, (1 << 21 if on_gpu else 1 << 17) // workers)
     if workers == 1:
         return 1 << 23 if on_gpu else 1 << 21
-    # An exchange costs about as much as training one token for each word of the vocabulary...
-    cheap = max(EXCHANGE_TOKENS * words, 1 << 16)
-    # ...but the merge is an approximation, which needs enough rounds to correct itself.
-    accurate = length * settings.train.epochs // (workers * least_rounds(workers))
-    return max(1, min(cheap, accurate, 1 << 26))
-
-
-EXCHANGE_TOKENS = 64
-
-
-def least_rounds(workers: int) -> int:
-    return min(100, 5 * workers)
+    # Long rounds make the exchange cheap...
+    cheap = max(TOKENS_PER_WORD * words, 1 << 16)
+    # ...but the merge is an approximation, and needs enough rounds to correct itself: more with more
+    # workers, and more for CBOW, whose context rows move together.
+    per_worker = 35 if settings.model.architecture == "cbow" else 20 if workers > 2 else 10
+    rounds = min(per_worker * (workers - 1), 120)
+    accurate = -(-length * settings.train.epochs // (workers * rounds))
+    return min(cheap, accurate, 1 << 26)
 
 
 def make_plan(settings: Settings, length: int, words: int, workers: int, on_gpu: bool) -> Plan:
     size = round_tokens(settings, length, words, workers, on_gpu)
-    ramp = workers > 1 and settings.engine == "fused"
-    return Plan(length, settings.train.epochs, workers, size, settings.seed, ramp)
+    return Plan(length, settings.train.epochs, workers, size, settings.seed)
 
 
 def check_vocabulary(settings: Settings, words: int) -> None:

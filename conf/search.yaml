@@ -1,0 +1,4 @@
+defaults:
+  - config
+  - tune: default
+  - _self_

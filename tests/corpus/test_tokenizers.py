@@ -1,0 +1,67 @@
+import itertools
+import re
+import unicodedata
+
+import pyarrow as pa
+import pytest
+import tokenizers
+from hypothesis import given
+from hypothesis import strategies as st
+
+from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
+from w2v.corpus.tokens import Tokens
+from w2v.errors import SettingsError
+
+TEXT = st.text(st.one_of(st.sampled_from("aB1 \n\r.Σ\u0301\u2029한\U0001d400"), st.characters(codec="utf-8")))
+
+
+def lines_of(tokens):
+    words = tokens.words.to_pylist()
+    runs = itertools.groupby(tokens.ids.tolist(), lambda i: i >= 0)
+    return [[words[i] for i in run] for is_word, run in runs if is_word]
+
+
+@given(TEXT)
+def test_words_are_lowered_runs_of_letters_marks_and_digits(text):
+    expected = []
+    for line in re.split("[\r\n]", unicodedata.normalize("NFC", text)):
+        runs = itertools.groupby(line, lambda c: unicodedata.category(c)[0] in "LMN")
+        expected.append(
+            [unicodedata.normalize("NFC", "".join(run).lower()) for inside, run in runs if inside]
+        )
+    assert lines_of(Tokenizer().tokenize(text)) == [line for line in expected if line]
+
+
+@given(TEXT)
+def test_whitespace_keeps_tokens_as_written(text):
+    assert Tokenizer("whitespace").split(text) == text.replace("\ufeff", " ").split()
+
+
+@pytest.mark.parametrize("word", ["किताब", "ภาษา", "한국어", "café", "가나다" * 11])
+def test_marks_stay_and_nfd_is_nfc(word):
+    assert Tokenizer().split(f"({unicodedata.normalize('NFD', word)}), {word}.") == [word, word]
+
+
+def test_lists_skip_nulls_and_keep_odd_keys():
+    rows = pa.array([["skipped"], ["new york", None, "", "a\nb"], None, [], ["A"]])[1:]
+    assert lines_of(Tokens.from_lists(rows)) == [["new york", "a\nb"], ["A"]]
+
+
+def test_korean_morphemes():
+    tokens = load_tokenizer("korean").tokenize("학생이 학교에 갔다.\r\nSeoul은 크다!")
+    first, second = lines_of(tokens)
+    assert first[:4] == ["학생", "이", "학교", "에"] and "." not in first
+    assert second[0] == "seoul"
+
+
+def test_a_huggingface_tokenizer_without_its_truncation(tmp_path):
+    vocabulary = {"[UNK]": 0, "play": 1, "##ing": 2, "we": 3}
+    made = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary, unk_token="[UNK]"))
+    made.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    made.truncation = tokenizers.Truncation(max_length=2)
+    made.save(str(tmp_path / "tokenizer.json"))
+    tokens = load_tokenizer("huggingface", str(tmp_path)).tokenize("we playing\nplay")
+    assert lines_of(tokens) == [["we", "play", "##ing"], ["play"]]
+    (tmp_path / "tokenizer.json").write_text("{}")
+    with pytest.raises(SettingsError, match=r"tokenizer\.path"):
+        load_tokenizer("huggingface", str(tmp_path))

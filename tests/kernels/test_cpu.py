@@ -1,0 +1,151 @@
+import mmap
+import re
+import sys
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+import torch
+from numba import njit
+
+from tests.planted import planted_stream
+from w2v.kernels.cpu import CHUNK, CpuStep, Scratch, padded, train_windows
+from w2v.kernels.simd import Shape
+from w2v.kernels.step import StepSpec
+from w2v.model.tables import initial_tables
+from w2v.model.windows import Windows, batches
+from w2v.model.word2vec import Word2Vec
+from w2v.settings import LossSettings, ModelSettings
+
+CPU = torch.device("cpu")
+
+
+def run_windows(W, V, tokens, reach, noise, window, rate, cbow=False, exact=False, lanes=16):
+    shape = Shape(W.stride(0), 1 + noise.shape[1], cbow, lanes)
+    scratch = Scratch.allocate(shape, window)
+    scratch.kept[: len(tokens)], scratch.reach[: len(tokens)] = tokens, reach
+    outputs = np.column_stack([np.maximum(tokens, 0), noise]).ravel()
+    scratch.outputs[: len(outputs)] = outputs
+    train_windows(shape, padded(W), padded(V), len(tokens), shape.outputs, window, rate, cbow, exact, scratch)
+    return scratch.totals
+
+
+@pytest.mark.parametrize(
+    ("architecture", "gradient", "dim", "window", "negatives", "lanes"),
+    [
+        ("skipgram", "classic", 128, 5, 5, 16),
+        ("skipgram", "classic", 100, 12, 16, 16),
+        ("skipgram", "classic", 1, 1, 1, 16),
+        ("skipgram", "classic", 300, 3, 12, 8),
+        ("cbow", "classic", 128, 5, 5, 16),
+        ("cbow", "exact", 128, 5, 5, 16),
+        ("cbow", "exact", 150, 7, 20, 8),
+    ],
+)
+def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, window, negatives, lanes):
+    """Nine words, so that windows repeat them and the noise often hits the centre."""
+    random, words, rate = np.random.default_rng(0), 9, 0.05
+    tokens = np.where(random.random(90) < 0.12, -1, random.integers(words, size=90))
+    reach, noise = random.integers(1, window + 1, 90), random.integers(words, size=(90, negatives))
+    settings = ModelSettings(architecture, dim, window, cbow_gradient=gradient)
+    model = Word2Vec(settings, LossSettings(negatives=negatives), np.ones(words)).double()
+    tables = initial_tables(words, words, dim, 0, CPU)
+    for table, parameter in zip(tables, model.parameters(), strict=True):
+        table.copy_(torch.from_numpy(random.normal(0, dim**-0.25, table.shape)))
+        parameter.data.copy_(table)
+
+    totals = run_windows(
+        *tables, tokens, reach, noise, window, rate, architecture == "cbow", gradient == "exact", lanes
+    )
+
+    (windows,) = batches(torch.from_numpy(tokens), torch.from_numpy(reach), window, 1)
+    optimizer, expected = torch.optim.SGD(model.parameters(), rate), np.zeros(2)
+    for i, own in enumerate(torch.from_numpy(noise[tokens >= 0])):
+        one = Windows(windows.centre[[i]], windows.context[[i]], windows.mask[[i]])
+        loss, predictions = model(one, own[None])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        expected += loss.item(), predictions.item()
+    np.testing.assert_allclose(totals, expected, rtol=1e-4)
+    for table, parameter in zip(tables, model.parameters(), strict=True):
+        np.testing.assert_allclose(table, parameter.detach(), atol=2e-4)
+        assert not padded(table)[:, dim:].any()
+
+
+def step_on(words, threads=1, window=5, keep=1.0, track=False):
+    tables = initial_tables(words, words, 128, 0, CPU)
+    spec = StepSpec(False, window, 5, np.full(words, keep), np.arange(words) < 50)
+    return tables, CpuStep(*tables, spec, threads, track)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_chunks_cut_no_window_and_drop_no_token(threads):
+    ids, counts = planted_stream(2 * CHUNK)
+    _, step = step_on(len(counts), threads, window=1)
+    assert step(ids, (0.01, 0.01), 0)[1] == 2 * CHUNK * 18
+
+
+def test_window_sizes_are_uniform_and_subsampling_keeps_its_share():
+    _, step = step_on(60, keep=0.25)
+    pairs = step(np.arange(200_000, dtype=np.int32) % 60, (0.0, 0.0), 0)[1]
+    assert pairs / 200_000 == pytest.approx(0.25 * 6, rel=0.02)
+
+
+def test_the_loss_is_true_and_keeps_its_precision():
+    """With V at zero each score is zero. No noise word is among the tokens, so none is skipped."""
+    _, step = step_on(100)
+    loss, pairs = step(50 + np.arange(6_000_000, dtype=np.int32) % 50, (0.0, 0.0), 0).tolist()
+    assert loss > 2**27
+    assert loss / pairs == pytest.approx(6 * np.log(2), rel=2e-4)
+
+
+def test_touched_covers_every_changed_row():
+    tables, step = step_on(500, track=True)
+    before = [table.clone() for table in tables]
+    step(100 + np.arange(3000, dtype=np.int32) % 30, (0.05, 0.05), 0)
+    for table, old, touched in zip(tables, before, step.touched, strict=True):
+        assert torch.equal((table != old).any(1), touched.bool())
+
+
+def test_not_a_number_spreads_without_a_crash():
+    ids, counts = planted_stream()
+    _, step = step_on(len(counts))
+    assert not step(ids, (1e30, 1e30), 0)[0].isfinite()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux")
+def test_rows_past_two_to_the_31_cells():
+    rows = 2**31 // 128 + 9
+
+    def lazy_table():
+        memory = mmap.mmap(-1, rows * 512, flags=mmap.MAP_PRIVATE | 0x4000)  # MAP_NORESERVE
+        return torch.frombuffer(memory, dtype=torch.float32).view(rows, 128)
+
+    random = np.random.default_rng(0)
+    tokens, noise = random.integers(8, size=30), random.integers(8, size=(30, 5))
+    small, large = initial_tables(8, 8, 128, 0, CPU), (lazy_table(), lazy_table())
+    large[0][-8:] = small[0]
+    run_windows(*small, tokens, 2, noise, 2, 0.1)
+    run_windows(*large, tokens + rows - 8, 2, noise + rows - 8, 2, 0.1)
+    assert small[1].any()
+    assert all(torch.equal(a, b[-8:]) for a, b in zip(small, large, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("triple", "cpu", "fused_multiply_add"),
+    [
+        ("aarch64-linux-gnu", "neoverse-n1", r"fmla\s+v\d+\.4s"),
+        ("x86_64-linux-gnu", "haswell", r"vfmadd\d+ps\s.*%ymm"),
+    ],
+)
+def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_add):
+    kernel = njit(_nrt=False, error_model="numpy")(train_windows.py_func)
+    shape, table = Shape(128, 6, False, 8), np.zeros((1, 128), np.float32)
+    kernel(shape, table, table, 0, 6, 5, 0.1, False, False, Scratch.allocate(shape, 5))
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu)
+    module = llvm.parse_assembly(kernel.inspect_llvm(kernel.signatures[0]))
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    assert len(re.findall(fused_multiply_add, machine.emit_assembly(module))) >= 60

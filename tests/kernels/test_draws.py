@@ -1,0 +1,24 @@
+import numpy as np
+from hypothesis import example, given
+from hypothesis import strategies as st
+
+from w2v.kernels.draws import alias_table, draw_noise
+from w2v.model.distributions import noise_distribution
+
+
+@given(st.lists(st.integers(1, 10**12), min_size=1, max_size=60))
+@example([3_000_000_000, 5])
+def test_the_alias_table_holds_the_distribution(counts):
+    wanted = noise_distribution(np.array(counts), 0.75)
+    table = alias_table(wanted)
+    own = (table[:, 0] + 1.0) / 2**32
+    drawn = (own + np.bincount(table[:, 1], 1 - own, len(counts))) / len(counts)
+    np.testing.assert_allclose(drawn, wanted, atol=1e-9)
+    assert drawn.min() > 0
+
+
+def test_draws_follow_the_table():
+    wanted = noise_distribution(np.array([1000, 300, 20, 20, 1]), 0.75)
+    noise = np.empty(400_000, np.int32)
+    draw_noise(alias_table(wanted), np.uint64(7), noise)
+    np.testing.assert_allclose(np.bincount(noise) / len(noise), wanted, atol=0.003)

@@ -1,0 +1,29 @@
+"""Runs a function on every rank of a real gloo process group."""
+
+import multiprocessing
+import tempfile
+from concurrent.futures import ProcessPoolExecutor
+from datetime import timedelta
+
+import cloudpickle
+import torch.distributed as dist
+
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["torch._dynamo", "w2v.training.local", "w2v.kernels.cpu"])
+
+
+def on_ranks(workers, function):
+    """Each rank's `function(rank)`."""
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, CONTEXT) as pool:
+        calls = [
+            pool.submit(_join, rank, workers, folder, cloudpickle.dumps(function)) for rank in range(workers)
+        ]
+        return [call.result(timeout=180) for call in calls]
+
+
+def _join(rank, workers, folder, function):
+    dist.init_process_group("gloo", f"file://{folder}/store", timedelta(seconds=120), workers, rank)
+    try:
+        return cloudpickle.loads(function)(rank)
+    finally:
+        dist.destroy_process_group()

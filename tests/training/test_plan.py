@@ -1,0 +1,33 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from w2v.training.local import round_from_memory
+from w2v.training.plan import Plan
+
+
+@given(st.integers(1, 30_000), st.integers(1, 9), st.integers(300, 20_000), st.integers(0, 5))
+def test_every_token_trains_once_an_epoch(length, workers, round_tokens, seed):
+    plan, ids = Plan(length, 2, workers, round_tokens, seed), np.arange(length, dtype=np.int32)
+    seen = np.zeros((2, length), int)
+    for index in range(len(plan)):
+        for rank in range(workers):
+            tokens = round_from_memory(ids, plan, index, rank)
+            assert (tokens >= 0).sum() <= round_tokens
+            np.add.at(seen[plan[index].epoch], tokens[tokens >= 0], 1)
+    assert (seen == 1).all()
+
+
+def test_blocks_are_shuffled_by_epoch_and_seed():
+    orders = [Plan(10**6, 2, 1, 10**6, seed).spans(epoch, 0) for seed in (0, 1) for epoch in (0, 1)]
+    assert len({tuple(order) for order in orders}) == 4
+    assert all(order != sorted(order) for order in orders)
+
+
+def test_the_rate_falls_linearly_over_more_than_two_to_the_32_tokens():
+    plan = Plan(3_000_000_005, 4, 8, 10**7, 0)
+    rates = np.array([plan[index].rates(0.025) for index in range(len(plan))])
+    assert rates[0, 0] == 0.025 and 0 < rates[-1, 1] < 1e-5
+    np.testing.assert_allclose(rates[1:, 0], rates[:-1, 1])
+    np.testing.assert_allclose(rates[:, 0] - rates[:, 1], 0.025 / len(plan), rtol=1e-3)
+    assert max(end for rank in range(8) for _, end in plan.spans(0, rank)) > 2**31

@@ -1,0 +1,101 @@
+"""One trial, as Ray Tune runs it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from ray import tune
+
+from w2v.errors import W2VError
+from w2v.folder import Folder
+from w2v.orchestration.job import Job, Mailbox
+from w2v.orchestration.layout import Layout
+from w2v.orchestration.search.objective import Objective
+from w2v.orchestration.trainer import Training
+from w2v.settings import Settings
+from w2v.training.plan import gather
+from w2v.training.progress import Progress
+from w2v.training.sizing import check_vocabulary, make_plan
+
+
+@dataclass(frozen=True)
+class TrialRunner:
+    settings: Settings
+    layout: Layout
+    objective: Objective
+    state: Folder
+
+    def folder(self, number: int) -> Folder:
+        return self.state / f"trial-{number:04}"
+
+    def settings_of(self, changes: dict[str, Any]) -> Settings:
+        return self.settings.changed(changes)
+
+    def run(self, config: dict[str, Any]) -> None:
+        """Reports each milestone. `tune.report` raises `SystemExit` when ASHA stops the trial."""
+        started, reported = time.monotonic(), 0
+
+        def report(progress: Progress, most: int) -> None:
+            nonlocal reported
+            while reported < min(len(progress.scores), most):
+                reported += 1
+                facts = {"strategy": progress.strategy, "seconds": time.monotonic() - started}
+                tune.report({"milestone": reported, "score": progress.scores[reported - 1]} | facts)
+
+        last, corpus = self.objective.milestones, self.objective.corpus
+        try:
+            # The final checkpoint is the trial's model. Those between are by time alone.
+            settings = self.settings_of(config["changes"] | {"train.checkpoint_epochs": 0})
+            check_vocabulary(settings, corpus.vocab_size)
+            job = Job(
+                corpus,
+                make_plan(settings, corpus.length, corpus.vocab_size, self.layout.workers, self.layout.gpu),
+            )
+            train = self._here if self.layout.workers == 1 else self._on_workers
+            progress = train(
+                settings, job, Mailbox(self.folder(config["number"])), lambda p: report(p, last - 1)
+            )
+        except W2VError as error:
+            facts = {"error": str(error), "seconds": time.monotonic() - started}
+            tune.report({"milestone": last, "score": float("nan")} | facts)
+        else:
+            report(progress, last)
+
+    def _here(
+        self, settings: Settings, job: Job, mailbox: Mailbox, report: Callable[[Progress], None]
+    ) -> Progress:
+        """A lone worker trains in the trial's own process, which Tune reuses, and reads the cache directly."""
+        import torch
+
+        from w2v.orchestration.worker import Checkpointer, continue_job
+        from w2v.training.engine import Place
+        from w2v.training.local import Trained
+
+        def milestone(trained: Trained) -> None:
+            self.objective(trained)
+            report(trained.progress)
+
+        def rounds(first: int) -> Any:
+            return (gather(job.plan.spans(i, 0), job.corpus.read_into) for i in range(first, len(job.plan)))
+
+        place = Place(torch.device("cuda" if self.layout.gpu else "cpu"), self.layout.threads)
+        watcher = Checkpointer(settings, mailbox, milestone)
+        try:
+            return continue_job(settings, job, place, mailbox, watcher, rounds)
+        finally:
+            watcher.writer.wait()
+
+    def _on_workers(
+        self, settings: Settings, job: Job, mailbox: Mailbox, report: Callable[[Progress], None]
+    ) -> Progress:
+        training = Training(settings, self.layout, mailbox, self.objective)
+        mailbox.post_job(job)
+        try:
+            for progress in training.follow():
+                report(progress)
+        finally:
+            training.stop()
+        return progress
