@@ -20,9 +20,17 @@ from w2v.settings import RaySettings
 WORKER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process more, to pass on a warning that w2v has no use for
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
+}
+_SYSTEM_CONFIG = {
+    # Workers started ahead would lack the job's environment, and never be used.
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+    # Starting a worker takes seconds of imports, so those that encoded the corpus stay to feed it.
+    "idle_worker_killing_time_threshold_ms": 60_000,
 }
 PASSED_ON = ("HF_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
 """To an existing cluster. Secrets are not: the dashboard shows a job's environment."""
@@ -99,7 +107,8 @@ def _private(settings: RaySettings) -> Iterator[Cluster]:
                     include_dashboard=settings.dashboard,
                     dashboard_host="127.0.0.1",
                     dashboard_port=settings.dashboard_port,
-                    runtime_env={"env_vars": workers},
+                    runtime_env={"env_vars": workers, "worker_process_setup_hook": "w2v.startup.collect_less"},
+                    _system_config=_SYSTEM_CONFIG,
                 )
             token = Path(servers["RAY_AUTH_TOKEN_PATH"])
             yield Cluster(True, _dashboard(context), token if token.exists() else None)

@@ -18,6 +18,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from w2v.errors import SettingsError, W2VError
 from w2v.orchestration.run_folder import AlreadyFinished, saved_overrides
+from w2v.startup import collect_less
 
 TEXT_KEYS = {
     *(f"corpus.{name}" for name in ("path", "column", "config", "split", "delimiter", "cache")),
@@ -33,6 +34,7 @@ def run_command(job: Job, config_name: str) -> None:
     def composed(config: DictConfig) -> None:
         _reporting(lambda: job(_plain(config), list(HydraConfig.get().overrides.task)))
 
+    collect_less()
     sweep = bool({"-m", "--multirun"} & set(sys.argv))
     sys.argv[1:] = _reporting(lambda: with_saved_overrides([quoted(word, sweep) for word in sys.argv[1:]]))
     composed()

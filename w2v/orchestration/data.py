@@ -1,4 +1,4 @@
-"""Ray Data: runs the corpus stages in parallel, and streams each worker its rounds."""
+"""Ray Data runs the corpus stages in parallel."""
 
 from __future__ import annotations
 
@@ -6,24 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import ray
 from ray import cloudpickle
 from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
-from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
-from w2v.training.plan import Plan, gather
-
-TASK_TOKENS = 1 << 24
-"""Read by one feeding task, which spreads the fixed cost of a task."""
-FEED_BYTES = 1 << 26
-"""How far the feed runs ahead of a worker."""
 
 
-class _Calls(Datasource):
+class Calls(Datasource):
     """A read task for each item. `read` gives an item's blocks."""
 
     def __init__(self, name: str, read: Callable[[Any], Iterator[pa.Table]], items: Sequence[Any]) -> None:
@@ -69,7 +61,7 @@ class RayMapper:
         results: list[Any] = []
         if items:
             self.announce(stage, 0, len(items))
-            dataset = _Calls(stage.title(), read, items).dataset(
+            dataset = Calls(stage.title(), read, items).dataset(
                 num_cpus=int(self.reserve), concurrency=self.cores
             )
             for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
@@ -78,29 +70,3 @@ class RayMapper:
                     raise results[-1]
                 self.announce(stage, len(results), len(items))
         return results
-
-
-def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int) -> Iterator[np.ndarray]:
-    """A worker's tokens for each round from `first` on, as one stream over all epochs.
-
-    Ray Train's own split would deal rows out as they arrive, and start again from the first after a
-    failure. Here the plan decides, so a run can be repeated and resumed exactly.
-    """
-
-    def read(rounds: range) -> Iterator[pa.Table]:
-        for index in rounds:
-            tokens = gather(plan.spans(index, rank), corpus.read_into)
-            yield pa.table({"tokens": pa.ListArray.from_arrays(np.array([0, len(tokens)], np.int32), tokens)})
-
-    step = max(1, TASK_TOKENS // min(plan.round_tokens, plan.length))
-    tasks = [range(start, min(start + step, len(plan))) for start in range(first, len(plan), step)]
-    if not tasks:
-        return
-    # The tasks reserve no CPU, so they can never wait for one that a worker holds.
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    dataset = _Calls("Rounds", read, tasks).dataset(num_cpus=0, concurrency=1, label_selector=here)
-    options = dataset.context.execution_options
-    options.resource_limits = options.resource_limits.copy(object_store_memory=FEED_BYTES)
-    for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow"):
-        for row in batch["tokens"]:
-            yield row.values.to_numpy()

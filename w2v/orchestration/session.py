@@ -85,6 +85,8 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
         open_run_folder(settings, config, overrides, key) as folder,
         quiet_terminal(folder.path / "ray.log") as terminal,
     ):
+        import pandas  # noqa: F401  (MLflow and Ray both need it, and two threads must not import it at once)
+
         tracker = Tracker(folder.record.get("tracking_uri", uri), settings.tracking.experiment)
         with connect(settings.ray) as cluster:
             from w2v.orchestration.nodes import check_shared, cluster_nodes
@@ -92,6 +94,8 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
             if cluster.dashboard:
                 token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
                 terminal.say(f"Ray dashboard: {cluster.dashboard}{token}")
+            import ray.train  # noqa: F401  (likewise, for the thread that starts the workers)
+
             check_shared([folder.state, cache_folder(settings)])
             nodes = cluster_nodes(cluster, settings)
             session = Session(

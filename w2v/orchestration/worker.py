@@ -78,7 +78,7 @@ def ray_train_worker(settings: Settings, threads: int, mailbox: Mailbox, milesto
     """Errors that a retry would only repeat go to the driver. Ray Train retries the rest."""
     import ray.train.torch
 
-    from w2v.orchestration.data import feed
+    from w2v.orchestration.feed import feed
 
     place = Place(ray.train.torch.get_device(), threads, dist.get_rank(), dist.get_world_size())
     try:
