@@ -45,8 +45,9 @@ class Bundle:
                 }
                 bundle = cls(ids, file["counts"], int(file["tokens"]), similarities, file["analogies"])
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+            reason = error.strerror if isinstance(error, OSError) else "it is damaged, or of another kind"
             raise FormatError(
-                f"Cannot read {path} as a file from workflows/gpu_prepare.py: {error}"
+                f"Cannot read {path} as a file from workflows/gpu_prepare.py: {reason}."
             ) from error
         if not len(ids) or ids.min() < -1 or ids.max() >= len(bundle.counts):
             raise FormatError(f"{path} holds no tokens, or word ids outside its vocabulary.")

@@ -57,7 +57,9 @@ def training_resources(
     dim: int, window: int, negatives: int, cbow: bool, architecture: int, tuning: Tuning
 ) -> dict[str, Any]:
     shape = TileShape.choose(padded_dim(dim), window, negatives, tuning)
-    return resources(train_kernel, kernel_constants(shape, cbow, False, tuning), architecture, tuning.warps)
+    return resources(
+        train_kernel, kernel_constants(shape, cbow, False, tuning), architecture, tuning.warps * shape.scale
+    )
 
 
 def report(shapes: list[str], architectures: list[int]) -> list[dict[str, Any]]:

@@ -45,9 +45,11 @@ def _work(rank: int, workers: int, kind: str, folder: Path) -> None:
     dist.init_process_group(backend, (folder / "store").as_uri(), timedelta(seconds=90), workers, rank)
     try:
         result = {"backend": backend, "hook_error": _hook_error(place), **_rounds(place)}
+        dist.barrier()
     finally:
         dist.destroy_process_group()
     (folder / f"{rank}.json").write_text(json.dumps(result))
+    os._exit(0)  # gloo's threads can outlive the group, and abort a Python that shuts down around them
 
 
 def _hook_error(place: Place) -> float:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 import json
+import math
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -37,6 +38,8 @@ def _run(bundle: Bundle, recipe: Recipe, overlap: float) -> dict[str, Any]:
     train(simulated if overlap else cpu, bundle, recipe)
     # Not the loss while training: a trainer that reads the text in order gains there from what it just saw.
     loss, predictions = cpu(bundle.ids[:LOSS_IDS], (0.0, 0.0), 0).tolist()
+    if not all(table.isfinite().all() for table in tables):
+        loss = math.nan
     windows = round(simulated.in_flight[0]) if overlap else 1
     return {"first_windows": windows, "final_loss": loss / max(predictions, 1), **scores(tables[0], bundle)}
 

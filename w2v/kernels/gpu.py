@@ -10,7 +10,7 @@ from w2v.kernels.gpu_draws import WindowDrawer
 from w2v.kernels.gpu_flight import Planner
 from w2v.kernels.gpu_staging import Staging, unstaged
 from w2v.kernels.gpu_tile import train_windows
-from w2v.kernels.gpu_tuning import Tuning
+from w2v.kernels.gpu_tuning import TileShape, Tuning
 from w2v.kernels.step import StepSpec
 from w2v.limits import BREAK, MAX_NEGATIVES, MAX_WINDOW
 
@@ -36,7 +36,8 @@ class GpuStep:
         self._most_programs = 1  # the interpreter runs programs one after another
         if W.is_cuda:
             multiprocessors = torch.cuda.get_device_properties(W.device).multi_processor_count
-            self._most_programs = multiprocessors * self.tuning.programs_per_multiprocessor
+            scale = TileShape.choose(W.stride(0), spec.window, spec.negatives, self.tuning).scale
+            self._most_programs = multiprocessors * max(1, self.tuning.programs_per_multiprocessor // scale)
         self(np.array([BREAK], np.int32), (0.0, 0.0), 0)  # compiles every kernel, and changes nothing
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:

@@ -64,6 +64,13 @@ def _subsample(tokens: tl.tensor, length: tl.tensor, keep: tl.tensor, seed: tl.t
     return word, (word != BREAK) & (bits <= threshold), (word == BREAK) & (index <= length), spare
 
 
+@triton.jit
+def _count_before(flags: tl.tensor, through: tl.tensor) -> tl.tensor:
+    """The flags set before each place, given their number `through` the end of this block."""
+    ones = flags.to(tl.int32)
+    return through - tl.sum(ones) + tl.cumsum(ones, 0) - ones
+
+
 @triton.jit(do_not_specialize=["start", "length", "seed"])
 def count_kernel(
     tokens: tl.tensor, start: tl.tensor, length: tl.tensor, keep: tl.tensor, seed: tl.tensor, sums: tl.tensor
@@ -93,8 +100,8 @@ def pack_kernel(
     block, blocks = tl.program_id(0), tl.num_programs(0)
     word, stays, ends, spare = _subsample(tokens + start, length, keep, seed)
     kept_through = tl.load(running_sums + block)
-    place = kept_through - tl.cumsum(stays.to(tl.int32), 0, reverse=True)
-    line = tl.load(running_sums + blocks + block) - tl.cumsum(ends.to(tl.int32), 0, reverse=True)
+    place = _count_before(stays, kept_through)
+    line = _count_before(ends, tl.load(running_sums + blocks + block))
     tl.store(words + place, word, stays)
     tl.store(lines + place, line, stays)
     tl.store(reaches + place, 1 + _below(spare, window), stays)

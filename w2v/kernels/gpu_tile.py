@@ -234,5 +234,12 @@ def train_windows(
     shape = TileShape.choose(tables[0].stride(0), spec.window, spec.negatives, tuning)
     constants = kernel_constants(shape, spec.cbow, spec.exact_cbow, tuning)
     return train_kernel[(programs,)](
-        *tables, *targets, *windows, *rates, totals, **constants, num_warps=tuning.warps, **OPTIONS
+        *tables,
+        *targets,
+        *windows,
+        *rates,
+        totals,
+        **constants,
+        num_warps=tuning.warps * shape.scale,
+        **OPTIONS,
     )

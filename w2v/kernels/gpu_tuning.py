@@ -29,6 +29,7 @@ class Tuning:
     """Columns on chip at once. Longer rows are walked in strips, and read twice."""
     warps: int = 4
     programs_per_multiprocessor: int = 2
+    """Like `warps`, for a small tile. A large one gets twice the warps and half the programs."""
     precision: str = "tf32"
     """How products round their inputs: `tf32`, `tf32x3` or `ieee`. Tables and sums are always float32."""
     overlap: float = 0.5
@@ -62,6 +63,11 @@ class TileShape:
         context = -(-(latest_start + tuning.slots) // width) + 2 * window
         rows, columns = _side(context, tuning.most_rows), _side(stride, tuning.most_columns)
         return cls(width, window, stride, tuning.slots, rows, columns, whole_context=context <= rows)
+
+    @property
+    def scale(self) -> int:
+        """2 for a large tile: one with more rows or several strips would spill from as few threads."""
+        return 2 if self.rows > SMALLEST_SIDE or self.stride > self.columns else 1
 
 
 def piece_tokens(negatives: int) -> int:
