@@ -107,7 +107,10 @@ def _private(settings: RaySettings) -> Iterator[Cluster]:
                     include_dashboard=settings.dashboard,
                     dashboard_host="127.0.0.1",
                     dashboard_port=settings.dashboard_port,
-                    runtime_env={"env_vars": workers, "worker_process_setup_hook": "w2v.startup.collect_less"},
+                    runtime_env={
+                        "env_vars": workers,
+                        "worker_process_setup_hook": "w2v.startup.collect_less",
+                    },
                     _system_config=_SYSTEM_CONFIG,
                 )
             token = Path(servers["RAY_AUTH_TOKEN_PATH"])

@@ -55,7 +55,9 @@ def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int) -> Iterator[n
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     dataset = Calls("Rounds", read, [range(first, len(plan))]).dataset(num_cpus=0, label_selector=here)
     dataset.context.custom_execution_callback_classes = [_OnDemand]
-    for block in _prefetched(iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))):
+    for block in _prefetched(
+        iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
+    ):
         for row in block["tokens"]:
             yield row.values.to_numpy()
 

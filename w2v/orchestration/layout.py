@@ -7,6 +7,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import psutil
+
 from w2v import limits
 from w2v.errors import SettingsError
 from w2v.settings import Settings
@@ -43,7 +45,7 @@ def this_machine(settings: Settings) -> Node:
 
         gpus = torch.cuda.device_count()
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return Node(cores, gpus, os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"))
+    return Node(cores, gpus, psutil.virtual_memory().total)
 
 
 def _has_nvidia_driver() -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,6 +36,7 @@ class Session:
     cluster: Cluster
     nodes: list[Node]
     run: Run | None = None
+    encode_seconds: float = 0.0
 
     def encode(self) -> EncodedCorpus:
         """The corpus from the cache, or through Ray Data."""
@@ -44,6 +46,7 @@ class Session:
         def announce(stage: str, done: int, total: int) -> None:
             self.terminal.status(f"Reading {self.source.name}: {stage} {done}/{total}")
 
+        started = time.perf_counter()
         mapper = RayMapper(sum(node.cores for node in self.nodes), not self.cluster.private, announce)
         corpus = encode_corpus(
             self.source, self.tokenizer, self.settings, cache_folder(self.settings), mapper
@@ -51,6 +54,7 @@ class Session:
         self.terminal.say(
             f"Corpus: {corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
         )
+        self.encode_seconds += time.perf_counter() - started
         return corpus
 
     def track(self, name: str, config: dict[str, Any], corpus: EncodedCorpus) -> Run:

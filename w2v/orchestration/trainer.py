@@ -16,6 +16,8 @@ from w2v.orchestration.layout import Layout
 from w2v.settings import Settings
 from w2v.training.progress import Progress
 
+KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 32)}
+"""Otherwise glibc returns each exchange's buffers to the system, and faulting them in again doubles its cost."""
 STOP_SECONDS = 60
 """Allowed for workers to finish their round and save it, when asked to stop."""
 
@@ -73,6 +75,7 @@ def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: An
 
         ray_train_worker(settings, layout.threads, mailbox, milestone)
 
+    exchanges_on_cpus = layout.workers > 1 and not layout.gpu
     failures = settings.train.max_failures
     return TorchTrainer(
         work,
@@ -87,6 +90,7 @@ def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: An
             name=f"w2v-{settings.model.architecture}-{uuid.uuid4().hex[:8]}",
             storage_filesystem=mailbox.folder.filesystem,
             storage_path=mailbox.folder.path,
+            worker_runtime_env={"env_vars": KEEP_FREED_MEMORY} if exchanges_on_cpus else {},
             failure_config=FailureConfig(max_failures=failures, controller_failure_limit=failures),
         ),
     )

@@ -40,8 +40,9 @@ def exchange_hook(state: Exchange, bucket: dist.GradBucket) -> torch.futures.Fut
     started = time.perf_counter()
     gradient, merge = bucket.buffer(), state.merges[id(bucket.parameters()[0])]
     if gradient.is_sparse:
-        gradient = gradient.coalesce()
-        rows, values = exchange_rows(gradient.indices()[0], gradient.values(), merge, state)
+        if not (gradient._indices()[0].diff() > 0).all():  # autograd forgets that rows were already in order
+            gradient = gradient.coalesce()
+        rows, values = exchange_rows(gradient._indices()[0], gradient._values(), merge, state)
         result = sparse_rows(rows, values, gradient.shape)
     else:  # full softmax touches every row
         dist.all_reduce(gradient)
@@ -87,10 +88,13 @@ def exchange_rows(
     mine = union[rank * share : (rank + 1) * share].long()
     total = values.new_zeros((len(mine), dim))
     for own, cut, part in zip(places_of, cuts, received.split(receive), strict=True):
-        total.index_add_(0, own[cut[rank] : cut[rank + 1]] - rank * share, part.to(total.dtype))
+        total.add_(
+            sparse_rows(own[cut[rank] : cut[rank + 1]] - rank * share, part.to(total.dtype), total.shape)
+        )
 
-    merged = values.new_zeros((share, dim), dtype=state.wire)
+    merged = values.new_empty((share, dim), dtype=state.wire)
     merged[: len(mine)] = merge(mine, total)
+    merged[len(mine) :] = 0
     gathered = merged.new_empty((workers, share, dim))
     dist.all_gather(list(gathered), merged)
 

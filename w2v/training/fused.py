@@ -9,13 +9,15 @@ import numpy as np
 import torch
 from torch import nn
 
+from w2v.kernels.cpu import CpuStep
+from w2v.kernels.rows import descend_rows, row_differences
 from w2v.kernels.step import Step, StepSpec
 from w2v.model.distributions import keep_probability, noise_distribution
 from w2v.model.tables import embedding, initial_tables, zero_table
 from w2v.settings import Settings
 from w2v.training.engine import Place
 from w2v.training.exchange import Exchange, Traffic, exchange_hook, sparse_rows
-from w2v.training.merge import Merger
+from w2v.training.merge import Merger, ScaledSum
 
 
 def step_spec(settings: Settings, counts: np.ndarray) -> StepSpec:
@@ -38,8 +40,6 @@ class FusedEngine:
         self.traffic = Traffic()
         self.step: Step
         if place.device.type == "cpu":
-            from w2v.kernels.cpu import CpuStep
-
             self.tables = initial_tables(words, words, dim, settings.seed, place.device)
             self.step = CpuStep(*self.tables, self.spec, place.threads, track)
         else:
@@ -79,20 +79,16 @@ class Replica(nn.Module):
         gradients = []
         for agreed, working, touched in zip(self.parameters(), self.working, self.touched, strict=True):
             rows = touched.nonzero()[:, 0]
-            values = agreed.detach().index_select(0, rows).sub_(working.index_select(0, rows))
+            values = row_differences(agreed.detach(), working, rows)
             gradients.append(sparse_rows(rows, values, agreed.shape))
         self.touched.zero_()
         return gradients
 
-    @torch.no_grad()
     def descend(self) -> None:
         """Apply the merged gradients, and bring the working copy back in line."""
         for agreed, working in zip(self.parameters(), self.working, strict=True):
             assert agreed.grad is not None
-            rows = agreed.grad._indices()[0]
-            values = agreed.index_select(0, rows).sub_(agreed.grad._values())
-            agreed.index_copy_(0, rows, values)
-            working.index_copy_(0, rows, values)
+            descend_rows(agreed.detach(), working, agreed.grad._indices()[0], agreed.grad._values())
             agreed.grad = None
 
 
@@ -118,6 +114,10 @@ class DistributedFusedEngine(FusedEngine):
         self.ddp = nn.parallel.DistributedDataParallel(self.replica)
         self.ddp.register_comm_hook(self.exchange, exchange_hook)
         super().restore({"W": self.replica.W.weight.detach(), "V": self.replica.V.weight.detach()})
+        # An empty exchange compiles the row moves, and lets DDP settle its buckets, before the clock starts.
+        self.exchange.merges = {id(table): ScaledSum(1) for table in self.replica.parameters()}
+        self.ddp().backward()
+        self.replica.descend()
 
     def train_round(
         self, tokens: np.ndarray, share: float, rates: tuple[float, float], seed: int

@@ -1,0 +1,18 @@
+defaults:
+  - config
+  - _self_
+
+benchmark:
+  kind: peers  # or workers, scale, plot
+  repeats: 1
+  # For peers: any of cold, cached, two_workers, ingest, gensim, fasttext. fastText is skipped where absent.
+  runs: [cached, gensim, fasttext]
+  # For workers: how many to start, and how many to simulate in one process.
+  real: [1, 2, 4, 8]
+  simulated: [32]
+  merges: [curvature, mean]
+  # For scale: copies of the corpus, and distinct words in the generated one.
+  copies: 10
+  distinct_words: 5000000
+  # For plot: the results.json files of peers runs.
+  results: []

@@ -1,0 +1,40 @@
+"""The plot on the performance page."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import median
+
+from w2v.errors import SettingsError
+
+TRAINERS = {
+    "cached": ("w2v", "#2563eb"),
+    "gensim": ("gensim", "#9ca3af"),
+    "fasttext": ("fastText", "#d97706"),
+}
+
+
+def plot_speeds(files: Sequence[str], path: Path) -> None:
+    """A group of bars for each results file."""
+    if not files:
+        raise SettingsError("benchmark.kind=plot needs benchmark.results=[A/results.json,B/results.json]")
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(7, 1 + 0.6 * len(files)), layout="constrained")
+    axes, labels, legend = figure.add_subplot(), [], {}
+    for place, file in enumerate(files):
+        results = json.loads(Path(file).read_text())
+        model, loss = results["settings"]["model"], results["settings"]["loss"]
+        labels.append(f"{model['architecture']}, dim {model['dim']}, {loss['negatives']} negatives")
+        for slot, (run, (name, colour)) in enumerate(TRAINERS.items()):
+            if speeds := [row["tokens_per_second"] / 1e6 for row in results["rows"] if row["run"] == run]:
+                legend[name] = axes.barh(place + 0.28 * (slot - 1), median(speeds), 0.26, color=colour)
+                axes.bar_label(legend[name], fmt="%.2f", padding=3, fontsize=8)
+    axes.set_yticks(range(len(labels)), labels)
+    axes.invert_yaxis()
+    axes.set_xlabel("million tokens a second")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(legend.values(), legend, frameon=False, loc="outside upper right", ncols=3)
+    figure.savefig(path, dpi=110)
