@@ -96,7 +96,8 @@ class TrainSettings:
     """Tokens that a worker trains between exchanges, progress reports and chances to checkpoint."""
     wire: Literal["bfloat16", "float32"] = "bfloat16"
     """How the fused engine's changes travel between workers."""
-    checkpoint_epochs: int = bounded(1, 0)
+    checkpoint_epochs: int | Auto = bounded("auto", 0)
+    """Epochs between checkpoints. `auto` is every epoch, but at most every 30 seconds."""
     checkpoint_seconds: float = bounded(600.0, 0)
     max_failures: int = bounded(3, 0)
 
@@ -145,6 +146,8 @@ class RaySettings:
     """Of an existing cluster. Null takes `RAY_ADDRESS`, or else starts a private one."""
     dashboard: bool = True
     dashboard_port: int = bounded(8265, 1, 65535)
+    fork_server: bool = True
+    """On Linux, start a private cluster's processes by forking one that has done the imports."""
 
 
 @dataclass(frozen=True)

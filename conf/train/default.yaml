@@ -9,6 +9,6 @@ device: auto
 merge: curvature
 round_tokens: auto
 wire: bfloat16
-checkpoint_epochs: 1
+checkpoint_epochs: auto
 checkpoint_seconds: 600
 max_failures: 3

@@ -56,7 +56,7 @@ def draw_windows(
             for slot in range(i * width + 1, (i + 1) * width):
                 bits = random_bits(np.uint64(seeds[1]), slot)
                 row = np.int64((bits >> _HALF) * np.uint64(len(alias)) >> _HALF)
-                noise = row if bits & _LOW <= alias[row, 0] else np.int64(alias[row, 1])
+                noise = row if bits & _LOW <= alias[row] & _LOW else np.int64(alias[row] >> _HALF)
                 outputs[slot] = SKIP if noise == words[i] else noise
     return Drawn(words[:count], first[:count], last[:count], outputs)
 

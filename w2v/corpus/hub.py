@@ -35,6 +35,8 @@ class HubSource:
     def __init__(self, settings: CorpusSettings) -> None:
         datasets = datasets_library()
         self.name, self.column = str(settings.path), settings.column
+        # This service has one fixed address, whatever HF_ENDPOINT says, and only repeats the files' schema.
+        datasets.config.USE_PARQUET_EXPORT = False
         _check_reachable(datasets.config.HF_ENDPOINT, self.name)
         try:
             builder = datasets.load_dataset_builder(self.name, settings.config)

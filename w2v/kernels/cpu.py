@@ -9,11 +9,19 @@ import numpy as np
 import torch
 from numba import njit
 
-from w2v.kernels.draws import alias_table, chunk_start, draw_noise, random_bits, subsample, thresholds
+from w2v.kernels.draws import (
+    alias_table,
+    chunk_start,
+    draw_noise,
+    draw_reach,
+    random_bits,
+    subsample,
+    thresholds,
+)
 from w2v.kernels.logistic import SCORES
 from w2v.kernels.simd import Shape, claim, native_lanes
 from w2v.kernels.step import StepSpec
-from w2v.kernels.window import AHEAD, prefetch_row, train_window
+from w2v.kernels.window import AHEAD, groups, prefetch_row, train_window
 from w2v.limits import BREAK
 
 CHUNK = 4096
@@ -45,7 +53,7 @@ class Scratch(NamedTuple):
             outputs=np.zeros((tokens + AHEAD) * shape.outputs + SCORES, np.int32),
             context=np.zeros(2 * window + 2, np.int32),
             panel=floats((shape.outputs + 2) * shape.stride),
-            gradients=floats((2 * window + 2) * shape.outputs + SCORES),
+            gradients=floats((window + 1) * groups(shape) * SCORES),
             loss=floats(SCORES),
             totals=np.zeros(2),
         )
@@ -120,8 +128,9 @@ def _train_chunks(
         end = chunk_start(tokens, (chunk + 1) * CHUNK, CHUNK // 2)
         if start == end:
             return
-        count = subsample(tokens[start:end], keep, window, random_bits(seed, 2 * chunk), kept, scratch.reach)
-        draw_noise(alias, random_bits(seed, 2 * chunk + 1), outputs[: count * width])
+        count = subsample(tokens[start:end], keep, random_bits(seed, 3 * chunk), kept, scratch.reach)
+        draw_reach(window, random_bits(seed, 3 * chunk + 1), scratch.reach[:count])
+        draw_noise(alias, random_bits(seed, 3 * chunk + 2), outputs[: count * width])
         for i in range(count):
             outputs[i * width] = max(kept[i], 0)
         if touched.size:
@@ -148,7 +157,7 @@ class CpuStep:
         self.shape = Shape(W.stride(0), 1 + spec.negatives, spec.cbow, native_lanes())
         self.touched = torch.zeros((2, len(W) if track else 0), dtype=torch.uint8)
         self._tables = padded(W), padded(V), self.touched.numpy()
-        self._keep = thresholds(np.append(spec.keep, 1.0))
+        self._keep = thresholds(np.append(1.0, spec.keep))
         self._alias = alias_table(spec.noise)
         self._scratch = [Scratch.allocate(self.shape, spec.window) for _ in range(threads)]
         self._helpers = ThreadPoolExecutor(max(1, threads - 1), "w2v-kernel")

@@ -17,11 +17,11 @@ def thresholds(chances: np.ndarray) -> np.ndarray:
 
 
 def alias_table(distribution: np.ndarray) -> np.ndarray:
-    """uint32 [N, 2] for Walker's alias method: pick a row i, then i if bits <= [i, 0], otherwise [i, 1]."""
+    """Walker's alias method: pick an entry i, then word i if 32 bits are <= its low half, else its high half."""
     shares = distribution * (len(distribution) / distribution.sum())
     aliases = np.arange(len(shares), dtype=np.uint32)
     _pair_up(shares, aliases, np.flatnonzero(shares < 1), np.flatnonzero(shares >= 1))
-    return np.stack([thresholds(shares), aliases], axis=1)
+    return aliases.astype(np.uint64) << _HALF | thresholds(shares)
 
 
 @njit(cache=True)
@@ -49,20 +49,24 @@ def random_bits(seed: np.uint64, index: int) -> np.uint64:
 
 @njit(_nrt=False)
 def subsample(
-    tokens: np.ndarray, keep: np.ndarray, window: int, seed: np.uint64, kept: np.ndarray, reach: np.ndarray
+    tokens: np.ndarray, keep: np.ndarray, seed: np.uint64, kept: np.ndarray, stays: np.ndarray
 ) -> int:
-    """Fill `kept` with the tokens that stay, and `reach` with their window sizes. Returns their number.
-
-    `keep` has one more entry than there are words, which `BREAK` finds as index −1.
-    """
-    count = 0
+    """Fill `kept` with the tokens that stay, and return their number. `keep` starts with an entry for `BREAK`."""
+    # Deciding is a loop of its own, so that its table look-ups overlap.
     for i in range(len(tokens)):
-        bits = random_bits(seed, i)
+        stays[i] = (random_bits(seed, i) & _LOW) <= keep[np.uint32(tokens[i] - BREAK)]
+    count = np.uint64(0)
+    for i in range(len(tokens)):
         # Always write, and advance or not: a branch here would be mispredicted half of the time.
         kept[count] = tokens[i]
-        reach[count] = 1 + np.int64(((bits >> _HALF) * np.uint64(window)) >> _HALF)
-        count += (bits & _LOW) <= keep[tokens[i]]
-    return count
+        count += np.uint64(stays[i])
+    return np.int64(count)
+
+
+@njit(_nrt=False)
+def draw_reach(window: int, seed: np.uint64, reach: np.ndarray) -> None:
+    for i in range(len(reach)):
+        reach[i] = np.uint64(1) + (((random_bits(seed, i) >> _HALF) * np.uint64(window)) >> _HALF)
 
 
 @njit(_nrt=False)
@@ -70,8 +74,10 @@ def draw_noise(alias: np.ndarray, seed: np.uint64, noise: np.ndarray) -> None:
     for i in range(len(noise)):
         bits = random_bits(seed, i)
         row = ((bits >> _HALF) * np.uint64(len(alias))) >> _HALF
-        other = np.uint64(alias[row, 1])
-        noise[i] = other + (row - other) * np.uint64((bits & _LOW) <= alias[row, 0])
+        other = alias[row] >> _HALF
+        # All ones where the coin is past the threshold. Arithmetic, because LLVM would turn a choice into a branch.
+        past = np.uint64(np.int64((alias[row] & _LOW) - (bits & _LOW)) >> 32)
+        noise[i] = row ^ ((row ^ other) & past)
 
 
 @njit(_nrt=False)

@@ -176,7 +176,7 @@ class WindowDrawer:
 
         self._spec = spec
         self._keep = torch.from_numpy(thresholds(spec.keep).view(np.int32)).to(device)
-        self._alias = torch.from_numpy(alias_table(spec.noise).view(np.int64).ravel()).to(device)
+        self._alias = torch.from_numpy(alias_table(spec.noise).view(np.int64)).to(device)
         most = piece_tokens(spec.negatives)
         self._lines, self._reaches, self._line_ends = integers(most), integers(most), integers(most + 1)
         self._windows = Windows(*map(integers, (1, most, most, most, most * (1 + spec.negatives))))

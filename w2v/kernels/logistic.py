@@ -37,10 +37,10 @@ def lane_sums(code: Code, vectors: Sequence[Value]) -> Value:
 def sigmoid_and_softplus(code: Code, z: Value) -> tuple[Value, Value]:
     """σ(z) and log(1 + e^z), within 1e-5. Both come from e^−|z|, which cannot overflow."""
     one = code.floats([1] * SCORES)
-    positive = z.compare(">", 0.0)
-    small = _exp((z * -1.0).where(positive, z))
-    sigmoid = one.where(positive, small) / (one + small)
-    return sigmoid, z.where(positive, 0.0) + small * _polynomial(small, _LOG1P_OVER_X)
+    negative = z.compare("<", 0.0)  # false for NaN, which therefore reaches the loss
+    small = _exp(z.where(negative, z * -1.0))
+    sigmoid = small.where(negative, one) / (one + small)
+    return sigmoid, code.floats([0] * SCORES).where(negative, z) + small * _polynomial(small, _LOG1P_OVER_X)
 
 
 def _exp(x: Value) -> Value:

@@ -150,11 +150,11 @@ class Pointer:
         self.store(self.load(value.ir.type.count) + value)
 
     def prefetch(self) -> None:
-        """Start fetching this cache line, to be written."""
+        """Start fetching this cache line."""
         address = self._as(ir.IntType(8))
         kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
         prefetch = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
-        self.builder.call(prefetch, [address, I32(1), I32(3), I32(1)])
+        self.builder.call(prefetch, [address, I32(0), I32(3), I32(1)])
 
 
 class Code:

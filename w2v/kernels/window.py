@@ -10,7 +10,7 @@ Skip-gram's X is the context's W rows, taken two at a time. CBOW's X is their me
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from w2v.kernels.logistic import SCORES, lane_sums, sigmoid_and_softplus
@@ -20,11 +20,13 @@ AHEAD = 3
 """Windows between the prefetch of a row and its use."""
 
 
+def groups(shape: Shape) -> int:
+    """How many register tiles the outputs need."""
+    return -(-shape.outputs // (8 if shape.registers == 32 else 6))
+
+
 def group_size(shape: Shape) -> int:
-    """Output rows in a register tile: as many as fit, evened out over the groups."""
-    most = 8 if shape.registers == 32 else 6
-    groups = -(-shape.outputs // most)
-    return -(-shape.outputs // groups)
+    return -(-shape.outputs // groups(shape))
 
 
 @dataclass
@@ -54,10 +56,10 @@ class _Step:
     def output(self, index: Value) -> Pointer:
         return self.V + (self.outputs + index).index() * self.code.shape.stride
 
-    def prefetch(self, first: Value, outputs: range, columns: list[Value]) -> None:
-        """Fetch part of a later window's outputs. Issued all at once, they would stall the loads in use."""
+    def prefetch(self, third: int, first: Value, size: int, columns: Sequence[Value]) -> None:
+        """Fetch a third of a later window's outputs. Issued all at once, they would stall the loads in use."""
         shape = self.code.shape
-        for m in outputs:
+        for m in range(size * third // 3, size * (third + 1) // 3):
             row = self.output(first + (m + AHEAD * shape.outputs))
             for column in columns[:: LINE // shape.lanes]:
                 (row + column).prefetch()
@@ -67,7 +69,8 @@ class _Step:
 
     def tile(self, row: Value, first: Value) -> Pointer:
         """G from input `row` and output `first` on. Lane `together · m + i` is output m and input i."""
-        return self.gradients + row * self.code.shape.outputs + first * self.together
+        shape = self.code.shape
+        return self.gradients + (row * (groups(shape) * SCORES // 2) + first / group_size(shape) * SCORES)
 
     def gradient(self, row: Value, first: Value, i: int, m: int) -> Value:
         return (self.tile(row, first) + (self.together * m + i)).load().spread(self.code.shape.lanes)
@@ -81,21 +84,30 @@ def _copy_outputs(step: _Step) -> None:
             (step.old_output(m) + column).store((row + column).load(shape.lanes))
 
 
-def _dot_products(step: _Step, row: Value, first: Value, size: int) -> Value:
+def _score(step: _Step) -> None:
+    """X·Yᵀ, into the place of G."""
     code, lanes = step.code, step.code.shape.lanes
-    rows = [step.inputs(row + i) for i in range(step.together)]
-    sums = [[code.accumulator() for _ in rows] for _ in range(size)]
-    for column in code.loop(code.shape.stride, lanes):
-        xs = [(x + column).load(lanes) for x in rows]
-        for m in range(size):
-            y = (step.old_output(first + m) + column).load(lanes)
-            for total, x in zip(sums[m], xs, strict=True):
-                total.add(x * y)
-    return lane_sums(code, [total.load(lanes) for totals in sums for total in totals])
+    for row in code.loop(step.count, step.together):
+        rows = [step.inputs(row + i) for i in range(step.together)]
+        for first, size in step.groups():
+            sums = [[code.accumulator() for _ in rows] for _ in range(size)]
+            for column in code.loop(code.shape.stride, lanes):
+                xs = [(x + column).load(lanes) for x in rows]
+                for m in range(size):
+                    y = (step.old_output(first + m) + column).load(lanes)
+                    for total, x in zip(sums[m], xs, strict=True):
+                        total.add(x * y)
+            step.tile(row, first).store(lane_sums(code, [t.load(lanes) for totals in sums for t in totals]))
+    for first, size in step.groups():
+        for start, length in code.tiles(code.shape.stride, 8 * lanes):
+            step.prefetch(0, first, size, [start + column for column in range(0, length, lanes)])
 
 
-def _score(step: _Step, rate: Value, loss: Pointer) -> None:
-    """Fill G, and add each pair's loss to a lane of `loss`."""
+def _gradients(step: _Step, rate: Value, loss: Pointer) -> None:
+    """Turn the scores into G, and add each pair's loss to a lane of `loss`.
+
+    A sigmoid is one long chain of dependent steps. In a loop of their own, several run at once.
+    """
     code = step.code
     output_of = [lane // step.together for lane in range(SCORES)]
     centre = step.outputs.load().spread(SCORES)
@@ -109,7 +121,7 @@ def _score(step: _Step, rate: Value, loss: Pointer) -> None:
             weight = real_inputs.where(words.shuffle(words, output_of).compare("!=", centre), label)
             weight = weight * real_inputs * [float(m < size) for m in output_of]
             sign = label * -2.0 + 1.0
-            sigmoid, softplus = sigmoid_and_softplus(code, _dot_products(step, row, first, size) * sign)
+            sigmoid, softplus = sigmoid_and_softplus(code, step.tile(row, first).load(SCORES) * sign)
             step.tile(row, first).store(sigmoid * (sign * weight * (rate * -1.0).spread(SCORES)))
             loss.add(softplus * weight)
 
@@ -119,7 +131,7 @@ def _update_outputs(step: _Step) -> None:
     code, lanes = step.code, step.code.shape.lanes
     for first, size in step.groups():
         for columns in step.strips():
-            step.prefetch(first, range(size // 2), columns)
+            step.prefetch(1, first, size, columns)
             sums = [[code.accumulator() for _ in columns] for _ in range(size)]
             for row in code.loop(step.count, step.together):
                 for i in range(step.together):
@@ -140,7 +152,7 @@ def _update_inputs(step: _Step, targets: Callable[[Value], Pointer]) -> None:
     code, lanes = step.code, step.code.shape.lanes
     for first, size in step.groups():
         for columns in step.strips():
-            step.prefetch(first, range(size // 2, size), columns)
+            step.prefetch(2, first, size, columns)
             ys = [[(step.old_output(first + m) + c).load(lanes) for c in columns] for m in range(size)]
             for row in code.loop(step.count, step.together):
                 for i in range(step.together):
@@ -176,7 +188,8 @@ def train_window(
 
     def descend(step: _Step, targets: Callable[[Value], Pointer]) -> None:
         _copy_outputs(step)
-        _score(step, rate, loss)
+        _score(step)
+        _gradients(step, rate, loss)
         _update_outputs(step)
         _update_inputs(step, targets)
 

@@ -8,13 +8,14 @@ import site
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from w2v.errors import SettingsError
+from w2v.orchestration.fork_server import fork_server
 from w2v.settings import RaySettings
 
 WORKER_ENVIRONMENT = {
@@ -25,12 +26,14 @@ WORKER_ENVIRONMENT = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
 }
+KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 32)}
+"""Otherwise glibc gives each exchange's buffers back, and faulting them in again doubles its cost."""
 _SYSTEM_CONFIG = {
     # Workers started ahead would lack the job's environment, and never be used.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
-    # Starting a worker takes seconds of imports, so those that encoded the corpus stay to feed it.
-    "idle_worker_killing_time_threshold_ms": 60_000,
+    # Or a process could be ended between two stages of encoding, and have to be started again.
+    "idle_worker_killing_time_threshold_ms": 10_000,
 }
 PASSED_ON = ("HF_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
 """To an existing cluster. Secrets are not: the dashboard shows a job's environment."""
@@ -79,7 +82,7 @@ def private_environment() -> Iterator[tuple[dict[str, str], dict[str, str]]]:
     with tempfile.TemporaryDirectory(prefix="w2v-home-") as home:
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         packages = os.environ.get("PYTHONUSERBASE") or site.getuserbase()
-        yield shared | {"HOME": home, "PYTHONUSERBASE": packages}, {"HOME": str(Path.home())}
+        yield shared | {"HOME": home, "PYTHONUSERBASE": packages}, shared | {"HOME": str(Path.home())}
 
 
 def _own_token() -> str:
@@ -95,8 +98,12 @@ def _own_token() -> str:
 
 @contextmanager
 def _private(settings: RaySettings) -> Iterator[Cluster]:
-    with private_environment() as (servers, workers):
+    with private_environment() as (servers, workers), ExitStack() as stack:
         os.environ.update({name: value for name, value in servers.items() if name != "HOME"})
+        runtime_env: dict[str, Any] = {"env_vars": workers}
+        if sys.platform == "linux" and settings.fork_server:
+            forked = KEEP_FREED_MEMORY | {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
+            runtime_env["py_executable"] = stack.enter_context(fork_server(forked))
         import ray
 
         try:
@@ -107,10 +114,7 @@ def _private(settings: RaySettings) -> Iterator[Cluster]:
                     include_dashboard=settings.dashboard,
                     dashboard_host="127.0.0.1",
                     dashboard_port=settings.dashboard_port,
-                    runtime_env={
-                        "env_vars": workers,
-                        "worker_process_setup_hook": "w2v.startup.collect_less",
-                    },
+                    runtime_env=runtime_env,
                     _system_config=_SYSTEM_CONFIG,
                 )
             token = Path(servers["RAY_AUTH_TOKEN_PATH"])

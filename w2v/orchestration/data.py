@@ -36,7 +36,6 @@ class Calls(Datasource):
         dataset = ray.data.read_datasource(self, override_num_blocks=len(self._items), **options)
         dataset.set_name(self._name)
         dataset.context.execution_options.preserve_order = True
-        dataset.context.target_max_block_size = None
         return dataset
 
 

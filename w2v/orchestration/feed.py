@@ -54,6 +54,7 @@ def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int) -> Iterator[n
     # The one task reserves no CPU, so it can never wait for one that a worker holds.
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
     dataset = Calls("Rounds", read, [range(first, len(plan))]).dataset(num_cpus=0, label_selector=here)
+    dataset.context.target_max_block_size = 2 * BLOCK_TOKENS  # half a block's bytes, so none waits for more
     dataset.context.custom_execution_callback_classes = [_OnDemand]
     for block in _prefetched(
         iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))

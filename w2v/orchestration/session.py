@@ -21,6 +21,7 @@ from w2v.orchestration.run_folder import RunFolder, cache_folder, open_run_folde
 from w2v.orchestration.terminal import Terminal, quiet_terminal
 from w2v.orchestration.tracking import Run, Tracker, tracking_uri
 from w2v.settings import Settings
+from w2v.startup import import_in_background
 
 
 @dataclass
@@ -89,17 +90,18 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
         open_run_folder(settings, config, overrides, key) as folder,
         quiet_terminal(folder.path / "ray.log") as terminal,
     ):
-        import pandas  # noqa: F401  (MLflow and Ray both need it, and two threads must not import it at once)
-
         tracker = Tracker(folder.record.get("tracking_uri", uri), settings.tracking.experiment)
+        imports = import_in_background("pandas", "torch")  # while Ray's servers start
         with connect(settings.ray) as cluster:
-            from w2v.orchestration.nodes import check_shared, cluster_nodes
-
             if cluster.dashboard:
                 token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
                 terminal.say(f"Ray dashboard: {cluster.dashboard}{token}")
-            import ray.train  # noqa: F401  (likewise, for the thread that starts the workers)
+            imports.join()
+            import ray.train  # noqa: F401  (here, since two threads must not import one package at once)
 
+            from w2v.orchestration.nodes import check_shared, cluster_nodes
+
+            tracker.open()
             check_shared([folder.state, cache_folder(settings)])
             nodes = cluster_nodes(cluster, settings)
             session = Session(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import time
 from dataclasses import asdict
 from functools import cached_property
 
@@ -16,6 +18,9 @@ from w2v.orchestration.trainer import Training
 from w2v.training.plan import Plan
 from w2v.training.progress import Progress
 from w2v.training.sizing import check_vocabulary, make_plan
+
+LOG_SECONDS = 3
+"""Between batches of points sent to MLflow, whose work takes CPU time from a local run."""
 
 
 class Workers:
@@ -64,9 +69,11 @@ class Workers:
                 f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}"
             )
             logged = session.folder.record.get("logged", 0) if saved else 0
+            logged_at = -math.inf
             for progress in training.follow():
                 session.terminal.progress(progress, plan.epochs, corpus.tokens)
-                logged = self._log_curves(progress, logged, plan.epochs, corpus.tokens)
+                if progress.done == 1 or time.monotonic() - logged_at > LOG_SECONDS:
+                    logged, logged_at = self._log_curves(progress, logged, corpus.tokens), time.monotonic()
         except KeyboardInterrupt:
             session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
             training.stop()
@@ -79,10 +86,10 @@ class Workers:
         self.session.folder.remember(finished=True)
         self.session.folder.state.delete()
 
-    def _log_curves(self, progress: Progress, logged: int, epochs: int, tokens: int) -> int:
+    def _log_curves(self, progress: Progress, logged: int, tokens: int) -> int:
         """Log the points past step `logged`, and return the last step. A step is a token trained."""
         assert self.session.run
-        history = progress.history(epochs, tokens)
+        history = progress.history(self.session.settings.train.epochs, tokens)
         points = [
             (round(epoch * tokens), {"loss": loss, "tokens_per_second": speed, "epoch": epoch})
             for epoch, loss, speed in zip(

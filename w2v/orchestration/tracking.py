@@ -39,12 +39,17 @@ class Tracker:
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
         self.uri, self.failures = uri, list[str]()
         self._thread = ThreadPoolExecutor(1, "w2v-mlflow")
-        self._opened = self._thread.submit(self._open, experiment)
+        self._name = experiment
+        self._opened: Future[None] | None = None
         if not uri.startswith(_SQLITE):  # a server that is down should stop the run before Ray starts
             self.check()
 
+    def open(self) -> Future[None]:
+        self._opened = self._opened or self._thread.submit(self._open, self._name)
+        return self._opened
+
     def check(self) -> None:
-        if error := self._opened.exception():
+        if error := self.open().exception():
             raise SettingsError(f"Cannot use the MLflow store at tracking.uri={self.uri}: {error}") from error
 
     def start_run(

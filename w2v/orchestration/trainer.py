@@ -11,13 +11,12 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from w2v.errors import W2VError
+from w2v.orchestration.cluster import KEEP_FREED_MEMORY
 from w2v.orchestration.job import POLL_SECONDS, Mailbox
 from w2v.orchestration.layout import Layout
 from w2v.settings import Settings
 from w2v.training.progress import Progress
 
-KEEP_FREED_MEMORY = {"MALLOC_ARENA_MAX": "1", "MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(1 << 32)}
-"""Otherwise glibc returns each exchange's buffers to the system, and faulting them in again doubles its cost."""
 STOP_SECONDS = 60
 """Allowed for workers to finish their round and save it, when asked to stop."""
 
@@ -70,6 +69,8 @@ def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: An
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
+    from w2v.orchestration.torch_backend import LocalTorchConfig
+
     def work() -> None:
         from w2v.orchestration.worker import ray_train_worker
 
@@ -79,6 +80,7 @@ def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: An
     failures = settings.train.max_failures
     return TorchTrainer(
         work,
+        torch_config=LocalTorchConfig("nccl" if layout.gpu else "gloo"),
         scaling_config=ScalingConfig(
             num_workers=layout.workers,
             use_gpu=layout.gpu,

@@ -22,7 +22,9 @@ from w2v.training.loop import Watcher, make_engine, train
 from w2v.training.plan import Round
 from w2v.training.progress import Progress
 
-REPORT_SECONDS = 0.25
+AUTO_SECONDS = 30
+"""Where an epoch takes a second or two, saving each one would cost more than it could ever save."""
+REPORT_SECONDS = 0.5
 Milestone = Callable[[Trained], None]
 """Called after each round on the first worker. A search scores the tables in it now and then."""
 
@@ -37,8 +39,12 @@ class Checkpointer(Watcher):
         if self.milestone:
             self.milestone(Trained.of(engine, self.settings, progress))
         epochs, seconds = self.settings.train.checkpoint_epochs, self.settings.train.checkpoint_seconds
-        by_epoch = round_.ends_epoch and epochs and (round_.epoch + 1) % epochs == 0
-        if last or by_epoch or time.monotonic() - self._saved_at >= seconds:
+        age = time.monotonic() - self._saved_at
+        if epochs == "auto":
+            by_epoch = round_.epoch == 0 or age >= AUTO_SECONDS
+        else:
+            by_epoch = epochs > 0 and (round_.epoch + 1) % epochs == 0
+        if last or (round_.ends_epoch and by_epoch) or age >= seconds:
             self.writer.save(progress, {name: value.cpu().numpy() for name, value in engine.state().items()})
             self._saved_at = time.monotonic()
 

@@ -1,0 +1,39 @@
+import pytest
+
+from tests.planted import planted_text
+from w2v.orchestration.cluster import connect
+from w2v.orchestration.command_line import compose
+from w2v.settings import RaySettings
+from w2v.workflows.run import run
+from w2v.workflows.tune import tune
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """Shared by the tests that call the workflows as functions."""
+    with connect(RaySettings(dashboard=False)):
+        yield
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
+
+
+@pytest.fixture(scope="session")
+def planted(tmp_path_factory, store):
+    """Overrides for a quick run on the planted corpus."""
+    file = tmp_path_factory.mktemp("corpus") / "말뭉치, planted.txt"
+    file.write_text(planted_text())
+    small = ["model.dim=16", "model.sample=0", "train.epochs=2"]
+    return ["corpus=local", f"corpus.path={file}", f"tracking.uri={store}", *small]
+
+
+@pytest.fixture
+def train(cluster):
+    return lambda *overrides: run(compose(list(overrides)), list(overrides))
+
+
+@pytest.fixture
+def search(cluster):
+    return lambda *overrides: tune(compose(list(overrides), "search"), list(overrides))

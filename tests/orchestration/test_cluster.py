@@ -1,0 +1,94 @@
+"""An existing cluster of two nodes, with S3 as its shared storage. All of it is on loopback."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import boto3
+import pytest
+from moto.server import ThreadedMotoServer
+
+import w2v
+from tests.orchestration.commands import WORKFLOWS, finish, start, wait_for
+from tests.planted import model_purity
+
+KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}
+
+
+@pytest.fixture(scope="module")
+def s3():
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    address = f"127.0.0.1:{server.get_host_and_port()[1]}"
+    client = boto3.client(
+        "s3",
+        "us-east-1",
+        endpoint_url=f"http://{address}",
+        aws_access_key_id="test",
+        aws_secret_access_key="test",
+    )
+    client.create_bucket(Bucket="shared")
+    yield (
+        f"s3://shared/w2v?endpoint_override={address}&scheme=http&region=us-east-1",
+        lambda: [item["Key"] for item in client.list_objects_v2(Bucket="shared").get("Contents", [])],
+    )
+    server.stop()
+
+
+@pytest.fixture(scope="module")
+def two_nodes():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    command = [sys.executable, Path(__file__).with_name("two_nodes.py"), str(port)]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | KEYS
+    ) as holder:
+        address, dashboard, token = holder.stdout.readline().split()
+        access = {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN_PATH": token,
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        }
+        yield address, dashboard, os.environ | KEYS | access
+
+
+def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted, tmp_path):
+    (address, dashboard, environment), (storage, keys), folder = two_nodes, s3, tmp_path / "run"
+    slow = ["train.round_tokens=100", "train.checkpoint_seconds=0"]
+    given = [*planted, *slow, f"run.storage={storage}", f"run.dir={folder}", f"ray.address={address}"]
+    driver = start("run.py", *given, cwd=tmp_path, env=environment)
+    wait_for(
+        lambda: (
+            driver.poll()
+            or (any("checkpoint-" in key for key in keys()) and (folder / "config.yaml").exists())
+        )
+    )
+    driver.kill()
+    assert "2 workers × 1 CPU thread" in driver.communicate()[0]
+    assert not (folder / "metrics.json").exists() and not (folder / "state").exists()
+
+    job = [
+        sys.executable,
+        WORKFLOWS / "run.py",
+        f"run.dir={folder}",
+        "run.resume=true",
+        "ray.address=null",
+        "train.checkpoint_seconds=9",
+    ]
+    submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", dashboard, "--", *job]
+    done = subprocess.run(submit, env=environment, capture_output=True, text=True, timeout=400)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert model_purity(w2v.load(folder)) > 0.95
+    assert json.loads((folder / "metrics.json").read_text())["train"]["bytes_sent"] > 0
+    assert any(key.endswith("manifest.json") for key in keys())
+    assert not any("checkpoint-" in key for key in keys())
+
+
+def test_a_request_past_the_cluster_is_refused(two_nodes, planted, tmp_path):
+    run = start(
+        "run.py", *planted, f"ray.address={two_nodes[0]}", "train.threads=2", cwd=tmp_path, env=two_nodes[2]
+    )
+    assert "2 cores on 2 nodes" in finish(run, 2)

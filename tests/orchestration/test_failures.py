@@ -1,0 +1,84 @@
+"""Whatever dies in mid-epoch, the run ends with the bits of an unbroken one."""
+
+import json
+import os
+import signal
+
+import mlflow
+import numpy as np
+import psutil
+import pytest
+
+import w2v
+from tests.orchestration.commands import finish, start, wait_for
+
+SLOW = ["train.workers=2", "train.threads=1", "train.round_tokens=40", "train.checkpoint_seconds=0"]
+ROUNDS_AN_EPOCH = 207
+
+
+def saved_round(folder):
+    return max((int(file.name[-12:]) for file in folder.glob("state/checkpoint-" + "?" * 12)), default=0)
+
+
+@pytest.fixture(scope="module")
+def unbroken(planted, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    finish(
+        start(
+            "run.py",
+            *planted,
+            *SLOW,
+            "ray.dashboard=false",
+            "ray.fork_server=false",
+            "run.dir=run",
+            cwd=folder,
+        )
+    )
+    return folder / "run"
+
+
+def assert_same(folder, unbroken):
+    for strategy in "WV":
+        assert np.array_equal(*(w2v.load(run).vectors(strategy).matrix for run in (folder, unbroken)))
+    ours, theirs = (json.loads((run / "metrics.json").read_text())["train"] for run in (folder, unbroken))
+    assert (ours["loss"], ours["rounds"]) == (theirs["loss"], 2 * ROUNDS_AN_EPOCH)
+
+
+def test_a_killed_worker_is_replaced(planted, unbroken, tmp_path):
+    driver = start("run.py", *planted, *SLOW, "ray.dashboard=false", "run.dir=run", cwd=tmp_path)
+    wait_for(lambda: saved_round(tmp_path / "run") > 20)
+    children = psutil.Process(driver.pid).children(recursive=True)
+    next(child for child in children if child.name().startswith("ray::RayTrainW")).kill()
+    assert saved_round(tmp_path / "run") < 2 * ROUNDS_AN_EPOCH
+    finish(driver)
+    assert (tmp_path / "run/ray.log").read_text().count("Started training worker group") == 2
+    assert_same(tmp_path / "run", unbroken)
+
+
+def test_a_killed_then_interrupted_driver_resumes_the_same_run(planted, unbroken, store, tmp_path):
+    folder, resume = tmp_path / "run", ["run.dir=run", "run.resume=true"]
+    driver = start("run.py", *planted, *SLOW, "ray.dashboard=false", "run.dir=run", cwd=tmp_path)
+    wait_for(lambda: saved_round(folder) > 20 and "plan" in json.loads((folder / "run.json").read_text()))
+    children = psutil.Process(driver.pid).children(recursive=True)
+    driver.kill()
+    driver.communicate()
+    psutil.wait_procs(children, timeout=60)
+    assert not [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
+    killed_at, run_id = saved_round(folder), json.loads((folder / "run.json").read_text())["mlflow_run"]
+
+    (tmp_path / "other.txt").write_text("a b c")
+    for change, message in [("model.dim=8", "model.dim was 16"), ("corpus.path=other.txt", "the corpus")]:
+        assert f"Cannot resume: {message}" in finish(start("run.py", *resume, change, cwd=tmp_path), 2)
+
+    driver = start("run.py", *resume, "train.checkpoint_seconds=0.01", cwd=tmp_path, start_new_session=True)
+    wait_for(lambda: saved_round(folder) > killed_at)
+    os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
+    assert "run.resume=true" in finish(driver, 130)
+    assert killed_at < saved_round(folder) < 2 * ROUNDS_AN_EPOCH
+    client = mlflow.MlflowClient(store)
+    assert client.get_run(run_id).info.status == "KILLED"
+
+    finish(start("run.py", *resume, cwd=tmp_path))
+    assert_same(folder, unbroken)
+    assert client.get_run(run_id).info.status == "FINISHED"
+    assert len(client.get_metric_history(run_id, "epoch_loss")) == 2

@@ -1,0 +1,135 @@
+"""The main job on real Ray, with a real MLflow store."""
+
+import json
+
+import mlflow
+import numpy as np
+import pytest
+import yaml
+from gensim.models import KeyedVectors
+
+import w2v
+from tests.orchestration.commands import finish, start
+from tests.planted import model_purity
+from w2v.errors import CorpusError, DivergedError, SettingsError
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    output = finish(start("run.py", "+experiment=sgns", cwd=folder))
+    (run_dir,) = (folder / "outputs").iterdir()
+    return output, run_dir, f"sqlite:///{folder}/mlflow.db"
+
+
+def test_the_terminal_tells_the_story_without_rays_noise(demo):
+    output, run_dir, store = demo
+    assert output.startswith("Ray dashboard: http://127.0.0.1:")
+    for expected in (
+        "tokens/s",
+        "left",
+        "concat",
+        "→",
+        f"Output: {run_dir}",
+        f"mlflow ui --backend-store-uri {store}",
+    ):
+        assert expected in output
+    assert "INFO" not in output and "INFO" in (run_dir / "ray.log").read_text()
+
+
+def test_the_folder_holds_the_public_files(demo):
+    _, run_dir, _ = demo
+    metrics, model = json.loads((run_dir / "metrics.json").read_text()), w2v.load(run_dir)
+    train = metrics["train"]
+    assert metrics["vocab_size"] == len(model.words) and metrics["tokens"] > model.counts.sum() > 1_900_000
+    assert train["tokens_per_second"] == pytest.approx(metrics["tokens"] * 15 / train["seconds"])
+    assert len(train["loss"]) == 15 and train["loss"][-1] < train["loss"][0] and train["bytes_sent"] == 0
+    assert list(metrics["strategies"]) == ["W", "V", "concat", "mean", "sum"]
+    assert metrics["strategies"]["W"]["wordsim353"] > 0.3
+    assert yaml.safe_load((run_dir / "config.yaml").read_text())["train"]["lr"] == 0.025
+    assert (run_dir / "report.html").exists() and not (run_dir / "state").exists()
+
+
+def test_gensim_finds_the_same_sensible_neighbours(demo):
+    ours = [word for word, _ in w2v.load(demo[1]).vectors("W").most_similar("france")]
+    theirs = KeyedVectors.load_word2vec_format(demo[1] / "vectors.bin", binary=True).most_similar("france")
+    assert ours == [word for word, _ in theirs]
+    assert {"britain", "italy", "spain", "netherlands", "belgium", "germany"} & set(ours)
+
+
+def test_mlflow_has_a_parent_and_comparable_children(demo):
+    client = mlflow.MlflowClient(demo[2])
+    runs = client.search_runs([client.get_experiment_by_name("w2v").experiment_id])
+    children = {run.data.tags["strategy"]: run for run in runs if "strategy" in run.data.tags}
+    (parent,) = (run for run in runs if "mlflow.parentRunId" not in run.data.tags)
+    assert len(children) == 5 and {run.info.status for run in runs} == {"FINISHED"}
+    assert {run.data.tags["mlflow.parentRunId"] for run in children.values()} == {parent.info.run_id}
+    assert len({frozenset(run.data.metrics) for run in children.values()}) == 1
+    assert parent.data.params["model.dim"] == "128" and parent.inputs.dataset_inputs
+    for curve in ("loss", "tokens_per_second", "epoch_loss"):
+        assert len(client.get_metric_history(parent.info.run_id, curve)) == 15
+    artifacts = {file.path for file in client.list_artifacts(parent.info.run_id)}
+    assert artifacts >= {"model", "vectors", "vectors.bin", "report.html", "metrics.json", "config.yaml"}
+
+
+def test_the_logged_model_opens_by_its_run(demo, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", demo[2])
+    run_id = json.loads((demo[1] / "run.json").read_text())["mlflow_run"]
+    vectors = mlflow.pyfunc.load_model(f"runs:/{run_id}/vectors").predict(["France"])
+    np.testing.assert_allclose(np.asarray(vectors)[0], w2v.load(demo[1]).vectors("W")["france"])
+
+
+def test_a_finished_run_is_never_overwritten(demo, tmp_path):
+    before = (demo[1] / "vectors.bin").stat().st_mtime_ns
+    assert "is not empty" in finish(start("run.py", f"run.dir={demo[1]}", cwd=tmp_path), 2)
+    assert "already finished" in finish(
+        start("run.py", f"run.dir={demo[1]}", "run.resume=true", cwd=tmp_path)
+    )
+    assert (demo[1] / "vectors.bin").stat().st_mtime_ns == before
+
+
+def test_four_workers_share_two_cores_and_uncovered_benchmarks_fail_nothing(train, planted, tmp_path):
+    folder = train(
+        *planted, "+experiment=cbow", "train.workers=4", "corpus.holdout=0.1", f"run.dir={tmp_path}"
+    )
+    metrics = json.loads((folder / "metrics.json").read_text())
+    assert model_purity(w2v.load(folder)) > 0.95
+    assert metrics["strategies"]["W"]["analogy"] is None and metrics["strategies"]["W"]["hit_rate"] > 0.9
+    assert metrics["train"]["bytes_sent"] > 0 and 0 < metrics["train"]["exchange_share"] < 1
+
+
+def test_hierarchical_softmax_has_only_W(train, planted, tmp_path):
+    model = w2v.load(train(*planted, "loss=hierarchical_softmax", "train.workers=2", f"run.dir={tmp_path}"))
+    assert model.strategies == ("W",) and model_purity(model) > 0.95
+
+
+def test_divergence_names_the_rate_and_exports_nothing(train, planted, store, tmp_path):
+    with pytest.raises(DivergedError, match=r"train.lr=1e\+30"):
+        train(*planted, "train.lr=1e30", f"run.dir={tmp_path}")
+    assert not {"model", "vectors.bin", "metrics.json"} & {file.name for file in tmp_path.iterdir()}
+    run_id = json.loads((tmp_path / "run.json").read_text())["mlflow_run"]
+    assert mlflow.MlflowClient(store).get_run(run_id).info.status == "FAILED"
+
+
+def test_a_refused_corpus_leaves_the_folder_usable_and_odd_keys_survive(train, store, tmp_path, capsys):
+    file = tmp_path / "places.jsonl"
+    file.write_text((json.dumps({"stops": ["new york", "a\nb", "seoul", "=1+1"]}) + "\n") * 9)
+    given = ["corpus=local", f"corpus.path={file}", f"tracking.uri={store}", f"run.dir={tmp_path / 'run'}"]
+    with pytest.raises(CorpusError, match="no column 'body'"):
+        train(*given, "corpus.column=body")
+    assert set(w2v.load(train(*given)).words) == {"new york", "a\nb", "seoul", "=1+1"}
+    assert "vectors.bin leaves out 2 keys" in capsys.readouterr().out
+    assert len(KeyedVectors.load_word2vec_format(tmp_path / "run/vectors.bin", binary=True)) == 2
+
+
+def test_cores_that_other_jobs_hold_are_not_waited_for(train, planted, tmp_path, monkeypatch):
+    import ray
+
+    monkeypatch.setattr("w2v.orchestration.nodes.PATIENCE_SECONDS", 0.5)
+    held = ray.util.placement_group([{"CPU": 1}])
+    try:
+        ray.get(held.ready())
+        with pytest.raises(SettingsError, match="other jobs leave"):
+            train(*planted, f"run.dir={tmp_path}")
+    finally:
+        ray.util.remove_placement_group(held)

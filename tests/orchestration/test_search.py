@@ -1,0 +1,93 @@
+import csv
+import json
+import shlex
+
+import mlflow
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import yaml
+
+import w2v
+from tests.orchestration.commands import finish, start, wait_for
+from tests.planted import model_purity, planted_lines
+
+
+def trials_of(folder):
+    with (folder / "trials.csv").open() as file:
+        return list(csv.DictReader(file))
+
+
+def test_items_are_tuned_by_hit_rate_over_every_loss(search, train, store, tmp_path):
+    pq.write_table(pa.table({"basket": (planted_lines() + 800).tolist()}), tmp_path / "baskets.parquet")
+    given = [
+        "+experiment=item2vec",
+        "corpus=local",
+        f"corpus.path={tmp_path}/baskets.parquet",
+        "model.dim=16",
+    ]
+    folder = search(
+        *given,
+        "model.sample=0",
+        "train.epochs=2",
+        f"tracking.uri={store}",
+        "tune.trials=7",
+        f"run.dir={tmp_path}/s",
+    )
+
+    trials, best = trials_of(folder), yaml.safe_load((folder / "best.yaml").read_text())
+    assert len({trial["loss"] for trial in trials}) == 5 and {trial["sample"] for trial in trials} == {"0.0"}
+    assert best["objective"] == ["hit_rate"] and best["search_score"] == float(trials[0]["score"]) > 0.9
+    assert set(best["reporting_half"]) == {"winner", "defaults"}
+    assert best["reporting_half"]["winner"]["hit_rate"] > 0.9
+    model = w2v.load(folder)
+    assert model_purity(model) > 0.9
+    with pytest.raises(KeyError):
+        model.vectors("W")[1]
+
+    client, parent = mlflow.MlflowClient(store), json.loads((folder / "run.json").read_text())["mlflow_run"]
+    children = client.search_runs(
+        [client.get_run(parent).info.experiment_id], f"tags.mlflow.parentRunId = '{parent}'"
+    )
+    assert sorted(int(child.data.tags["trial"]) for child in children) == list(range(7))
+    assert all("score" in child.data.metrics and child.info.status != "RUNNING" for child in children)
+
+    again = train(*shlex.split(best["command"])[1:], "train.threads=1", f"run.dir={tmp_path}/again")
+    assert np.array_equal(w2v.load(again).vectors("W").matrix, model.vectors("W").matrix)
+
+
+def test_trials_have_several_workers_and_one_that_diverges_fails_alone(search, planted, tmp_path):
+    space = [
+        "loss=negative_sampling",
+        "tune.per_loss.negative_sampling.train.lr=null",
+        "+tune.space.train.lr=[1e30]",
+    ]
+    defaults, diverged = trials_of(
+        search(*planted, *space, "train.workers=2", "tune.trials=2", f"run.dir={tmp_path}")
+    )
+    assert defaults["status"] == "finished" and float(defaults["score"]) > 0.9
+    assert (
+        diverged["status"] == "failed" and diverged["score"] == "" and "train.lr=1e+30" in diverged["error"]
+    )
+    assert json.loads((tmp_path / "metrics.json").read_text())["train"]["bytes_sent"] > 0
+
+
+def test_a_killed_search_resumes(planted, tmp_path):
+    def ended():
+        ledger = tmp_path / "s/trials.json"
+        return (
+            [t for t in json.loads(ledger.read_text()) if t["status"] != "running"] if ledger.exists() else []
+        )
+
+    driver = start("tune.py", *planted, "tune.trials=9", "ray.dashboard=false", "run.dir=s", cwd=tmp_path)
+    wait_for(lambda: len(ended()) >= 2)
+    driver.kill()
+    driver.communicate()
+    before = ended()
+    assert len(before) < 9
+    assert "Retrain the winner: w2v-train" in finish(
+        start("tune.py", "run.dir=s", "run.resume=true", cwd=tmp_path)
+    )
+    assert len(ended()) == len(trials_of(tmp_path / "s")) == 9
+    assert all(trial in ended() for trial in before)

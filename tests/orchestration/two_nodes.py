@@ -1,0 +1,20 @@
+"""Holds a two-node Ray cluster on loopback until its input closes. Prints its two addresses first."""
+
+import os
+import sys
+
+from w2v.orchestration.cluster import private_environment
+
+with private_environment() as (servers, _):
+    os.environ.update(servers)
+    from ray.cluster_utils import Cluster
+
+    cluster = Cluster()
+    small = {"num_cpus": 1, "object_store_memory": 2**28}
+    cluster.add_node(
+        include_dashboard=True, dashboard_host="127.0.0.1", dashboard_port=int(sys.argv[1]), **small
+    )
+    cluster.add_node(**small)
+    print(cluster.address, f"http://{cluster.webui_url}", servers["RAY_AUTH_TOKEN_PATH"], flush=True)
+    sys.stdin.read()
+    cluster.shutdown()
