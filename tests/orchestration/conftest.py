@@ -1,11 +1,11 @@
 import pytest
+from w2v.workflows.run import run
+from w2v.workflows.tune import tune
 
 from tests.planted import planted_text
 from w2v.orchestration.cluster import connect
 from w2v.orchestration.command_line import compose
 from w2v.settings import RaySettings
-from w2v.workflows.run import run
-from w2v.workflows.tune import tune
 
 
 @pytest.fixture(scope="session")

@@ -1,5 +1,6 @@
 """Whatever dies in mid-epoch, the run ends with the bits of an unbroken one."""
 
+import contextlib
 import json
 import os
 import signal
@@ -18,6 +19,11 @@ ROUNDS_AN_EPOCH = 207
 
 def saved_round(folder):
     return max((int(file.name[-12:]) for file in folder.glob("state/checkpoint-" + "?" * 12)), default=0)
+
+
+def is_alive(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
 
 
 @pytest.fixture(scope="module")
@@ -60,10 +66,13 @@ def test_a_killed_then_interrupted_driver_resumes_the_same_run(planted, unbroken
     driver = start("run.py", *planted, *SLOW, "ray.dashboard=false", "run.dir=run", cwd=tmp_path)
     wait_for(lambda: saved_round(folder) > 20 and "plan" in json.loads((folder / "run.json").read_text()))
     children = psutil.Process(driver.pid).children(recursive=True)
+    workers = [child for child in children if child.name().startswith("ray::RayTrainW")]
+    assert len(workers) == 2
     driver.kill()
-    driver.communicate()
-    psutil.wait_procs(children, timeout=60)
-    assert not [child for child in children if child.is_running() and child.status() != psutil.STATUS_ZOMBIE]
+    driver.wait()
+    wait_for(lambda: not any(map(is_alive, workers)), 60)
+    for child in filter(is_alive, children):  # Ray's own agents can linger
+        child.kill()
     killed_at, run_id = saved_round(folder), json.loads((folder / "run.json").read_text())["mlflow_run"]
 
     (tmp_path / "other.txt").write_text("a b c")

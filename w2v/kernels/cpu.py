@@ -43,20 +43,25 @@ class Scratch(NamedTuple):
 
     @classmethod
     def allocate(cls, shape: Shape, window: int) -> Scratch:
-        def floats(size: int) -> np.ndarray:
-            return torch.zeros(size).numpy()  # torch aligns to cache lines, numpy does not
-
         tokens = 2 * CHUNK
         return cls(
-            kept=np.zeros(tokens, np.int32),
-            reach=np.zeros(tokens, np.int32),
-            outputs=np.zeros((tokens + AHEAD) * shape.outputs + SCORES, np.int32),
-            context=np.zeros(2 * window + 2, np.int32),
-            panel=floats((shape.outputs + 2) * shape.stride),
-            gradients=floats((window + 1) * groups(shape) * SCORES),
-            loss=floats(SCORES),
-            totals=np.zeros(2),
+            kept=_apart(tokens, np.int32),
+            reach=_apart(tokens, np.int32),
+            outputs=_apart((tokens + AHEAD) * shape.outputs + SCORES, np.int32),
+            context=_apart(2 * window + 2, np.int32),
+            panel=_apart((shape.outputs + 2) * shape.stride, np.float32),
+            gradients=_apart((window + 1) * groups(shape) * SCORES, np.float32),
+            loss=_apart(SCORES, np.float32),
+            totals=_apart(2, np.float64),
         )
+
+
+def _apart(size: int, dtype: type) -> np.ndarray:
+    """Zeros on cache lines of their own, and far enough from another thread's that no prefetcher takes them."""
+    margin, length = 4096, size * np.dtype(dtype).itemsize
+    memory = np.zeros(length + 2 * margin, np.uint8)
+    start = margin - memory.ctypes.data % 64
+    return memory[start : start + length].view(dtype)
 
 
 @njit(_nrt=False, nogil=True, error_model="numpy")

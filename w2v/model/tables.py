@@ -22,7 +22,7 @@ def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> t
     # Rows are visited at random, so with 4 KB pages nearly every visit would miss the TLB.
     memory = mmap.mmap(-1, rows * stride * 4, flags=mmap.MAP_PRIVATE)
     memory.madvise(mmap.MADV_HUGEPAGE)
-    return torch.frombuffer(memory, dtype=torch.float32).view(rows, stride)[:, :dim]
+    return torch.frombuffer(memory, dtype=torch.float32).zero_().view(rows, stride)[:, :dim]
 
 
 def initial_tables(

@@ -20,7 +20,7 @@ from w2v.settings import RaySettings
 
 WORKER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.25",
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # a process more, to pass on a warning that w2v has no use for
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -32,6 +32,9 @@ _SYSTEM_CONFIG = {
     # Workers started ahead would lack the job's environment, and never be used.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
+    # One node has nobody to tell, and no Prometheus. Ray's polling competes with training for the cores.
+    "raylet_report_resources_period_milliseconds": 1000,
+    "enable_metrics_collection": False,
     # Or a process could be ended between two stages of encoding, and have to be started again.
     "idle_worker_killing_time_threshold_ms": 10_000,
 }
@@ -63,6 +66,8 @@ def connect(settings: RaySettings) -> Iterator[Cluster]:
         yield Cluster(private=False, dashboard=None)
         return
     address = address_of(settings)
+    # Otherwise a thread that outlives the connection would start a cluster of its own, with Ray's defaults.
+    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
     for name, value in WORKER_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     with _joined(address) if address else _private(settings) as cluster:

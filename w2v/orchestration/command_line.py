@@ -12,7 +12,7 @@ import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
-from hydra.errors import OverrideParseException
+from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
@@ -61,7 +61,7 @@ def quoted(argument: str, sweep: bool = False) -> str:
         return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
     try:
         OverridesParser.create().parse_override(argument)
-    except OverrideParseException:
+    except HydraException:
         raise SettingsError(
             f"Cannot read {argument}. Quote the value inside the shell's quotes: "
             f"""'{key}="some value"', or for a list '{key}=["one","another"]'"""

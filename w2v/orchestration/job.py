@@ -15,8 +15,6 @@ from w2v.folder import Folder
 from w2v.training.plan import Plan
 from w2v.training.progress import Progress
 
-POLL_SECONDS = 0.1
-
 
 @dataclass(frozen=True)
 class Job:
@@ -27,6 +25,10 @@ class Job:
 @dataclass(frozen=True)
 class Mailbox:
     folder: Folder
+
+    def pause(self) -> None:
+        """Between two looks. An object store charges for each."""
+        time.sleep(0.5 if "://" in self.folder.root else 0.1)
 
     def clear(self) -> None:
         """Of all but checkpoints."""
@@ -39,7 +41,7 @@ class Mailbox:
 
     def await_job(self) -> Job:
         while (data := self.folder.read_json("job.json")) is None:
-            time.sleep(POLL_SECONDS)
+            self.pause()
         return Job(EncodedCorpus.from_json(data["corpus"]), Plan(**data["plan"]))
 
     def post_progress(self, progress: dict[str, Any], ended: bool) -> None:
@@ -50,7 +52,10 @@ class Mailbox:
         """Raises the error that a worker has posted."""
         if error := self.folder.read_json("error.json"):
             raise getattr(errors, error["kind"], errors.W2VError)(error["message"])
-        data = self.folder.read_json("progress.json")
+        try:
+            data = self.folder.read_json("progress.json")
+        except ValueError:  # an object store replaced the file between telling its size and sending it
+            data = None
         return (Progress(**data["progress"]), data["ended"]) if data else (None, False)
 
     def post_error(self, error: errors.W2VError) -> None:

@@ -61,9 +61,9 @@ class Workers:
 
         training = self._training
         try:
-            training.mailbox.post_job(Job(corpus, plan))
             session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
             session.folder.remember(plan=asdict(plan))
+            training.mailbox.post_job(Job(corpus, plan))
             write_config(session.folder.path / "config.yaml", settings.to_dict())
             session.terminal.say(
                 f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}"
@@ -78,11 +78,15 @@ class Workers:
             session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
             training.stop()
             raise
+        except Exception:
+            training.mailbox.request_stop()
+            raise
         return Result.from_checkpoint(settings, corpus, session.folder.state)
 
     def release(self) -> None:
         """Once the model is saved, the checkpoints have no more use."""
-        self._training.join()
+        if not self.session.cluster.private:
+            self._training.join()
         self.session.folder.remember(finished=True)
         self.session.folder.state.delete()
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-import time
 import traceback
 import uuid
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from typing import Any
 
 from w2v.errors import W2VError
 from w2v.orchestration.cluster import KEEP_FREED_MEMORY
-from w2v.orchestration.job import POLL_SECONDS, Mailbox
+from w2v.orchestration.job import Mailbox
 from w2v.orchestration.layout import Layout
 from w2v.settings import Settings
 from w2v.training.progress import Progress
@@ -45,7 +44,7 @@ class Training:
             if over:
                 cause = str(self._fitted.exception()).strip().splitlines()[-1]
                 raise W2VError(f"Training failed, and train.max_failures is used up: {cause}")
-            time.sleep(POLL_SECONDS)
+            self.mailbox.pause()
 
     def stop(self) -> None:
         """Ask for a checkpoint after this round, and wait for it."""

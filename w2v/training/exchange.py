@@ -32,7 +32,6 @@ class Exchange:
     merges: dict[int, Merge]
     """By the `id` of each parameter."""
     traffic: Traffic
-    wire: torch.dtype = torch.float32
 
 
 # DDP checks these annotations as objects, so this module cannot postpone them.
@@ -62,6 +61,13 @@ def sparse_rows(rows: torch.Tensor, values: torch.Tensor, shape: torch.Size) -> 
     return torch.sparse_coo_tensor(rows[None], values, shape, is_coalesced=True, check_invariants=False)
 
 
+def add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
+    """total[rows] += values, for sorted, distinct rows. On a CPU, in pieces that stay in the cache."""
+    size = 1024 if total.device.type == "cpu" else max(1, len(rows))
+    for own, part in zip(rows.split(size), values.split(size), strict=True):
+        total.add_(sparse_rows(own, part.to(total.dtype), total.shape))
+
+
 def owned(union: int, workers: int) -> int:
     """Rows of the union that each worker owns. The last workers may get fewer."""
     return -(-union // workers)
@@ -83,25 +89,24 @@ def exchange_rows(
     send = [cuts[rank][owner + 1] - cuts[rank][owner] for owner in range(workers)]
     receive = [cut[rank + 1] - cut[rank] for cut in cuts]
 
-    received = values.new_empty((sum(receive), dim), dtype=state.wire)
-    dist.all_to_all_single(received, values.to(state.wire), receive, send)
+    received = values.new_empty((sum(receive), dim))
+    dist.all_to_all_single(received, values, receive, send)
     mine = union[rank * share : (rank + 1) * share].long()
-    total = values.new_zeros((len(mine), dim))
+    total = values.new_zeros((len(mine), dim), dtype=torch.promote_types(values.dtype, torch.float32))
     for own, cut, part in zip(places_of, cuts, received.split(receive), strict=True):
-        total.add_(
-            sparse_rows(own[cut[rank] : cut[rank + 1]] - rank * share, part.to(total.dtype), total.shape)
-        )
+        add_rows(total, own[cut[rank] : cut[rank + 1]] - rank * share, part)
 
-    merged = values.new_empty((share, dim), dtype=state.wire)
-    merged[: len(mine)] = merge(mine, total)
-    merged[len(mine) :] = 0
-    gathered = merged.new_empty((workers, share, dim))
-    dist.all_gather(list(gathered), merged)
+    gathered = values.new_empty((workers, share, dim))
+    gathered[rank, : len(mine)] = merge(mine, total)
+    gathered[rank, len(mine) :] = 0
+    # All-gather, as one broadcast from each owner: gloo's own passes everything through a second buffer.
+    for work in [dist.broadcast(part, owner, async_op=True) for owner, part in enumerate(gathered)]:
+        work.wait()
 
     sent = len(rows) - send[rank] + share * (workers - 1)
     state.traffic.rows += sent
-    state.traffic.bytes += sent * dim * state.wire.itemsize
-    return union.long(), gathered.view(-1, dim)[: len(union)].to(values.dtype)
+    state.traffic.bytes += sent * dim * values.element_size()
+    return union.long(), gathered.view(-1, dim)[: len(union)]
 
 
 def _share_ids(rows: torch.Tensor, traffic: Traffic) -> list[torch.Tensor]:

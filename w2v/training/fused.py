@@ -66,10 +66,12 @@ class FusedEngine:
 class Replica(nn.Module):
     """The tables as all workers last agreed on them. The kernel trains a working copy."""
 
-    def __init__(self, working: tuple[torch.Tensor, torch.Tensor], touched: torch.Tensor) -> None:
+    def __init__(self, working: tuple[torch.Tensor, torch.Tensor], touched: torch.Tensor, wire: str) -> None:
         super().__init__()
-        self.working, self.touched = working, touched
+        self.working, self.touched, self.wire = working, touched, getattr(torch, wire)
         self.W, self.V = (embedding(zero_table(*t.shape, t.device, pad=False).copy_(t)) for t in working)
+        for table in self.parameters():
+            table.grad_dtype = self.wire
 
     def forward(self) -> torch.Tensor:
         return _WorkingChange.apply(self, self.W.weight, self.V.weight)
@@ -79,7 +81,7 @@ class Replica(nn.Module):
         gradients = []
         for agreed, working, touched in zip(self.parameters(), self.working, self.touched, strict=True):
             rows = touched.nonzero()[:, 0]
-            values = row_differences(agreed.detach(), working, rows)
+            values = row_differences(agreed.detach(), working, rows, self.wire)
             gradients.append(sparse_rows(rows, values, agreed.shape))
         self.touched.zero_()
         return gradients
@@ -109,8 +111,8 @@ class DistributedFusedEngine(FusedEngine):
     def __init__(self, settings: Settings, counts: np.ndarray, place: Place) -> None:
         super().__init__(settings, counts, place)
         self.merger = Merger(settings.train.merge, self.spec, counts, place.workers, place.device)
-        self.replica = Replica(self.tables, self.step.touched)
-        self.exchange = Exchange({}, self.traffic, getattr(torch, settings.train.wire))
+        self.replica = Replica(self.tables, self.step.touched, settings.train.wire)
+        self.exchange = Exchange({}, self.traffic)
         self.ddp = nn.parallel.DistributedDataParallel(self.replica)
         self.ddp.register_comm_hook(self.exchange, exchange_hook)
         super().restore({"W": self.replica.W.weight.detach(), "V": self.replica.V.weight.detach()})

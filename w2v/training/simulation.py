@@ -24,9 +24,9 @@ def simulate_workers(
     place = Place(threads=threads, workers=workers)
     plan = make_plan(settings, len(ids), len(counts), workers, on_gpu=False)
     engine = FusedEngine(settings, counts, place)
-    replica = Replica(engine.tables, engine.step.touched)
+    replica = Replica(engine.tables, engine.step.touched, settings.train.wire)
     merger = Merger(settings.train.merge, engine.spec, counts, workers, place.device)
-    agreed, wire = list(replica.parameters()), getattr(torch, settings.train.wire)
+    agreed = list(replica.parameters())
     totals = torch.zeros(2, *agreed[0].shape)
     for index in range(len(plan)):
         round_ = plan[index]
@@ -38,7 +38,7 @@ def simulate_workers(
             touched |= engine.step.touched
             for table, change in enumerate(replica.changes()):
                 rows = change.indices()[0]
-                totals[table].index_add_(0, rows, change.values().to(wire).float())
+                totals[table].index_add_(0, rows, change.values().float())
                 engine.tables[table].index_copy_(0, rows, agreed[table].index_select(0, rows))
         for table, parameter in enumerate(agreed):
             union = touched[table].nonzero()[:, 0]
@@ -46,7 +46,7 @@ def simulate_workers(
             merged = [
                 own[table](rows, totals[table][rows]) for own, rows in zip(merges, shares, strict=False)
             ]
-            parameter.grad = sparse_rows(union, torch.cat(merged).to(wire).float(), parameter.shape)
+            parameter.grad = sparse_rows(union, torch.cat(merged).to(replica.wire), parameter.shape)
         totals.zero_()
         replica.descend()
     return Trained.of(engine, settings, Progress(rounds=len(plan), done=1.0))
