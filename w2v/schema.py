@@ -56,7 +56,7 @@ def _convert(hint: Any, value: Any, key: str) -> Any:
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return build(hint, value, key + ".")
     options = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
-    expected = []
+    expected: list[str] = []
     for option in options:
         origin = typing.get_origin(option)
         if origin is Literal:

@@ -7,7 +7,7 @@ from importlib import import_module
 
 
 def collect_less() -> None:
-    """Importing torch, Ray and pandas makes millions of lasting objects, which the collector keeps rescanning."""
+    """Importing torch and Ray makes millions of lasting objects, which the collector keeps rescanning."""
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
 

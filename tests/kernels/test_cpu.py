@@ -6,11 +6,10 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import torch
-from numba import njit
 
 from tests.planted import planted_stream
 from w2v.kernels.cpu import CHUNK, CpuStep, Scratch, padded, train_windows
-from w2v.kernels.simd import Shape
+from w2v.kernels.simd import Shape, compiled
 from w2v.kernels.step import StepSpec
 from w2v.model.tables import initial_tables
 from w2v.model.windows import Windows, batches
@@ -141,7 +140,7 @@ def test_rows_past_two_to_the_31_cells():
     ],
 )
 def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_add):
-    kernel = njit(_nrt=False, error_model="numpy")(train_windows.py_func)
+    kernel = compiled(train_windows.py_func)
     shape, table = Shape(128, 6, False, 8), np.zeros((1, 128), np.float32)
     kernel(shape, table, table, 0, 6, 5, 0.1, False, False, Scratch.allocate(shape, 5))
     llvm.initialize_all_targets()

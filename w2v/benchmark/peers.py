@@ -51,9 +51,10 @@ def run_gensim(bench: Bench) -> dict[str, Any]:
 
     s, file = bench.settings, str(write_tokens(bench))
     model = Word2Vec(
-        sg=s.model.architecture == "skipgram", vector_size=s.model.dim, window=s.model.window, sample=s.model.sample,
-        negative=s.loss.negatives, ns_exponent=s.loss.exponent, alpha=s.lr, min_count=s.vocab.min_count,
-        max_final_vocab=s.vocab.max_size, workers=bench.threads, seed=s.seed % 2**32,
+        sg=s.model.architecture == "skipgram", vector_size=s.model.dim, window=s.model.window,
+        sample=s.model.sample, negative=s.loss.negatives, ns_exponent=s.loss.exponent, alpha=s.lr,
+        min_count=s.vocab.min_count, max_final_vocab=s.vocab.max_size, workers=bench.threads,
+        seed=s.seed % 2**32,
     )  # fmt: skip
     marks = [time.perf_counter()]
     model.build_vocab(corpus_file=file)
@@ -74,12 +75,13 @@ def run_gensim(bench: Bench) -> dict[str, Any]:
 
 
 def run_fasttext(bench: Bench) -> dict[str, Any]:
-    """Subwords off. Its noise is always count^0.5, and its training time is that between its first and last progress lines."""
+    """Subwords off. Its noise is always count^0.5, and it is timed by its progress lines."""
     s = bench.settings
     options = {
-        "input": write_tokens(bench), "output": bench.scratch / "fasttext", "dim": s.model.dim, "ws": s.model.window,
-        "t": s.model.sample or 1, "neg": s.loss.negatives, "lr": s.lr, "minCount": s.vocab.min_count,
-        "epoch": s.train.epochs, "thread": bench.threads, "minn": 0, "maxn": 0, "bucket": 0,
+        "input": write_tokens(bench), "output": bench.scratch / "fasttext", "dim": s.model.dim,
+        "ws": s.model.window, "t": s.model.sample or 1, "neg": s.loss.negatives, "lr": s.lr,
+        "minCount": s.vocab.min_count, "epoch": s.train.epochs, "thread": bench.threads,
+        "minn": 0, "maxn": 0, "bucket": 0,
     }  # fmt: skip
     command = [
         "fasttext",

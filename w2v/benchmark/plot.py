@@ -36,5 +36,5 @@ def plot_speeds(files: Sequence[str], path: Path) -> None:
     axes.invert_yaxis()
     axes.set_xlabel("million tokens a second")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(legend.values(), legend, frameon=False, loc="outside upper right", ncols=3)
+    axes.legend(list(legend.values()), list(legend), frameon=False, loc="center right")
     figure.savefig(path, dpi=110)

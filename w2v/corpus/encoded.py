@@ -37,7 +37,11 @@ class EncodedCorpus:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> EncodedCorpus:
-        return cls(**data | {"folder": Folder(**data["folder"]), "tokenizer": Tokenizer(**data["tokenizer"])})
+        nested: dict[str, Any] = {
+            "folder": Folder(**data["folder"]),
+            "tokenizer": Tokenizer(**data["tokenizer"]),
+        }
+        return cls(**data | nested)
 
     @property
     def length(self) -> int:

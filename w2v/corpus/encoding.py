@@ -87,8 +87,8 @@ def _build(
     vocabulary = trimmed(pa.concat_tables([SCHEMA.empty_table(), *counted]), settings.vocab)
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
         raise CorpusError(
-            f"{source.name} leaves {len(vocabulary):,} words to train: {rows:,} rows and {tokens:,} tokens were "
-            f"read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
+            f"{source.name} leaves {len(vocabulary):,} words to train: {rows:,} rows and {tokens:,} tokens "
+            f"were read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
             f"{limits.MAX_VOCABULARY:,} words."
         )
     write_vocabulary(folder, vocabulary)
@@ -98,8 +98,8 @@ def _build(
     )
     if not any(encoded[part][1] for part in parts):
         raise CorpusError(
-            f"No line of {source.name} holds two words of the vocabulary ({rows:,} rows and {tokens:,} tokens "
-            "were read). A context ends at a line break, so put a sentence, not a word, on each line."
+            f"No line of {source.name} holds two words of the vocabulary ({rows:,} rows and {tokens:,} "
+            "tokens were read). A context ends at a line break, so put a whole sentence on each line."
         )
     lengths = [{part: encoded[part][0] for part in names if encoded[part][0]} for names in (parts, heldout)]
     rules = Tokenizer("keys") if any(s.lists for s in scans) else tokenizer

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba import njit
 
 from w2v.kernels.draws import (
     alias_table,
@@ -19,7 +18,7 @@ from w2v.kernels.draws import (
     thresholds,
 )
 from w2v.kernels.logistic import SCORES
-from w2v.kernels.simd import Shape, claim, native_lanes
+from w2v.kernels.simd import Shape, claim, compiled, native_lanes
 from w2v.kernels.step import StepSpec
 from w2v.kernels.window import AHEAD, groups, prefetch_row, train_window
 from w2v.limits import BREAK
@@ -57,14 +56,14 @@ class Scratch(NamedTuple):
 
 
 def _apart(size: int, dtype: type) -> np.ndarray:
-    """Zeros on cache lines of their own, and far enough from another thread's that no prefetcher takes them."""
+    """Zeros that start on a cache line, a page away from anything that another thread writes."""
     margin, length = 4096, size * np.dtype(dtype).itemsize
     memory = np.zeros(length + 2 * margin, np.uint8)
     start = margin - memory.ctypes.data % 64
     return memory[start : start + length].view(dtype)
 
 
-@njit(_nrt=False, nogil=True, error_model="numpy")
+@compiled
 def train_windows(
     shape: Shape,
     W: np.ndarray,
@@ -108,7 +107,7 @@ def train_windows(
     totals[1] += predictions
 
 
-@njit(_nrt=False, nogil=True, cache=True, error_model="numpy")
+@compiled(cache=True)
 def _train_chunks(
     shape: Shape,
     W: np.ndarray,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 from numba import njit
 
+from w2v.kernels.simd import compiled
 from w2v.limits import BREAK
 
 _HALF = np.uint64(32)
@@ -17,7 +18,7 @@ def thresholds(chances: np.ndarray) -> np.ndarray:
 
 
 def alias_table(distribution: np.ndarray) -> np.ndarray:
-    """Walker's alias method: pick an entry i, then word i if 32 bits are <= its low half, else its high half."""
+    """Walker's alias method: pick entry i, then i if 32 bits are <= its low half, else its high half."""
     shares = distribution * (len(distribution) / distribution.sum())
     aliases = np.arange(len(shares), dtype=np.uint32)
     _pair_up(shares, aliases, np.flatnonzero(shares < 1), np.flatnonzero(shares >= 1))
@@ -47,11 +48,11 @@ def random_bits(seed: np.uint64, index: int) -> np.uint64:
     return z ^ (z >> np.uint64(31))
 
 
-@njit(_nrt=False)
+@compiled
 def subsample(
     tokens: np.ndarray, keep: np.ndarray, seed: np.uint64, kept: np.ndarray, stays: np.ndarray
 ) -> int:
-    """Fill `kept` with the tokens that stay, and return their number. `keep` starts with an entry for `BREAK`."""
+    """Fill `kept` with the tokens that stay, and return their number. `keep[0]` is for `BREAK`."""
     # Deciding is a loop of its own, so that its table look-ups overlap.
     for i in range(len(tokens)):
         stays[i] = (random_bits(seed, i) & _LOW) <= keep[np.uint32(tokens[i] - BREAK)]
@@ -60,27 +61,27 @@ def subsample(
         # Always write, and advance or not: a branch here would be mispredicted half of the time.
         kept[count] = tokens[i]
         count += np.uint64(stays[i])
-    return np.int64(count)
+    return int(np.int64(count))
 
 
-@njit(_nrt=False)
+@compiled
 def draw_reach(window: int, seed: np.uint64, reach: np.ndarray) -> None:
     for i in range(len(reach)):
         reach[i] = np.uint64(1) + (((random_bits(seed, i) >> _HALF) * np.uint64(window)) >> _HALF)
 
 
-@njit(_nrt=False)
+@compiled
 def draw_noise(alias: np.ndarray, seed: np.uint64, noise: np.ndarray) -> None:
     for i in range(len(noise)):
         bits = random_bits(seed, i)
         row = ((bits >> _HALF) * np.uint64(len(alias))) >> _HALF
         other = alias[row] >> _HALF
-        # All ones where the coin is past the threshold. Arithmetic, because LLVM would turn a choice into a branch.
+        # All ones where the coin is past the threshold. LLVM would turn an `if` into a branch.
         past = np.uint64(np.int64((alias[row] & _LOW) - (bits & _LOW)) >> 32)
         noise[i] = row ^ ((row ^ other) & past)
 
 
-@njit(_nrt=False)
+@compiled
 def chunk_start(tokens: np.ndarray, position: int, slack: int) -> int:
     """Move a cut between chunks forward to a line end, where one is near, so that it cuts no window."""
     if position == 0 or position + slack >= len(tokens):

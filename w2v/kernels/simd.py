@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import njit, types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
 from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
@@ -24,6 +24,12 @@ LINE = 16
 
 # Numba's cache notices edits only in the file of the outermost function.
 _SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def compiled(function: Callable[..., Any] | None = None, cache: bool = False) -> Any:
+    """`njit` for code that allocates nothing: no reference counts, no checks on division, and no GIL."""
+    options: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "cache": cache}
+    return njit(function, **options) if function else njit(**options)
 
 
 def native_lanes() -> int:
@@ -216,8 +222,7 @@ def piece(build: Callable[..., None]) -> Any:
     return intrinsic(typed)
 
 
-@intrinsic
-def claim(_typing: Any, counter: Any) -> tuple[Any, Callable[..., ir.Value]]:
+def _claim(_typing: Any, counter: Any) -> tuple[Any, Callable[..., ir.Value]]:
     """Atomically add one to `counter[0]`, and return what it held."""
 
     def emit(context: Any, builder: ir.IRBuilder, _signature: Any, values: list[ir.Value]) -> ir.Value:
@@ -225,3 +230,6 @@ def claim(_typing: Any, counter: Any) -> tuple[Any, Callable[..., ir.Value]]:
         return builder.atomic_rmw("add", address, I64(1), "monotonic")
 
     return types.int64(counter), emit
+
+
+claim: Any = intrinsic(_claim)

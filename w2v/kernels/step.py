@@ -28,7 +28,7 @@ class Step(Protocol):
     """Trains `W` and `V` in place. They are float32 [N, D] views of rows padded with zeros to `ROW_ALIGN`."""
 
     touched: torch.Tensor
-    """uint8 [2, N] beside the tables. A step sets the rows of W and of V that it changes; callers clear it."""
+    """uint8 [2, N] beside the tables. A step marks the W and V rows that it changes; callers clear it."""
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
         """Train on int32 word ids with `BREAK`s, the rate running linearly from `rates[0]` to `rates[1]`.

@@ -57,7 +57,7 @@ class _Step:
         return self.V + (self.outputs + index).index() * self.code.shape.stride
 
     def prefetch(self, third: int, first: Value, size: int, columns: Sequence[Value]) -> None:
-        """Fetch a third of a later window's outputs. Issued all at once, they would stall the loads in use."""
+        """Fetch a third of a later window's outputs. All at once, they would stall the loads in use."""
         shape = self.code.shape
         for m in range(size * third // 3, size * (third + 1) // 3):
             row = self.output(first + (m + AHEAD * shape.outputs))

@@ -64,7 +64,7 @@ class RayMapper:
                 num_cpus=int(self.reserve), concurrency=self.cores
             )
             for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                results += [cloudpickle.loads(value) for value in batch["result"].to_pylist()]
+                results += [cloudpickle.loads(value.as_py()) for value in batch["result"]]
                 if isinstance(results[-1], W2VError):
                     raise results[-1]
                 self.announce(stage, len(results), len(items))

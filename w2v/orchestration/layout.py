@@ -112,6 +112,7 @@ def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence
     if sum(int(node.memory // each) for node in nodes) < layout.workers:
         raise SettingsError(
             f"{words:,} words at model.dim={settings.model.dim} need {each / 2**30:.1f} GiB on each of "
-            f"{layout.workers} workers, and the largest node has {max(n.memory for n in nodes) / 2**30:.1f} GiB. "
+            f"{layout.workers} workers, and the largest node has "
+            f"{max(n.memory for n in nodes) / 2**30:.1f} GiB. "
             "Lower vocab.max_size, model.dim or train.workers."
         )

@@ -65,8 +65,8 @@ def check_shared(folders: list[Folder]) -> None:
         folder.remove(name)
         if not all(seen):
             raise SettingsError(
-                f"Node {others[seen.index(False)]['NodeManagerAddress']} cannot read {folder}. Set run.storage "
-                "to a shared folder or an s3:// address that every node has the credentials for."
+                f"Node {others[seen.index(False)]['NodeManagerAddress']} cannot read {folder}. "
+                "Set run.storage to a shared folder, or to an s3:// address that every node may use."
             )
 
 

@@ -95,7 +95,10 @@ def publish(
     history = result.progress.history(settings.train.epochs, result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
     write_report(path / "report.html", model, evaluation, history, title, settings.to_dict())
-    metrics = result.metrics() | {"encode_seconds": session.encode_seconds, "strategy": strategy}
+    metrics: dict[str, Any] = result.metrics() | {
+        "encode_seconds": session.encode_seconds,
+        "strategy": strategy,
+    }
     metrics |= evaluation.to_json() | (extra or {})
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
 

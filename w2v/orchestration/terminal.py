@@ -70,9 +70,9 @@ def quiet_terminal(log: Path) -> Iterator[Terminal]:
     with ExitStack() as stack:
         file = stack.enter_context(log.open("a", buffering=1, encoding="utf-8"))
         sys.stdout.flush()
-        screen = sys.stdout
+        screen: IO[str] = sys.stdout
         if screen is sys.__stdout__:
-            screen = stack.enter_context(open(os.dup(1), "w", encoding=screen.encoding, errors="replace"))
+            screen = stack.enter_context(open(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace"))
             for descriptor in (1, 2):
                 saved = os.dup(descriptor)
                 stack.callback(os.close, saved)

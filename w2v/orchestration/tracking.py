@@ -150,7 +150,7 @@ class Tracker:
             Path(self.uri.removeprefix(_SQLITE)).parent / "mlruns" if self.uri.startswith(_SQLITE) else None
         )
         kind = {"mlflow.experimentKind": "custom_model_development"}
-        self._experiment = self._client.create_experiment(name, beside and beside.as_uri(), kind)
+        self._experiment = self._client.create_experiment(name, beside.as_uri() if beside else None, kind)
 
     def _submit(self, call: Callable[[], Any]) -> Future[Any]:
         """A store that fails in mid-run loses no training: the failure is noted, and reported at the end."""

@@ -65,8 +65,8 @@ class Training:
 
 
 def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: Any) -> Any:
-    from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
+    from ray.train.v2.api.config import FailureConfig, RunConfig, ScalingConfig
 
     from w2v.orchestration.torch_backend import LocalTorchConfig
 

@@ -69,7 +69,9 @@ class Replica(nn.Module):
     def __init__(self, working: tuple[torch.Tensor, torch.Tensor], touched: torch.Tensor, wire: str) -> None:
         super().__init__()
         self.working, self.touched, self.wire = working, touched, getattr(torch, wire)
-        self.W, self.V = (embedding(zero_table(*t.shape, t.device, pad=False).copy_(t)) for t in working)
+        self.W, self.V = (
+            embedding(zero_table(len(t), t.shape[1], t.device, pad=False).copy_(t)) for t in working
+        )
         for table in self.parameters():
             table.grad_dtype = self.wire
 

@@ -53,7 +53,7 @@ def train(
     progress: Progress,
     watcher: Watcher,
 ) -> None:
-    """Train from `progress.rounds` on, updating `progress`. `feed` gives this worker's tokens for each round."""
+    """Train from `progress.rounds` on, updating `progress`. `feed` has this worker's tokens by round."""
     blocks = iter(feed)
     first = list(itertools.islice(blocks, 1))  # the clock starts once every worker has tokens
     _sum_over_workers(torch.zeros(1, device=place.device), place)

@@ -1,4 +1,4 @@
-"""What ranks the trials: the quality of their vectors, on the half of each benchmark that a search may see."""
+"""What ranks the trials: the quality of their vectors, on the search half of each benchmark."""
 
 from __future__ import annotations
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.run import score, with_heldout
 from w2v.folder import Folder
@@ -74,7 +76,7 @@ def conclude(session: Session, runner: TrialRunner, ledger: Ledger) -> None:
         raise W2VError(f"No trial finished. The first failed with: {ledger.trials[0].error}")
 
     benchmarks = with_heldout(session.benchmarks, runner.settings, objective.corpus)
-    reported = {}
+    reported: dict[str, dict[str, Any]] = {}
     for name, trial in (("defaults", ledger.trials[0]), ("winner", best)):
         if trial.status == "finished":
             strategy = str(trial.strategy)

@@ -67,7 +67,7 @@ class TrialRunner:
     def _here(
         self, settings: Settings, job: Job, mailbox: Mailbox, report: Callable[[Progress], None]
     ) -> Progress:
-        """A lone worker trains in the trial's own process, which Tune reuses, and reads the cache directly."""
+        """A lone worker trains in the trial's own process, which Tune reuses, straight from the cache."""
         import torch
 
         from w2v.orchestration.worker import Checkpointer, continue_job
