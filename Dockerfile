@@ -1,0 +1,22 @@
+# torch's Linux wheel carries its CUDA libraries, and Triton needs the C compiler that this base has.
+# Run with `--gpus all` on a host with an NVIDIA driver, or without it on CPUs.
+FROM python:3.11-bookworm
+
+ENV PATH=/opt/venv/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    NVIDIA_DRIVER_CAPABILITIES=compute,utility
+
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY conf conf
+COPY w2v w2v
+COPY workflows workflows
+RUN python -m venv /opt/venv \
+    && pip install --no-cache-dir --constraint constraints.txt ".[gpu,korean,huggingface]" \
+    && useradd --create-home --uid 1000 w2v \
+    && install --directory --owner w2v /home/w2v/runs
+
+USER 1000
+ENV HOME=/home/w2v
+WORKDIR /home/w2v/runs
+CMD ["w2v-train", "+experiment=sgns"]

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+# A command to run the demo and the tests under, such as a network sandbox.
+RUN ?=
+
+.PHONY: demo test lint
+
+demo: .venv/installed
+	$(RUN) $(BIN)/python workflows/run.py +experiment=sgns
+
+test: .venv/installed-dev
+	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable .
+	touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
+	touch $@ .venv/installed
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
