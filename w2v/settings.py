@@ -145,7 +145,8 @@ class RaySettings:
     address: str | None = None
     """Of an existing cluster. Null takes `RAY_ADDRESS`, or else starts a private one."""
     dashboard: bool = True
-    dashboard_port: int = bounded(8265, 1, 65535)
+    dashboard_port: int | None = bounded(None, 1, 65535)
+    """Null takes the first free one from 8265."""
     fork_server: bool = True
     """On Linux, start a private cluster's processes by forking one that has done the imports."""
 

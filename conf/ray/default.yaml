@@ -1,4 +1,4 @@
 address: null
 dashboard: true
-dashboard_port: 8265
+dashboard_port: null
 fork_server: true

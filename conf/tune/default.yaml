@@ -1,4 +1,4 @@
-trials: 24
+trials: 16
 objective: auto
 milestones: 4
 

@@ -23,7 +23,7 @@ def round_tokens(settings: Settings, length: int, words: int, workers: int, on_g
     cheap = max(TOKENS_PER_WORD * words, 1 << 16)
     # ...but the merge is an approximation, and needs enough rounds to correct itself: more with more
     # workers, and more for CBOW, whose context rows move together.
-    per_worker = 35 if settings.model.architecture == "cbow" else 20 if workers > 2 else 10
+    per_worker = 35 if settings.model.architecture == "cbow" else 20
     rounds = min(per_worker * (workers - 1), 120)
     accurate = -(-length * settings.train.epochs // (workers * rounds))
     return min(cheap, accurate, 1 << 26)

@@ -16,7 +16,7 @@ SEARCHABLE = ("model.", "loss.", "train.lr", "train.epochs", "train.optimizer", 
 
 @dataclass(frozen=True)
 class TuneSettings:
-    trials: int = bounded(24, 1)
+    trials: int = bounded(16, 1)
     objective: tuple[str, ...] = ("auto",)
     """The scores whose mean ranks the trials."""
     milestones: int = bounded(4, 1, 100)
