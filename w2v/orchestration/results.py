@@ -67,7 +67,7 @@ class Result:
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:
-    plain = yaml.safe_dump(config, sort_keys=False, allow_unicode=True)
+    plain = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, width=1 << 20)
     with Folder.at(path.parent).create(path.name) as file:
         file.write(plain.encode())
 

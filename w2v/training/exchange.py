@@ -12,6 +12,8 @@ from dataclasses import dataclass
 import torch
 import torch.distributed as dist
 
+from w2v.kernels.rows import add_rows
+
 Merge = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 """From row ids and their summed gradients to the gradients to apply."""
 
@@ -61,13 +63,6 @@ def sparse_rows(rows: torch.Tensor, values: torch.Tensor, shape: torch.Size) -> 
     return torch.sparse_coo_tensor(rows[None], values, shape, is_coalesced=True, check_invariants=False)
 
 
-def add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
-    """total[rows] += values, for sorted, distinct rows. On a CPU, in pieces that stay in the cache."""
-    size = 1024 if total.device.type == "cpu" else max(1, len(rows))
-    for own, part in zip(rows.split(size), values.split(size), strict=True):
-        total.add_(sparse_rows(own, part.to(total.dtype), total.shape))
-
-
 def owned(union: int, workers: int) -> int:
     """Rows of the union that each worker owns. The last workers may get fewer."""
     return -(-union // workers)
@@ -92,7 +87,7 @@ def exchange_rows(
     received = values.new_empty((sum(receive), dim))
     dist.all_to_all_single(received, values, receive, send)
     mine = union[rank * share : (rank + 1) * share].long()
-    total = values.new_zeros((len(mine), dim), dtype=torch.promote_types(values.dtype, torch.float32))
+    total = values.new_zeros((len(mine), dim), dtype=torch.float32)
     for own, cut, part in zip(places_of, cuts, received.split(receive), strict=True):
         add_rows(total, own[cut[rank] : cut[rank + 1]] - rank * share, part)
 

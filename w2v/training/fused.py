@@ -10,7 +10,7 @@ import torch
 from torch import nn
 
 from w2v.kernels.cpu import CpuStep
-from w2v.kernels.rows import descend_rows, row_differences
+from w2v.kernels.rows import add_rows, descend_rows, row_differences
 from w2v.kernels.step import Step, StepSpec
 from w2v.model.distributions import keep_probability, noise_distribution
 from w2v.model.tables import embedding, initial_tables, zero_table
@@ -119,6 +119,7 @@ class DistributedFusedEngine(FusedEngine):
         self.ddp.register_comm_hook(self.exchange, exchange_hook)
         super().restore({"W": self.replica.W.weight.detach(), "V": self.replica.V.weight.detach()})
         # An empty exchange compiles the row moves, and lets DDP settle its buckets, before the clock starts.
+        add_rows(torch.zeros(0, 1), torch.zeros(0).long(), torch.zeros(0, 1, dtype=self.replica.wire))
         self.exchange.merges = {id(table): ScaledSum(1) for table in self.replica.parameters()}
         self.ddp().backward()
         self.replica.descend()
