@@ -32,9 +32,8 @@ _SYSTEM_CONFIG = {
     # Workers started ahead would lack the job's environment, and never be used.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
-    # One node has nobody to tell, and no Prometheus. Ray's polling competes with training for the cores.
+    # One node has nobody to tell, and Ray's polling competes with training for the cores.
     "raylet_report_resources_period_milliseconds": 1000,
-    "enable_metrics_collection": False,
     # Or a process could be ended between two stages of encoding, and have to be started again.
     "idle_worker_killing_time_threshold_ms": 10_000,
 }
