@@ -86,7 +86,7 @@ def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: An
             resources_per_worker={"GPU": 1} if layout.gpu else {"CPU": layout.cpus},
             placement_strategy="PACK" if layout.gpu else "SPREAD",
         ),
-        run_config=RunConfig(
+        run_config=RunConfig(  # type: ignore[arg-type]  # Ray's annotations name its older API
             # A name used before would make Ray Train resume on its own.
             name=f"w2v-{settings.model.architecture}-{uuid.uuid4().hex[:8]}",
             storage_filesystem=mailbox.folder.filesystem,
