@@ -14,7 +14,7 @@ import w2v
 from tests.orchestration.commands import finish, start, wait_for
 
 SLOW = ["train.workers=2", "train.threads=1", "train.round_tokens=40", "train.checkpoint_seconds=0"]
-ROUNDS_AN_EPOCH = 207
+ROUNDS = 207 + 104
 
 
 def saved_round(folder):
@@ -47,7 +47,7 @@ def assert_same(folder, unbroken):
     for strategy in "WV":
         assert np.array_equal(*(w2v.load(run).vectors(strategy).matrix for run in (folder, unbroken)))
     ours, theirs = (json.loads((run / "metrics.json").read_text())["train"] for run in (folder, unbroken))
-    assert (ours["loss"], ours["rounds"]) == (theirs["loss"], 2 * ROUNDS_AN_EPOCH)
+    assert (ours["loss"], ours["rounds"]) == (theirs["loss"], ROUNDS)
 
 
 def test_a_killed_worker_is_replaced(planted, unbroken, tmp_path):
@@ -55,7 +55,7 @@ def test_a_killed_worker_is_replaced(planted, unbroken, tmp_path):
     wait_for(lambda: saved_round(tmp_path / "run") > 20)
     children = psutil.Process(driver.pid).children(recursive=True)
     next(child for child in children if child.name().startswith("ray::RayTrainW")).kill()
-    assert saved_round(tmp_path / "run") < 2 * ROUNDS_AN_EPOCH
+    assert saved_round(tmp_path / "run") < ROUNDS
     finish(driver)
     assert (tmp_path / "run/ray.log").read_text().count("Started training worker group") == 2
     assert_same(tmp_path / "run", unbroken)
@@ -83,7 +83,7 @@ def test_a_killed_then_interrupted_driver_resumes_the_same_run(planted, unbroken
     wait_for(lambda: saved_round(folder) > killed_at)
     os.killpg(driver.pid, signal.SIGINT)  # as a terminal does
     assert "run.resume=true" in finish(driver, 130)
-    assert killed_at < saved_round(folder) < 2 * ROUNDS_AN_EPOCH
+    assert killed_at < saved_round(folder) < ROUNDS
     client = mlflow.MlflowClient(store)
     assert client.get_run(run_id).info.status == "KILLED"
 

@@ -1,21 +1,37 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from w2v.settings import Settings
 from w2v.training.local import round_from_memory
 from w2v.training.plan import Plan
+from w2v.training.sizing import make_plan
 
 
-@given(st.integers(1, 30_000), st.integers(1, 9), st.integers(300, 20_000), st.integers(0, 5))
-def test_every_token_trains_once_an_epoch(length, workers, round_tokens, seed):
-    plan, ids = Plan(length, 2, workers, round_tokens, seed), np.arange(length, dtype=np.int32)
-    seen = np.zeros((2, length), int)
+@given(
+    st.integers(1, 30_000), st.integers(1, 9), st.integers(300, 20_000), st.integers(0, 5), st.integers(1, 4)
+)
+def test_every_token_trains_once_an_epoch(length, workers, round_tokens, seed, growth):
+    plan = Plan(length, 3, workers, round_tokens, seed, growth * round_tokens)
+    ids, seen = np.arange(length, dtype=np.int32), np.zeros((3, length), int)
     for index in range(len(plan)):
         for rank in range(workers):
             tokens = round_from_memory(ids, plan, index, rank)
-            assert (tokens >= 0).sum() <= round_tokens
+            assert (tokens >= 0).sum() <= round_tokens * (growth if plan[index].epoch else 1)
             np.add.at(seen[plan[index].epoch], tokens[tokens >= 0], 1)
     assert (seen == 1).all()
+
+
+@pytest.mark.parametrize(
+    ("changes", "workers", "rounds"),
+    [({}, 2, [4, 4, 3, 2, 1]), ({"train.round_tokens": 10**6}, 2, [8, 7, 5, 4, 2]), ({}, 1, [8] * 5)],
+)
+def test_several_workers_exchange_less_often_as_the_rate_falls(changes, workers, rounds):
+    plan = make_plan(Settings().changed({"train.epochs": 5} | changes), 16_000_000, 70_000, workers, False)
+    assert np.bincount([round_.epoch for round_ in plan]).tolist() == rounds
+    shares = np.array([round_.done for round_ in plan])
+    assert (shares[0, 0], shares[-1, 1]) == (0, 1) and np.array_equal(shares[1:, 0], shares[:-1, 1])
 
 
 def test_blocks_are_shuffled_by_epoch_and_seed():

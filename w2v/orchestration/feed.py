@@ -42,7 +42,7 @@ def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int) -> Iterator[n
     """A worker's tokens for each round from `first` on, as one stream over all epochs. One to a process."""
 
     def read(rounds: range) -> Iterator[pa.Table]:
-        step = max(1, BLOCK_TOKENS // min(plan.round_tokens, plan.length))
+        step = max(1, BLOCK_TOKENS // min(plan.tokens_a_round(plan.epochs - 1), plan.length))
         for start in range(0, len(rounds), step):
             rows = [gather(plan.spans(i, rank), corpus.read_into) for i in rounds[start : start + step]]
             offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)

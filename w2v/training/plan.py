@@ -6,9 +6,11 @@ to restore the place in the data, the schedule and the random state.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from itertools import accumulate
 
 import numpy as np
 
@@ -41,15 +43,18 @@ class Plan:
     epochs: int
     workers: int
     round_tokens: int
-    """The most that one worker trains in one round."""
+    """The most that one worker trains in one round of the first epoch."""
     seed: int
+    longest_round: int = 0
+    """Later epochs' rounds grow as the rate falls, up to this."""
 
     def __len__(self) -> int:
-        return self.epochs * self._rounds_per_epoch
+        return self._first_rounds[-1]
 
     def __getitem__(self, index: int) -> Round:
-        epoch, place = divmod(index, self._rounds_per_epoch)
-        start, end = (self.length * cut // self._rounds_per_epoch for cut in (place, place + 1))
+        epoch = bisect_right(self._first_rounds, index) - 1
+        first, following = self._first_rounds[epoch], self._first_rounds[epoch + 1]
+        start, end = (self.length * (cut - first) // (following - first) for cut in (index, index + 1))
         before, after = ((epoch + cut / self.length) / self.epochs for cut in (start, end))
         return Round(epoch, end == self.length, start, end, (before, after))
 
@@ -68,9 +73,16 @@ class Plan:
     def round_seed(self, index: int, rank: int) -> int:
         return int(np.random.SeedSequence([self.seed, 1, index, rank]).generate_state(1, np.uint64)[0] >> 1)
 
-    @property
-    def _rounds_per_epoch(self) -> int:
-        return -(-self.length // (self.round_tokens * self.workers))
+    def tokens_a_round(self, epoch: int) -> int:
+        """The most that one worker trains in a round. Times the epoch's first rate, it stays the same."""
+        grown = self.round_tokens * self.epochs // (self.epochs - epoch)
+        return max(self.round_tokens, min(grown, self.longest_round))
+
+    @cached_property
+    def _first_rounds(self) -> list[int]:
+        """The index of each epoch's first round, and then the number of rounds."""
+        sizes = (self.tokens_a_round(epoch) * self.workers for epoch in range(self.epochs))
+        return [0, *accumulate(-(-self.length // size) for size in sizes)]
 
 
 @lru_cache(2)

@@ -9,10 +9,13 @@ from w2v.training.plan import Plan
 
 TOKENS_PER_WORD = 64
 """An exchange sends at most every row. It costs about as much as training a few tokens for each."""
+LONGEST_ROUND = 1 << 26
+MOST_GROWTH = 4
+"""Of a round's length, from the first epoch to the last."""
 
 
 def round_tokens(settings: Settings, length: int, words: int, workers: int, on_gpu: bool) -> int:
-    """Tokens a worker trains in a round. Nothing here is timed, so the same job always gets the same."""
+    """Tokens a worker trains in the first round. Nothing is timed, so the same job always gets the same."""
     if settings.train.round_tokens != "auto":
         return settings.train.round_tokens
     if settings.engine == "autograd":
@@ -26,12 +29,15 @@ def round_tokens(settings: Settings, length: int, words: int, workers: int, on_g
     per_worker = 35 if settings.model.architecture == "cbow" else 20
     rounds = min(per_worker * (workers - 1), 120)
     accurate = -(-length * settings.train.epochs // (workers * rounds))
-    return min(cheap, accurate, 1 << 26)
+    return min(cheap, accurate, LONGEST_ROUND)
 
 
 def make_plan(settings: Settings, length: int, words: int, workers: int, on_gpu: bool) -> Plan:
     size = round_tokens(settings, length, words, workers, on_gpu)
-    return Plan(length, settings.train.epochs, workers, size, settings.seed)
+    # Workers drift apart by the rate times a round's length, so a lower rate needs fewer exchanges.
+    merged = workers > 1 and settings.engine == "fused"
+    longest = min(MOST_GROWTH * size, LONGEST_ROUND) if merged else size
+    return Plan(length, settings.train.epochs, workers, size, settings.seed, longest)
 
 
 def check_vocabulary(settings: Settings, words: int) -> None:
