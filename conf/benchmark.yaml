@@ -3,7 +3,7 @@ defaults:
   - _self_
 
 benchmark:
-  kind: peers  # or workers, scale, plot
+  kind: peers  # or workers, scale, projection, plot
   repeats: 1
   # For peers: any of cold, cached, two_workers, ingest, gensim, fasttext. fastText is skipped where absent.
   runs: [cached, gensim, fasttext]
@@ -14,5 +14,5 @@ benchmark:
   # For scale: copies of the corpus, and distinct words in the generated one.
   copies: 10
   distinct_words: 5000000
-  # For plot: the results.json files of peers runs.
+  # For plot: the results.json files of peers runs. For projection: that of a workers run.
   results: []

@@ -10,6 +10,7 @@ from typing import Any
 
 from w2v.benchmark.bench import Bench, BenchmarkSettings
 from w2v.benchmark.plot import plot_speeds
+from w2v.benchmark.projection import from_results
 from w2v.benchmark.scale import by_size
 from w2v.benchmark.speed import ratios, side_by_side
 from w2v.benchmark.workers import by_workers
@@ -18,7 +19,7 @@ from w2v.orchestration.command_line import override_key, run_command
 from w2v.schema import build
 from w2v.settings import Settings
 
-KINDS = {"peers": side_by_side, "workers": by_workers, "scale": by_size}
+KINDS = {"peers": side_by_side, "workers": by_workers, "scale": by_size, "projection": from_results}
 
 
 def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:

@@ -34,7 +34,7 @@ ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
 
 @dataclass(frozen=True)
 class BenchmarkSettings:
-    kind: Literal["peers", "workers", "scale", "plot"] = "peers"
+    kind: Literal["peers", "workers", "scale", "projection", "plot"] = "peers"
     repeats: int = bounded(1, 1)
     runs: tuple[Literal["cold", "cached", "two_workers", "ingest", "gensim", "fasttext"], ...] = ()
     real: tuple[int, ...] = ()

@@ -18,9 +18,8 @@ def by_workers(bench: Bench) -> Iterator[dict[str, Any]]:
     for merge in bench.own.merges:
         for workers in bench.own.real:
             if workers > 1 or merge == bench.own.merges[0]:
-                yield {"run": f"{workers} real, {merge}"} | bench.train(
-                    {"train.workers": workers, "train.merge": merge}
-                )
+                run = bench.train({"train.workers": workers, "train.merge": merge})
+                yield {"run": f"{workers} real, {merge}", "workers": workers} | run
         for workers in bench.own.simulated:
             settings = bench.settings.changed({"train.merge": merge, "train.engine": "fused"})
             trained = simulate_workers(settings, corpus.ids(), corpus.counts(), workers, bench.threads)
