@@ -1,9 +1,12 @@
 """Runs the real commands in processes of their own, each with its private Ray cluster."""
 
+import contextlib
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import psutil
 
 WORKFLOWS = Path(__file__).parents[2] / "workflows"
 
@@ -25,9 +28,15 @@ def finish(process, status=0):
     return output
 
 
-def wait_for(condition, seconds=240):
+def is_worker(process):
+    """A living Ray Train worker."""
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.name().startswith("ray::RayTrainW") and process.status() != psutil.STATUS_ZOMBIE
+
+
+def wait_for(condition, seconds=240, pause=0.05):
     deadline = time.monotonic() + seconds
     while not (found := condition()):
         assert time.monotonic() < deadline, "timed out"
-        time.sleep(0.02)
+        time.sleep(pause)
     return found

@@ -8,11 +8,12 @@ import sys
 from pathlib import Path
 
 import boto3
+import psutil
 import pytest
 from moto.server import ThreadedMotoServer
 
 import w2v
-from tests.orchestration.commands import WORKFLOWS, finish, start, wait_for
+from tests.orchestration.commands import WORKFLOWS, finish, is_worker, start, wait_for
 from tests.planted import model_purity
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}
@@ -60,15 +61,12 @@ def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted
     slow = ["train.round_tokens=100", "train.checkpoint_seconds=0"]
     given = [*planted, *slow, f"run.storage={storage}", f"run.dir={folder}", f"ray.address={address}"]
     driver = start("run.py", *given, cwd=tmp_path, env=environment)
-    wait_for(
-        lambda: (
-            driver.poll()
-            or (any("checkpoint-" in key for key in keys()) and (folder / "config.yaml").exists())
-        )
-    )
+    wait_for(lambda: driver.poll() or (folder / "config.yaml").exists())
+    wait_for(lambda: driver.poll() or any("checkpoint-" in key for key in keys()), pause=0.5)
     driver.kill()
     assert "2 workers × 1 CPU thread" in driver.communicate()[0]
     assert not (folder / "metrics.json").exists() and not (folder / "state").exists()
+    wait_for(lambda: not any(map(is_worker, psutil.Process().children(recursive=True))), 60, pause=0.5)
 
     job = [
         sys.executable,

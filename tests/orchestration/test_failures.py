@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import w2v
-from tests.orchestration.commands import finish, start, wait_for
+from tests.orchestration.commands import finish, is_worker, start, wait_for
 
 SLOW = ["train.workers=2", "train.threads=1", "train.round_tokens=40", "train.checkpoint_seconds=0"]
 ROUNDS = 207 + 104
@@ -54,7 +54,9 @@ def test_a_killed_worker_is_replaced(planted, unbroken, tmp_path):
     driver = start("run.py", *planted, *SLOW, "ray.dashboard=false", "run.dir=run", cwd=tmp_path)
     wait_for(lambda: saved_round(tmp_path / "run") > 20)
     children = psutil.Process(driver.pid).children(recursive=True)
-    next(child for child in children if child.name().startswith("ray::RayTrainW")).kill()
+    worker = next(filter(is_worker, children))
+    assert worker.nice() == psutil.Process().nice()
+    worker.kill()
     assert saved_round(tmp_path / "run") < ROUNDS
     finish(driver)
     assert (tmp_path / "run/ray.log").read_text().count("Started training worker group") == 2
@@ -66,7 +68,7 @@ def test_a_killed_then_interrupted_driver_resumes_the_same_run(planted, unbroken
     driver = start("run.py", *planted, *SLOW, "ray.dashboard=false", "run.dir=run", cwd=tmp_path)
     wait_for(lambda: saved_round(folder) > 20 and "plan" in json.loads((folder / "run.json").read_text()))
     children = psutil.Process(driver.pid).children(recursive=True)
-    workers = [child for child in children if child.name().startswith("ray::RayTrainW")]
+    workers = list(filter(is_worker, children))
     assert len(workers) == 2
     driver.kill()
     driver.wait()

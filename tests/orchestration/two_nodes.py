@@ -6,7 +6,7 @@ import sys
 from w2v.orchestration.cluster import private_environment
 
 with private_environment() as (servers, _):
-    os.environ.update(servers)
+    os.environ.update(servers, RAY_worker_niceness="0")  # or the tests beside it would starve its workers
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()

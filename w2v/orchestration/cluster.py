@@ -36,6 +36,8 @@ _SYSTEM_CONFIG = {
     "raylet_report_resources_period_milliseconds": 1000,
     # Or a process could be ended between two stages of encoding, and have to be started again.
     "idle_worker_killing_time_threshold_ms": 10_000,
+    # At Ray's own 15, any other busy program on the machine would take nearly all of a worker's core.
+    "worker_niceness": 0,
 }
 PASSED_ON = ("HF_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
 """To an existing cluster. Secrets are not: the dashboard shows a job's environment."""
