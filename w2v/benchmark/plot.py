@@ -6,6 +6,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from w2v.errors import SettingsError
 
@@ -17,22 +18,26 @@ TRAINERS = {
 
 
 def plot_speeds(files: Sequence[str], path: Path) -> None:
-    """A group of bars for each results file."""
+    """A group of bars for each model in the results files. A bar is the median of its runs."""
     if not files:
         raise SettingsError("benchmark.kind=plot needs benchmark.results=[A/results.json,B/results.json]")
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(7, 1 + 0.6 * len(files)), layout="constrained")
-    axes, labels, legend = figure.add_subplot(), [], {}
-    for place, file in enumerate(files):
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for file in files:
         results = json.loads(Path(file).read_text())
         model, loss = results["settings"]["model"], results["settings"]["loss"]
-        labels.append(f"{model['architecture']}, dim {model['dim']}, {loss['negatives']} negatives")
+        label = f"{model['architecture']}, dim {model['dim']}, {loss['negatives']} negatives"
+        groups.setdefault(label, []).extend(results["rows"])
+
+    figure = Figure(figsize=(7, 1 + 0.6 * len(groups)), layout="constrained")
+    axes, legend = figure.add_subplot(), {}
+    for place, rows in enumerate(groups.values()):
         for slot, (run, (name, colour)) in enumerate(TRAINERS.items()):
-            if speeds := [row["tokens_per_second"] / 1e6 for row in results["rows"] if row["run"] == run]:
+            if speeds := [row["tokens_per_second"] / 1e6 for row in rows if row["run"] == run]:
                 legend[name] = axes.barh(place + 0.28 * (slot - 1), median(speeds), 0.26, color=colour)
                 axes.bar_label(legend[name], fmt="%.2f", padding=3, fontsize=8)
-    axes.set_yticks(range(len(labels)), labels)
+    axes.set_yticks(range(len(groups)), list(groups))
     axes.invert_yaxis()
     axes.set_xlabel("million tokens a second")
     axes.spines[["top", "right"]].set_visible(False)
