@@ -110,6 +110,11 @@ def test_a_single_word_is_spelled_as_in_the_corpus(word):
     assert Keys([], Tokenizer("words")).tokens(word) == Tokenizer("words").split(word)
 
 
+def test_a_text_of_candidates_is_words_and_not_letters(vectors):
+    assert vectors.distances("king", "Queen").tolist() == vectors.distances("king", ["queen"]).tolist()
+    assert vectors.most_similar_to_given("king", "Man, king") == "king"
+
+
 def test_a_text_is_the_mean_of_its_known_tokens(vectors):
     expected = vectors.get_mean_vector(["the", "king", "france"])
     np.testing.assert_array_equal(vectors.get_mean_vector("The King of France!"), expected)

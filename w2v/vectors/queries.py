@@ -99,7 +99,8 @@ class Vectors(KeyedTable):
     ) -> Any:
         return self.most_similar([np.asarray(vector)], topn=topn, restrict_vocab=restrict_vocab)
 
-    def most_similar_to_given(self, key1: Key, keys_list: Sequence[Key]) -> Key:
+    def most_similar_to_given(self, key1: Key, keys_list: str | Sequence[Key]) -> Key:
+        keys_list = self.tokens(keys_list) if isinstance(keys_list, str) else keys_list
         if not len(keys_list):
             raise SettingsError("Give at least one word to choose from.")
         return keys_list[int(np.argmin(self.distances(key1, keys_list)))]
@@ -122,8 +123,9 @@ class Vectors(KeyedTable):
     def distance(self, w1: Key, w2: Key) -> float:
         return 1 - self.similarity(w1, w2)
 
-    def distances(self, word_or_vector: Term, other_words: Iterable[Key] = ()) -> np.ndarray:
+    def distances(self, word_or_vector: Term, other_words: str | Iterable[Key] = ()) -> np.ndarray:
         """1 − cosine to each of `other_words`, or to every word."""
+        other_words = self.tokens(other_words) if isinstance(other_words, str) else other_words
         query, rows = unit(self._vector(word_or_vector)), self._rows(other_words)
         return 1 - (unit(self.matrix[rows]) @ query if len(rows) else self.matrix @ query / self._lengths)
 
