@@ -36,6 +36,8 @@ class CorpusSettings:
             raise SettingsError("corpus.path needs corpus=local, or corpus=hub for a Hub id")
         if self.source != "demo" and not self.path:
             raise SettingsError(f"corpus={self.source} needs corpus.path")
+        if self.delimiter and len(self.delimiter.replace("\\t", "\t")) > 1:
+            raise SettingsError(f"corpus.delimiter={self.delimiter} must be one character, or \\t for a tab")
         try:
             codecs.lookup(self.encoding)
         except LookupError:

@@ -55,6 +55,7 @@ FILES = {
     "clean.csv": table().encode(),
     "excel.CSV": (table(("ID", " Text"), delimiter=";") + ";\r\n\r\n").encode("utf-8-sig"),
     "tabs.tsv": table(delimiter="\t").encode(),
+    "one_column.tsv": table(("text",), delimiter="\t").encode(),
     "one_column.csv": table(("text",)).encode(),
     "packed.csv.gz": gzip.compress(table().encode()),
     "nulls.parquet": parquet([None, *ROWS, ""], row_group_size=2),
@@ -95,6 +96,10 @@ def test_folders_and_globs(tmp_path, encode):
     (tmp_path / "empty.txt").touch()
     assert lines(encode(tmp_path)) == [["a", "word"], ["d", "word"]]
     assert lines(encode(tmp_path / "**" / "b.*")) == [["d", "word"]]
+    (tmp_path / "notes.md").write_text("most of the text is here")
+    with pytest.raises(CorpusError, match=r"passed over \(\.md, \.png\)"):
+        encode(tmp_path)
+    assert len(lines(encode(tmp_path / "**/*.md", corpus__format="text"))[0]) == 6
 
 
 @pytest.mark.parametrize(
@@ -107,6 +112,9 @@ def test_folders_and_globs(tmp_path, encode):
         ("a.txt", b"a b", {"corpus__split": "test"}, "one split 'train'"),
         ("a.txt", b"a b", {"corpus__path": "nowhere/b.txt"}, "names no corpus file.*holds"),
         ("a.txt.gz", b"not packed", {}, r"Cannot read.*a\.txt\.gz"),
+        ("a.txt.gz", gzip.compress(b"")[:10] + b"\xff" * 40, {}, r"Cannot read.*a\.txt\.gz"),
+        ("a.txt.xz", b"not packed at all", {}, r"Cannot read.*a\.txt\.xz"),
+        ("a.txt", b"a b", {"corpus__source": "hub", "corpus__path": "."}, "local folder.*corpus=local"),
         ("a.docx", b"a b", {}, r"corpus\.format"),
         ("a.csv", table().encode(), {"corpus__column": "body"}, "no column 'body'.*'id', 'text'"),
         ("a.csv", b"a sentence\nand another\n", {}, "header.*no column 'text'"),

@@ -47,7 +47,7 @@ def find_files(settings: CorpusSettings) -> tuple[str, list[Path]]:
         raise CorpusError(f"corpus.path={settings.path} names no corpus file. {folder} holds: {nearby}")
     formats = {_format(file) for file in files} if settings.format == "auto" else {settings.format}
     if len(formats) > 1 or None in formats:
-        endings = ", ".join(sorted({_ending(file) or "no ending" for file in files}))
+        endings = ", ".join(sorted({ending(file) or "no ending" for file in files}))
         raise CorpusError(
             f"corpus.path={settings.path} is not in one known format ({endings}). "
             "Narrow it with a glob, or set corpus.format to text, json, csv or parquet."
@@ -68,16 +68,27 @@ def _corpus_files_in(folder: Path, settings: CorpusSettings) -> list[Path]:
         and not any(part.startswith((".", "_")) for part in file.relative_to(folder).parts)
         and file.stem.lower() not in ("readme", "license", "licence", "dataset_infos")
     ]
-    if settings.format == "auto":
-        return [file for file in files if _format(file)] or files
-    return [file for file in files if _format(file) == settings.format] or files
+    wanted = FORMATS.values() if settings.format == "auto" else [settings.format]
+    chosen = [file for file in files if _format(file) in wanted] or files
+    others = [file for file in files if _format(file) not in wanted] if len(chosen) < len(files) else []
+    if _size(others) > _size(chosen):
+        endings = ", ".join(sorted({ending(file) or "no ending" for file in others}))
+        raise CorpusError(
+            f"Most of {folder} is in files that would be passed over ({endings}). Name those to read "
+            f"with a glob, such as corpus.path='{folder}/**/*.md', and set corpus.format if need be."
+        )
+    return chosen
 
 
-def _ending(file: Path) -> str:
+def _size(files: list[Path]) -> int:
+    return sum(file.stat().st_size for file in files)
+
+
+def ending(file: Path) -> str:
     plain = file.with_suffix("") if file.suffix.lower() in COMPRESSIONS else file
     return plain.suffix.lower()
 
 
 def _format(file: Path) -> str | None:
     """A file with no ending, like `text8`, is text."""
-    return FORMATS.get(_ending(file) or ".txt")
+    return FORMATS.get(ending(file) or ".txt")

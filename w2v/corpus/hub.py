@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
@@ -33,8 +34,13 @@ class HubShard:
 
 class HubSource:
     def __init__(self, settings: CorpusSettings) -> None:
-        datasets = datasets_library()
         self.name, self.column = str(settings.path), settings.column
+        if os.path.isdir(self.name):  # datasets would read it, and the cache would miss its changes
+            raise CorpusError(
+                f"{self.name} is a local folder. Read it with corpus=local, or for the Hub's dataset of "
+                "that name run from another folder."
+            )
+        datasets = datasets_library()
         # This service has one fixed address, whatever HF_ENDPOINT says, and only repeats the files' schema.
         datasets.config.USE_PARQUET_EXPORT = False
         _check_reachable(datasets.config.HF_ENDPOINT, self.name)

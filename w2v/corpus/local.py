@@ -6,6 +6,8 @@ import codecs
 import csv
 import glob
 import itertools
+import lzma
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +17,7 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
-from w2v.corpus.files import find_files, open_text
+from w2v.corpus.files import ending, find_files, open_text
 from w2v.corpus.source import check_type, choose_column, datasets_library, stream_column
 from w2v.errors import CorpusError
 from w2v.settings import CorpusSettings
@@ -66,7 +68,7 @@ class LocalSource:
         for file in self.files:
             try:
                 reader_options(file, self.format, settings)
-            except (OSError, ValueError, EOFError, csv.Error) as error:
+            except (OSError, ValueError, EOFError, csv.Error, zlib.error, lzma.LZMAError) as error:
                 raise _unreadable(file, settings, error) from error
 
     @cached_property
@@ -128,7 +130,8 @@ def reader_options(file: Path, format: str, settings: CorpusSettings) -> dict[st
 
 def _csv_options(start: str, file: Path, settings: CorpusSettings) -> dict[str, Any]:
     lines = start.lstrip("\n").splitlines(keepends=True)
-    delimiters = [settings.delimiter.replace("\\t", "\t")] if settings.delimiter else [",", ";", "\t"]
+    usual = "\t,;" if ending(file) == ".tsv" else ",;\t"  # the first wins where the header is one name
+    delimiters = settings.delimiter.replace("\\t", "\t") if settings.delimiter else usual
     headers = {delimiter: next(csv.reader(lines, delimiter=delimiter), []) for delimiter in delimiters}
     delimiter = max(headers, key=lambda delimiter: len(headers[delimiter]))
     names = [name if name.strip() else f"column {i + 1}" for i, name in enumerate(headers[delimiter])]
