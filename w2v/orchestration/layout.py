@@ -102,17 +102,19 @@ def _on_gpus(settings: Settings, gpus: int) -> Layout:
     return Layout(workers, 1 if settings.train.threads == "auto" else settings.train.threads, True, 0)
 
 
-def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence[Node]) -> None:
-    """Refuse tables that the nodes cannot hold. A GPU's memory is checked by its worker."""
+def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence[Node]) -> int:
+    """How many such runs the nodes hold at once; none is refused. A GPU's worker checks its own memory."""
     if settings.engine == "fused":
         tables = 2 if layout.workers == 1 or layout.gpu else 7
     else:
         tables = {"sgd": 2, "adagrad": 4, "adam": 6}[settings.optimizer]
     each = tables * words * settings.model.dim * 4
-    if sum(int(node.memory // each) for node in nodes) < layout.workers:
+    runs = sum(int(node.memory // each) for node in nodes) // layout.workers
+    if not runs:
         raise SettingsError(
             f"{words:,} words at model.dim={settings.model.dim} need {each / 2**30:.1f} GiB on each of "
             f"{layout.workers} workers, and the largest node has "
             f"{max(n.memory for n in nodes) / 2**30:.1f} GiB. "
             "Lower vocab.max_size, model.dim or train.workers."
         )
+    return runs

@@ -34,6 +34,8 @@ class Space:
 
         self.common = free(tune.space)
         self.losses = _choices("loss.name", self.common.pop("loss.name", base.loss.name))
+        if base.model.tied or base.export.strategy not in ("W", "best"):  # a tree has no V
+            self.losses = [loss for loss in self.losses if loss != "hierarchical_softmax"] or self.losses
         for loss in tune.per_loss:
             Settings().changed({"loss.name": loss})
         self.per_loss = {loss: free(tune.per_loss.get(loss)) for loss in self.losses}
@@ -43,6 +45,14 @@ class Space:
                     raise SettingsError(f"{key} cannot be searched. These can: {', '.join(SEARCHABLE)}")
                 for value in _choices(key, leaf):
                     base.changed({"loss.name": loss, key: value})
+
+    def largest(self, base: Settings) -> Iterator[Settings]:
+        """For each loss and optimizer, settings with the largest tables that a trial can draw."""
+        for loss, own in self.per_loss.items():
+            space = self.common | own
+            dim = max(_choices("model.dim", space.get("model.dim", base.model.dim)))
+            for optimizer in _choices("train.optimizer", space.get("train.optimizer", base.train.optimizer)):
+                yield base.changed({"loss.name": loss, "model.dim": int(dim), "train.optimizer": optimizer})
 
     def draw(self, trial: Any) -> dict[str, Any]:
         """Changes to the settings, from an Optuna trial."""

@@ -50,7 +50,8 @@ def search(
     if (before := session.folder.record.get("workers", settings.train.workers)) != settings.train.workers:
         raise SettingsError(f"Cannot resume: train.workers was {before}, and must stay so.")
     layout = fit_layout(settings, session.nodes)
-    check_memory(settings, objective.corpus.vocab_size, layout, session.nodes)
+    words = objective.corpus.vocab_size
+    room = min(check_memory(large, words, layout, session.nodes) for large in space.largest(settings))
     check_free(layout)
     session.track("search", settings.to_dict() | {"tune": session.config["tune"]}, objective.corpus)
     session.folder.remember(workers=layout.workers)
@@ -61,7 +62,7 @@ def search(
         TrialRunner(settings, layout, objective, session.folder.state),
         Ledger(Folder.at(session.folder.path)),
     )
-    run_trials(session, tune, space, runner, ledger)
+    run_trials(session, tune, space, runner, ledger, room)
     return runner, ledger
 
 

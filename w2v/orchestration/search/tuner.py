@@ -24,9 +24,9 @@ RANDOM_TRIALS = 8
 
 
 def run_trials(
-    session: Session, settings: TuneSettings, space: Space, runner: TrialRunner, ledger: Ledger
+    session: Session, settings: TuneSettings, space: Space, runner: TrialRunner, ledger: Ledger, room: int
 ) -> None:
-    """Run what the ledger lacks of `settings.trials`."""
+    """Run what the ledger lacks of `settings.trials`. The memory has `room` for that many at once."""
     unfinished = sum(trial.status == "running" for trial in ledger.trials)
     remaining = max(settings.trials - len(ledger.trials), 0) + unfinished
     if not remaining:
@@ -44,7 +44,7 @@ def run_trials(
             metric="score",
             mode="max",
             num_samples=remaining,
-            max_concurrent_trials=_trials_at_once(session, layout),
+            max_concurrent_trials=min(room, _trials_at_once(session, layout)),
             search_alg=_searcher(space, ledger, session.settings.seed),
             scheduler=_SparingASHA(time_attr="milestone", max_t=settings.milestones, reduction_factor=2),
             reuse_actors=layout.workers == 1,
