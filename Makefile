@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/pip install --constraint constraints.txt
 # A command to run the demo and the tests under, such as a network sandbox.
 RUN ?=
 

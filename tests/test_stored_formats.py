@@ -17,7 +17,8 @@ PROGRESS = {
 RUN = {
     "version": 1, "kind": "run", "id": "20261201-120000-abcdef", "storage": None, "started": True,
     "overrides": ["train.epochs=3"], "config": {"train": {"epochs": 3}}, "corpus_key": "key", "logged": 5,
-    "plan": {"length": 100000, "epochs": 3, "workers": 2, "round_tokens": 9000, "seed": 7, "longest_round": 36000},
+    "plan": {"length": 100000, "epochs": 3, "workers": 2, "round_tokens": 9000, "seed": 7,
+             "longest_round": 36000},
 }  # fmt: skip
 TRIAL = {
     "number": 0, "params": {"loss": "nce"}, "changes": {"loss.name": "nce"}, "status": "finished",

@@ -15,6 +15,8 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import fs
 
+from w2v.errors import SettingsError
+
 
 @cache
 def _resolve(root: str) -> tuple[fs.FileSystem, str]:
@@ -46,6 +48,13 @@ class Folder:
     @property
     def path(self) -> str:
         return _resolve(self.root)[1].rstrip("/") + self.inner
+
+    def check(self) -> None:
+        """Refuse an address that no file system serves."""
+        try:
+            _resolve(self.root)
+        except pa.ArrowException as error:
+            raise SettingsError(f"{self} is neither a folder nor a store such as s3://: {error}") from error
 
     def has(self, name: str) -> bool:
         return self.filesystem.get_file_info(f"{self.path}/{name}").type != fs.FileType.NotFound

@@ -7,9 +7,9 @@ from typing import Any
 
 from w2v.evaluation.run import choose_strategy, score, with_heldout
 from w2v.orchestration.command_line import run_command
-from w2v.orchestration.results import publish
+from w2v.orchestration.results import log_strategies, publish
 from w2v.orchestration.session import open_session
-from w2v.orchestration.stages import Workers, log_strategies
+from w2v.orchestration.worker_group import Workers
 from w2v.settings import Settings
 
 

@@ -58,7 +58,7 @@ def two_nodes():
 
 def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted, tmp_path):
     (address, dashboard, environment), (storage, keys), folder = two_nodes, s3, tmp_path / "run"
-    slow = ["train.round_tokens=100", "train.checkpoint_seconds=0"]
+    slow = ["train.round_tokens=100", "train.checkpoint_seconds=1e-9"]
     given = [*planted, *slow, f"run.storage={storage}", f"run.dir={folder}", f"ray.address={address}"]
     driver = start("run.py", *given, cwd=tmp_path, env=environment)
     wait_for(lambda: driver.poll() or (folder / "config.yaml").exists())

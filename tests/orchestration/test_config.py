@@ -1,12 +1,14 @@
 from pathlib import Path
 
 import pytest
+import yaml
 
 from tests.orchestration.commands import finish, start
 from w2v import conf
 from w2v.errors import SettingsError
 from w2v.orchestration.command_line import compose
 from w2v.orchestration.layout import Layout, Node, check_memory, fit_layout
+from w2v.orchestration.results import write_config
 from w2v.orchestration.search.space import Space, TuneSettings
 from w2v.schema import build
 from w2v.settings import Settings
@@ -61,6 +63,7 @@ def test_paths_need_no_quoting(path):
         ("corpus=local", "needs corpus.path"),
         ("corpus.path=a.txt", "needs corpus=local"),
         ("corpus.encoding=klingon", "not a known encoding"),
+        ("corpus.delimiter=tab", "one character"),
         ("train.engine=fused loss=nce", "needs loss=negative_sampling"),
         ("model.tied=true loss=hierarchical_softmax", "does not go with"),
         ("model.tied=true export.strategy=concat", "have only W"),
@@ -80,6 +83,7 @@ def test_wrong_settings_are_named(overrides, message):
         (["train.workers=9999"], 2, "too many"),
         (["corpus=local", "corpus.path=없음.txt"], 2, "없음.txt names no corpus file"),
         (["tracking.uri=./mlruns"], 2, "must be a server or a database"),
+        (["run.storage=gopher://shelf/w2v"], 2, "neither a folder nor a store"),
         (["run.dir=gone", "run.resume=true"], 2, "holds no run"),
     ],
 )
@@ -129,3 +133,24 @@ def test_tables_that_do_not_fit_are_refused_with_their_size():
 def test_a_wrong_space_is_refused(override, message):
     with pytest.raises(SettingsError, match=message):
         Space(build(TuneSettings, compose([override], "search")["tune"]), Settings())
+
+
+def test_a_search_fits_its_largest_trial_and_the_given_model():
+    tuning = build(TuneSettings, compose(["+tune.space.model.dim=[64,256]"], "search")["tune"])
+    largest = Space(tuning, Settings()).largest(Settings())
+    layout, nodes = Layout(1, 1, False, 1), [Node(16, 0, 2**33)]
+    assert (
+        min(check_memory(settings, 2**20, layout, nodes) for settings in largest) == 2
+    )  # Adagrad's 4 tables
+    assert "hierarchical_softmax" not in Space(tuning, Settings().changed({"model.tied": True})).losses
+
+
+def test_passwords_are_masked_in_saved_settings(tmp_path):
+    given = {"tracking": {"uri": "postgresql://ann:s@cret@db:5432/runs"}, "run": "s3://key:a/b+c@bucket/w2v"}
+    write_config(tmp_path / "config.yaml", given | {"plain": "http://host:5000/a", "seed": 1})
+    assert yaml.safe_load((tmp_path / "config.yaml").read_text()) == {
+        "tracking": {"uri": "postgresql://ann:***@db:5432/runs"},
+        "run": "s3://key:***@bucket/w2v",
+        "plain": "http://host:5000/a",
+        "seed": 1,
+    }

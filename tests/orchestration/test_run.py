@@ -1,6 +1,7 @@
 """The main job on real Ray, with a real MLflow store."""
 
 import json
+from unittest import mock
 
 import mlflow
 import numpy as np
@@ -120,6 +121,28 @@ def test_a_refused_corpus_leaves_the_folder_usable_and_odd_keys_survive(train, s
     assert set(w2v.load(train(*given)).words) == {"new york", "a\nb", "seoul", "=1+1"}
     assert "vectors.bin leaves out 2 keys" in capsys.readouterr().out
     assert len(KeyedVectors.load_word2vec_format(tmp_path / "run/vectors.bin", binary=True)) == 2
+
+
+def test_a_run_whose_keys_all_have_spaces_finishes(train, store, tmp_path, capsys):
+    file = tmp_path / "trips.jsonl"
+    file.write_text((json.dumps({"stops": ["new york", "san jose", "la paz"]}) + "\n") * 9)
+    folder = train(
+        "corpus=local", f"corpus.path={file}", f"tracking.uri={store}", f"run.dir={tmp_path / 'run'}"
+    )
+    assert "there is no vectors.bin" in (output := capsys.readouterr().out) and "refused" not in output
+    assert len(w2v.load(folder).words) == 3 and (folder / "metrics.json").exists()
+
+
+def test_a_run_resumes_into_another_store(train, planted, tmp_path, monkeypatch):
+    given, moved = [*planted, f"run.dir={tmp_path / 'run'}"], f"sqlite:///{tmp_path}/moved.db"
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr("w2v.workflows.run.publish", mock.Mock(side_effect=KeyboardInterrupt))
+        train(*given)
+    with pytest.raises(SettingsError, match=r"run\.storage was None"):
+        train(*given, "run.resume=true", f"run.storage={tmp_path}")
+    record = json.loads((train(*given, "run.resume=true", f"tracking.uri={moved}") / "run.json").read_text())
+    assert mlflow.MlflowClient(moved).get_run(record["mlflow_run"]).info.status == "FINISHED"
+    assert f"tracking.uri={moved}" in record["overrides"]
 
 
 def test_cores_that_other_jobs_hold_are_not_waited_for(train, planted, tmp_path, monkeypatch):

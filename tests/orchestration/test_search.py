@@ -86,6 +86,8 @@ def test_a_killed_search_resumes(planted, tmp_path):
     driver.communicate()
     before = ended()
     assert len(before) < 9
+    other = start("tune.py", "run.dir=s", "run.resume=true", "evaluation.k=3", cwd=tmp_path)
+    assert "evaluation.k was 10" in finish(other, 2)
     assert "Retrain the winner: w2v-train" in finish(
         start("tune.py", "run.dir=s", "run.resume=true", cwd=tmp_path)
     )

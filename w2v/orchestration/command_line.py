@@ -70,7 +70,7 @@ def quoted(argument: str, sweep: bool = False) -> str:
 
 
 def with_saved_overrides(arguments: list[str]) -> list[str]:
-    """A resumed run gets the overrides that it started with, so `run.dir=… run.resume=true` is enough."""
+    """A resumed run gets the overrides that it last had, so `run.dir=… run.resume=true` is enough."""
     given = {override_key(argument): argument for argument in arguments if "=" in argument}
     if given.get("run.resume", "").partition("=")[2].lower() != "true" or "run.dir" not in given:
         return arguments

@@ -10,10 +10,11 @@ from typing import Any
 import yaml
 
 from w2v.corpus.encoded import EncodedCorpus
-from w2v.errors import W2VError
+from w2v.errors import FormatError, W2VError
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import score_table
 from w2v.folder import Folder
+from w2v.orchestration.passwords import masked
 from w2v.orchestration.pyfunc import save_pyfunc
 from w2v.orchestration.session import Session
 from w2v.report.page import write_report
@@ -23,6 +24,7 @@ from w2v.training.progress import Progress
 from w2v.vectors.examples import example_words
 from w2v.vectors.formats import write_vectors
 from w2v.vectors.model import Model
+from w2v.vectors.queries import Vectors
 
 
 @dataclass(frozen=True)
@@ -67,9 +69,21 @@ class Result:
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:
-    plain = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, width=1 << 20)
+    plain = yaml.safe_dump(masked(config), sort_keys=False, allow_unicode=True, width=1 << 20)
     with Folder.at(path.parent).create(path.name) as file:
         file.write(plain.encode())
+
+
+def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> None:
+    """A child run for each strategy, with the same metric names, for MLflow's Compare view."""
+    assert session.run
+    session.tracker.drop_children(session.run, "strategy")
+    model = result.settings.model
+    for strategy in evaluation.strategies:
+        params = {"strategy": strategy, "dim": model.dim * (2 if strategy == "concat" else 1)}
+        child = session.tracker.start_run(strategy, params, {"strategy": strategy}, session.run)
+        session.tracker.log_metrics(child, [(0, evaluation.metrics(strategy))])
+        session.tracker.end_run(child)
 
 
 def publish(
@@ -87,14 +101,11 @@ def publish(
     model.save(path / "model")
     write_config(path / "config.yaml", settings.to_dict())
     vectors = model.vectors(strategy, center=settings.evaluation.center)
-    if skipped := write_vectors(vectors, path / "vectors.bin", unwritable="skip"):
-        terminal.say(
-            f"Warning: vectors.bin leaves out {len(skipped):,} keys with a space or a line break, such as "
-            f"{skipped[0]!r}, which its format cannot hold. The saved model has them."
-        )
+    if warning := _export(vectors, path / "vectors.bin"):
+        terminal.say(f"Warning: {warning}")
     history = result.progress.history(settings.train.epochs, result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
-    write_report(path / "report.html", model, evaluation, history, title, settings.to_dict())
+    write_report(path / "report.html", model, evaluation, history, title, masked(settings.to_dict()))
     metrics: dict[str, Any] = result.metrics() | {
         "encode_seconds": session.encode_seconds,
         "strategy": strategy,
@@ -108,11 +119,10 @@ def publish(
     )
     losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
     tracker.log_metrics(run, [(0, totals), *losses])
-    tracker.log_files(
-        run, [path / name for name in ("config.yaml", "metrics.json", "report.html", "model", "vectors.bin")]
-    )
+    files = [path / name for name in ("config.yaml", "metrics.json", "report.html", "model", "vectors.bin")]
+    tracker.log_files(run, [file for file in files if file.exists()])
 
-    terminal.show(score_table(evaluation))
+    terminal.show(score_table(evaluation, strategy))
     for word in example_words(model, 5):
         near = ", ".join(_printable(other) for other, _ in vectors.most_similar(word, topn=6))
         terminal.say(f"  {_printable(word)} → {near}")
@@ -120,6 +130,20 @@ def publish(
         save_pyfunc(vectors, Path(scratch, "vectors"))
         tracker.log_files(run, [Path(scratch, "vectors")])
         tracker.flush()
+
+
+def _export(vectors: Vectors, file: Path) -> str | None:
+    """Returns what the user should know of keys that the file lacks."""
+    try:
+        skipped = write_vectors(vectors, file, unwritable="skip")
+    except FormatError as error:
+        return f"there is no {file.name}. {error} The saved model has every key."
+    if not skipped:
+        return None
+    return (
+        f"{file.name} leaves out {len(skipped):,} keys with a space or a line break, such as "
+        f"{skipped[0]!r}, which its format cannot hold. The saved model has them."
+    )
 
 
 def _printable(word: str) -> str:

@@ -19,7 +19,7 @@ from w2v.settings import Settings
 
 RECORD, LOCK, VERSION = "run.json", ".lock", 1
 FREE_ON_RESUME = (
-    *("run.", "ray.", "tracking.", "evaluation.", "export.", "corpus.", "tokenizer.path", "tune.trials"),
+    *("run.dir", "run.resume", "ray.", "tracking.", "export.", "corpus.", "tokenizer.path", "tune.trials"),
     *("train.threads", "train.device", "train.workers", "train.checkpoint_", "train.max_failures"),
 )
 """Settings that may differ on resuming. The corpus is compared by content, and the workers by the plan."""
@@ -34,8 +34,12 @@ def saved_overrides(path: Path) -> list[str]:
 
 
 class RunFolder:
-    def __init__(self, path: Path, record: dict[str, Any]) -> None:
-        self.path, self.record = path, record
+    def __init__(self, path: Path, record: dict[str, Any], request: dict[str, Any]) -> None:
+        self.path, self.record, self._request = path, record, request
+
+    def accept(self, **facts: Any) -> None:
+        """Nothing refused this command, so its settings are those that a later resume starts from."""
+        self.remember(started=True, **self._request, **facts)
 
     def remember(self, durable: bool = True, **facts: Any) -> None:
         self.record |= facts
@@ -65,6 +69,8 @@ def open_run_folder(
     path = Path(settings.run.dir or f"outputs/{identity}").expanduser().resolve()
     kind = "search" if "tune" in config else "run"
     record = Folder.at(path).read_json(RECORD) if path.is_dir() else None
+    kept = [override for override in overrides if not override.startswith(("run.dir", "run.resume"))]
+    request = {"overrides": kept, "config": config}
     if settings.run.resume:
         if record is None or record["kind"] != kind:
             raise SettingsError(f"run.resume=true, but {path} holds no {kind} to continue")
@@ -76,16 +82,15 @@ def open_run_folder(
         raise SettingsError(f"run.dir={path} is not empty. {advice} a new folder.")
     else:
         storage = settings.run.storage and Folder.at(settings.run.storage).root
-        kept = [override for override in overrides if not override.startswith(("run.dir", "run.resume"))]
-        record = {"version": VERSION, "kind": kind, "id": identity, "storage": storage, "overrides": kept}
-        record |= {"config": config, "corpus_key": corpus_key}
+        record = {"version": VERSION, "kind": kind, "id": identity, "storage": storage}
+        record |= request | {"corpus_key": corpus_key}
     path.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(path / LOCK).acquire(timeout=0)
     except Timeout:
         raise SettingsError(f"Another process is using run.dir={path}") from None
     with lock:
-        folder = RunFolder(path, record)
+        folder = RunFolder(path, record, request)
         folder.remember()
         yield folder
 
@@ -100,10 +105,13 @@ def _check_same(record: dict[str, Any], config: dict[str, Any], corpus_key: str)
     if record["version"] > VERSION:
         raise SettingsError("This run was started by a newer w2v. Upgrade to continue it.")
     old, new = flatten(record["config"]), flatten(config)
+    free = FREE_ON_RESUME + (
+        ("evaluation.",) if record["kind"] == "run" else ()
+    )  # it ranks a search's trials
     changes = [
         f"{key} was {old[key]} and is now {new.get(key)}"
         for key in old
-        if old[key] != new.get(key) and not key.startswith(FREE_ON_RESUME)
+        if old[key] != new.get(key) and not key.startswith(free)
     ]
     if not changes and corpus_key != record["corpus_key"]:
         changes = ["the corpus, or how it is read, has changed"]

@@ -15,8 +15,10 @@ from w2v.corpus.source import Source, open_source
 from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
 from w2v.evaluation.benchmarks import load_benchmarks
 from w2v.evaluation.outcomes import Benchmark
+from w2v.folder import Folder
 from w2v.orchestration.cluster import Cluster, address_of, connect, connected
 from w2v.orchestration.layout import Node, fit_layout, this_machine
+from w2v.orchestration.passwords import masked
 from w2v.orchestration.run_folder import RunFolder, cache_folder, open_run_folder
 from w2v.orchestration.terminal import Terminal, quiet_terminal
 from w2v.orchestration.tracking import Run, Tracker, tracking_uri
@@ -59,18 +61,20 @@ class Session:
         return corpus
 
     def track(self, name: str, config: dict[str, Any], corpus: EncodedCorpus) -> Run:
-        """Start the parent MLflow run, or go on with the one that this folder has."""
+        """Start the parent MLflow run, or go on with the one that this folder has in this store."""
         self.tracker.check()
-        if run_id := self.folder.record.get("mlflow_run"):
+        run_id = self.folder.record.get("mlflow_run")
+        if run_id and self.folder.record["tracking_uri"] == self.tracker.uri:
             self.run = self.tracker.resume_run(run_id)
+            self.folder.accept()
             return self.run
-        self.run = self.tracker.start_run(name, config, {"run.dir": str(self.folder.path)})
+        self.run = self.tracker.start_run(name, masked(config), {"run.dir": str(self.folder.path)})
         profile = {"rows": corpus.rows, "tokens": corpus.tokens, "vocab_size": corpus.vocab_size}
         self.tracker.log_dataset(
             self.run, corpus.name, corpus.key, json.dumps(config["corpus"]), json.dumps(profile)
         )
         run_id = None if self.run.exception() else self.run.result()
-        self.folder.remember(started=True, mlflow_run=run_id, tracking_uri=self.tracker.uri)
+        self.folder.accept(mlflow_run=run_id, tracking_uri=self.tracker.uri)
         return self.run
 
 
@@ -86,11 +90,15 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
     tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
     source, uri = open_source(settings.corpus), tracking_uri(settings.tracking)
     key = corpus_key(source, tokenizer, settings)
+    for address in filter(None, (settings.run.storage, settings.corpus.cache)):
+        Folder.at(address).check()
     with (
         open_run_folder(settings, config, overrides, key) as folder,
         quiet_terminal(folder.path / "ray.log") as terminal,
     ):
-        tracker = Tracker(folder.record.get("tracking_uri", uri), settings.tracking.experiment)
+        if settings.tracking.uri == folder.record["config"]["tracking"]["uri"]:
+            uri = folder.record.get("tracking_uri", uri)  # even from another working folder
+        tracker = Tracker(uri, settings.tracking.experiment)
         imports = import_in_background("pandas", "torch")  # while Ray's servers start
         with connect(settings.ray) as cluster:
             if cluster.dashboard:

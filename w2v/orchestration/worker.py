@@ -44,7 +44,7 @@ class Checkpointer(Watcher):
             by_epoch = round_.epoch == 0 or age >= AUTO_SECONDS
         else:
             by_epoch = epochs > 0 and (round_.epoch + 1) % epochs == 0
-        if last or (round_.ends_epoch and by_epoch) or age >= seconds:
+        if last or (round_.ends_epoch and by_epoch) or 0 < seconds <= age:
             self.writer.save(progress, {name: value.cpu().numpy() for name, value in engine.state().items()})
             self._saved_at = time.monotonic()
 

@@ -1,4 +1,4 @@
-"""The stages of a training run that have no module of their own."""
+"""A run's workers as the driver sees them: fit them to the cluster, hand them the corpus, follow them."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from functools import cached_property
 
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import SettingsError
-from w2v.evaluation.scores import Evaluation
 from w2v.orchestration.job import Job, Mailbox
 from w2v.orchestration.layout import Layout, check_memory, fit_layout
 from w2v.orchestration.results import Result, write_config
@@ -28,9 +27,8 @@ class Workers:
 
     def __init__(self, session: Session) -> None:
         self.session, settings = session, session.settings
-        if plan := session.folder.record.get(
-            "plan"
-        ):  # the place in the data depends on the number of workers
+        # The place in the data depends on the number of workers.
+        if plan := session.folder.record.get("plan"):
             if settings.train.workers not in ("auto", plan["workers"]):
                 raise SettingsError(f"Cannot resume: train.workers was {plan['workers']}, and must stay so.")
             settings = settings.changed({"train.workers": plan["workers"]})
@@ -109,15 +107,3 @@ class Workers:
         self.session.tracker.log_metrics(self.session.run, list(points))
         self.session.folder.remember(durable=False, logged=points[-1][0])
         return points[-1][0]
-
-
-def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> None:
-    """A child run for each strategy, with the same metric names, for MLflow's Compare view."""
-    assert session.run
-    session.tracker.drop_children(session.run, "strategy")
-    model = result.settings.model
-    for strategy in evaluation.strategies:
-        params = {"strategy": strategy, "dim": model.dim * (2 if strategy == "concat" else 1)}
-        child = session.tracker.start_run(strategy, params, {"strategy": strategy}, session.run)
-        session.tracker.log_metrics(child, [(0, evaluation.metrics(strategy))])
-        session.tracker.end_run(child)
