@@ -7,8 +7,7 @@ Here the plan decides, so a run can be repeated and resumed exactly.
 from __future__ import annotations
 
 import threading
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -19,17 +18,16 @@ from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.orchestration.data import Calls
-from w2v.training.plan import Plan, gather
+from w2v.training.plan import Plan, Span, gather, gathered_length
 
-BLOCK_TOKENS = 1 << 21
-"""Short rounds are packed into blocks of about this size, which spreads the fixed cost of a block."""
-BLOCKS_AHEAD = 2
+BLOCK_TOKENS, GPU_BLOCK_TOKENS = 1 << 20, 1 << 23
+"""Whatever a round's length. Each block has a fixed cost, but Ray holds a dozen, and fresh memory is slow."""
 
 _wanted = threading.Event()
 
 
 class _OnDemand(ExecutionCallback):
-    """Lets Ray Data's scheduler run only while a block is wanted.
+    """Lets Ray Data's scheduler run only while tokens are wanted.
 
     Left alone it reads far ahead, and once held back it spins, which takes a whole core from training.
     """
@@ -38,44 +36,69 @@ class _OnDemand(ExecutionCallback):
         _wanted.wait()
 
 
-def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int) -> Iterator[np.ndarray]:
+def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int, on_gpu: bool) -> Iterator[np.ndarray]:
     """A worker's tokens for each round from `first` on, as one stream over all epochs. One to a process."""
+    size, rounds = GPU_BLOCK_TOKENS if on_gpu else BLOCK_TOKENS, range(first, len(plan))
 
     def read(rounds: range) -> Iterator[pa.Table]:
-        step = max(1, BLOCK_TOKENS // min(plan.tokens_a_round(plan.epochs - 1), plan.length))
-        for start in range(0, len(rounds), step):
-            rows = [gather(plan.spans(i, rank), corpus.read_into) for i in rounds[start : start + step]]
-            offsets = np.cumsum([0, *map(len, rows)], dtype=np.int32)
-            tokens = np.concatenate(rows) if len(rows) > 1 else rows[0]
-            yield pa.table({"tokens": pa.ListArray.from_arrays(offsets, tokens)})
+        for spans in _packed((span for index in rounds for span in plan.spans(index, rank)), size):
+            yield pa.table({"tokens": gather(spans, corpus.read_into)})
 
-    if first == len(plan):
+    if not rounds:
         return
     # The one task reserves no CPU, so it can never wait for one that a worker holds.
     here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
-    dataset = Calls("Rounds", read, [range(first, len(plan))]).dataset(num_cpus=0, label_selector=here)
-    dataset.context.target_max_block_size = 2 * BLOCK_TOKENS  # half a block's bytes, so none waits for more
+    dataset = Calls("Rounds", read, [rounds]).dataset(num_cpus=0, label_selector=here)
+    dataset.context.target_max_block_size = 4 * size  # in bytes, so no block waits for more
     dataset.context.custom_execution_callback_classes = [_OnDemand]
-    for block in _prefetched(
-        iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
-    ):
-        for row in block["tokens"]:
-            yield row.values.to_numpy()
+    blocks = dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+    pieces = (chunk.to_numpy() for block in blocks for chunk in block["tokens"].chunks)
+    yield from _prefetched(recut(pieces, (gathered_length(plan.spans(index, rank)) for index in rounds)))
 
 
-def _prefetched(blocks: Iterator[pa.Table]) -> Iterator[pa.Table]:
-    def fetch() -> pa.Table | None:
+def _packed(spans: Iterable[Span], size: int) -> Iterator[list[Span]]:
+    """Runs of spans with at least `size` tokens, but for the last."""
+    run, length = [], 0
+    for start, end in spans:
+        run.append((start, end))
+        length += end - start
+        if length >= size:
+            yield run
+            run, length = [], 0
+    if run:
+        yield run
+
+
+def recut(pieces: Iterator[np.ndarray], lengths: Iterable[int]) -> Iterator[np.ndarray]:
+    """The same tokens, in arrays of these lengths."""
+    piece = np.zeros(0, np.int32)
+    for length in lengths:
+        tokens = rest = np.empty(length, np.int32)
+        while len(rest):
+            piece = piece if len(piece) else next(pieces)
+            taken = min(len(piece), len(rest))
+            rest[:taken] = piece[:taken]
+            piece, rest = piece[taken:], rest[taken:]
+        yield tokens
+    if len(piece) or any(map(len, pieces)):  # reading to the end also lets Ray Data finish
+        raise RuntimeError("The feed has more tokens than the plan")
+
+
+def _prefetched(rounds: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
+    """Fetches a round while the one before it trains."""
+
+    def fetch() -> np.ndarray | None:
         _wanted.set()
         try:
-            return next(blocks, None)
+            return next(rounds, None)
         finally:
             _wanted.clear()
 
     try:
         with ThreadPoolExecutor(1, "w2v-feed") as thread:
-            ahead = deque(thread.submit(fetch) for _ in range(BLOCKS_AHEAD))
-            while (block := ahead.popleft().result()) is not None:
-                ahead.append(thread.submit(fetch))
-                yield block
+            ahead = thread.submit(fetch)
+            while (tokens := ahead.result()) is not None:
+                ahead = thread.submit(fetch)
+                yield tokens
     finally:
         _wanted.set()  # or the scheduler could not shut down

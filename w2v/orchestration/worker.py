@@ -95,7 +95,7 @@ def ray_train_worker(settings: Settings, threads: int, mailbox: Mailbox, milesto
         try:
             progress = continue_job(
                 settings, job, place, mailbox, reporter or Watcher(),
-                lambda first: feed(job.corpus, job.plan, place.rank, first),
+                lambda first: feed(job.corpus, job.plan, place.rank, first, place.device.type != "cpu"),
             )  # fmt: skip
         finally:
             if reporter:

@@ -94,9 +94,13 @@ def _shuffled_blocks(length: int, seed: int, epoch: int) -> tuple[np.ndarray, np
     return sources, np.concatenate([[0], np.minimum(size, length - sources).cumsum()])
 
 
+def gathered_length(spans: list[Span]) -> int:
+    return sum(end - start + 1 for start, end in spans)
+
+
 def gather(spans: list[Span], read: Callable[[int, np.ndarray], None]) -> np.ndarray:
     """The spans' tokens, with a break after each. `read(start, out)` fills `out` from the corpus."""
-    tokens = np.empty(sum(end - start + 1 for start, end in spans), np.int32)
+    tokens = np.empty(gathered_length(spans), np.int32)
     place = 0
     for start, end in spans:
         read(start, tokens[place : place + end - start])
