@@ -82,7 +82,7 @@ def _build(
     tasks = min(BUCKETS, 1 + sum(s.dictionary_rows for s in scans) // ROWS_AT_ONCE)
     count = partial(count_buckets, scratch, parts, settings=settings.vocab)
     counted = (mapper if tasks > 1 else map_here)(
-        "count", count, [range(i, BUCKETS, tasks) for i in range(tasks)]
+        "count", count, [range(i * BUCKETS // tasks, (i + 1) * BUCKETS // tasks) for i in range(tasks)]
     )
     vocabulary = trimmed(pa.concat_tables([SCHEMA.empty_table(), *counted]), settings.vocab)
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:

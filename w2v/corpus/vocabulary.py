@@ -3,7 +3,7 @@ process ever holds the untrimmed vocabulary."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,25 +16,28 @@ BUCKETS = 256
 ROWS_AT_ONCE = 1 << 21
 """Dictionary rows that a counting task gathers before it sums them."""
 SCHEMA = pa.schema({"word": pa.large_string(), "count": pa.int64()})
+_DICTIONARY = SCHEMA.append(pa.field("id", pa.int32()))
 
 
 def write_dictionary(folder: Folder, part: str, words: pa.Array, counts: np.ndarray) -> None:
-    """A record batch for each bucket. `id` is the word's place in `words`."""
+    """The offset of each bucket's record batch, then the batches. `id` is the word's place in `words`."""
     buckets = _buckets(words)
     order = np.argsort(buckets, kind="stable").astype(np.int32)
-    batch = pa.record_batch(
-        {"word": words.cast(pa.large_string()).take(order), "count": counts[order], "id": order}
-    )
+    batch = pa.record_batch([words.cast(pa.large_string()).take(order), counts[order], order], _DICTIONARY)
     edges = np.searchsorted(buckets[order], np.arange(BUCKETS + 1))
-    with folder.create(f"{part}.words") as file, pa.ipc.new_file(file, batch.schema) as writer:
-        for bucket in range(BUCKETS):
-            writer.write_batch(batch[edges[bucket] : edges[bucket + 1]])
+    messages = [batch[start:end].serialize() for start, end in pairwise(edges)]
+    with folder.create(f"{part}.words") as file:
+        file.write(np.cumsum([8 * (BUCKETS + 1), *map(len, messages)], dtype=np.int64).tobytes())
+        file.writelines(messages)
 
 
-def read_dictionary(folder: Folder, part: str, buckets: Iterable[int] = range(BUCKETS)) -> pa.Table:
+def read_dictionary(folder: Folder, part: str, buckets: range = range(BUCKETS)) -> pa.Table:
+    """In two reads. Arrow's own file format takes one for each batch, and on S3 each is a request."""
     with folder.open(f"{part}.words") as file:
-        reader = pa.ipc.open_file(file)
-        return pa.Table.from_batches([reader.get_batch(bucket) for bucket in buckets]).combine_chunks()
+        offsets = np.frombuffer(file.read_at(8 * (len(buckets) + 1), 8 * buckets.start), np.int64)
+        file.seek(offsets[0])
+        messages = pa.ipc.MessageReader.open_stream(file.read_buffer(offsets[-1] - offsets[0]))
+    return pa.Table.from_batches(pa.ipc.read_record_batch(m, _DICTIONARY) for m in messages).combine_chunks()
 
 
 def count_buckets(folder: Folder, parts: list[str], buckets: range, settings: VocabSettings) -> pa.Table:
