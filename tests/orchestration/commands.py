@@ -1,6 +1,7 @@
 """Runs the real commands in processes of their own, each with its private Ray cluster."""
 
 import contextlib
+import signal
 import subprocess
 import sys
 import time
@@ -13,6 +14,8 @@ WORKFLOWS = Path(__file__).parents[2] / "workflows"
 
 def start(script, *arguments, cwd, **options):
     command = [sys.executable, str(WORKFLOWS / script), *map(str, arguments)]
+    # A shell's background job ignores Ctrl-C, and its children would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     return subprocess.Popen(
         command, cwd=cwd, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, **options
     )

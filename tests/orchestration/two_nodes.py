@@ -10,7 +10,8 @@ with private_environment() as (servers, _):
     from ray.cluster_utils import Cluster
 
     cluster = Cluster()
-    small = {"num_cpus": 1, "object_store_memory": 2**28}
+    # Jobs are submitted through the agent, whose usual port another test's cluster may hold.
+    small = {"num_cpus": 1, "object_store_memory": 2**28, "dashboard_agent_listen_port": 0}
     cluster.add_node(
         include_dashboard=True, dashboard_host="127.0.0.1", dashboard_port=int(sys.argv[1]), **small
     )

@@ -51,7 +51,7 @@ def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int, on_gpu: bool)
     dataset = Calls("Rounds", read, [rounds]).dataset(num_cpus=0, label_selector=here)
     dataset.context.target_max_block_size = 4 * size  # in bytes, so no block waits for more
     dataset.context.custom_execution_callback_classes = [_OnDemand]
-    blocks = dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
+    blocks: Iterable[Any] = dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     pieces = (chunk.to_numpy() for block in blocks for chunk in block["tokens"].chunks)
     yield from _prefetched(recut(pieces, (gathered_length(plan.spans(index, rank)) for index in rounds)))
 
