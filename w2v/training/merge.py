@@ -15,8 +15,8 @@ import torch
 
 from w2v.kernels.step import StepSpec
 
-SLOPE = 0.06
-"""Stands for the mean of σ′ over training pairs."""
+SLOPE = 0.1
+"""Stands for the mean of σ′ over training pairs. Too low is the worse error: 0.03 ruins 32 workers."""
 SAMPLE = 4096
 """Rows from which the curvature is estimated."""
 NEGLIGIBLE = 0.1

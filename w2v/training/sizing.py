@@ -27,7 +27,7 @@ def round_tokens(settings: Settings, length: int, words: int, workers: int, on_g
     # ...but the merge is an approximation, and needs enough rounds to correct itself: more with more
     # workers, and more for CBOW, whose context rows move together.
     per_worker = 35 if settings.model.architecture == "cbow" else 20
-    rounds = min(per_worker * (workers - 1), 120)
+    rounds = min(per_worker * (workers - 1), 200)
     accurate = -(-length * settings.train.epochs // (workers * rounds))
     return min(cheap, accurate, LONGEST_ROUND)
 
