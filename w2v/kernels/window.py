@@ -17,7 +17,13 @@ from w2v.kernels.logistic import SCORES, lane_sums, sigmoid_and_softplus
 from w2v.kernels.simd import LINE, Code, Pointer, Shape, Value, piece
 
 AHEAD = 3
-"""Windows between the prefetch of a row and its use."""
+"""The most windows between the prefetch of a row and its use."""
+AHEAD_FLOATS = 2560
+"""Past this much, prefetched rows push those in use out of the first-level cache."""
+
+
+def ahead(shape: Shape) -> int:
+    return max(1, min(AHEAD, AHEAD_FLOATS // (shape.outputs * shape.stride)))
 
 
 def groups(shape: Shape) -> int:
@@ -60,7 +66,7 @@ class _Step:
         """Fetch a third of a later window's outputs. All at once, they would stall the loads in use."""
         shape = self.code.shape
         for m in range(size * third // 3, size * (third + 1) // 3):
-            row = self.output(first + (m + AHEAD * shape.outputs))
+            row = self.output(first + (m + ahead(shape) * shape.outputs))
             for column in columns[:: LINE // shape.lanes]:
                 (row + column).prefetch()
 
