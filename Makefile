@@ -10,7 +10,7 @@ demo: .venv/installed
 	$(RUN) $(BIN)/python workflows/run.py +experiment=sgns
 
 test: .venv/installed-dev
-	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
