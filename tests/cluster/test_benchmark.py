@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from tests.orchestration.commands import finish, start
+from tests.cluster.commands import finish, start
 
 
 def test_the_peers_run_on_the_same_tokens_and_are_plotted(planted, tmp_path):

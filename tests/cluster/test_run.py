@@ -10,7 +10,7 @@ import yaml
 from gensim.models import KeyedVectors
 
 import w2v
-from tests.orchestration.commands import finish, start
+from tests.cluster.commands import finish, start
 from tests.planted import model_purity
 from w2v.errors import CorpusError, DivergedError, SettingsError
 

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import w2v
-from tests.orchestration.commands import finish, is_worker, start, wait_for
+from tests.cluster.commands import finish, is_worker, start, wait_for
 
 SLOW = ["train.workers=2", "train.threads=1", "train.round_tokens=40", "train.checkpoint_seconds=1e-9"]
 ROUNDS = 207 + 104

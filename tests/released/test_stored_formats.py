@@ -2,7 +2,12 @@
 
 import json
 import struct
+from pathlib import Path
 
+import numpy as np
+
+import w2v
+from tests.planted import model_purity
 from w2v.folder import Folder
 from w2v.orchestration.run_folder import open_run_folder, saved_overrides
 from w2v.orchestration.search.ledger import Ledger
@@ -10,6 +15,7 @@ from w2v.settings import Settings
 from w2v.training.checkpoint import load_checkpoint
 from w2v.training.plan import Plan
 
+STORED = Path(__file__).with_name("format_1")
 PROGRESS = {
     "rounds": 7, "done": 0.4, "seconds": 2.5, "exchange_seconds": 0.5, "rows_sent": 10, "bytes_sent": 80,
     "epoch_totals": [[9.0, 3.0]], "points": [[0.4, 2.5, 3.0]], "scores": [0.25], "strategy": "W",
@@ -51,3 +57,18 @@ def test_the_trials_of_a_search_open(tmp_path):
     (tmp_path / "trials.json").write_text(json.dumps([TRIAL]))
     best = Ledger(Folder.at(tmp_path)).best()
     assert {name: getattr(best, name) for name in TRIAL} == TRIAL
+
+
+def test_a_model_opens_whole():
+    model = w2v.load(STORED / "finished")
+    assert (model.W.shape, model.V.shape, int(model.counts.sum())) == ((80, 8), (80, 8), 3000)
+    assert model.info["settings"]["train"]["epochs"] == 4 and model_purity(model) > 0.9
+    assert np.array_equal(model.vectors()["W56"], model.W[model.words.index("w56")])
+
+
+def test_a_stopped_runs_checkpoint_holds_its_place():
+    progress, arrays = load_checkpoint(Folder.at(STORED / "run/state"))
+    assert progress.rounds == 78 and {name: array.shape for name, array in arrays.items()} == {
+        "W": (80, 8),
+        "V": (80, 8),
+    }

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 import w2v
-from tests.orchestration.commands import finish, start, wait_for
+from tests.cluster.commands import finish, start, wait_for
 from tests.planted import model_purity, planted_lines
 
 

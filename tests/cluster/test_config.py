@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.orchestration.commands import finish, start
+from tests.cluster.commands import finish, start
 from w2v import conf
 from w2v.errors import SettingsError
 from w2v.orchestration.command_line import compose

@@ -13,7 +13,7 @@ import pytest
 from moto.server import ThreadedMotoServer
 
 import w2v
-from tests.orchestration.commands import WORKFLOWS, finish, is_worker, start, wait_for
+from tests.cluster.commands import WORKFLOWS, finish, is_worker, start, wait_for
 from tests.planted import model_purity
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import w2v
-from tests.orchestration.commands import finish, start
+from tests.cluster.commands import finish, start
 from tests.planted import model_purity, planted_text
 
 REPOSITORY, COMMIT = "wikimedia/wikipedia", "c" * 40
