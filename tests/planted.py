@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from w2v.limits import BREAK
+from w2v.config.limits import BREAK
 
 CLASSES, CLASS_SIZE = 8, 10
 WORDS = CLASSES * CLASS_SIZE

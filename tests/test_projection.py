@@ -1,7 +1,7 @@
 import pytest
 
-from w2v.benchmark.projection import project
-from w2v.settings import Settings
+from benchmarks.projection import project
+from w2v.config.settings import Settings
 
 
 def test_measured_rounds_that_send_half_of_all_rows_are_projected_so():

@@ -1,19 +1,20 @@
 """word2vec training and queries.
 
-`load` opens a finished run and `load_vectors` another tool's file. The names are imported on first use,
-so that `import w2v` costs nothing in the workers that never query.
+`train` trains a model in this process, `load` opens a saved one, and `load_vectors` another tool's file. The
+names are imported on first use, so that `import w2v` costs nothing in the workers that never query.
 """
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from w2v.api import train
     from w2v.errors import W2VError
     from w2v.vectors.formats import load_vectors
     from w2v.vectors.model import Model, load
     from w2v.vectors.queries import Vectors
 
-__all__ = ["Model", "Vectors", "W2VError", "load", "load_vectors"]
+__all__ = ["Model", "Vectors", "W2VError", "load", "load_vectors", "train"]
 
 _HOMES = {
     "Model": "w2v.vectors.model",
@@ -21,6 +22,7 @@ _HOMES = {
     "W2VError": "w2v.errors",
     "load": "w2v.vectors.model",
     "load_vectors": "w2v.vectors.formats",
+    "train": "w2v.api",
 }
 
 

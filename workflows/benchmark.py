@@ -1,61 +1,10 @@
 """Time and score w2v beside gensim and fastText: `python workflows/benchmark.py [overrides of a run]`."""
 
-from __future__ import annotations
-
-import json
-import tempfile
-import time
+import sys
 from pathlib import Path
-from typing import Any
-
-from w2v.benchmark.bench import Bench, BenchmarkSettings
-from w2v.benchmark.plot import plot_speeds
-from w2v.benchmark.projection import from_results
-from w2v.benchmark.scale import by_size
-from w2v.benchmark.speed import ratios, side_by_side
-from w2v.benchmark.workers import by_workers
-from w2v.errors import SettingsError
-from w2v.orchestration.command_line import override_key, run_command
-from w2v.schema import build
-from w2v.settings import Settings
-
-KINDS = {"peers": side_by_side, "workers": by_workers, "scale": by_size, "projection": from_results}
-
-
-def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:
-    """Prints each run as it ends, then the ratios. Returns the folder that holds `results.json`."""
-    own = build(BenchmarkSettings, config.pop("benchmark"), "benchmark.")
-    settings = Settings.from_dict(config)
-    folder = Path(settings.run.dir or time.strftime("outputs/benchmark-%Y%m%d-%H%M%S")).expanduser().resolve()
-    if folder.exists() and any(folder.iterdir()):
-        raise SettingsError(f"run.dir={folder} is not empty. Choose a new folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    if own.kind == "plot":
-        plot_speeds(own.results, folder / "speed.png")
-    else:
-        rows = []
-        with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            for_runs = [
-                override for override in overrides if not override_key(override).startswith("benchmark")
-            ]
-            for row in KINDS[own.kind](Bench(settings, own, for_runs, Path(scratch))):
-                print("  ".join(f"{key}={_short(value)}" for key, value in row.items()), flush=True)
-                rows.append(row)
-                results = {"settings": config, "rows": rows, "ratios": ratios(rows)}
-                (folder / "results.json").write_text(json.dumps(results, indent=1))
-        for name, ratio in ratios(rows).items():
-            print(f"{name}: {ratio:.2f}")
-    print(f"Output: {folder}")
-    return folder
-
-
-def _short(value: Any) -> str:
-    return (f"{value:,.0f}" if value >= 1000 else f"{value:.3g}") if isinstance(value, float) else str(value)
-
-
-def main() -> None:
-    run_command(benchmark, "benchmark")
-
 
 if __name__ == "__main__":
+    sys.path.append(str(Path(__file__).parents[1]))  # benchmarks/ is in the checkout, and is never installed
+    from benchmarks.command import main
+
     main()

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from w2v.benchmark.gpu_bundle import Bundle
+from benchmarks.gpu.bundle import Bundle
 from w2v.errors import SettingsError, W2VError
 
 
@@ -23,7 +23,7 @@ def run(bundle_file: Path, output: Path, on_cpu: bool) -> bool:
         raise SettingsError("torch finds no GPU here. --cpu runs a small form of the checks without one.")
     bundle = Bundle.load(bundle_file)
     os.environ["TRITON_INTERPRET"] = str(int(on_cpu))  # Triton reads it on import
-    from w2v.benchmark.gpu_checks import Checks
+    from benchmarks.gpu.checks import Checks
 
     output.parent.mkdir(parents=True, exist_ok=True)
     results: dict[str, Any] = {}

@@ -7,14 +7,14 @@ import sys
 import tempfile
 from pathlib import Path
 
-from w2v.benchmark.gpu_bundle import Bundle
-from w2v.benchmark.gpu_items import with_benchmarks
+from benchmarks.gpu.bundle import Bundle
+from benchmarks.gpu.items import with_benchmarks
+from w2v.config.settings import Settings
 from w2v.corpus.encoding import encode_corpus
-from w2v.corpus.source import open_source
+from w2v.corpus.sources import open_source
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import W2VError
-from w2v.folder import Folder
-from w2v.settings import Settings
+from w2v.io.folder import Folder
 
 
 def prepare(settings: Settings) -> Bundle:

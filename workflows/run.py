@@ -5,30 +5,28 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from w2v.cli.workflow import run_command
+from w2v.config.settings import Settings
 from w2v.evaluation.run import choose_strategy, score, with_heldout
-from w2v.orchestration.command_line import run_command
-from w2v.orchestration.results import log_strategies, publish
-from w2v.orchestration.session import open_session
-from w2v.orchestration.worker_group import Workers
-from w2v.settings import Settings
+from w2v.runs.publishing import log_strategies, publish
+from w2v.runs.session import open_session
+from w2v.runs.training import TrainingStage
 
 
 def run(config: dict[str, Any], overrides: list[str]) -> Path:
     """Returns the output folder."""
     settings = Settings.from_dict(config)
     with open_session(settings, config, overrides) as session:
-        workers = Workers(session)
+        training = TrainingStage(session)
         corpus = session.encode()
-        result = workers.train(corpus)
+        result = training.train(corpus)
 
         evaluation = score(result.model, with_heldout(session.benchmarks, settings, corpus), settings)
-        strategy: str = settings.export.strategy
-        if strategy == "best":
-            strategy = choose_strategy(evaluation)
+        strategy = choose_strategy(evaluation, settings)
 
         log_strategies(session, result, evaluation)
         publish(session, result, evaluation, strategy)
-        workers.release()
+        training.release()
     return session.folder.path
 
 

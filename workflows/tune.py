@@ -5,11 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
-from w2v.orchestration.command_line import override_key, run_command
-from w2v.orchestration.search.space import Space, TuneSettings
-from w2v.orchestration.session import open_session
-from w2v.schema import build
-from w2v.settings import Settings
+from w2v.cli.workflow import run_command
+from w2v.config.overrides import override_key
+from w2v.config.schema import build
+from w2v.config.settings import Settings
+from w2v.runs.session import open_session
+from w2v.search.space import Space, TuneSettings
 
 
 def tune(config: dict[str, Any], overrides: list[str]) -> Path:
@@ -19,7 +20,7 @@ def tune(config: dict[str, Any], overrides: list[str]) -> Path:
     pinned = {"loss.name" if key == "loss" else key for key in map(override_key, overrides)}
     space = Space(tuning, settings, pinned)
     with open_session(settings, config, overrides) as session:
-        from w2v.orchestration.search.stages import choose_objective, conclude, search  # these import Ray
+        from w2v.search.stages import choose_objective, conclude, search  # these import Ray
 
         objective = choose_objective(session, tuning)
         runner, ledger = search(session, tuning, space, objective)

@@ -3,9 +3,9 @@ from w2v.workflows.run import run
 from w2v.workflows.tune import tune
 
 from tests.planted import planted_text
-from w2v.orchestration.cluster import connect
-from w2v.orchestration.command_line import compose
-from w2v.settings import RaySettings
+from w2v.cluster.connection import connect
+from w2v.config.overrides import compose
+from w2v.config.settings import RaySettings
 
 
 @pytest.fixture(scope="session")

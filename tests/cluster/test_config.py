@@ -5,13 +5,13 @@ import yaml
 
 from tests.cluster.commands import finish, start
 from w2v import conf
+from w2v.config.overrides import compose
+from w2v.config.schema import build
+from w2v.config.settings import Settings
 from w2v.errors import SettingsError
-from w2v.orchestration.command_line import compose
-from w2v.orchestration.layout import Layout, Node, check_memory, fit_layout
-from w2v.orchestration.results import write_config
-from w2v.orchestration.search.space import Space, TuneSettings
-from w2v.schema import build
-from w2v.settings import Settings
+from w2v.runs.publishing import write_config
+from w2v.search.space import Space, TuneSettings
+from w2v.training.layout import Layout, Node, check_memory, fit_layout
 
 CONF = Path(conf.__file__).parent
 NEEDS = {

@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import signal
+import time
 
 import mlflow
 import numpy as np
@@ -12,6 +13,8 @@ import pytest
 
 import w2v
 from tests.cluster.commands import finish, is_worker, start, wait_for
+from tests.training.checkpoints import negate_checkpoint
+from w2v.io.folder import Folder
 
 SLOW = ["train.workers=2", "train.threads=1", "train.round_tokens=40", "train.checkpoint_seconds=1e-9"]
 ROUNDS = 207 + 104
@@ -43,9 +46,10 @@ def unbroken(planted, tmp_path_factory):
     return folder / "run"
 
 
-def assert_same(folder, unbroken):
+def assert_same(folder, unbroken, sign=1):
     for strategy in "WV":
-        assert np.array_equal(*(w2v.load(run).vectors(strategy).matrix for run in (folder, unbroken)))
+        ours, theirs = (w2v.load(run).vectors(strategy).matrix for run in (folder, unbroken))
+        assert np.array_equal(ours, sign * theirs)
     ours, theirs = (json.loads((run / "metrics.json").read_text())["train"] for run in (folder, unbroken))
     assert (ours["loss"], ours["rounds"]) == (theirs["loss"], ROUNDS)
 
@@ -56,11 +60,14 @@ def test_a_killed_worker_is_replaced(planted, unbroken, tmp_path):
     children = psutil.Process(driver.pid).children(recursive=True)
     worker = next(filter(is_worker, children))
     assert worker.nice() == psutil.Process().nice()
-    worker.kill()
+    worker.suspend()  # which holds up the other worker too
+    time.sleep(1)  # for the checkpoint that is being written
     assert saved_round(tmp_path / "run") < ROUNDS
+    negate_checkpoint(Folder.at(tmp_path / "run/state"))
+    worker.kill()
     finish(driver)
     assert (tmp_path / "run/ray.log").read_text().count("Started training worker group") == 2
-    assert_same(tmp_path / "run", unbroken)
+    assert_same(tmp_path / "run", unbroken, sign=-1)
 
 
 def test_a_killed_then_interrupted_driver_resumes_the_same_run(planted, unbroken, store, tmp_path):
@@ -89,7 +96,8 @@ def test_a_killed_then_interrupted_driver_resumes_the_same_run(planted, unbroken
     client = mlflow.MlflowClient(store)
     assert client.get_run(run_id).info.status == "KILLED"
 
+    negate_checkpoint(Folder.at(folder / "state"))
     finish(start("run.py", *resume, cwd=tmp_path))
-    assert_same(folder, unbroken)
+    assert_same(folder, unbroken, sign=-1)
     assert client.get_run(run_id).info.status == "FINISHED"
     assert len(client.get_metric_history(run_id, "epoch_loss")) == 2

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from w2v.orchestration.feed import recut
+from w2v.cluster.feed import recut
 
 
 @given(st.lists(st.integers(0, 9), max_size=8), st.lists(st.integers(0, 72), max_size=8))

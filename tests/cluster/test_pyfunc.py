@@ -9,7 +9,7 @@ import pytest
 
 from w2v import Vectors
 from w2v.corpus.tokenizers import Tokenizer
-from w2v.orchestration.pyfunc import Embedder, save_pyfunc
+from w2v.tracking.pyfunc import Embedder, save_pyfunc
 from w2v.vectors.model import Model
 
 OFFLINE = {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_MODEL_CATALOG_URI": ""}

@@ -9,6 +9,8 @@ import pytest
 
 import w2v
 from tests.planted import model_purity
+from tests.training.checkpoints import negate_checkpoint
+from w2v.io.folder import Folder
 
 STORED = Path(__file__).parents[1] / "released/format_1"
 
@@ -34,11 +36,12 @@ def cached(folder):
 def test_a_stopped_run_ends_where_the_release_ended(cache, train, resuming, tmp_path):
     if cache == "deleted":
         shutil.rmtree("cache")
+    negate_checkpoint(Folder.at("run/state"))
     folder = train(*resuming("run"))
     ours, theirs = w2v.load(folder), w2v.load(STORED / "finished")
     assert ours.words == theirs.words and ours.tokenizer == theirs.tokenizer
     # Not the same bits: a CPU with other vector units sums in another order.
-    np.testing.assert_allclose([ours.W, ours.V], [theirs.W, theirs.V], atol=0.01)
+    np.testing.assert_allclose([ours.W, ours.V], [-theirs.W, -theirs.V], atol=0.01)
     assert cache == "deleted" or cached(tmp_path) == cached(STORED)
 
 

@@ -148,7 +148,7 @@ def test_a_run_resumes_into_another_store(train, planted, tmp_path, monkeypatch)
 def test_cores_that_other_jobs_hold_are_not_waited_for(train, planted, tmp_path, monkeypatch):
     import ray
 
-    monkeypatch.setattr("w2v.orchestration.nodes.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("w2v.cluster.nodes.PATIENCE_SECONDS", 0.5)
     held = ray.util.placement_group([{"CPU": 1}])
     try:
         ray.get(held.ready())

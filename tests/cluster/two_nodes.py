@@ -3,7 +3,7 @@
 import os
 import sys
 
-from w2v.orchestration.cluster import private_environment
+from w2v.cluster.connection import private_environment
 
 with private_environment() as (servers, _):
     os.environ.update(servers, RAY_worker_niceness="0")  # or the tests beside it would starve its workers

@@ -1,10 +1,10 @@
 import pytest
 
+from w2v.config.settings import Settings
 from w2v.corpus.encoding import encode_corpus
-from w2v.corpus.source import open_source
+from w2v.corpus.sources import open_source
 from w2v.corpus.tokenizers import load_tokenizer
-from w2v.folder import Folder
-from w2v.settings import Settings
+from w2v.io.folder import Folder
 
 
 @pytest.fixture

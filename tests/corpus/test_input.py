@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tests.planted import planted_text
-from w2v import limits
+from w2v.config import limits
 from w2v.corpus import encoding, scan, vocabulary
 from w2v.errors import CorpusError
 

@@ -3,10 +3,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from w2v.config.limits import BREAK
 from w2v.errors import SettingsError
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.scores import evaluate
-from w2v.limits import BREAK
 
 WORDS = 1203
 CLASS = 3

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import torch
 
-from w2v.benchmark.gpu_bundle import Bundle
-from w2v.benchmark.gpu_scores import scores
+from benchmarks.gpu.bundle import Bundle
+from benchmarks.gpu.scores import scores
+from w2v.config.limits import BREAK
 from w2v.errors import FormatError, SettingsError
-from w2v.limits import BREAK
 from workflows import gpu_check
 
 pytest.importorskip("gensim", reason="preparing a bundle needs the whole install")
@@ -59,7 +59,7 @@ def test_a_damaged_bundle_is_refused(bundle_file, tmp_path):
 
 
 def test_bundle_scores_equal_the_evaluations():
-    from w2v.benchmark.gpu_items import with_benchmarks
+    from benchmarks.gpu.items import with_benchmarks
     from w2v.corpus.tokenizers import Tokenizer
     from w2v.evaluation.benchmarks import load_benchmarks
     from w2v.evaluation.scores import evaluate
@@ -107,7 +107,7 @@ def test_check_without_a_gpu_says_so(bundle_file, tmp_path, monkeypatch):
 
 
 def test_staleness_reads_the_prepared_file(bundle_file, monkeypatch, capsys):
-    from w2v.benchmark import staleness
+    from benchmarks.gpu import staleness
 
     monkeypatch.setattr(
         sys, "argv", ["staleness", str(bundle_file), "--sample", "0", "--overlaps", "0", "0.5", "2"]

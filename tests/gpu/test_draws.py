@@ -5,11 +5,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 pytest.importorskip("triton")
 
-from w2v.benchmark.gpu_simulation import SKIP, Drawn, draw_windows
-from w2v.kernels.draws import alias_table, thresholds
-from w2v.kernels.gpu_draws import WindowDrawer
+from benchmarks.gpu.simulation import SKIP, Drawn, draw_windows
+from w2v.config.limits import BREAK
+from w2v.kernels.cpu.draws import alias_table, thresholds
+from w2v.kernels.gpu.draws import WindowDrawer
 from w2v.kernels.step import StepSpec
-from w2v.limits import BREAK
 
 SEEDS = (1 << 62) + 5, (1 << 63) - 1
 SPEC = StepSpec(False, 4, 3, keep=np.array([0.1, 0.5, 1, 1]), noise=np.array([0.5, 0.3, 0.15, 0.05]))
@@ -19,7 +19,7 @@ def draw(tokens, spec, device, start=0):
     totals, touched = torch.zeros(2, dtype=torch.float64), torch.zeros(0, dtype=torch.uint8)
     staged = torch.tensor(tokens, dtype=torch.int32, device=device)
     windows = WindowDrawer(spec, device)(
-        staged, start, len(tokens), SEEDS, totals.to(device), touched.to(device)
+        staged, start, len(tokens), SEEDS, totals.to(device), (touched.to(device),) * 2
     )
     count = int(windows.length)
     outputs = windows.outputs[: count * (1 + spec.negatives)]

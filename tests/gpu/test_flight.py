@@ -5,16 +5,16 @@ import numpy as np
 import pytest
 import torch
 
-from w2v.benchmark.gpu_bundle import Bundle
-from w2v.benchmark.gpu_scores import Recipe
-from w2v.benchmark.gpu_simulation import SimulatedStep
-from w2v.benchmark.staleness import compare
+from benchmarks.gpu.bundle import Bundle
+from benchmarks.gpu.scores import Recipe
+from benchmarks.gpu.simulation import SimulatedStep
+from benchmarks.gpu.staleness import compare
+from w2v.config.limits import BREAK
 from w2v.errors import SettingsError
-from w2v.kernels.gpu_flight import MOST_WINDOWS, Planner, pieces
-from w2v.kernels.gpu_tuning import TileShape, Tuning, piece_tokens
+from w2v.kernels.gpu.launches import MOST_WINDOWS, Planner, pieces
+from w2v.kernels.gpu.tuning import TileShape, Tuning, piece_tokens
 from w2v.kernels.step import StepSpec
-from w2v.limits import BREAK
-from w2v.model.tables import zero_table
+from w2v.nn.tables import zero_table
 
 
 def uniform_spec(words):

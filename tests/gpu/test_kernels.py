@@ -7,15 +7,15 @@ from torch.testing import assert_close
 
 pytest.importorskip("triton")
 
-from w2v.benchmark.gpu_reference import Case, against_autograd, against_simulation, far_rows
-from w2v.benchmark.gpu_simulation import SimulatedStep
+from benchmarks.gpu.reference import Case, against_autograd, against_simulation, far_rows
+from benchmarks.gpu.simulation import SimulatedStep
+from w2v.config.limits import BREAK, MAX_NEGATIVES, MAX_WINDOW
 from w2v.errors import SettingsError
-from w2v.kernels import gpu_tuning
-from w2v.kernels.gpu import GpuStep
-from w2v.kernels.gpu_tuning import Tuning
+from w2v.kernels.gpu import tuning as gpu_tuning
+from w2v.kernels.gpu.step import GpuStep
+from w2v.kernels.gpu.tuning import Tuning
 from w2v.kernels.step import StepSpec
-from w2v.limits import BREAK, MAX_NEGATIVES, MAX_WINDOW
-from w2v.model.tables import initial_tables
+from w2v.nn.tables import initial_tables
 
 PRECISE = Tuning(precision="ieee")
 FORMS = [("skipgram", "classic"), ("cbow", "classic"), ("cbow", "exact")]
@@ -90,7 +90,7 @@ def test_nothing_to_predict_changes_nothing(device, tokens):
     step = GpuStep(*tables, case.spec, track=True)
     totals = step(np.array(tokens, np.int32), (0.1, 0.1), 0)
     assert totals.tolist() == [0, 0] and totals.dtype == torch.float64 and totals.device == device
-    assert not step.touched.any()
+    assert not torch.stack(step.touched).any()
     assert_close(tables, case.tables(device), rtol=0, atol=0)
 
 
@@ -99,9 +99,9 @@ def test_touched_marks_the_changed_rows_if_asked(device):
     tables, before = case.tables(device), case.tables(device)
     step = GpuStep(*tables, case.spec, track=True)
     step(case.tokens(), (0.1, 0.1), 0)
-    assert torch.equal(step.touched.bool(), (torch.stack(tables) != torch.stack(before)).any(2))
+    assert torch.equal(torch.stack(step.touched).bool(), (torch.stack(tables) != torch.stack(before)).any(2))
     assert 0 < step.touched[0].sum() < step.touched[1].sum() < case.words
-    assert GpuStep(*tables, case.spec, track=False).touched.shape == (2, 0)
+    assert list(map(len, GpuStep(*tables, case.spec, track=False).touched)) == [0, 0]
 
 
 @pytest.mark.parametrize("cbow", [False, True])

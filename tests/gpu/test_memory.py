@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from w2v.errors import SettingsError
-from w2v.kernels.gpu_memory import WORKING_BYTES, bytes_needed, require_room
+from w2v.kernels.gpu.memory import WORKING_BYTES, bytes_needed, require_room
 
 CARD = torch.device("cuda:0")
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from w2v.kernels import gpu_staging
+from w2v.kernels.gpu import staging as gpu_staging
 
 
 class Stream:

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 from tests.planted import planted_stream
-from w2v.kernels.cpu import CHUNK, CpuStep, Scratch, padded, train_windows
-from w2v.kernels.simd import Shape, compiled
+from w2v.config.settings import LossSettings, ModelSettings
+from w2v.kernels.cpu.simd import Shape, compiled
+from w2v.kernels.cpu.step import CHUNK, CpuStep, Scratch, train_windows
 from w2v.kernels.step import StepSpec
-from w2v.model.tables import initial_tables
-from w2v.model.windows import Windows, batches
-from w2v.model.word2vec import Word2Vec
-from w2v.settings import LossSettings, ModelSettings
+from w2v.nn.tables import initial_tables, padded
+from w2v.nn.windows import Windows, batches
+from w2v.nn.word2vec import Word2Vec
 
 CPU = torch.device("cpu")
 
@@ -48,7 +48,7 @@ def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, win
     reach, noise = random.integers(1, window + 1, 90), random.integers(words, size=(90, negatives))
     settings = ModelSettings(architecture, dim, window, cbow_gradient=gradient)
     model = Word2Vec(settings, LossSettings(negatives=negatives), np.ones(words)).double()
-    tables = initial_tables(words, words, dim, 0, CPU)
+    tables = initial_tables((words, words), dim, 0, CPU)
     for table, parameter in zip(tables, model.parameters(), strict=True):
         table.copy_(torch.from_numpy(random.normal(0, dim**-0.25, table.shape)))
         parameter.data.copy_(table)
@@ -73,7 +73,7 @@ def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, win
 
 
 def step_on(words, threads=1, window=5, keep=1.0, track=False):
-    tables = initial_tables(words, words, 128, 0, CPU)
+    tables = initial_tables((words, words), 128, 0, CPU)
     spec = StepSpec(False, window, 5, np.full(words, keep), np.arange(words) < 50)
     return tables, CpuStep(*tables, spec, threads, track)
 
@@ -124,7 +124,7 @@ def test_rows_past_two_to_the_31_cells():
 
     random = np.random.default_rng(0)
     tokens, noise = random.integers(8, size=30), random.integers(8, size=(30, 5))
-    small, large = initial_tables(8, 8, 128, 0, CPU), (lazy_table(), lazy_table())
+    small, large = initial_tables((8, 8), 128, 0, CPU), (lazy_table(), lazy_table())
     large[0][-8:] = small[0]
     run_windows(*small, tokens, 2, noise, 2, 0.1)
     run_windows(*large, tokens + rows - 8, 2, noise + rows - 8, 2, 0.1)

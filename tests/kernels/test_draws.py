@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from w2v.kernels.draws import alias_table, draw_noise
-from w2v.model.distributions import noise_distribution
+from w2v.kernels.cpu.draws import alias_table, draw_noise
+from w2v.nn.distributions import noise_distribution
 
 
 @given(st.lists(st.integers(1, 10**12), min_size=1, max_size=60))

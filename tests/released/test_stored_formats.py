@@ -8,10 +8,10 @@ import numpy as np
 
 import w2v
 from tests.planted import model_purity
-from w2v.folder import Folder
-from w2v.orchestration.run_folder import open_run_folder, saved_overrides
-from w2v.orchestration.search.ledger import Ledger
-from w2v.settings import Settings
+from w2v.config.settings import Settings
+from w2v.io.folder import Folder
+from w2v.runs.folder import open_run_folder, saved_overrides
+from w2v.search.ledger import Ledger
 from w2v.training.checkpoint import load_checkpoint
 from w2v.training.plan import Plan
 

@@ -9,7 +9,7 @@ import cloudpickle
 import torch.distributed as dist
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["torch._dynamo", "w2v.training.local", "w2v.kernels.cpu"])
+CONTEXT.set_forkserver_preload(["torch._dynamo", "w2v.training.fit", "w2v.kernels.cpu.step"])
 
 
 def on_ranks(workers, function):
@@ -18,12 +18,12 @@ def on_ranks(workers, function):
         calls = [
             pool.submit(_join, rank, workers, folder, cloudpickle.dumps(function)) for rank in range(workers)
         ]
-        return [call.result(timeout=180) for call in calls]
+        return [cloudpickle.loads(call.result(timeout=180)) for call in calls]
 
 
 def _join(rank, workers, folder, function):
     dist.init_process_group("gloo", f"file://{folder}/store", timedelta(seconds=120), workers, rank)
     try:
-        return cloudpickle.loads(function)(rank)
+        return cloudpickle.dumps(cloudpickle.loads(function)(rank))
     finally:
         dist.destroy_process_group()

@@ -3,8 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from w2v.settings import Settings
-from w2v.training.local import round_from_memory
+from w2v.config.settings import Settings
+from w2v.training.fit import ArrayCorpus
 from w2v.training.plan import Plan
 from w2v.training.sizing import make_plan
 
@@ -17,7 +17,7 @@ def test_every_token_trains_once_an_epoch(length, workers, round_tokens, seed, g
     ids, seen = np.arange(length, dtype=np.int32), np.zeros((3, length), int)
     for index in range(len(plan)):
         for rank in range(workers):
-            tokens = round_from_memory(ids, plan, index, rank)
+            tokens = plan.tokens(index, rank, ArrayCorpus(ids, None).read_into)
             assert (tokens >= 0).sum() <= round_tokens * (growth if plan[index].epoch else 1)
             np.add.at(seen[plan[index].epoch], tokens[tokens >= 0], 1)
     assert (seen == 1).all()
@@ -42,7 +42,7 @@ def test_blocks_are_shuffled_by_epoch_and_seed():
 
 def test_the_rate_falls_linearly_over_more_than_two_to_the_32_tokens():
     plan = Plan(3_000_000_005, 4, 8, 10**7, 0)
-    rates = np.array([plan[index].rates(0.025) for index in range(len(plan))])
+    rates = np.array([plan.rates(index, 0.025) for index in range(len(plan))])
     assert rates[0, 0] == 0.025 and 0 < rates[-1, 1] < 1e-5
     np.testing.assert_allclose(rates[1:, 0], rates[:-1, 1])
     np.testing.assert_allclose(rates[:, 0] - rates[:, 1], 0.025 / len(plan), rtol=1e-3)

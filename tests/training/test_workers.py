@@ -1,24 +1,25 @@
 """Several workers in real process groups."""
 
 import hashlib
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
 import torch.distributed as dist
 
+from benchmarks.simulation import simulate_workers
 from tests.planted import planted_stream, purity
 from tests.training.group import on_ranks
+from w2v.config.settings import Settings
 from w2v.errors import DivergedError
-from w2v.settings import Settings
-from w2v.training.engine import Place
-from w2v.training.exchange import Exchange, Traffic, exchange_hook
-from w2v.training.local import train_in_memory
-from w2v.training.loop import Watcher
-from w2v.training.merge import CurvatureMerge, ScaledSum
-from w2v.training.simulation import simulate_workers
+from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
+from w2v.parallel.merge import CurvatureMerge, ScaledSum
+from w2v.training.engine import Worker
+from w2v.training.fit import ArrayCorpus, Observer, fit
 
 IDS, COUNTS = planted_stream(600)
+CORPUS = ArrayCorpus(IDS, COUNTS)
 SMALL = Settings().changed({"model.dim": 10, "model.sample": 0, "train.epochs": 2})
 
 
@@ -59,13 +60,13 @@ def test_traffic_follows_the_rows_touched_and_not_the_vocabulary():
     assert (small.rows, busy.rows) == (100, 400)
 
 
-class Digests(Watcher):
+class Digests(Observer):
     def __init__(self):
         self.seen = []
 
-    def after_round(self, engine, progress, round_, last):
+    def after_round(self, trained):
         self.seen.append(
-            hashlib.sha256(b"".join(t.numpy().tobytes() for t in engine.state().values())).digest()
+            hashlib.sha256(b"".join(t.numpy().tobytes() for t in trained.state.values())).digest()
         )
 
 
@@ -74,8 +75,8 @@ def train_all(workers, cases, ids=IDS):
         results = []
         for changes in cases:
             digests = Digests()
-            trained = train_in_memory(
-                SMALL.changed(changes), ids, COUNTS, Place(rank=rank, workers=workers), digests
+            trained = fit(
+                SMALL.changed(changes), ArrayCorpus(ids, COUNTS), Worker(rank=rank, workers=workers), digests
             )
             results.append((digests.seen, trained))
         return results
@@ -89,9 +90,24 @@ def test_fused_replicas_agree_after_every_round_and_with_the_simulation():
     assert first[0][0] == first[1][0]
     for case, (digests, trained) in enumerate(first):
         assert len(digests) > 10 and all(other[case][0] == digests for other in others)
-        assert np.array_equal(trained.W, simulate_workers(SMALL.changed(cases[case]), IDS, COUNTS, 3).W)
+        assert np.array_equal(trained.W, simulate_workers(SMALL.changed(cases[case]), CORPUS, 3).W)
         assert (purity(trained.W) > 0.95) == ("train.merge" not in cases[case])
         assert trained.progress.bytes_sent > 0 < trained.progress.exchange_seconds < trained.progress.seconds
+
+
+@pytest.mark.parametrize("spare", [(7, 0), (0, 3)])
+def test_the_tables_may_differ_in_their_rows(spare):
+    def work(rank):
+        worker = Worker(rank=rank, workers=2)
+        with mock.patch(
+            "w2v.training.fused.table_rows", lambda _, words: (words + spare[0], words + spare[1])
+        ):
+            longer = fit(SMALL, CORPUS, worker)
+        return longer, fit(SMALL, CORPUS, worker)
+
+    longer, usual = on_ranks(2, work)[0]
+    assert tuple(len(table) - len(COUNTS) for table in longer.state.values()) == spare
+    assert np.array_equal([longer.W, longer.V], [usual.W, usual.V])
 
 
 def test_every_loss_trains_on_two_workers():
@@ -116,14 +132,14 @@ def test_fewer_tokens_than_workers_do_not_hang():
 def test_all_workers_stop_when_training_diverges():
     def work(rank):
         with pytest.raises(DivergedError) as caught:
-            train_in_memory(SMALL.changed({"train.lr": 1e30}), IDS, COUNTS, Place(rank=rank, workers=2))
+            fit(SMALL.changed({"train.lr": 1e30}), CORPUS, Worker(rank=rank, workers=2))
         return str(caught.value)
 
     assert all("train.lr=1e+30" in message for message in on_ranks(2, work))
 
 
 def test_the_merge_turns_parallel_rounds_into_rounds_in_a_row_on_a_quadratic(monkeypatch):
-    monkeypatch.setattr("w2v.training.merge.NEGLIGIBLE", 0)
+    monkeypatch.setattr("w2v.parallel.merge.NEGLIGIBLE", 0)
     generator, workers = torch.Generator().manual_seed(0), 8
     U = torch.linalg.qr(torch.randn(5, 5, generator=generator))[0]
     steepness, rates = torch.tensor([30, 2, 0.3, 0.01, 0]), torch.tensor([1.0, 0.1, 0.001])
@@ -138,9 +154,7 @@ def test_the_merge_turns_parallel_rounds_into_rounds_in_a_row_on_a_quadratic(mon
 
 def test_with_32_workers_curvature_keeps_what_mean_loses():
     def words_known(merge):
-        W = simulate_workers(
-            SMALL.changed({"train.merge": merge, "train.round_tokens": 30}), IDS, COUNTS, 32
-        ).W
+        W = simulate_workers(SMALL.changed({"train.merge": merge, "train.round_tokens": 30}), CORPUS, 32).W
         return purity(W)
 
     assert words_known("curvature") > 0.95 > words_known("mean")

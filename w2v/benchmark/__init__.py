@@ -1,1 +1,1 @@
-"""Timing w2v beside its peers."""
+"""Released names of two commands in `benchmarks/`. Like them, they run from a checkout only."""

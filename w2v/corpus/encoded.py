@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from w2v.corpus.tokenizers import Tokenizer
-from w2v.folder import Folder
+from w2v.io.folder import Folder
 
 VOCABULARY = "vocabulary.arrow"
 HELDOUT_TOKENS = 1 << 22

@@ -5,8 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import uuid
-from collections.abc import Callable, Sequence
-from dataclasses import asdict, replace
+from dataclasses import fields, replace
 from functools import partial
 from typing import Any
 
@@ -14,31 +13,52 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from w2v import limits
+from w2v.config import limits
+from w2v.config.settings import CorpusSettings, Settings, VocabSettings
 from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
+from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.scan import Scan, scan_shard
-from w2v.corpus.source import Shard, Source
+from w2v.corpus.sources.columns import Shard, Source
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.corpus.tokens import renumber
 from w2v.corpus.vocabulary import BUCKETS, ROWS_AT_ONCE, SCHEMA, count_buckets, read_dictionary, trimmed
 from w2v.errors import CorpusError
-from w2v.folder import Folder
-from w2v.settings import Settings
+from w2v.io.folder import Folder
 
 VERSION = 1
 """Part of the cache key. Raise it when the same input would be encoded differently."""
-Mapper = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
-"""Given a stage's name, calls a function on each item and returns the results in order."""
-
-
-def map_here(_stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-    return list(map(function, items))
+_FIRST_KEYS = {
+    CorpusSettings: (
+        *(
+            "source",
+            "path",
+            "column",
+            "config",
+            "split",
+            "format",
+            "encoding",
+            "delimiter",
+            "holdout",
+            "cache",
+        ),
+    ),
+    Tokenizer: ("name", "definition"),
+    VocabSettings: ("min_count", "max_size"),
+}
+"""The fields that every key holds. Never add to these: caches and stopped runs are found by their keys."""
 
 
 def corpus_key(source: Source, tokenizer: Tokenizer, settings: Settings) -> str:
-    reading = asdict(replace(settings.corpus, cache=None)) | {"path": None}
-    facts = [VERSION, source.fingerprint, reading, asdict(tokenizer), asdict(settings.vocab)]
+    reading = _key_fields(settings.corpus) | {"path": None, "cache": None}
+    facts = [VERSION, source.fingerprint, reading, _key_fields(tokenizer), _key_fields(settings.vocab)]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _key_fields(group: Any) -> dict[str, Any]:
+    """A later field counts only where it differs from its default, so adding one changes no old key."""
+    first = next(names for kind, names in _FIRST_KEYS.items() if isinstance(group, kind))
+    values = {field: getattr(group, field.name) for field in fields(group)}
+    return {f.name: value for f, value in values.items() if f.name in first or value != f.default}
 
 
 def cached_corpus(cache: Folder, key: str, name: str) -> EncodedCorpus | None:

@@ -10,13 +10,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from w2v import limits
-from w2v.corpus.source import Shard, is_text, is_token_list
+from w2v.config import limits
+from w2v.corpus.sources.columns import Shard, is_text, is_token_list
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.corpus.tokens import Tokens
 from w2v.corpus.vocabulary import write_dictionary
 from w2v.errors import CorpusError
-from w2v.folder import Folder
+from w2v.io.folder import Folder
 
 PIECE_BYTES = 1 << 20
 """Text tokenized at once: little enough that its arrays stay in the cache."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from w2v.limits import BREAK
+from w2v.config.limits import BREAK
 
 
 @dataclass(frozen=True)

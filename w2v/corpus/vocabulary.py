@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from w2v.folder import Folder
-from w2v.settings import VocabSettings
+from w2v.config.settings import VocabSettings
+from w2v.io.folder import Folder
 
 BUCKETS = 256
 ROWS_AT_ONCE = 1 << 21

@@ -15,10 +15,10 @@ from itertools import repeat
 
 import numpy as np
 
+from w2v.config.limits import MAX_VOCABULARY
 from w2v.evaluation.outcomes import Outcomes, search_half
 from w2v.evaluation.space import MISSING, Space, fold
 from w2v.evaluation.threads import task_threads
-from w2v.limits import MAX_VOCABULARY
 from w2v.vectors.strategies import pieces
 
 _TERM_CELLS = 1 << 23

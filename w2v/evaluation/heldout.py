@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
+from w2v.config.limits import BREAK
 from w2v.errors import SettingsError
 from w2v.evaluation.outcomes import Outcomes, search_half
 from w2v.evaluation.space import Space
 from w2v.evaluation.threads import task_threads
-from w2v.limits import BREAK
 from w2v.vectors.strategies import pieces
 
 OFFSETS = np.array([-2, -1, 1, 2])

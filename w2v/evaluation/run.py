@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from w2v.config.settings import Settings
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.scores import Evaluation, Half, evaluate
-from w2v.settings import Settings
 from w2v.vectors.model import Model
 
 if TYPE_CHECKING:
@@ -20,7 +20,9 @@ def trusted_names(evaluation: Evaluation) -> list[str]:
     return [name for name in evaluation.half("search").covered_names() if name not in thin]
 
 
-def choose_strategy(evaluation: Evaluation) -> str:
+def choose_strategy(evaluation: Evaluation, settings: Settings) -> str:
+    if settings.export.strategy != "best":
+        return settings.export.strategy
     return evaluation.half("search").best_strategy(trusted_names(evaluation))
 
 

@@ -8,6 +8,9 @@ from typing import Protocol
 import numpy as np
 import torch
 
+Pair = tuple[torch.Tensor, torch.Tensor]
+"""One tensor for W, and one for V."""
+
 
 @dataclass(frozen=True)
 class StepSpec:
@@ -17,18 +20,18 @@ class StepSpec:
     window: int
     negatives: int
     keep: np.ndarray
-    """float64 [N]: the chance that subsampling keeps each word."""
+    """float64, by word id: the chance that subsampling keeps each word."""
     noise: np.ndarray
-    """float64 [N]: the noise distribution."""
+    """float64, by row of V: the noise distribution."""
     exact_cbow: bool = False
     """Divide the context rows' gradient by their number, as the mathematics says."""
 
 
 class Step(Protocol):
-    """Trains `W` and `V` in place. They are float32 [N, D] views of rows padded with zeros to `ROW_ALIGN`."""
+    """Trains `W` and `V` in place. They are tables from `nn.tables`, each with its own number of rows."""
 
-    touched: torch.Tensor
-    """uint8 [2, N] beside the tables. A step marks the W and V rows that it changes; callers clear it."""
+    touched: Pair
+    """A uint8 for each row of W, and of V. A step marks the rows that it changes; callers clear them."""
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
         """Train on int32 word ids with `BREAK`s, the rate running linearly from `rates[0]` to `rates[1]`.
@@ -37,4 +40,6 @@ class Step(Protocol):
         """
 
 
-ROW_ALIGN = 16
+def touched_marks(W: torch.Tensor, V: torch.Tensor, track: bool) -> Pair:
+    """Empty unless `track`: a lone worker has no use for them."""
+    return W.new_zeros(len(W) * track, dtype=torch.uint8), V.new_zeros(len(V) * track, dtype=torch.uint8)

@@ -1,1 +1,1 @@
-"""Ray, Hydra and MLflow around the core."""
+"""Released import paths. The code is elsewhere."""

@@ -16,9 +16,9 @@ from threadpoolctl import threadpool_limits
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.evaluation.table import LEGEND
+from w2v.io.atomic import new_file
 from w2v.report import figures, tables
 from w2v.report.figures import Figure
-from w2v.vectors.atomic import new_file
 from w2v.vectors.examples import content_rows, example_words
 from w2v.vectors.model import Model
 

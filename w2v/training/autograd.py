@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from w2v.model.distributions import keep_probability, noise_distribution
-from w2v.model.windows import batches, subsample
-from w2v.model.word2vec import Word2Vec
-from w2v.settings import Settings
-from w2v.training.engine import Place
-from w2v.training.exchange import Exchange, Traffic, exchange_hook
-from w2v.training.merge import ScaledSum
+from w2v.config.settings import Settings
+from w2v.nn.distributions import keep_probability, noise_distribution
+from w2v.nn.windows import batches, subsample
+from w2v.nn.word2vec import Word2Vec
+from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
+from w2v.parallel.merge import ScaledSum
+from w2v.training.engine import Worker
 
 
 def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
@@ -39,21 +39,23 @@ def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
 
 
 class AutogradEngine:
-    def __init__(self, settings: Settings, counts: np.ndarray, place: Place) -> None:
-        self.settings, self.place, self.traffic = settings, place, Traffic()
-        self.model = Word2Vec(settings.model, settings.loss, counts, settings.seed).to(place.device)
+    def __init__(
+        self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None
+    ) -> None:
+        self.settings, self.worker, self.traffic = settings, worker, Traffic()
+        self.model = Word2Vec(settings.model, settings.loss, counts, settings.seed).to(worker.device)
         self.tables = {"W": self.model.W} | ({} if settings.model.tied else {"V": self.model.V})
         self.optimizers = {name: self._optimizer(table) for name, table in self.tables.items()}
-        keep = keep_probability(counts, settings.model.sample)
-        self.keep = torch.from_numpy(keep).float().to(place.device)
+        keep = keep_probability(counts, settings.model.sample) if keep is None else keep
+        self.keep = torch.from_numpy(keep).float().to(worker.device)
         noise = noise_distribution(counts, settings.loss.exponent)
-        self.noise_edges = torch.from_numpy(noise.cumsum()[:-1]).to(place.device)
-        batch = batch_size(settings, counts, place.device.type != "cpu")
-        self.steps_per_token = float(counts @ keep / counts.sum()) * place.workers / batch
+        self.noise_edges = torch.from_numpy(noise.cumsum()[:-1]).to(worker.device)
+        batch = batch_size(settings, counts, worker.device.type != "cpu")
+        self.steps_per_token = float(counts @ keep / counts.sum()) * worker.workers / batch
         self.forward: nn.Module = self.model
-        if place.workers > 1:
+        if worker.workers > 1:
             # All gradients are taken at the same point, so there is no curvature to correct for.
-            merge = ScaledSum(1 / place.workers if settings.train.merge == "mean" else 1)
+            merge = ScaledSum(1 / worker.workers if settings.train.merge == "mean" else 1)
             merges = Exchange({id(table.weight): merge for table in self.tables.values()}, self.traffic)
             # The buffers never change. torch 2.11 has no other name for this argument.
             self.forward = ddp = nn.parallel.DistributedDataParallel(self.model, broadcast_buffers=False)
@@ -69,7 +71,7 @@ class AutogradEngine:
     def train_round(
         self, tokens: np.ndarray, share: float, rates: tuple[float, float], seed: int
     ) -> torch.Tensor:
-        device, window = self.place.device, self.settings.model.window
+        device, window = self.worker.device, self.settings.model.window
         generator = torch.Generator(device).manual_seed(seed)
         kept = subsample(torch.from_numpy(tokens.astype(np.int64)).to(device), self.keep, generator)
         reach = torch.randint(1, window + 1, kept.shape, generator=generator, device=device)

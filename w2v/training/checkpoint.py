@@ -7,17 +7,25 @@ from __future__ import annotations
 
 import json
 import re
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.lib import format as npy
 
+from w2v.config.settings import TrainSettings
 from w2v.errors import FormatError
-from w2v.folder import Draft, Folder
+from w2v.training.plan import Round
 from w2v.training.progress import Progress
 
+if TYPE_CHECKING:
+    from w2v.io.folder import Draft, Folder
+
 VERSION = 1
+AUTO_SECONDS = 30
+"""Where an epoch takes a second or two, saving each one would cost more than it could ever save."""
 _PIECE_BYTES = 1 << 24
 
 
@@ -26,17 +34,33 @@ def checkpoint_names(folder: Folder) -> list[str]:
     return sorted(name for name in folder.sizes() if re.fullmatch(r"checkpoint-\d{12}", name))
 
 
-class CheckpointWriter:
+class Checkpointer:
     """Hands the bytes over at once, and waits for the disk or the upload while training goes on."""
 
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
+    def __init__(self, settings: TrainSettings, folder: Folder) -> None:
+        self.settings, self.folder = settings, folder
         self._background = ThreadPoolExecutor(1, "w2v-checkpoint")
         self._pending: Future[None] | None = None
+        self._saved_at = time.monotonic()
+
+    def __enter__(self) -> Checkpointer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._background.shutdown()
+        self.wait()
+
+    def due(self, round_: Round) -> bool:
+        epochs, age = self.settings.checkpoint_epochs, time.monotonic() - self._saved_at
+        if epochs == "auto":
+            by_epoch = round_.epoch == 0 or age >= AUTO_SECONDS
+        else:
+            by_epoch = epochs > 0 and (round_.epoch + 1) % epochs == 0
+        return (round_.ends_epoch and by_epoch) or 0 < self.settings.checkpoint_seconds <= age
 
     def save(self, progress: Progress, arrays: dict[str, np.ndarray]) -> None:
         self.wait()
-        draft = Draft(self.folder, f"checkpoint-{progress.rounds:012}")
+        draft = self.folder.draft(f"checkpoint-{progress.rounds:012}")
         try:
             header = json.dumps({"version": VERSION, "arrays": list(arrays), "progress": asdict(progress)})
             draft.stream.write(f"{len(header):012}{header}".encode())
@@ -47,7 +71,7 @@ class CheckpointWriter:
         except BaseException:
             draft.discard()
             raise
-        self._pending = self._background.submit(self._commit, draft)
+        self._pending, self._saved_at = self._background.submit(self._commit, draft), time.monotonic()
 
     def wait(self) -> None:
         if self._pending:

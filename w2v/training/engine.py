@@ -1,4 +1,4 @@
-"""What the loop asks of an engine, and of the place where it runs."""
+"""An engine trains rounds on one worker."""
 
 from __future__ import annotations
 
@@ -8,12 +8,12 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from w2v.training.exchange import Traffic
+from w2v.parallel.exchange import Traffic
 
 
 @dataclass(frozen=True)
-class Place:
-    """One worker. With several, `torch.distributed` is already set up."""
+class Worker:
+    """This process's hardware and rank. With several workers, `torch.distributed` is already set up."""
 
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     threads: int = 1

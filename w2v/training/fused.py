@@ -9,23 +9,23 @@ import numpy as np
 import torch
 from torch import nn
 
-from w2v.kernels.cpu import CpuStep
-from w2v.kernels.rows import add_rows, descend_rows, row_differences
-from w2v.kernels.step import Step, StepSpec
-from w2v.model.distributions import keep_probability, noise_distribution
-from w2v.model.tables import embedding, initial_tables, zero_table
-from w2v.settings import Settings
-from w2v.training.engine import Place
-from w2v.training.exchange import Exchange, Traffic, exchange_hook, sparse_rows
-from w2v.training.merge import Merger, ScaledSum
+from w2v.config.settings import Settings
+from w2v.kernels.cpu.step import CpuStep
+from w2v.kernels.step import Pair, Step, StepSpec
+from w2v.nn.distributions import keep_probability, noise_distribution
+from w2v.nn.tables import embedding, initial_tables, table_rows, zero_table
+from w2v.parallel.exchange import Exchange, Traffic, exchange_hook, sparse_rows
+from w2v.parallel.merge import Merger, ScaledSum
+from w2v.parallel.rows import add_rows, descend_rows, row_differences
+from w2v.training.engine import Worker
 
 
-def step_spec(settings: Settings, counts: np.ndarray) -> StepSpec:
+def step_spec(settings: Settings, counts: np.ndarray, keep: np.ndarray | None = None) -> StepSpec:
     return StepSpec(
         cbow=settings.model.architecture == "cbow",
         window=settings.model.window,
         negatives=settings.loss.negatives,
-        keep=keep_probability(counts, settings.model.sample),
+        keep=keep_probability(counts, settings.model.sample) if keep is None else keep,
         noise=noise_distribution(counts, settings.loss.exponent),
         exact_cbow=settings.model.cbow_gradient == "exact",
     )
@@ -34,20 +34,22 @@ def step_spec(settings: Settings, counts: np.ndarray) -> StepSpec:
 class FusedEngine:
     """A lone worker: trains in place and exchanges nothing."""
 
-    def __init__(self, settings: Settings, counts: np.ndarray, place: Place) -> None:
-        words, dim, track = len(counts), settings.model.dim, place.workers > 1
-        self.spec = step_spec(settings, counts)
+    def __init__(
+        self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None
+    ) -> None:
+        rows, dim, track = table_rows(settings.loss, len(counts)), settings.model.dim, worker.workers > 1
+        self.spec = step_spec(settings, counts, keep)
         self.traffic = Traffic()
         self.step: Step
-        if place.device.type == "cpu":
-            self.tables = initial_tables(words, words, dim, settings.seed, place.device)
-            self.step = CpuStep(*self.tables, self.spec, place.threads, track)
+        if worker.device.type == "cpu":
+            self.tables = initial_tables(rows, dim, settings.seed, worker.device)
+            self.step = CpuStep(*self.tables, self.spec, worker.threads, track)
         else:
-            from w2v.kernels.gpu import GpuStep
-            from w2v.kernels.gpu_memory import require_room
+            from w2v.kernels.gpu.memory import require_room
+            from w2v.kernels.gpu.step import GpuStep
 
-            require_room(words, dim, place.workers, place.device)
-            self.tables = initial_tables(words, words, dim, settings.seed, place.device)
+            require_room(max(rows), dim, worker.workers, worker.device)
+            self.tables = initial_tables(rows, dim, settings.seed, worker.device)
             self.step = GpuStep(*self.tables, self.spec, track)
 
     def train_round(
@@ -66,7 +68,7 @@ class FusedEngine:
 class Replica(nn.Module):
     """The tables as all workers last agreed on them. The kernel trains a working copy."""
 
-    def __init__(self, working: tuple[torch.Tensor, torch.Tensor], touched: torch.Tensor, wire: str) -> None:
+    def __init__(self, working: Pair, touched: Pair, wire: str) -> None:
         super().__init__()
         self.working, self.touched, self.wire = working, touched, getattr(torch, wire)
         self.W, self.V = (
@@ -85,7 +87,7 @@ class Replica(nn.Module):
             rows = touched.nonzero()[:, 0]
             values = row_differences(agreed.detach(), working, rows, self.wire)
             gradients.append(sparse_rows(rows, values, agreed.shape))
-        self.touched.zero_()
+            touched.zero_()
         return gradients
 
     def descend(self) -> None:
@@ -110,9 +112,11 @@ class _WorkingChange(torch.autograd.Function):
 class DistributedFusedEngine(FusedEngine):
     """One of several workers: after each round DDP exchanges and merges the changes."""
 
-    def __init__(self, settings: Settings, counts: np.ndarray, place: Place) -> None:
-        super().__init__(settings, counts, place)
-        self.merger = Merger(settings.train.merge, self.spec, counts, place.workers, place.device)
+    def __init__(
+        self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None
+    ) -> None:
+        super().__init__(settings, counts, worker, keep)
+        self.merger = Merger(settings.train.merge, self.spec, counts, self.tables, worker.workers)
         self.replica = Replica(self.tables, self.step.touched, settings.train.wire)
         self.exchange = Exchange({}, self.traffic)
         self.ddp = nn.parallel.DistributedDataParallel(self.replica)
@@ -131,7 +135,7 @@ class DistributedFusedEngine(FusedEngine):
         if totals.is_cuda:
             torch.cuda.synchronize(totals.device)  # or the kernel's time would count as the exchange's
         started, before = time.perf_counter(), self.traffic.seconds
-        merges = self.merger(self.tables, sum(rates) / 2, share)
+        merges = self.merger(sum(rates) / 2, share)
         self.exchange.merges = dict(zip(map(id, self.replica.parameters()), merges, strict=True))
         self.ddp().backward()
         self.replica.descend()

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 import torch
 import torch.distributed as dist
 
+from w2v.config.settings import Settings
 from w2v.errors import DivergedError
-from w2v.settings import Settings
-from w2v.training.engine import Engine, Place
-from w2v.training.exchange import Traffic
+from w2v.parallel.exchange import Traffic
+from w2v.training.engine import Engine, Worker
 from w2v.training.plan import Plan, Round
 from w2v.training.progress import Progress
 
@@ -23,76 +23,59 @@ GPU_READ_SECONDS = 0.5
 """Reading the loss makes the host wait for the device, so a lone GPU's is read only this often."""
 
 
-class Watcher:
-    """Looks on between rounds, when all workers hold the same tables. This one does nothing."""
-
-    def wants_stop(self) -> bool:
-        return False
-
-    def after_round(self, engine: Engine, progress: Progress, round_: Round, last: bool) -> None:
-        """`last` says that the loop ends here, finished or stopped."""
-
-
-def make_engine(settings: Settings, counts: np.ndarray, place: Place) -> Engine:
-    torch.set_num_threads(place.threads)
-    if settings.engine == "autograd":
-        from w2v.training.autograd import AutogradEngine
-
-        return AutogradEngine(settings, counts, place)
-    from w2v.training.fused import DistributedFusedEngine, FusedEngine
-
-    return (DistributedFusedEngine if place.workers > 1 else FusedEngine)(settings, counts, place)
-
-
-def train(
+def run_rounds(
     engine: Engine,
     settings: Settings,
     plan: Plan,
-    place: Place,
-    feed: Iterable[np.ndarray],
+    worker: Worker,
+    rounds: Iterable[np.ndarray],
     progress: Progress,
-    watcher: Watcher,
-) -> None:
-    """Train from `progress.rounds` on, updating `progress`. `feed` has this worker's tokens by round."""
-    blocks = iter(feed)
-    first = list(itertools.islice(blocks, 1))  # the clock starts once every worker has tokens
-    _sum_over_workers(torch.zeros(1, device=place.device), place)
-    books = _Books(progress, engine.traffic, place)
-    for index, tokens in zip(range(progress.rounds, len(plan)), itertools.chain(first, blocks), strict=True):
+    wants_stop: Callable[[], bool],
+) -> Iterator[tuple[Round, bool]]:
+    """Train on this worker's `rounds` of tokens, from `progress.rounds` on.
+
+    Yields a round whenever `progress` is up to date and all workers hold the same tables, and with it
+    whether it is the last: the plan is finished, or some worker wants to stop.
+    """
+    later = iter(rounds)
+    first = list(itertools.islice(later, 1))  # the clock starts once every worker has tokens
+    _sum_over_workers(torch.zeros(1, device=worker.device), worker)
+    meter = _ProgressMeter(progress, engine.traffic, worker)
+    for index, tokens in zip(range(progress.rounds, len(plan)), itertools.chain(first, later), strict=True):
         round_ = plan[index]
         share = (round_.end - round_.start) / plan.workers
-        seed = plan.round_seed(index, place.rank)
-        books.unread += engine.train_round(tokens, share, round_.rates(settings.lr), seed)
-        if not (round_.ends_epoch or books.due()):
+        seed = plan.round_seed(index, worker.rank)
+        meter.unread += engine.train_round(tokens, share, plan.rates(index, settings.lr), seed)
+        if not (round_.ends_epoch or meter.due()):
             continue
-        stop, loss = books.read(index, round_, watcher.wants_stop())
+        stop, loss = meter.read(index, round_, wants_stop())
         last = stop or index + 1 == len(plan)
         _check(settings, engine, loss, last)
-        watcher.after_round(engine, progress, round_, last)
+        yield round_, last
         if last:
             return
 
 
-class _Books:
+class _ProgressMeter:
     """Brings every worker's losses and traffic into `Progress`."""
 
-    def __init__(self, progress: Progress, traffic: Traffic, place: Place) -> None:
-        self.progress, self.traffic, self.place = progress, traffic, place
-        self.unread = torch.zeros(2, dtype=torch.float64, device=place.device)
+    def __init__(self, progress: Progress, traffic: Traffic, worker: Worker) -> None:
+        self.progress, self.traffic, self.worker = progress, traffic, worker
+        self.unread = torch.zeros(2, dtype=torch.float64, device=worker.device)
         self._since_point = np.zeros(2)
-        self._booked, self._read_at = replace(traffic), time.perf_counter()
+        self._counted, self._read_at = replace(traffic), time.perf_counter()
 
     def due(self) -> bool:
-        lone_gpu = self.place.workers == 1 and self.place.device.type != "cpu"
+        lone_gpu = self.worker.workers == 1 and self.worker.device.type != "cpu"
         return not lone_gpu or time.perf_counter() - self._read_at > GPU_READ_SECONDS
 
     def read(self, index: int, round_: Round, stop: bool) -> tuple[bool, float]:
         """Whether any worker wants to stop, and the mean loss since the last reading."""
-        progress, new, old = self.progress, self.traffic, self._booked
+        progress, new, old = self.progress, self.traffic, self._counted
         own = torch.cat(
             [self.unread, self.unread.new_tensor([new.rows - old.rows, new.bytes - old.bytes, stop])]
         )
-        loss, predictions, rows, size, stops = _sum_over_workers(own, self.place).tolist()
+        loss, predictions, rows, size, stops = _sum_over_workers(own, self.worker).tolist()
         self.unread.zero_()
         now = time.perf_counter()
         progress.rounds, progress.done = index + 1, round_.done[1]
@@ -100,7 +83,7 @@ class _Books:
         progress.exchange_seconds += new.seconds - old.seconds
         progress.rows_sent += int(rows)
         progress.bytes_sent += int(size)
-        self._booked, self._read_at = replace(new), now
+        self._counted, self._read_at = replace(new), now
 
         if len(progress.epoch_totals) == round_.epoch:
             progress.epoch_totals.append([0.0, 0.0])
@@ -116,8 +99,8 @@ class _Books:
         return stops > 0, loss / max(predictions, 1)
 
 
-def _sum_over_workers(values: torch.Tensor, place: Place) -> torch.Tensor:
-    if place.workers > 1:
+def _sum_over_workers(values: torch.Tensor, worker: Worker) -> torch.Tensor:
+    if worker.workers > 1:
         dist.all_reduce(values)
     return values
 

@@ -1,7 +1,7 @@
-"""Which tokens each worker trains in each round, at what rate and with what seed.
+"""Which tokens each worker trains in each round, at what learning rate and with what seed.
 
 A plan is a pure function of its fields, so the number of finished rounds is all that a checkpoint needs
-to restore the place in the data, the schedule and the random state.
+to restore the position in the data, the learning rate and the random state.
 """
 
 from __future__ import annotations
@@ -14,11 +14,12 @@ from itertools import accumulate
 
 import numpy as np
 
-from w2v.limits import BREAK
+from w2v.config.limits import BREAK
 
-FINAL_RATE = 1e-4
-"""Of the first rate."""
 Span = tuple[int, int]
+"""The start and end of a stretch of the encoded corpus."""
+Read = Callable[[int, np.ndarray], None]
+"""`read(start, out)` fills `out` with the corpus's ids from `start` on."""
 
 
 @dataclass(frozen=True)
@@ -27,26 +28,24 @@ class Round:
     ends_epoch: bool
     start: int
     end: int
-    """With `start`, the stretch of the epoch's shuffled stream that the workers share out."""
+    """The workers divide tokens `start` to `end` of the epoch's shuffled corpus among themselves."""
     done: tuple[float, float]
     """The share of the whole run that is trained before, and after, this round."""
-
-    def rates(self, lr: float) -> tuple[float, float]:
-        before, after = (lr * (1 - (1 - FINAL_RATE) * share) for share in self.done)
-        return before, after
 
 
 @dataclass(frozen=True)
 class Plan:
     length: int
-    """Of the encoded corpus, line breaks included."""
+    """The number of ids in the encoded corpus, line breaks included."""
     epochs: int
     workers: int
     round_tokens: int
     """The most that one worker trains in one round of the first epoch."""
     seed: int
     longest_round: int = 0
-    """Later epochs' rounds grow as the rate falls, up to this."""
+    """The most that one worker trains in a round of a later epoch."""
+    final_rate: float = 1e-4
+    """The learning rate at the end, as a share of that at the start."""
 
     def __len__(self) -> int:
         return self._first_rounds[-1]
@@ -70,11 +69,24 @@ class Plan:
             spans.append((int(max(low, edges[block]) + shift), int(min(high, edges[block + 1]) + shift)))
         return spans
 
+    def tokens(self, index: int, rank: int, read: Read) -> np.ndarray:
+        """One worker's word ids for a round."""
+        return gather(self.spans(index, rank), read)
+
+    def rates(self, index: int, lr: float) -> tuple[float, float]:
+        """The learning rate before and after a round. It falls linearly from `lr` over the whole run."""
+        before, after = (lr * (1 - (1 - self.final_rate) * share) for share in self[index].done)
+        return before, after
+
     def round_seed(self, index: int, rank: int) -> int:
         return int(np.random.SeedSequence([self.seed, 1, index, rank]).generate_state(1, np.uint64)[0] >> 1)
 
     def tokens_a_round(self, epoch: int) -> int:
-        """The most that one worker trains in a round. Times the epoch's first rate, it stays the same."""
+        """The most that one worker trains in a round of this epoch.
+
+        Workers drift apart by learning rate × round length. Rounds grow as the rate falls, so that this
+        product stays constant.
+        """
         grown = self.round_tokens * self.epochs // (self.epochs - epoch)
         return max(self.round_tokens, min(grown, self.longest_round))
 
@@ -98,8 +110,8 @@ def gathered_length(spans: list[Span]) -> int:
     return sum(end - start + 1 for start, end in spans)
 
 
-def gather(spans: list[Span], read: Callable[[int, np.ndarray], None]) -> np.ndarray:
-    """The spans' tokens, with a break after each. `read(start, out)` fills `out` from the corpus."""
+def gather(spans: list[Span], read: Read) -> np.ndarray:
+    """The spans' tokens, with a break after each."""
     tokens = np.empty(gathered_length(spans), np.int32)
     place = 0
     for start, end in spans:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from datetime import timedelta
 
 
 @dataclass
@@ -27,6 +28,16 @@ class Progress:
     @property
     def epoch_losses(self) -> list[float]:
         return [loss / max(predictions, 1) for loss, predictions in self.epoch_totals]
+
+    def bar(self, epochs: int, tokens: int) -> str:
+        """One line of text, for a corpus of `tokens` an epoch."""
+        speed = self.done * epochs * tokens / self.seconds
+        left = timedelta(seconds=round(self.seconds * (1 - self.done) / self.done))
+        loss = f"loss {self.points[-1][2]:.4f}  " if self.points else ""
+        filled = "━" * round(20 * self.done)
+        return (
+            f"{filled:·<20} epoch {self.done * epochs:.1f}/{epochs}  {speed:,.0f} tokens/s  {loss}{left} left"
+        )
 
     def history(self, epochs: int, tokens: int) -> dict[str, list[float]]:
         """The curves by name, for a corpus of `tokens` an epoch."""

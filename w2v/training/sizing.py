@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from w2v import limits
+from w2v.config import limits
+from w2v.config.settings import Settings
 from w2v.errors import SettingsError
-from w2v.settings import Settings
 from w2v.training.plan import Plan
 
 TOKENS_PER_WORD = 64
 """An exchange sends at most every row. It costs about as much as training a few tokens for each."""
 LONGEST_ROUND = 1 << 26
 MOST_GROWTH = 4
-"""Of a round's length, from the first epoch to the last."""
+"""The last epoch's rounds are at most this many times as long as the first's."""
 
 
 def round_tokens(settings: Settings, length: int, words: int, workers: int, on_gpu: bool) -> int:
@@ -33,8 +33,8 @@ def round_tokens(settings: Settings, length: int, words: int, workers: int, on_g
 
 
 def make_plan(settings: Settings, length: int, words: int, workers: int, on_gpu: bool) -> Plan:
+    check_vocabulary(settings, words)
     size = round_tokens(settings, length, words, workers, on_gpu)
-    # Workers drift apart by the rate times a round's length, so a lower rate needs fewer exchanges.
     merged = workers > 1 and settings.engine == "fused"
     longest = min(MOST_GROWTH * size, LONGEST_ROUND) if merged else size
     return Plan(length, settings.train.epochs, workers, size, settings.seed, longest)

@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from w2v.config.limits import MAX_DIM
 from w2v.errors import FormatError
-from w2v.limits import MAX_DIM
-from w2v.vectors.atomic import new_folder
+from w2v.io.atomic import new_folder
 from w2v.vectors.strategies import pieces
 from w2v.vectors.table import KeyedTable
 from w2v.vectors.text import as_cell

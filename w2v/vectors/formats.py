@@ -15,8 +15,8 @@ from typing import IO, Literal, cast
 import numpy as np
 
 from w2v.errors import FormatError, SettingsError
+from w2v.io.atomic import new_file
 from w2v.vectors import columnar, word2vec_reader, word2vec_writer
-from w2v.vectors.atomic import new_file
 from w2v.vectors.queries import Vectors
 from w2v.vectors.strategies import pieces
 

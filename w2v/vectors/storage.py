@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 
 from w2v.corpus.tokenizers import NAMES, Tokenizer
 from w2v.errors import FormatError
-from w2v.vectors.atomic import new_folder
+from w2v.io.atomic import new_folder
 
 FORMAT_VERSION = 1
 DESCRIPTION = "model.json"

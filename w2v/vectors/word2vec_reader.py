@@ -10,8 +10,8 @@ from typing import IO
 
 import numpy as np
 
+from w2v.config.limits import MAX_DIM, MAX_TOKEN_BYTES, MAX_VOCABULARY
 from w2v.errors import FormatError, SettingsError
-from w2v.limits import MAX_DIM, MAX_TOKEN_BYTES, MAX_VOCABULARY
 
 MAX_LINE_BYTES = MAX_TOKEN_BYTES + 64 * MAX_DIM
 

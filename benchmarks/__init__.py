@@ -1,0 +1,1 @@
+"""Timing w2v beside its peers."""

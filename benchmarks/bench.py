@@ -1,0 +1,130 @@
+"""What every kind of benchmark has at hand: settings, a folder, the real command and the scorer."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import psutil
+
+from w2v.config.overrides import override_key
+from w2v.config.schema import bounded
+from w2v.config.settings import Settings
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.corpus.encoding import encode_corpus
+from w2v.corpus.mappers import Mapper, map_here
+from w2v.corpus.sources import open_source
+from w2v.corpus.tokenizers import load_tokenizer
+from w2v.errors import W2VError
+from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.scores import evaluate
+from w2v.io.folder import Folder
+from w2v.training.layout import this_machine
+from w2v.vectors.model import Model
+from w2v.vectors.queries import Vectors
+
+ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
+
+
+@dataclass(frozen=True)
+class BenchmarkSettings:
+    kind: Literal["peers", "workers", "scale", "projection", "plot"] = "peers"
+    repeats: int = bounded(1, 1)
+    runs: tuple[Literal["cold", "cached", "two_workers", "ingest", "gensim", "fasttext"], ...] = ()
+    real: tuple[int, ...] = ()
+    simulated: tuple[int, ...] = ()
+    merges: tuple[Literal["curvature", "mean", "sum"], ...] = ()
+    copies: int = bounded(10, 1)
+    distinct_words: int = bounded(5_000_000, 100)
+    results: tuple[str, ...] = ()
+
+
+@dataclass
+class Bench:
+    settings: Settings
+    own: BenchmarkSettings
+    overrides: list[str]
+    """Those that `w2v-train` understands."""
+    scratch: Path
+
+    @property
+    def threads(self) -> int:
+        threads = self.settings.train.threads
+        return this_machine(self.settings).cores if threads == "auto" else threads
+
+    @cached_property
+    def corpus(self) -> EncodedCorpus:
+        return self.encode(self.settings, self.scratch / "cache")
+
+    def encode(self, settings: Settings, cache: Path, mapper: Mapper = map_here) -> EncodedCorpus:
+        tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
+        return encode_corpus(open_source(settings.corpus), tokenizer, settings, Folder.at(cache), mapper)
+
+    def scores(self, vectors: Model | Vectors) -> dict[str, float | None]:
+        """Of W, by the same code for every trainer."""
+        scoring = self.settings.evaluation
+        benchmarks = load_benchmarks(scoring.similarity, scoring.analogy, scoring.builtin)
+        size = scoring.analogy_vocabulary
+        return evaluate(vectors, benchmarks, intervals=False, analogy_vocabulary=size, strategies=()).scores[
+            "W"
+        ]
+
+    def train(self, changes: dict[str, Any], cold: bool = False, memory: bool = False) -> dict[str, Any]:
+        """Run the real command in a process of its own. `cold` gives it an empty cache and MLflow store."""
+        folder = self.scratch / f"run-{time.time_ns()}"
+        home = folder.with_suffix(".home") if cold else self.scratch
+        given = {
+            "run.dir": folder,
+            "corpus.cache": home / "cache",
+            "tracking.uri": f"sqlite:///{home}/mlflow.db",
+        }
+        given |= changes
+        kept = [override for override in self.overrides if override_key(override) not in given]
+        command = [sys.executable, "-m", "w2v.workflows.run", *kept, *(f"{k}={v}" for k, v in given.items())]
+        started = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        peaks = _peak_megabytes(process) if memory else {}
+        _, errors = process.communicate()
+        seconds = time.perf_counter() - started
+        if process.returncode:
+            raise W2VError(f"w2v-train failed: {errors.strip()}")
+        metrics = json.loads((folder / "metrics.json").read_text())
+        train = metrics["train"]
+        counts = {
+            "tokens": metrics["tokens"],
+            "words": metrics["vocab_size"],
+            "predictions": train["predictions"],
+        }
+        speed = {key: train[key] for key in ("tokens_per_second", "rounds", "bytes_sent", "exchange_share")}
+        times = {
+            "total_seconds": seconds,
+            "train_seconds": train["seconds"],
+            "encode_seconds": metrics["encode_seconds"],
+        }
+        return counts | speed | times | metrics["strategies"]["W"] | peaks
+
+
+def _peak_megabytes(driver: subprocess.Popen[str]) -> dict[str, int]:
+    """Resident memory, the object store's pages included, of the largest process in each role."""
+    peaks: dict[str, int] = {}
+    while driver.poll() is None:
+        with suppress(psutil.Error):
+            top = psutil.Process(driver.pid)
+            for process in [top, *top.children(recursive=True)]:
+                title = " ".join(process.cmdline())
+                roles = (
+                    ["driver"]
+                    if process is top
+                    else [r for start, r in ROLES.items() if title.startswith(start)]
+                )
+                for role in roles:
+                    peaks[f"{role}_mb"] = max(peaks.get(f"{role}_mb", 0), process.memory_info().rss >> 20)
+        time.sleep(0.2)
+    return peaks

@@ -1,0 +1,58 @@
+"""`python workflows/benchmark.py`: runs one kind of benchmark, and saves its results."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from benchmarks.bench import Bench, BenchmarkSettings
+from benchmarks.plot import plot_speeds
+from benchmarks.projection import from_results
+from benchmarks.scale import by_size
+from benchmarks.speed import ratios, side_by_side
+from benchmarks.workers import by_workers
+from w2v.cli.workflow import run_command
+from w2v.config.overrides import override_key
+from w2v.config.schema import build
+from w2v.config.settings import Settings
+from w2v.errors import SettingsError
+
+KINDS = {"peers": side_by_side, "workers": by_workers, "scale": by_size, "projection": from_results}
+
+
+def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:
+    """Prints each run as it ends, then the ratios. Returns the folder that holds `results.json`."""
+    own = build(BenchmarkSettings, config.pop("benchmark"), "benchmark.")
+    settings = Settings.from_dict(config)
+    folder = Path(settings.run.dir or time.strftime("outputs/benchmark-%Y%m%d-%H%M%S")).expanduser().resolve()
+    if folder.exists() and any(folder.iterdir()):
+        raise SettingsError(f"run.dir={folder} is not empty. Choose a new folder.")
+    folder.mkdir(parents=True, exist_ok=True)
+    if own.kind == "plot":
+        plot_speeds(own.results, folder / "speed.png")
+    else:
+        rows = []
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            for_runs = [
+                override for override in overrides if not override_key(override).startswith("benchmark")
+            ]
+            for row in KINDS[own.kind](Bench(settings, own, for_runs, Path(scratch))):
+                print("  ".join(f"{key}={_short(value)}" for key, value in row.items()), flush=True)
+                rows.append(row)
+                results = {"settings": config, "rows": rows, "ratios": ratios(rows)}
+                (folder / "results.json").write_text(json.dumps(results, indent=1))
+        for name, ratio in ratios(rows).items():
+            print(f"{name}: {ratio:.2f}")
+    print(f"Output: {folder}")
+    return folder
+
+
+def _short(value: Any) -> str:
+    return (f"{value:,.0f}" if value >= 1000 else f"{value:.3g}") if isinstance(value, float) else str(value)
+
+
+def main() -> None:
+    run_command(benchmark, "benchmark")

@@ -1,0 +1,104 @@
+"""Compile the GPU kernels without a GPU, and report what they use: `python -m benchmarks.gpu.compile`."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton.backends.compiler import GPUTarget
+from triton.compiler import ASTSource
+
+from w2v.kernels.gpu import draws
+from w2v.kernels.gpu.tile import kernel_constants, train_kernel
+from w2v.kernels.gpu.tuning import OPTIONS, TileShape, Tuning
+from w2v.nn.tables import padded_dim
+
+SHAPES = ["128,5,5", "100,5,5", "300,10,15", "1024,5,5", "128,50,5"]
+
+_TYPES = {
+    **dict.fromkeys(["W", "V", "W_target", "V_target"], "*fp32"),
+    **dict.fromkeys(["first_rate", "last_rate"], "fp32"),
+    **dict.fromkeys(["start", "length", "window", "vocabulary"], "i32"),
+    "seed": "i64",
+    "alias": "*i64",
+    "totals": "*fp64",
+    **dict.fromkeys(["touched_W", "touched_V"], "*u8"),
+}
+"""The kernels' other arguments point to int32."""
+
+
+def resources(kernel: Any, constants: dict[str, Any], architecture: int, warps: int = 4) -> dict[str, Any]:
+    """Build for `sm_<architecture>`, with pointers aligned as torch aligns them."""
+    names = kernel.arg_names
+    signature = {name: "constexpr" if name in constants else _TYPES.get(name, "*i32") for name in names}
+    aligned = {(i,): [["tt.divisibility", 16]] for i, name in enumerate(names) if signature[name][0] == "*"}
+    compiled = triton.compile(
+        ASTSource(kernel, signature, constants, aligned),
+        target=GPUTarget("cuda", architecture, 32),
+        options={"num_warps": warps, **OPTIONS},
+    )
+    ptx, usage = compiled.asm["ptx"], _usage(compiled.asm["cubin"])
+    return {
+        "registers": _number(r"REG:(\d+)", usage),
+        "spill_bytes": _number(r"STACK:(\d+)", usage),
+        "shared_bytes": compiled.metadata.shared,
+        "tensor_cores": "mma." in ptx,
+        "vector_atomics": re.search(r"(atom|red)\.global\S*\.v4\.f32", ptx) is not None,
+    }
+
+
+def training_resources(
+    dim: int, window: int, negatives: int, cbow: bool, architecture: int, tuning: Tuning
+) -> dict[str, Any]:
+    shape = TileShape.choose(padded_dim(dim), window, negatives, tuning)
+    return resources(
+        train_kernel, kernel_constants(shape, cbow, False, tuning), architecture, tuning.warps * shape.scale
+    )
+
+
+def report(shapes: list[str], architectures: list[int]) -> list[dict[str, Any]]:
+    drawing: dict[str, tuple[Any, dict[str, Any]]] = {
+        "count": (draws.count_kernel, {}),
+        "pack": (draws.pack_kernel, {}),
+        "context": (draws.context_kernel, {"CBOW": True}),
+        "noise": (draws.noise_kernel, {"WIDTH": 6, "TRACK": True}),
+    }
+    rows = []
+    for sm in architectures:
+        for shape in shapes:
+            dim, window, negatives = map(int, shape.split(","))
+            for name in ("skipgram", "cbow"):
+                used = training_resources(dim, window, negatives, name == "cbow", sm, Tuning())
+                rows.append({"kernel": name, "sm": sm, "shape": shape, **used})
+        rows += [{"kernel": name, "sm": sm, **resources(*draw, sm)} for name, draw in drawing.items()]
+    return rows
+
+
+def _usage(cubin: bytes) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "kernel.cubin").write_bytes(cubin)
+        command = [triton.knobs.nvidia.cuobjdump.path, "--dump-resource-usage", "kernel.cubin"]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
+
+
+def _number(pattern: str, text: str) -> int:
+    return int(re.findall(pattern, text)[0])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shapes", nargs="+", default=SHAPES, metavar="DIM,WINDOW,NEGATIVES")
+    parser.add_argument("--architectures", nargs="+", type=int, default=[80, 90], metavar="SM")
+    arguments = parser.parse_args()
+    for row in report(arguments.shapes, arguments.architectures):
+        print(json.dumps(row))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,82 @@
+"""The exchange on real processes: one for each GPU over NCCL, or two on the CPU over gloo."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import torch.distributed as dist
+from torch import nn
+
+from w2v.config.settings import Settings
+from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
+from w2v.parallel.merge import ScaledSum
+from w2v.training.engine import Worker
+from w2v.training.fused import DistributedFusedEngine
+
+WORDS, DIM, ROUND_TOKENS = 1000, 128, 20_000
+
+
+def check_exchange(device: torch.device) -> dict[str, Any]:
+    workers = torch.cuda.device_count() if device.type == "cuda" else 2
+    with tempfile.TemporaryDirectory() as folder:
+        torch.multiprocessing.spawn(_work, (workers, device.type, Path(folder)), workers)
+        results = [json.loads(Path(folder, f"{rank}.json").read_text()) for rank in range(workers)]
+    passed = all(
+        r["hook_error"] < 1e-5 and r["same_tables"] and r["losses"][-1] < r["losses"][0] for r in results
+    )
+    return {"passed": passed, "workers": results}
+
+
+def _work(rank: int, workers: int, kind: str, folder: Path) -> None:
+    for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
+        os.environ.setdefault(name, "lo")
+    worker = Worker(torch.device(kind, rank) if kind == "cuda" else torch.device(kind), 1, rank, workers)
+    torch.set_num_threads(1)
+    if kind == "cuda":
+        torch.cuda.set_device(worker.device)
+    backend = "nccl" if kind == "cuda" else "gloo"
+    dist.init_process_group(backend, (folder / "store").as_uri(), timedelta(seconds=90), workers, rank)
+    try:
+        result = {"backend": backend, "hook_error": _hook_error(worker), **_rounds(worker)}
+        dist.barrier()
+    finally:
+        dist.destroy_process_group()
+    (folder / f"{rank}.json").write_text(json.dumps(result))
+    os._exit(0)  # gloo's threads can outlive the group, and abort a Python that shuts down around them
+
+
+def _hook_error(worker: Worker) -> float:
+    """The hook's sparse sum against a dense all-reduce. Each worker brings another number of rows."""
+    generator = torch.Generator().manual_seed(worker.rank)
+    rows = torch.randint(WORDS, (300 + 100 * worker.rank,), generator=generator).to(worker.device)
+    values = torch.randn((len(rows), DIM), generator=generator).to(worker.device)
+    table = nn.Embedding(WORDS, DIM, sparse=True, device=worker.device)
+    ddp = nn.parallel.DistributedDataParallel(table)
+    ddp.register_comm_hook(Exchange({id(table.weight): ScaledSum(1)}, Traffic()), exchange_hook)
+    (ddp(rows) * values).sum().backward()
+    expected = values.new_zeros((WORDS, DIM)).index_add_(0, rows, values)
+    dist.all_reduce(expected)
+    assert table.weight.grad is not None
+    return float((table.weight.grad.to_dense() - expected).abs().max() / expected.abs().max())
+
+
+def _rounds(worker: Worker) -> dict[str, Any]:
+    """Rounds of the fused engine: kernel, touched rows, hook and merge."""
+    settings = Settings().changed({"model.dim": DIM, "model.sample": 0})
+    engine = DistributedFusedEngine(settings, np.full(WORDS, 100), worker)
+    random, losses = np.random.default_rng(worker.rank), []
+    for _ in range(3):
+        tokens = random.integers(WORDS, size=ROUND_TOKENS, dtype=np.int32)
+        totals = engine.train_round(tokens, ROUND_TOKENS, (0.025, 0.025), int(random.integers(1 << 62)))
+        losses.append(float(totals[0] / totals[1]))
+    own = torch.cat(engine.tables)
+    first = own.clone()
+    dist.broadcast(first, 0)
+    return {"losses": losses, "same_tables": torch.equal(own, first)}

@@ -1,0 +1,186 @@
+"""The GPU step on one CPU thread, with the staleness that it has on a card.
+
+It makes the kernel's launches, draws, stretches and tiles. Programs take turns, and a tile's changes land
+just before its program reads the next tile. So every read misses the changes of all the other programs:
+the worst that a card can do, where a program spends part of its time with no rows on chip.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numba import njit
+
+from w2v.config.limits import BREAK
+from w2v.kernels.cpu.draws import alias_table, random_bits, thresholds
+from w2v.kernels.gpu.launches import Planner
+from w2v.kernels.gpu.tuning import Tuning
+from w2v.kernels.step import StepSpec, touched_marks
+from w2v.nn.tables import padded
+
+SKIP = -1
+_HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
+
+
+class Drawn(NamedTuple):
+    """As `draws.Windows`, cut to their length."""
+
+    words: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+    outputs: np.ndarray
+
+
+@njit(cache=True)
+def draw_windows(
+    tokens: np.ndarray, keep: np.ndarray, alias: np.ndarray, window: int, width: int, seeds: tuple[int, int]
+) -> Drawn:
+    words, first, last = np.empty((3, len(tokens)), np.int32)
+    count = line_start = 0
+    for i in range(len(tokens) + 1):
+        bits = random_bits(np.uint64(seeds[0]), i)
+        if i == len(tokens) or tokens[i] == BREAK:
+            for j in range(line_start, count):
+                last[j] = np.minimum(last[j], count - 1)
+            line_start = count
+        elif bits & _LOW <= keep[tokens[i]]:
+            reach = 1 + int(np.int64((bits >> _HALF) * np.uint64(window) >> _HALF))
+            words[count], first[count], last[count] = tokens[i], max(line_start, count - reach), count + reach
+            count += 1
+    outputs = np.full(count * width, SKIP, np.int32)
+    for i in range(count):
+        if first[i] < last[i]:
+            outputs[i * width] = words[i]
+            for slot in range(i * width + 1, (i + 1) * width):
+                bits = random_bits(np.uint64(seeds[1]), slot)
+                row = np.int64((bits >> _HALF) * np.uint64(len(alias)) >> _HALF)
+                noise = row if bits & _LOW <= alias[row] & _LOW else np.int64(alias[row] >> _HALF)
+                outputs[slot] = SKIP if noise == words[i] else noise
+    return Drawn(words[:count], first[:count], last[:count], outputs)
+
+
+@njit(inline="always")
+def _gather(table: np.ndarray, rows: np.ndarray, tile: np.ndarray) -> None:
+    for i in range(len(rows)):
+        source, target = table[max(rows[i], 0)], tile[i]
+        for column in range(len(target)):
+            target[column] = source[column]
+
+
+@njit(inline="always")
+def _land(table: np.ndarray, rows: np.ndarray, changes: np.ndarray) -> None:
+    for i in range(len(rows)):
+        if rows[i] != SKIP:
+            source, target = changes[i], table[rows[i]]
+            for column in range(len(target)):
+                target[column] += source[column]
+            rows[i] = SKIP
+
+
+@njit(inline="always")
+def _logistic(score: float, is_centre: bool) -> tuple[float, float, float]:
+    """The slope downhill, and the loss as a + log(b): one logarithm then serves many scores."""
+    z = -score if is_centre else score
+    small = np.exp(np.float32(-min(abs(z), 30)))
+    sigmoid = (1 if z > 0 else small) / (1 + small)
+    return sigmoid if is_centre else -sigmoid, max(z, 0), 1 + small
+
+
+@njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
+def _train(
+    W: np.ndarray,
+    V: np.ndarray,
+    drawn: Drawn,
+    rates: tuple[float, float],
+    programs: int,
+    slots: int,
+    width: int,
+    window: int,
+    cbow: bool,
+    exact_cbow: bool,
+) -> float:
+    words, first, last, outputs = drawn
+    rows, stride = slots // width + 2 + 2 * window, W.shape[1]
+    X, Y = np.zeros((rows, stride), np.float32), np.zeros((slots, stride), np.float32)
+    P, G = np.zeros((rows, slots), np.float32), np.zeros((2, rows, slots), np.float32)
+    W_rows, V_rows = np.full((programs, rows), SKIP), np.full((programs, slots), SKIP)
+    dX, dY = np.empty((programs, rows, stride), np.float32), np.empty((programs, slots, stride), np.float32)
+    steps = -(-len(outputs) // (slots * programs))
+    loss = 0.0
+    for turn in range((steps + 1) * programs):
+        step, program = divmod(turn, programs)
+        _land(W, W_rows[program], dX[program])
+        _land(V, V_rows[program], dY[program])
+        start = (program * steps + step) * slots
+        end = min(start + slots, len(outputs))
+        if step == steps or start >= end:
+            continue
+        centres = slice(start // width, (end - 1) // width + 1)
+        base = first[centres].min()
+        used = last[centres].max() + 1 - base
+        W_rows[program, :used], V_rows[program, : end - start] = words[base : base + used], outputs[start:end]
+        _gather(W, W_rows[program, :used], X)
+        _gather(V, V_rows[program], Y)
+        np.dot(X[:used], Y.T, P[:used])
+        rate = rates[0] + (rates[1] - rates[0]) * (step + 0.5) / steps
+        G[:] = 0
+        for m in range(end - start):
+            if outputs[start + m] == SKIP:
+                continue
+            centre, place = divmod(start + m, width)
+            size, product = last[centre] - first[centre], 1.0
+            context = range(first[centre] - base, last[centre] + 1 - base)
+            if cbow:
+                total = -P[centre - base, m]
+                for row in context:
+                    total += P[row, m]
+                slope, linear, product = _logistic(total / size, place == 0)
+                loss += linear
+            for row in context:
+                if row == centre - base:
+                    continue
+                if not cbow:
+                    slope, linear, factor = _logistic(P[row, m], place == 0)
+                    loss, product = loss + linear, product * factor
+                G[0, row, m] = rate * slope / (size if cbow and exact_cbow else 1)
+                G[1, row, m] = rate * slope / (size if cbow else 1)
+            loss += np.log(product)
+        np.dot(G[0, :used], Y, dX[program, :used])
+        np.dot(G[1, :used].T, X[:used], dY[program])
+    return loss
+
+
+class SimulatedStep:
+    """A `Step` that keeps no `touched`."""
+
+    def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, tuning: Tuning) -> None:
+        self.touched = touched_marks(W, V, track=False)
+        self.in_flight: list[float] = []
+        """Windows in flight, launch by launch."""
+        self._spec, self._slots = spec, tuning.slots
+        self._tables = padded(W), padded(V)
+        self._planner = Planner(spec, tuning)
+        self._chances = thresholds(spec.keep), alias_table(spec.noise)
+
+    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+        spec, width = self._spec, 1 + self._spec.negatives
+        totals = torch.zeros(2, dtype=torch.float64)
+        for start, end, ends, seeds, programs in self._planner.launches(tokens, rates, seed):
+            self.in_flight.append(programs * self._slots / width)
+            drawn = draw_windows(tokens[start:end], *self._chances, spec.window, width, seeds)
+            totals[0] += _train(
+                *self._tables,
+                drawn,
+                ends,
+                programs,
+                self._slots,
+                width,
+                spec.window,
+                spec.cbow,
+                spec.exact_cbow,
+            )
+            sizes = drawn.last - drawn.first
+            totals[1] += int(np.count_nonzero(sizes) if spec.cbow else sizes.sum())
+        return totals

@@ -1,0 +1,58 @@
+"""Time and peak memory as the corpus, and the number of distinct words, grow."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from benchmarks.bench import Bench
+from w2v.corpus.sources.files import find_files
+from w2v.errors import SettingsError
+
+FILES, LINE = 16, 20
+
+
+def by_size(bench: Bench) -> Iterator[dict[str, Any]]:
+    settings, copies = bench.settings, bench.own.copies
+    if settings.corpus.source == "hub":
+        raise SettingsError(
+            "benchmark.kind=scale copies the corpus's files, so it needs corpus=local or corpus=demo"
+        )
+    yield {"run": "the corpus"} | bench.train({}, cold=True, memory=True)
+
+    folder = bench.scratch / "copies"
+    folder.mkdir()
+    for copy in range(copies):
+        for number, file in enumerate(find_files(settings.corpus)[1]):
+            (folder / f"{copy}-{number}-{file.name}").symlink_to(file)
+    local = {"corpus": "local", "train.epochs": settings.train.epochs}
+    same_words = {"corpus.path": folder, "vocab.min_count": settings.vocab.min_count * copies}
+    yield {"run": f"{copies} copies"} | bench.train(local | same_words, cold=True, memory=True)
+
+    generated = {
+        "corpus.path": _long_tail(bench.scratch / "tail", bench.own.distinct_words),
+        "corpus.column": "text",
+    }
+    row = bench.train(local | generated | {"corpus.format": "parquet"}, cold=True, memory=True)
+    yield {"run": f"{bench.own.distinct_words:,} distinct words"} | row
+
+
+def _long_tail(folder: Path, distinct: int) -> Path:
+    """A tenth of the words share four fifths of the tokens by Zipf's law. The rest occur once each."""
+    folder.mkdir()
+    random, head = np.random.default_rng(0), distinct // 10
+    for number, own in enumerate(np.array_split(np.arange(distinct), FILES)):
+        common = (head ** random.random(4 * len(own))).astype(np.int64)
+        words = pa.array(random.permutation(np.concatenate([own, common]))).cast(pa.string())
+        starts = np.append(np.arange(0, len(words), LINE), len(words)).astype(np.int32)
+        lines = pc.binary_join(
+            pa.ListArray.from_arrays(starts, pc.binary_join_element_wise("w", words, "")), " "
+        )
+        pq.write_table(pa.table({"text": lines}), folder / f"{number:02}.parquet")
+    return folder

@@ -1,0 +1,85 @@
+"""w2v and its peers in turn, and the ratios between them."""
+
+from __future__ import annotations
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from statistics import median
+from typing import Any
+
+from benchmarks.bench import Bench
+from benchmarks.peers import run_fasttext, run_gensim, tokenize_with_re
+from w2v.cluster.connection import connect
+from w2v.config.settings import RaySettings, Settings
+from w2v.errors import SettingsError
+from w2v.io.terminal import quiet_terminal
+
+Row = dict[str, Any]
+RATIOS: dict[str, tuple[tuple[str, str], tuple[str, str]]] = {
+    "training, × gensim": (("cached", "tokens_per_second"), ("gensim", "tokens_per_second")),
+    "training, × fastText": (("cached", "tokens_per_second"), ("fasttext", "tokens_per_second")),
+    "whole command, cold, × gensim": (("gensim", "total_seconds"), ("cold", "total_seconds")),
+    "whole command, cached, × gensim": (("gensim", "total_seconds"), ("cached", "total_seconds")),
+    "two workers / one": (("two_workers", "tokens_per_second"), ("cached", "tokens_per_second")),
+    "ingestion, × re and build_vocab": (("gensim", "ingest_seconds"), ("ingest", "encode_seconds")),
+}
+
+
+def side_by_side(bench: Bench) -> Iterator[Row]:
+    settings = bench.settings
+    if settings.loss.name != "negative_sampling" or settings.model.tied:
+        raise SettingsError("The peers are compared on loss=negative_sampling with two tables")
+    one = {"train.workers": 1, "train.threads": bench.threads}
+    two = {"train.workers": 2, "train.threads": max(1, bench.threads // 2)}
+    runs: dict[str, Callable[[], Row]] = {
+        "cold": lambda: bench.train(one, cold=True),
+        "cached": lambda: bench.train(one),
+        "two_workers": lambda: bench.train(two),
+        "ingest": lambda: _ingest(bench),
+        "gensim": lambda: _with_tokenizing(bench, run_gensim(bench)),
+        "fasttext": lambda: run_fasttext(bench),
+    }
+    print(f"{bench.corpus.name}: {bench.corpus.tokens:,} tokens, {bench.threads} threads")
+    for repeat in range(bench.own.repeats):
+        for name in bench.own.runs:
+            if name != "fasttext" or shutil.which("fasttext"):
+                yield {"run": name, "repeat": repeat} | runs[name]()
+
+
+def ratios(rows: list[Row]) -> dict[str, float]:
+    """Each the median over the repeats of the ratio within a repeat."""
+    found = {
+        (row["repeat"], row["run"], key): value
+        for row in rows
+        if "repeat" in row
+        for key, value in row.items()
+    }
+    medians = {}
+    for name, (over, under) in RATIOS.items():
+        pairs = [(found.get((r, *over)), found.get((r, *under))) for r in {repeat for repeat, _, _ in found}]
+        if values := [a / b for a, b in pairs if a and b]:
+            medians[name] = median(values)
+    return medians
+
+
+def _with_tokenizing(bench: Bench, row: Row) -> Row:
+    if "ingest" not in bench.own.runs:
+        return row
+    return row | {"ingest_seconds": row["vocab_seconds"] + tokenize_with_re(bench)}
+
+
+def _ingest(bench: Bench) -> Row:
+    """On a running cluster: the demo corpus goes first, so that Ray's worker processes have started."""
+    cache = bench.scratch / f"ingest-{time.time_ns()}"
+    with (
+        quiet_terminal(bench.scratch / "ray.log"),
+        connect(RaySettings(bench.settings.ray.address, dashboard=False)),
+    ):
+        from w2v.cluster.data import RayMapper
+
+        mapper = RayMapper(bench.threads, True, lambda *_: None)
+        bench.encode(Settings(), cache / "warm-up", mapper)
+        started = time.perf_counter()
+        bench.encode(bench.settings, cache, mapper)
+        return {"encode_seconds": time.perf_counter() - started}

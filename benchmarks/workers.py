@@ -1,0 +1,32 @@
+"""Quality by number of workers and by merge."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from benchmarks.bench import Bench
+from w2v.vectors.model import Model
+
+
+def by_workers(bench: Bench) -> Iterator[dict[str, Any]]:
+    from benchmarks.simulation import simulate_workers
+
+    corpus = bench.corpus
+    for merge in bench.own.merges:
+        for workers in bench.own.real:
+            if workers > 1 or merge == bench.own.merges[0]:
+                run = bench.train({"train.workers": workers, "train.merge": merge})
+                yield {"run": f"{workers} real, {merge}", "workers": workers} | run
+        for workers in bench.own.simulated:
+            settings = bench.settings.changed({"train.merge": merge, "train.engine": "fused"})
+            trained = simulate_workers(settings, corpus, workers, bench.threads)
+            row = {"run": f"{workers} simulated, {merge}", "rounds": trained.progress.rounds}
+            if np.isfinite(trained.W).all():
+                yield row | bench.scores(
+                    Model(corpus.words(), corpus.counts(), trained.W, None, corpus.tokenizer, {})
+                )
+            else:
+                yield row | {"diverged": True}

@@ -1,0 +1,154 @@
+"""`w2v.train`: from a corpus to a model in this process, with no Ray, Hydra or MLflow."""
+
+from __future__ import annotations
+
+import io
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from w2v.config.options import settings_from
+from w2v.config.settings import Settings
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.corpus.encoding import encode_corpus
+from w2v.corpus.mappers import ThreadMapper
+from w2v.corpus.sources import open_source
+from w2v.corpus.sources.columns import Source
+from w2v.corpus.sources.memory import MemorySource
+from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
+from w2v.errors import CorpusError, SettingsError
+from w2v.io.folder import Folder
+from w2v.io.terminal import Terminal
+from w2v.training.layout import Layout, check_memory, fit_layout, this_machine
+from w2v.training.result import model_of
+from w2v.training.sizing import make_plan
+from w2v.vectors.model import Model
+
+
+def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model:
+    """Train a model, as `w2v.load` gives, on this machine's cores or on a GPU.
+
+    `corpus` is a path or glob, an iterable of texts or of token lists, a pandas or Arrow column or table, or
+    a HuggingFace dataset. It is read once, so a generator will do. Texts go through the tokenizer; the
+    items of a list are keys as written.
+
+    An option is the last part of its config key: `architecture`, `loss`, `dim`, `window`, `sample`,
+    `negatives`, `min_count`, `epochs`, `lr`, `threads`, `device`, `seed`, `tokenizer`, `column` and so on.
+    `progress` shows or hides the bar, which by default appears in a terminal and in a notebook.
+    """
+    path = _path_of(corpus)
+    settings = settings_from(options, path)
+    if settings.corpus.cache and not path:
+        raise SettingsError("cache is for files. A corpus in memory is encoded anew each time.")
+    with (
+        _environment_kept(),
+        _terminal(progress) as terminal,
+        tempfile.TemporaryDirectory(prefix="w2v-") as scratch,
+    ):
+        machine = this_machine(settings)
+        layout = fit_layout(settings.changed({"train.workers": 1}), [machine])
+        tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
+        source = open_source(settings.corpus) if path else _in_memory(corpus, settings, tokenizer)
+        benchmarks = _benchmarks(settings)
+
+        mapper = ThreadMapper(
+            machine.cores if layout.gpu else layout.threads,
+            lambda stage, done, total: terminal.status(f"Reading {source.name}: {stage} {done}/{total}"),
+        )
+        encoded = encode_corpus(
+            source, tokenizer, settings, Folder.at(settings.corpus.cache or scratch), mapper
+        )
+        check_memory(settings, encoded.vocab_size, layout, [machine])
+        model = _fit(settings, encoded, layout, terminal)
+        _choose_strategy(model, settings, encoded, benchmarks)
+    return model
+
+
+def _path_of(corpus: Any) -> str | None:
+    if not isinstance(corpus, str | os.PathLike):
+        return None
+    path = os.fspath(corpus)
+    if not path or "\n" in path or (path.count(" ") > 2 and os.sep not in path and not os.path.exists(path)):
+        raise CorpusError(f"A string is read as a path, and {path!r:.60} is none. Put texts in a list.")
+    return path
+
+
+def _in_memory(corpus: Any, settings: Settings, tokenizer: Tokenizer) -> Source:
+    source = MemorySource(corpus, settings.corpus.column)
+    texts = [row for row in source.first_rows() if isinstance(row, str) and row.strip()]
+    # A few tokens, such as "don't", are cut in two even in a list of words.
+    spaceless = texts and all(len(text.split()) == 1 for text in texts)
+    if spaceless and len(tokenizer.split("\n".join(texts))) < 1.5 * len(texts):
+        raise CorpusError(
+            f"The corpus is a flat list of words ({texts[:3]!r:.80}...), so no word has a context. "
+            'Give a list of sentences, each a text or a list of tokens: [["the", "cat"], ["a", "dog"]].'
+        )
+    return source
+
+
+def _fit(settings: Settings, corpus: EncodedCorpus, layout: Layout, terminal: Terminal) -> Model:
+    import torch  # only now, so that a mistake is reported without the seconds that this takes
+
+    from w2v.training.engine import Worker
+    from w2v.training.fit import Observer, Trained, fit
+
+    class Bar(Observer):
+        def after_round(self, trained: Trained) -> None:
+            terminal.status(trained.progress.bar(plan.epochs, corpus.tokens), trained.progress.done == 1)
+
+    plan = make_plan(settings, corpus.length, corpus.vocab_size, 1, layout.gpu)
+    device = torch.device("cuda", torch.cuda.current_device()) if layout.gpu else torch.device("cpu")
+    trained = fit(settings, corpus, Worker(device, layout.threads), Bar(), plan=plan)
+    model = model_of(layout.applied(settings, plan), corpus, trained.W, trained.V)
+    model.info["loss"] = trained.progress.epoch_losses
+    return model
+
+
+def _benchmarks(settings: Settings) -> list[Any] | None:
+    """None unless an option asks for scores."""
+    scoring = settings.evaluation
+    if scoring.center:
+        raise SettingsError("A model is not centred. Ask it for model.vectors(center=True).")
+    if not (
+        settings.export.strategy == "best" or settings.corpus.holdout or scoring.similarity or scoring.analogy
+    ):
+        return None
+    from w2v.evaluation.benchmarks import load_benchmarks
+
+    return load_benchmarks(scoring.similarity, scoring.analogy, scoring.builtin)
+
+
+def _choose_strategy(
+    model: Model, settings: Settings, corpus: EncodedCorpus, benchmarks: list[Any] | None
+) -> None:
+    model.info["strategy"] = settings.export.strategy
+    if benchmarks is not None:
+        from w2v.evaluation.run import choose_strategy, score, with_heldout
+
+        evaluation = score(model, with_heldout(benchmarks, settings, corpus), settings, intervals=False)
+        model.info.update(scores=evaluation.scores, strategy=choose_strategy(evaluation, settings))
+
+
+@contextmanager
+def _terminal(shown: bool | None) -> Iterator[Terminal]:
+    rewritable = sys.stderr.isatty() or type(sys.stderr).__module__.startswith(("ipykernel", "google.colab"))
+    terminal = Terminal(sys.stderr if (rewritable if shown is None else shown) else io.StringIO(), rewritable)
+    try:
+        yield terminal
+    finally:
+        terminal.settle()
+
+
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """torch and other libraries set variables as they are imported."""
+    before = dict(os.environ)
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)

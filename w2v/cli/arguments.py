@@ -1,0 +1,104 @@
+"""The arguments of the `w2v` command."""
+
+from __future__ import annotations
+
+import argparse
+
+_SOURCE = "a run folder, a model folder, or a word2vec, GloVe or Parquet file"
+
+
+def make_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="w2v",
+        description="Query, score and export word vectors. To train them, run w2v-train.",
+        epilog="A word that starts with a dash goes after `--`.",
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str, sources: str | None = None) -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
+        sub.add_argument("source", metavar="SOURCE", nargs=sources, help=_SOURCE)
+        sub.add_argument("--json", action="store_true", help="print JSON")
+        if name != "context":
+            default = "all" if name == "evaluate" else "the run's choice"
+            sub.add_argument("--strategy", help=f"W, V, concat, mean or sum (default: {default})")
+            sub.add_argument("--center", action="store_true", help="subtract the mean vector from each")
+        _reading_options(sub)
+        return sub
+
+    similar = command("similar", "the nearest words to each word")
+    similar.add_argument("words", metavar="WORD", nargs="+")
+    similar.add_argument("--text", action="store_true", help="each WORD is a text: use its mean vector")
+    _search_options(similar)
+
+    analogy = command("analogy", "A is to B as C is to what? (man king woman gives queen)")
+    for name in "abc":
+        analogy.add_argument(name, metavar=name.upper())
+    analogy.add_argument(
+        "--method", choices=("add", "mul"), default="add", help="3CosAdd (default) or 3CosMul"
+    )
+    _search_options(analogy)
+
+    command("similarity", "the cosine between two words").add_argument("words", metavar="WORD", nargs=2)
+    command("odd", "the word that fits the others least").add_argument("words", metavar="WORD", nargs="+")
+    vector = command("vector", "the vector of a word, or the mean vector of a text")
+    vector.add_argument("words", metavar="TEXT", nargs="+")
+
+    context = command("context", "likely words near the given ones, from W and V")
+    context.add_argument("words", metavar="WORD", nargs="+")
+    context.add_argument(
+        "-n", "--topn", type=_positive, default=10, metavar="N", help="how many (default: 10)"
+    )
+
+    _evaluate_options(command("evaluate", "scores on benchmarks, for several sources side by side", "+"))
+
+    export = command("export", "write the vectors for another tool")
+    export.add_argument("output", metavar="OUTPUT", help="a file, gzipped if it ends in .gz; or a folder")
+    export.add_argument("--format", help="binary, text, glove, parquet or projector (default: by the name)")
+    export.add_argument(
+        "--skip-unwritable", action="store_true", help="leave out keys the format cannot hold"
+    )
+
+    command("info", "the size, tokenizer and settings of a model")
+    return parser
+
+
+def _search_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("-n", "--topn", type=_positive, default=10, metavar="N", help="how many (default: 10)")
+    add("--restrict-vocab", type=_positive, metavar="N", help="search only the N most frequent words")
+    add("--among", nargs="+", action="extend", metavar="KEY", help="search only these keys")
+    add("--among-file", metavar="FILE", help="search only the keys in this UTF-8 file, one a line")
+
+
+def _evaluate_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "--similarity",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="word pairs with ratings; repeatable",
+    )
+    add("--analogy", action="append", default=[], metavar="FILE", help="four words a line; repeatable")
+    add("--benchmark-encoding", default="utf-8", metavar="NAME", help="of those files (default: utf-8)")
+    add("--no-builtin", action="store_true", help="skip WordSim-353, SimLex-999 and the Google analogies")
+    add("--shared", action="store_true", help="score only the items that every source covers")
+    add("--half", choices=("search", "report"), help="score one half of each benchmark")
+    add("--analogy-vocabulary", type=_positive, default=30_000, metavar="N", help="default: 30000 words")
+
+
+def _reading_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("when SOURCE is a file").add_argument
+    add("--input-format", help="binary, text, glove or parquet (default: by the content)")
+    add("--limit", type=_positive, metavar="N", help="read only the first N vectors")
+    add("--encoding", default="utf-8", metavar="NAME", help="of its keys (default: utf-8)")
+    add(
+        "--unicode-errors", default="strict", metavar="NAME", help="backslashreplace keeps keys that were cut"
+    )
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or not 1 <= int(text) < 1 << 62:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 1 up")
+    return int(text)

@@ -1,0 +1,45 @@
+"""`w2v evaluate`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from typing import Any
+
+from rich.console import RenderableType
+
+from w2v.cli.queries import open_source
+from w2v.errors import SettingsError
+from w2v.evaluation import scores
+from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.table import comparison_table, score_table
+
+
+def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
+    """JSON by source, and a table. A source with one table is scored on it, whatever `--strategy` says."""
+    benchmarks = load_benchmarks(
+        arguments.similarity,
+        arguments.analogy,
+        not arguments.no_builtin,
+        encoding=arguments.benchmark_encoding,
+    )
+    if not benchmarks:
+        raise SettingsError("--no-builtin leaves nothing to score. Add --similarity FILE or --analogy FILE.")
+    models = {source: open_source(source, arguments) for source in arguments.source}
+    fullest = max(models.values(), key=lambda model: len(model.strategies))
+    only = fullest.checked_strategy(arguments.strategy) if arguments.strategy else None
+    results = [
+        scores.evaluate(
+            model,
+            benchmarks,
+            half=arguments.half,
+            center=arguments.center,
+            analogy_vocabulary=arguments.analogy_vocabulary,
+            strategies=[only] if only in model.strategies else None,
+        )
+        for model in models.values()
+    ]
+    evaluations = dict(
+        zip(models, scores.on_shared_items(results) if arguments.shared else results, strict=True)
+    )
+    table = score_table(results[0]) if len(results) == 1 else comparison_table(evaluations)
+    return {source: evaluation.to_json() for source, evaluation in evaluations.items()}, table

@@ -1,0 +1,65 @@
+"""Runs a workflow as a Hydra command. Mistakes end in a message, not a traceback."""
+
+from __future__ import annotations
+
+import atexit
+import gc
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from omegaconf import DictConfig
+
+from w2v.config.overrides import override_key, plain, quoted
+from w2v.errors import W2VError
+from w2v.runs.folder import AlreadyFinished, saved_overrides
+
+Job = Callable[[dict[str, Any], list[str]], object]
+"""Takes the composed config and the overrides that made it."""
+
+
+def run_command(job: Job, config_name: str) -> None:
+    @hydra.main(config_path="pkg://w2v.conf", config_name=config_name, version_base="1.3")
+    def composed(config: DictConfig) -> None:
+        _reporting(lambda: job(plain(config), list(HydraConfig.get().overrides.task)))
+
+    # Importing torch and Ray makes millions of lasting objects, which the collector would keep rescanning.
+    gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)
+    sweep = bool({"-m", "--multirun"} & set(sys.argv))
+    sys.argv[1:] = _reporting(lambda: with_saved_overrides([quoted(word, sweep) for word in sys.argv[1:]]))
+    composed()
+
+
+def with_saved_overrides(arguments: list[str]) -> list[str]:
+    """A resumed run gets the overrides that it last had, so `run.dir=… run.resume=true` is enough."""
+    given = {override_key(argument): argument for argument in arguments if "=" in argument}
+    if given.get("run.resume", "").partition("=")[2].lower() != "true" or "run.dir" not in given:
+        return arguments
+    folder = OverridesParser.create().parse_override(given["run.dir"]).value()
+    saved = [
+        override for override in saved_overrides(Path(str(folder))) if override_key(override) not in given
+    ]
+    first = next(
+        i for i, argument in enumerate(arguments) if "=" in argument and not argument.startswith("-")
+    )
+    return [*arguments[:first], *saved, *arguments[first:]]
+
+
+def _reporting(action: Callable[[], Any]) -> Any:
+    try:
+        return action()
+    except AlreadyFinished as finished:
+        print(finished)
+    except (W2VError, OSError) as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

@@ -1,0 +1,1 @@
+"""Ray: the connection, Ray Data for the corpus, and Ray Train for the workers."""

@@ -1,0 +1,86 @@
+"""What a Ray Train worker does: wait for the job, fit it, and keep the driver informed."""
+
+from __future__ import annotations
+
+import copy
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import asdict
+from functools import partial
+
+import numpy as np
+import torch.distributed as dist
+
+from w2v.cluster.mailbox import Mailbox
+from w2v.config.settings import Settings
+from w2v.errors import W2VError
+from w2v.training.engine import Worker
+from w2v.training.fit import Observer, Trained, fit, make_engine
+from w2v.training.progress import Progress
+
+REPORT_SECONDS = 0.5
+Milestone = Callable[[Trained], None]
+"""Called after each round on the first worker. A search scores the tables in it now and then."""
+
+
+class Reporter(Observer):
+    """Talks to the driver from a thread, so that slow storage never holds up a round."""
+
+    def __init__(self, mailbox: Mailbox, milestone: Milestone | None) -> None:
+        self.mailbox, self.milestone, self._stop = mailbox, milestone, False
+        self._unposted: list[Progress] = []
+        self._ended = threading.Event()
+        self._thread = threading.Thread(target=self._talk, daemon=True)
+
+    def __enter__(self) -> Reporter:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._thread.join()
+
+    def wants_stop(self) -> bool:
+        return self._stop
+
+    def after_round(self, trained: Trained) -> None:
+        if self.milestone:
+            self.milestone(trained)
+        if not self._unposted:
+            self._unposted.append(copy.deepcopy(trained.progress))
+
+    def _talk(self) -> None:
+        while not self._ended.wait(REPORT_SECONDS):
+            self._stop = self.mailbox.stop_requested()
+            if self._unposted:
+                self.mailbox.post_progress(asdict(self._unposted.pop()), ended=False)
+
+
+def ray_train_worker(settings: Settings, threads: int, mailbox: Mailbox, milestone: Milestone | None) -> None:
+    """Errors that a retry would only repeat go to the driver. Ray Train retries the rest."""
+    import ray.train.torch
+
+    from w2v.cluster.feed import feed
+
+    worker = Worker(ray.train.torch.get_device(), threads, dist.get_rank(), dist.get_world_size())
+    on_gpu = worker.device.type != "cpu"
+    try:
+        if settings.engine == "fused" and not on_gpu:  # compile while the corpus is encoded
+            make_engine(settings, np.ones(2, np.int64), Worker())
+        job = mailbox.await_job()
+        rounds = partial(feed, job.corpus, job.plan, worker.rank, on_gpu=on_gpu)
+        with Reporter(mailbox, milestone) if worker.rank == 0 else nullcontext() as reporter:
+            trained = fit(
+                settings,
+                job.corpus,
+                worker,
+                reporter,
+                plan=job.plan,
+                rounds=rounds,
+                checkpoints=mailbox.folder,
+            )
+        if reporter:
+            mailbox.post_progress(asdict(trained.progress), ended=True)
+    except W2VError as error:
+        mailbox.post_error(error)

@@ -1,0 +1,1 @@
+"""Settings, their checks and limits, and the overrides that change them."""

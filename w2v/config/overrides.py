@@ -1,0 +1,56 @@
+"""From overrides, as typed on a command line, to config, through Hydra."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from w2v.errors import SettingsError
+
+TEXT_KEYS = {
+    *(f"corpus.{name}" for name in ("path", "column", "config", "split", "delimiter", "cache")),
+    *("tokenizer.path", "run.dir", "run.storage", "tracking.uri", "tracking.experiment", "ray.address"),
+}
+FILE_LIST_KEYS = {"evaluation.similarity", "evaluation.analogy"}
+
+
+def compose(overrides: list[str], config_name: str = "config") -> dict[str, Any]:
+    """The config that these command-line overrides give, for use from Python."""
+    with hydra.initialize_config_module("w2v.conf", version_base="1.3"):
+        return plain(hydra.compose(config_name, [quoted(override) for override in overrides]))
+
+
+def override_key(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def quoted(argument: str, sweep: bool = False) -> str:
+    """Hydra's grammar trips over Korean, commas and brackets, so paths and names are quoted for the user."""
+    key, equals, value = argument.partition("=")
+    if not equals or key.startswith("-"):
+        return argument
+    is_text = override_key(key) in TEXT_KEYS or (override_key(key) in FILE_LIST_KEYS and value[:1] != "[")
+    as_meant = value == "null" or value.startswith(("'", '"', "${")) or (sweep and "," in value)
+    if is_text and not as_meant:
+        return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+    try:
+        OverridesParser.create().parse_override(argument)
+    except HydraException:
+        raise SettingsError(
+            f"Cannot read {argument}. Quote the value inside the shell's quotes: "
+            f"""'{key}="some value"', or for a list '{key}=["one","another"]'"""
+        ) from None
+    return argument
+
+
+def plain(config: DictConfig) -> dict[str, Any]:
+    try:
+        return OmegaConf.to_container(config, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+    except OmegaConfBaseException as error:
+        raise SettingsError(str(error)) from error

@@ -1,0 +1,233 @@
+"""Every setting, typed. Config becomes these frozen dataclasses once, at the entry point."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Literal
+
+from w2v.config import limits
+from w2v.config.schema import bounded, build
+from w2v.errors import SettingsError
+
+Auto = Literal["auto"]
+
+
+@dataclass(frozen=True)
+class CorpusSettings:
+    source: Literal["demo", "local", "hub"] = "demo"
+    path: str | None = None
+    """A file, folder or glob, or a Hub id."""
+    column: str | None = None
+    """Of text or of token lists. Null takes `text`, or the only column."""
+    config: str | None = None
+    split: str = "train"
+    format: Literal["auto", "text", "json", "csv", "parquet"] = "auto"
+    encoding: str = "utf-8"
+    delimiter: str | None = None
+    """Of a CSV file. Null takes the comma, semicolon or tab that its header uses."""
+    holdout: float = bounded(0.0, 0, 0.5)
+    """The share of rows kept out of training, and scored by hit rate."""
+    cache: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.source == "demo" and self.path:
+            raise SettingsError("corpus.path needs corpus=local, or corpus=hub for a Hub id")
+        if self.source != "demo" and not self.path:
+            raise SettingsError(f"corpus={self.source} needs corpus.path")
+        if self.delimiter and len(self.delimiter.replace("\\t", "\t")) > 1:
+            raise SettingsError(f"corpus.delimiter={self.delimiter} must be one character, or \\t for a tab")
+        try:
+            codecs.lookup(self.encoding)
+        except LookupError:
+            raise SettingsError(f"corpus.encoding={self.encoding} is not a known encoding") from None
+
+
+@dataclass(frozen=True)
+class TokenizerSettings:
+    name: Literal["words", "whitespace", "korean", "huggingface"] = "words"
+    path: str | None = None
+    """For `huggingface`: a Hub id, a `tokenizer.json` or its folder."""
+
+    def __post_init__(self) -> None:
+        if (self.name == "huggingface") != bool(self.path):
+            raise SettingsError("tokenizer=huggingface and tokenizer.path go together")
+
+
+@dataclass(frozen=True)
+class VocabSettings:
+    min_count: int = bounded(5, 0)
+    max_size: int | None = bounded(None, 2, limits.MAX_VOCABULARY)
+    """Keep only this many of the most frequent words."""
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    architecture: Literal["skipgram", "cbow"] = "skipgram"
+    dim: int = bounded(128, 1, limits.MAX_DIM)
+    window: int = bounded(5, 1, limits.MAX_WINDOW)
+    sample: float = bounded(1e-4, 0, 1)
+    tied: bool = False
+    cbow_gradient: Literal["classic", "exact"] = "classic"
+    """`exact` divides the gradient among the context words; `classic` gives each all of it."""
+
+
+@dataclass(frozen=True)
+class LossSettings:
+    name: Literal["negative_sampling", "softmax", "sampled_softmax", "nce", "hierarchical_softmax"] = (
+        "negative_sampling"
+    )
+    negatives: int = bounded(5, 1, limits.MAX_NEGATIVES)
+    exponent: float = bounded(0.75, -2, 2)
+
+
+@dataclass(frozen=True)
+class TrainSettings:
+    engine: Literal["auto", "fused", "autograd"] = "auto"
+    optimizer: Literal["auto", "sgd", "adagrad", "adam"] = "auto"
+    epochs: int = bounded(5, 1)
+    lr: float | Auto = bounded("auto", 0, 1e38, above=True)
+    batch: int | Auto = bounded("auto", 1)
+    """Windows in one autograd step, over all workers."""
+    workers: int | Auto = bounded("auto", 1)
+    threads: int | Auto = bounded("auto", 1, 4096)
+    device: Literal["auto", "cpu", "gpu", "cuda"] = "auto"
+    merge: Literal["curvature", "mean", "sum"] = "curvature"
+    round_tokens: int | Auto = bounded("auto", 1, 1 << 28)
+    """Tokens that a worker trains between exchanges, progress reports and chances to checkpoint."""
+    wire: Literal["bfloat16", "float32"] = "bfloat16"
+    """How the fused engine's changes travel between workers."""
+    checkpoint_epochs: int | Auto = bounded("auto", 0)
+    """Epochs between checkpoints. `auto` is every epoch, but at most every 30 seconds."""
+    checkpoint_seconds: float = bounded(600.0, 0)
+    max_failures: int = bounded(3, 0)
+
+
+@dataclass(frozen=True)
+class EvaluationSettings:
+    builtin: bool = True
+    """WordSim-353, SimLex-999 and the Google analogies."""
+    similarity: tuple[str, ...] = ()
+    analogy: tuple[str, ...] = ()
+    analogy_vocabulary: int = bounded(30_000, 4)
+    k: int = bounded(10, 1)
+    """Of the held-out hit rate."""
+    center: bool = False
+    """Subtract the mean vector before scoring and exporting."""
+
+
+@dataclass(frozen=True)
+class ExportSettings:
+    strategy: Literal["W", "V", "concat", "mean", "sum", "best"] = "W"
+
+
+@dataclass(frozen=True)
+class RunSettings:
+    dir: str | None = None
+    resume: bool = False
+    storage: str | None = None
+    """A folder or `s3://` address that every node reaches, for checkpoints and the corpus cache."""
+
+    def __post_init__(self) -> None:
+        if self.resume and not self.dir:
+            raise SettingsError("run.resume=true needs run.dir, the folder of the run to continue")
+        if "://" in (self.dir or ""):
+            raise SettingsError("run.dir is a local folder; shared storage goes in run.storage")
+
+
+@dataclass(frozen=True)
+class TrackingSettings:
+    uri: str | None = None
+    experiment: str = "w2v"
+
+
+@dataclass(frozen=True)
+class RaySettings:
+    address: str | None = None
+    """Of an existing cluster. Null takes `RAY_ADDRESS`, or else starts a private one."""
+    dashboard: bool = True
+    dashboard_port: int | None = bounded(None, 1, 65535)
+    """Null takes the first free one from 8265."""
+    fork_server: bool = True
+    """On Linux, start a private cluster's processes by forking one that has done the imports."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    corpus: CorpusSettings = field(default_factory=CorpusSettings)
+    tokenizer: TokenizerSettings = field(default_factory=TokenizerSettings)
+    vocab: VocabSettings = field(default_factory=VocabSettings)
+    model: ModelSettings = field(default_factory=ModelSettings)
+    loss: LossSettings = field(default_factory=LossSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    evaluation: EvaluationSettings = field(default_factory=EvaluationSettings)
+    export: ExportSettings = field(default_factory=ExportSettings)
+    run: RunSettings = field(default_factory=RunSettings)
+    tracking: TrackingSettings = field(default_factory=TrackingSettings)
+    ray: RaySettings = field(default_factory=RaySettings)
+    seed: int = bounded(0, 0, 2**63 - 1)
+
+    def __post_init__(self) -> None:
+        if self.train.engine == "fused" and not self._fusable:
+            raise SettingsError(
+                "train.engine=fused needs loss=negative_sampling, model.tied=false and train.optimizer=sgd"
+            )
+        if self.model.tied and self.loss.name == "hierarchical_softmax":
+            raise SettingsError(
+                "model.tied=true does not go with hierarchical softmax: its V rows are not words"
+            )
+        if not self.has_V and self.export.strategy not in ("W", "best"):
+            raise SettingsError(
+                f"export.strategy={self.export.strategy} needs V; tied and hierarchical models have only W"
+            )
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Settings:
+        return build(cls, data)
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def changed(self, changes: Mapping[str, Any]) -> Settings:
+        """A checked copy with other values under these dotted keys."""
+        data = self.to_dict()
+        for key, value in changes.items():
+            group, _, name = key.rpartition(".")
+            (data.setdefault(group, {}) if group else data)[name] = value
+        return Settings.from_dict(data)
+
+    def resolved(self) -> Settings:
+        """With the engine, optimizer and rate that `auto` stands for."""
+        train = replace(self.train, engine=self.engine, optimizer=self.optimizer, lr=self.lr)
+        return replace(self, train=train)
+
+    @property
+    def has_V(self) -> bool:
+        return not self.model.tied and self.loss.name != "hierarchical_softmax"
+
+    @property
+    def engine(self) -> Literal["fused", "autograd"]:
+        if self.train.engine != "auto":
+            return self.train.engine
+        return "fused" if self._fusable else "autograd"
+
+    @property
+    def optimizer(self) -> Literal["sgd", "adagrad", "adam"]:
+        if self.train.optimizer != "auto":
+            return self.train.optimizer
+        return "sgd" if self.loss.name == "negative_sampling" else "adagrad"
+
+    @property
+    def lr(self) -> float:
+        if self.train.lr != "auto":
+            return self.train.lr
+        if self.optimizer != "sgd":
+            return {"adagrad": 0.2, "adam": 0.01}[self.optimizer]
+        if self.model.architecture == "skipgram":
+            return 0.025
+        return 0.05 if self.model.cbow_gradient == "classic" else 0.15
+
+    @property
+    def _fusable(self) -> bool:
+        return self.loss.name == "negative_sampling" and not self.model.tied and self.optimizer == "sgd"

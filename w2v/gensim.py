@@ -1,0 +1,224 @@
+"""gensim's `Word2Vec`, trained by our kernel: `from w2v.gensim import Word2Vec`.
+
+Only counting and the training of an epoch are replaced. The vocabulary, the tables, the learning rate's
+schedule and the callbacks stay gensim's.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import tempfile
+import time
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from itertools import repeat
+from typing import IO, Any
+
+import numpy as np
+from gensim.models import word2vec
+from gensim.models.word2vec import LineSentence, PathLineSentences, Text8Corpus
+
+from w2v.config.limits import BREAK
+from w2v.config.settings import Settings
+from w2v.errors import SettingsError
+from w2v.training.layout import usable_cores
+from w2v.training.sizing import make_plan
+
+__all__ = ["LineSentence", "PathLineSentences", "Text8Corpus", "Word2Vec"]
+
+BATCH_TOKENS = 1 << 18
+_UNKNOWN = BREAK - 1
+_SAME_EACH_EPOCH = (list, tuple, np.ndarray, LineSentence, PathLineSentences, Text8Corpus)
+"""Any other iterable is read again for each epoch, since it may give new sentences, such as random walks."""
+
+logger = logging.getLogger(word2vec.__name__)
+
+
+class Word2Vec(word2vec.Word2Vec):
+    __doc__ = word2vec.Word2Vec.__doc__
+
+    def train(self, *args: Any, **kwargs: Any) -> tuple[int, int]:
+        with ExitStack() as files:
+            _TRAINING[id(self)] = _Training(files)
+            try:
+                return super().train(*args, **kwargs)
+            finally:
+                del _TRAINING[id(self)]
+
+    train.__doc__ = word2vec.Word2Vec.train.__doc__
+    train.__wrapped__ = word2vec.Word2Vec.train  # type: ignore[attr-defined]  # so that help() has its signature
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Save as gensim's own class, so that the file also opens where w2v is not installed."""
+        plain = object.__new__(word2vec.Word2Vec if type(self) is Word2Vec else type(self))
+        plain.__dict__ = self.__dict__
+        word2vec.Word2Vec.save(plain, *args, **kwargs)
+
+    @classmethod
+    def load(cls, *args: Any, **kwargs: Any) -> Any:
+        """Open a model that this class or gensim's saved. It trains on with our kernel."""
+        model = super().load(*args, **kwargs)
+        if type(model) is word2vec.Word2Vec:
+            model.__class__ = Word2Vec
+        return model
+
+    def _scan_vocab(self, sentences: Iterable[Any], progress_per: int, trim_rule: Any) -> tuple[int, int]:
+        if self.max_vocab_size:  # what gensim prunes depends on the sentence at which it does so
+            return super()._scan_vocab(sentences, progress_per, trim_rule)
+        counts: Counter[Any] = Counter()
+        lines = 0
+        for tokens, lengths in _batches(sentences, warn=True):
+            counts.update(tokens)
+            lines += len(lengths)
+        self.raw_vocab = defaultdict(int, counts)
+        return counts.total(), lines
+
+    def _train_epoch(self, data_iterable: Iterable[Any], **given: Any) -> tuple[int, int, int]:
+        return self._fit_epoch(data_iterable, **given) or super()._train_epoch(data_iterable, **given)
+
+    def _train_epoch_corpusfile(self, corpus_file: str, **given: Any) -> tuple[int, int, int]:
+        if not given["total_words"]:
+            raise ValueError("total_words must be provided alongside corpus_file argument.")
+        counts = self._fit_epoch(
+            LineSentence(os.fspath(corpus_file)), given["cur_epoch"], None, given["total_words"]
+        )
+        return counts or super()._train_epoch_corpusfile(corpus_file, **given)
+
+    def _fit_epoch(
+        self,
+        sentences: Iterable[Any],
+        cur_epoch: int,
+        total_examples: int | None,
+        total_words: int | None,
+        **_: Any,
+    ) -> tuple[int, int, int] | None:
+        """The words trained, the words read and the rounds. None leaves the epoch to gensim."""
+        training, started = _TRAINING[id(self)], time.perf_counter()
+        try:
+            settings = self._settings(cur_epoch)
+        except SettingsError as reason:
+            if not training.warned:
+                training.warned = True
+                warnings.warn(f"Training on gensim's own, slower code: {reason}.", stacklevel=5)
+            return None
+        if training.stream is None or not isinstance(sentences, _SAME_EACH_EPOCH):
+            training.files.close()
+            file = training.files.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            training.stream = _Stream.encode(sentences, self.wv, file)
+        stream = training.stream
+
+        # gensim's rate falls with the share that has been read of the totals that it was given.
+        share = stream.lines / total_examples if total_examples else stream.tokens / (total_words or 1)
+        final_rate = max(self._get_next_alpha(share, cur_epoch), 0) / settings.lr
+        keep = (self.wv.expandos["sample_int"] + 1.0) / 2**32 if self.sample else np.ones(len(self.wv))
+        rounds = self._fit(settings, stream, keep, final_rate) if stream.length else 0
+
+        kept, seconds = round(stream.occurrences @ keep), time.perf_counter() - started
+        self._log_epoch_end(
+            cur_epoch, stream.lines, total_examples, stream.tokens, total_words, kept, seconds, False
+        )
+        self.total_train_time += seconds
+        return kept, stream.tokens, rounds
+
+    def _fit(self, settings: Settings, stream: _Stream, keep: np.ndarray, final_rate: float) -> int:
+        from w2v.training.engine import Worker
+        from w2v.training.fit import fit
+
+        plan = replace(make_plan(settings, stream.length, len(keep), 1, on_gpu=False), final_rate=final_rate)
+        worker = Worker(threads=max(1, min(self.workers, usable_cores())))
+        tables = {"W": self.wv.vectors, "V": self.syn1neg}
+        trained = fit(settings, stream, worker, plan=plan, start=tables, keep=keep)
+        self.wv.vectors[:], self.syn1neg[:] = trained.W, trained.V
+        if self.compute_loss:
+            self.running_training_loss += trained.progress.epoch_totals[0][0]
+        return len(plan)
+
+    def _settings(self, epoch: int) -> Settings:
+        """For one epoch. Raises `SettingsError` with what our kernel cannot do."""
+        unserved = {
+            "hs=1": self.hs,
+            "cbow_mean=0": not (self.sg or self.cbow_mean),
+            "shrink_windows=False": not self.shrink_windows,
+            "wv.vectors_lockf": (self.wv.vectors_lockf != 1).any(),
+            "read-only tables": not self.wv.vectors.flags.writeable,
+        }
+        if reasons := [name for name, found in unserved.items() if found]:
+            raise SettingsError(f"w2v's kernel does not serve {' or '.join(reasons)}")
+        model = {
+            "architecture": "skipgram" if self.sg else "cbow",
+            "dim": self.vector_size,
+            "window": self.window,
+        }
+        return Settings.from_dict(
+            {
+                "model": model,
+                "loss": {"negatives": self.negative, "exponent": float(self.ns_exponent)},
+                "train": {"epochs": 1, "lr": float(self._get_next_alpha(0.0, epoch))},
+                "seed": int(self.random.randint(1 << 31)),
+            }
+        )
+
+
+@dataclass
+class _Stream:
+    """Sentences as word ids in a temporary file, since gensim's corpora may be larger than memory."""
+
+    file: IO[bytes]
+    word_counts: np.ndarray
+    occurrences: np.ndarray
+    """Of each word in these sentences. `word_counts` are those of the vocabulary."""
+    lines: int = 0
+    tokens: int = 0
+    length: int = 0
+
+    @classmethod
+    def encode(cls, sentences: Iterable[Any], wv: Any, file: IO[bytes]) -> _Stream:
+        stream = cls(file, wv.expandos["count"], np.zeros(len(wv), np.int64))
+        for tokens, lengths in _batches(sentences):
+            ids = np.fromiter(map(wv.key_to_index.get, tokens, repeat(_UNKNOWN)), np.int32, len(tokens))
+            np.add.at(stream.occurrences, ids[ids != _UNKNOWN], 1)
+            ids = np.insert(ids, np.cumsum(lengths), BREAK)
+            stream.length += file.write(ids[ids != _UNKNOWN].data) // 4
+            stream.lines, stream.tokens = stream.lines + len(lengths), stream.tokens + len(tokens)
+        return stream
+
+    def counts(self) -> np.ndarray:
+        return self.word_counts
+
+    def read_into(self, start: int, out: np.ndarray) -> None:
+        self.file.seek(4 * start)
+        out[:] = np.frombuffer(self.file.read(out.nbytes), np.int32)
+
+
+@dataclass
+class _Training:
+    """What lasts from one epoch to the next."""
+
+    files: ExitStack
+    stream: _Stream | None = None
+    warned: bool = False
+
+
+_TRAINING: dict[int, _Training] = {}
+"""By the `id` of the model. As an attribute it would be pickled by a callback that saves the model."""
+
+
+def _batches(sentences: Iterable[Any], warn: bool = False) -> Iterator[tuple[list[Any], list[int]]]:
+    """The tokens of some sentences end to end, and the sentences' lengths."""
+    tokens: list[Any] = []
+    lengths: list[int] = []
+    for sentence in sentences:
+        if warn and isinstance(sentence, str):
+            logger.warning("Each 'sentences' item should be a list of words. The first is a plain string.")
+        warn = False
+        tokens.extend(sentence)
+        lengths.append(len(sentence))
+        if len(tokens) + len(lengths) >= BATCH_TOKENS:
+            yield tokens, lengths
+            tokens, lengths = [], []
+    if lengths:
+        yield tokens, lengths

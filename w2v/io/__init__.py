@@ -1,0 +1,1 @@
+"""Storage, atomic writes, addresses without their passwords, and the terminal."""

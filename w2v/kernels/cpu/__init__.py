@@ -1,0 +1,1 @@
+"""The fused step for CPUs, compiled by numba."""

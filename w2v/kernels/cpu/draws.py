@@ -1,0 +1,92 @@
+"""The random choices of the CPU kernel: which tokens stay, how far windows reach, which words are noise."""
+
+from __future__ import annotations
+
+import numpy as np
+from numba import njit
+
+from w2v.config.limits import BREAK
+from w2v.kernels.cpu.simd import compiled
+
+_HALF = np.uint64(32)
+_LOW = np.uint64(0xFFFFFFFF)
+
+
+def thresholds(chances: np.ndarray) -> np.ndarray:
+    """Chances as uint32, such that `32 random bits <= threshold` holds with that chance."""
+    return np.clip(np.ceil(chances * 2.0**32) - 1, 0, 2**32 - 1).astype(np.uint32)
+
+
+def alias_table(distribution: np.ndarray) -> np.ndarray:
+    """Walker's alias method: pick entry i, then i if 32 bits are <= its low half, else its high half."""
+    shares = distribution * (len(distribution) / distribution.sum())
+    aliases = np.arange(len(shares), dtype=np.uint32)
+    _pair_up(shares, aliases, np.flatnonzero(shares < 1), np.flatnonzero(shares >= 1))
+    return aliases.astype(np.uint64) << _HALF | thresholds(shares)
+
+
+@njit(cache=True)
+def _pair_up(shares: np.ndarray, aliases: np.ndarray, light: np.ndarray, heavy: np.ndarray) -> None:
+    """Fill each light row from a heavy one. A heavy row that falls under 1 is the next to be filled."""
+    donor = 0
+    for row in light:
+        while donor < len(heavy):
+            aliases[row] = heavy[donor]
+            shares[heavy[donor]] -= 1 - shares[row]
+            if shares[heavy[donor]] >= 1:
+                break
+            row = heavy[donor]
+            donor += 1
+
+
+@njit(inline="always")
+def random_bits(seed: np.uint64, index: int) -> np.uint64:
+    """SplitMix64. Each draw depends on its index alone, so loops of draws vectorize."""
+    z = seed + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@compiled
+def subsample(
+    tokens: np.ndarray, keep: np.ndarray, seed: np.uint64, kept: np.ndarray, stays: np.ndarray
+) -> int:
+    """Fill `kept` with the tokens that stay, and return their number. `keep[0]` is for `BREAK`."""
+    # Deciding is a loop of its own, so that its table look-ups overlap.
+    for i in range(len(tokens)):
+        stays[i] = (random_bits(seed, i) & _LOW) <= keep[np.uint32(tokens[i] - BREAK)]
+    count = np.uint64(0)
+    for i in range(len(tokens)):
+        # Always write, and advance or not: a branch here would be mispredicted half of the time.
+        kept[count] = tokens[i]
+        count += np.uint64(stays[i])
+    return int(np.int64(count))
+
+
+@compiled
+def draw_reach(window: int, seed: np.uint64, reach: np.ndarray) -> None:
+    for i in range(len(reach)):
+        reach[i] = np.uint64(1) + (((random_bits(seed, i) >> _HALF) * np.uint64(window)) >> _HALF)
+
+
+@compiled
+def draw_noise(alias: np.ndarray, seed: np.uint64, noise: np.ndarray) -> None:
+    for i in range(len(noise)):
+        bits = random_bits(seed, i)
+        row = ((bits >> _HALF) * np.uint64(len(alias))) >> _HALF
+        other = alias[row] >> _HALF
+        # All ones where the coin is past the threshold. LLVM would turn an `if` into a branch.
+        past = np.uint64(np.int64((alias[row] & _LOW) - (bits & _LOW)) >> 32)
+        noise[i] = row ^ ((row ^ other) & past)
+
+
+@compiled
+def chunk_start(tokens: np.ndarray, position: int, slack: int) -> int:
+    """Move a cut between chunks forward to a line end, where one is near, so that it cuts no window."""
+    if position == 0 or position + slack >= len(tokens):
+        return 0 if position == 0 else len(tokens)
+    for i in range(position, position + slack):
+        if tokens[i] == BREAK:
+            return i
+    return position

@@ -1,0 +1,187 @@
+"""The fused CPU step: threads claim chunks of tokens and update the shared tables without locks."""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from w2v.config.limits import BREAK
+from w2v.kernels.cpu.draws import (
+    alias_table,
+    chunk_start,
+    draw_noise,
+    draw_reach,
+    random_bits,
+    subsample,
+    thresholds,
+)
+from w2v.kernels.cpu.logistic import SCORES
+from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
+from w2v.kernels.cpu.window import AHEAD, groups, prefetch_row, train_window
+from w2v.kernels.step import StepSpec, touched_marks
+from w2v.nn.tables import padded
+
+CHUNK = 4096
+"""Tokens that a thread claims at once. Their draws stay in its cache."""
+
+
+class Scratch(NamedTuple):
+    """One thread's working memory."""
+
+    kept: np.ndarray
+    reach: np.ndarray
+    outputs: np.ndarray
+    """For each kept token, a slot for itself and then its noise words."""
+    context: np.ndarray
+    panel: np.ndarray
+    gradients: np.ndarray
+    loss: np.ndarray
+    totals: np.ndarray
+
+    @classmethod
+    def allocate(cls, shape: Shape, window: int) -> Scratch:
+        tokens = 2 * CHUNK
+        return cls(
+            kept=_apart(tokens, np.int32),
+            reach=_apart(tokens, np.int32),
+            outputs=_apart((tokens + AHEAD) * shape.outputs + SCORES, np.int32),
+            context=_apart(2 * window + 2, np.int32),
+            panel=_apart((shape.outputs + 2) * shape.stride, np.float32),
+            gradients=_apart((window + 1) * groups(shape) * SCORES, np.float32),
+            loss=_apart(SCORES, np.float32),
+            totals=_apart(2, np.float64),
+        )
+
+
+def _apart(size: int, dtype: type) -> np.ndarray:
+    """Zeros that start on a cache line, a page away from anything that another thread writes."""
+    margin, length = 4096, size * np.dtype(dtype).itemsize
+    memory = np.zeros(length + 2 * margin, np.uint8)
+    start = margin - memory.ctypes.data % 64
+    return memory[start : start + length].view(dtype)
+
+
+@compiled
+def train_windows(
+    shape: Shape,
+    W: np.ndarray,
+    V: np.ndarray,
+    count: int,
+    width: int,
+    window: int,
+    rate: float,
+    cbow: bool,
+    exact_cbow: bool,
+    scratch: Scratch,
+) -> None:
+    """Train on the first `count` kept tokens of `scratch`, with the reach and noise found there."""
+    kept, reach, outputs, context, panel, gradients, loss, totals = scratch
+    line_start = line_end = predictions = 0
+    for i in range(count):
+        if kept[i] == BREAK:
+            continue
+        if i >= line_end:
+            line_start = line_end = i
+            while line_end < count and kept[line_end] != BREAK:
+                line_end += 1
+        first, last = max(line_start, i - reach[i]), min(line_end - 1, i + reach[i])
+        size = last - first
+        if size == 0:
+            continue
+        for j in range(size):
+            context[j] = kept[first + j + (first + j >= i)]
+        context[size] = context[size - 1]
+
+        prefetch_row(shape, W, np.int64(kept[min(i + window + AHEAD, count - 1)]))
+
+        mean = np.float32(1) / np.float32(size)
+        back = mean if exact_cbow else np.float32(1)
+        own = outputs[i * width :]
+        train_window(shape, W, V, context, size, own, np.float32(rate), mean, back, panel, gradients, loss)
+        predictions += 1 if cbow else size
+    for lane in range(SCORES):
+        totals[0] += loss[lane]
+        loss[lane] = 0
+    totals[1] += predictions
+
+
+@compiled(cache=True)
+def _train_chunks(
+    shape: Shape,
+    W: np.ndarray,
+    V: np.ndarray,
+    touched_W: np.ndarray,
+    touched_V: np.ndarray,
+    tokens: np.ndarray,
+    next_chunk: np.ndarray,
+    keep: np.ndarray,
+    alias: np.ndarray,
+    width: int,
+    window: int,
+    rates: tuple[float, float],
+    cbow: bool,
+    exact_cbow: bool,
+    seed: np.uint64,
+    scratch: Scratch,
+) -> None:
+    kept, outputs = scratch.kept, scratch.outputs
+    while True:
+        chunk = claim(next_chunk)
+        start = chunk_start(tokens, chunk * CHUNK, CHUNK // 2)
+        end = chunk_start(tokens, (chunk + 1) * CHUNK, CHUNK // 2)
+        if start == end:
+            return
+        count = subsample(tokens[start:end], keep, random_bits(seed, 3 * chunk), kept, scratch.reach)
+        draw_reach(window, random_bits(seed, 3 * chunk + 1), scratch.reach[:count])
+        draw_noise(alias, random_bits(seed, 3 * chunk + 2), outputs[: count * width])
+        for i in range(count):
+            outputs[i * width] = max(kept[i], 0)
+        if touched_W.size:
+            for i in range(count):
+                if kept[i] != BREAK:
+                    touched_W[kept[i]] = 1
+                    for m in range(i * width, (i + 1) * width):
+                        touched_V[outputs[m]] = 1
+        rate = rates[0] + (rates[1] - rates[0]) * (start + end) / (2 * len(tokens))
+        train_windows(shape, W, V, count, width, window, rate, cbow, exact_cbow, scratch)
+
+
+class CpuStep:
+    """The `Step` for CPUs. With one thread, the same seed gives the same bits."""
+
+    def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
+        self.spec = spec
+        self.shape = Shape(W.stride(0), 1 + spec.negatives, spec.cbow, native_lanes())
+        self.touched = touched_marks(W, V, track)
+        self._tables = padded(W), padded(V), *(marks.numpy() for marks in self.touched)
+        self._keep = thresholds(np.append(1.0, spec.keep))
+        self._alias = alias_table(spec.noise)
+        self._scratch = [Scratch.allocate(self.shape, spec.window) for _ in range(threads)]
+        self(np.zeros(0, np.int32), (0.0, 0.0), 0)  # compiles, or loads from numba's cache
+
+    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+        tokens = np.ascontiguousarray(tokens, np.int32).view()
+        tokens.flags.writeable = False  # as Ray's blocks are: one array type, so one compilation
+        next_chunk = np.zeros(1, np.int64)
+        spec = self.spec
+
+        def work(scratch: Scratch) -> np.ndarray:
+            scratch.totals[:] = 0
+            _train_chunks(
+                self.shape, *self._tables, tokens, next_chunk, self._keep, self._alias, self.shape.outputs,
+                spec.window, (float(rates[0]), float(rates[1])), spec.cbow, spec.exact_cbow, np.uint64(seed),
+                scratch,
+            )  # fmt: skip
+            return scratch.totals
+
+        if len(tokens) <= CHUNK:
+            return torch.tensor(work(self._scratch[0]))
+        # The caller's thread only waits, since Ctrl-C cannot interrupt compiled code.
+        with ThreadPoolExecutor(len(self._scratch), "w2v-kernel") as threads:
+            try:
+                return torch.from_numpy(np.sum(list(threads.map(work, self._scratch)), axis=0))
+            finally:
+                next_chunk[0] = len(tokens)  # past the last chunk, so the threads stop at their next claim

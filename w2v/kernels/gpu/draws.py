@@ -1,0 +1,210 @@
+"""The random choices of the GPU step: which tokens stay, how far windows reach, which words are noise.
+
+They are made ahead of training, by kernels that fill the card. The training kernel runs few programs,
+which would wait out every one of these dependent look-ups.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+import triton
+import triton.language as tl
+
+from w2v.config import limits
+from w2v.kernels.cpu.draws import alias_table, thresholds
+from w2v.kernels.gpu.tuning import OPTIONS, piece_tokens
+from w2v.kernels.step import Pair, StepSpec
+
+BREAK = tl.constexpr(limits.BREAK)
+SKIP = tl.constexpr(-1)
+"""In place of an output word that takes no part."""
+BLOCK = tl.constexpr(1024)
+
+
+class Windows(NamedTuple):
+    """One window for each kept token, in int32 tensors that may be longer than `length`."""
+
+    length: torch.Tensor
+    """[1]. It stays on the device, so the host never waits for it."""
+    words: torch.Tensor
+    """The kept tokens, without the breaks."""
+    first: torch.Tensor
+    last: torch.Tensor
+    """The context of window i is `words[first[i] : last[i] + 1]`, less `words[i]`."""
+    outputs: torch.Tensor
+    """1 + negatives slots for each window: its centre word, then its noise words."""
+
+
+@triton.jit
+def _random_halves(seed: tl.tensor, index: tl.tensor) -> tl.tuple:
+    """The high and low 32 bits of SplitMix64, as in `draws.random_bits`."""
+    z = seed.to(tl.uint64) + index.to(tl.uint64) * 0x9E3779B97F4A7C15
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EB
+    z = z ^ (z >> 31)
+    return (z >> 32).to(tl.uint32), z.to(tl.uint32)
+
+
+@triton.jit
+def _below(bits: tl.tensor, limit: tl.tensor) -> tl.tensor:
+    """A uniform integer from 0 to `limit` − 1."""
+    return ((bits.to(tl.uint64) * limit.to(tl.uint64)) >> 32).to(tl.int32)
+
+
+@triton.jit
+def _subsample(tokens: tl.tensor, length: tl.tensor, keep: tl.tensor, seed: tl.tensor) -> tl.tuple:
+    """This program's tokens, which stay, which end a line, and spare bits. The last line gets an end too."""
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    word = tl.load(tokens + index, index < length, other=BREAK)
+    spare, bits = _random_halves(seed, index)
+    threshold = tl.load(keep + word, word != BREAK, other=0).to(tl.uint32, bitcast=True)
+    return word, (word != BREAK) & (bits <= threshold), (word == BREAK) & (index <= length), spare
+
+
+@triton.jit
+def _count_before(flags: tl.tensor, through: tl.tensor) -> tl.tensor:
+    """The flags set before each place, given their number `through` the end of this block."""
+    ones = flags.to(tl.int32)
+    return through - tl.sum(ones) + tl.cumsum(ones, 0) - ones
+
+
+@triton.jit(do_not_specialize=["start", "length", "seed"])
+def count_kernel(
+    tokens: tl.tensor, start: tl.tensor, length: tl.tensor, keep: tl.tensor, seed: tl.tensor, sums: tl.tensor
+) -> None:
+    """Each block's kept tokens and line ends, into the two rows of `sums`."""
+    _, stays, ends, _ = _subsample(tokens + start, length, keep, seed)
+    tl.store(sums + tl.program_id(0), tl.sum(stays.to(tl.int32)))
+    tl.store(sums + tl.num_programs(0) + tl.program_id(0), tl.sum(ends.to(tl.int32)))
+
+
+@triton.jit(do_not_specialize=["start", "length", "seed", "window"])
+def pack_kernel(
+    tokens: tl.tensor,
+    start: tl.tensor,
+    length: tl.tensor,
+    keep: tl.tensor,
+    seed: tl.tensor,
+    running_sums: tl.tensor,
+    window: tl.tensor,
+    count: tl.tensor,
+    words: tl.tensor,
+    lines: tl.tensor,
+    reaches: tl.tensor,
+    line_ends: tl.tensor,
+) -> None:
+    """Close the gaps between kept tokens, and note the line and the reach of each."""
+    block, blocks = tl.program_id(0), tl.num_programs(0)
+    word, stays, ends, spare = _subsample(tokens + start, length, keep, seed)
+    kept_through = tl.load(running_sums + block)
+    place = _count_before(stays, kept_through)
+    line = _count_before(ends, tl.load(running_sums + blocks + block))
+    tl.store(words + place, word, stays)
+    tl.store(lines + place, line, stays)
+    tl.store(reaches + place, 1 + _below(spare, window), stays)
+    tl.store(line_ends + line, place, ends)
+    tl.store(count, kept_through, block == blocks - 1)
+
+
+@triton.jit
+def context_kernel(
+    count: tl.tensor,
+    lines: tl.tensor,
+    reaches: tl.tensor,
+    line_ends: tl.tensor,
+    firsts: tl.tensor,
+    lasts: tl.tensor,
+    totals: tl.tensor,
+    CBOW: tl.constexpr,
+) -> None:
+    """Cut each window at the ends of its line, and count the predictions."""
+    index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    real = index < tl.load(count)
+    line, reach = tl.load(lines + index, real, other=0), tl.load(reaches + index, real, other=0)
+    first = tl.maximum(index - reach, tl.load(line_ends + line - 1, real & (line > 0), other=0))
+    last = tl.minimum(index + reach, tl.load(line_ends + line, real, other=0) - 1)
+    tl.store(firsts + index, first, real)
+    tl.store(lasts + index, last, real)
+    predictions = tl.where(real, last - first, 0)
+    if CBOW:
+        predictions = tl.minimum(predictions, 1)
+    tl.atomic_add(totals + 1, tl.sum(predictions).to(tl.float64), sem="relaxed")
+
+
+@triton.jit(do_not_specialize=["vocabulary", "seed"])
+def noise_kernel(
+    count: tl.tensor,
+    words: tl.tensor,
+    firsts: tl.tensor,
+    lasts: tl.tensor,
+    alias: tl.tensor,
+    vocabulary: tl.tensor,
+    seed: tl.tensor,
+    outputs: tl.tensor,
+    touched_W: tl.tensor,
+    touched_V: tl.tensor,
+    WIDTH: tl.constexpr,
+    TRACK: tl.constexpr,
+) -> None:
+    """Fill the slots by Walker's alias method, and mark the rows that training will change."""
+    slot = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    window, is_centre = slot // WIDTH, slot % WIDTH == 0
+    real = window < tl.load(count)
+    centre = tl.load(words + window, real, other=0)
+    has_context = tl.load(firsts + window, real, other=0) < tl.load(lasts + window, real, other=0)
+    high, low = _random_halves(seed, slot)
+    row = _below(high, vocabulary)
+    entry = tl.load(alias + row, has_context & ~is_centre, other=0)  # threshold and alias in one load
+    noise = tl.where(low <= entry.to(tl.uint32), row, (entry >> 32).to(tl.int32))
+    word = tl.where(is_centre, centre, noise)
+    used = has_context & (is_centre | (noise != centre))
+    tl.store(outputs + slot, tl.where(used, word, SKIP), real)
+    if TRACK:
+        # A word that has a context is in the context of its neighbour, so its row of W changes too.
+        tl.store(touched_W + word, 1, used & is_centre)
+        tl.store(touched_V + word, 1, used)
+
+
+class WindowDrawer:
+    """Draws into buffers of its own, which the next draw overwrites."""
+
+    def __init__(self, spec: StepSpec, device: torch.device) -> None:
+        def integers(size: int) -> torch.Tensor:
+            return torch.empty(size, dtype=torch.int32, device=device)
+
+        self._spec = spec
+        self._keep = torch.from_numpy(thresholds(spec.keep).view(np.int32)).to(device)
+        self._alias = torch.from_numpy(alias_table(spec.noise).view(np.int64)).to(device)
+        most = piece_tokens(spec.negatives)
+        self._lines, self._reaches, self._line_ends = integers(most), integers(most), integers(most + 1)
+        self._windows = Windows(*map(integers, (1, most, most, most, most * (1 + spec.negatives))))
+
+    def __call__(
+        self,
+        tokens: torch.Tensor,
+        start: int,
+        end: int,
+        seeds: tuple[int, int],
+        totals: torch.Tensor,
+        touched: Pair,
+    ) -> Windows:
+        """The windows of `tokens[start:end]`. Adds their predictions to `totals[1]`, and marks `touched`."""
+        spec, (count, words, first, last, outputs) = self._spec, self._windows
+        length, width = end - start, 1 + spec.negatives
+        blocks = length // BLOCK.value + 1
+        source = tokens, start, length, self._keep, seeds[0]
+        lines = self._lines, self._reaches, self._line_ends
+        sums = torch.empty((2, blocks), dtype=torch.int32, device=tokens.device)
+        count_kernel[(blocks,)](*source, sums, **OPTIONS)
+        pack_kernel[(blocks,)](
+            *source, sums.cumsum(1, dtype=torch.int32), spec.window, count, words, *lines, **OPTIONS
+        )
+        context_kernel[(blocks,)](count, *lines, first, last, totals, CBOW=spec.cbow, **OPTIONS)
+        noise_kernel[(length * width // BLOCK.value + 1,)](
+            count, words, first, last, self._alias, len(self._alias), seeds[1], outputs, *touched,
+            WIDTH=width, TRACK=touched[0].numel() > 0, **OPTIONS,
+        )  # fmt: skip
+        return self._windows

@@ -1,0 +1,101 @@
+"""How a call is cut into launches, and how many windows each may have in flight.
+
+Windows in flight all read the tables before any of them has changed them. Each then makes the whole
+correction that the rows need, and together they overshoot. Past a point, W and V blow each other up.
+
+    overlap = windows in flight × rate × crowding
+
+Crowding is the spectral norm of one window's expected updates, as a matrix of W rows by V rows. With word
+shares q after subsampling, k negatives drawn from ν and c context words, that is c · ‖q‖ · ‖q + k·ν‖.
+`benchmarks/gpu/staleness.py` shows how much overlap training bears.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from w2v.config.limits import BREAK
+from w2v.kernels.gpu.tuning import Tuning, piece_tokens
+from w2v.kernels.step import StepSpec
+
+MOST_WINDOWS = 4096
+"""The bound where the rate is near zero, or no row is hit often."""
+
+HOT_ROW_ALLOWANCE = 32
+"""One frequent row among many rare ones only swings, and bears this many times more than the whole table."""
+
+_SAMPLE = 1 << 14
+
+
+class Launch(NamedTuple):
+    start: int
+    end: int
+    rates: tuple[float, float]
+    seeds: tuple[int, int]
+    """One for subsampling and reach, one for noise."""
+    programs: int
+
+
+class Planner:
+    def __init__(self, spec: StepSpec, tuning: Tuning) -> None:
+        self._spec, self._tuning = spec, tuning
+        self._noise = spec.noise / spec.noise.sum()
+        self._top_noise = float(self._noise.max())
+        self._noise_square = float(np.square(self._noise).sum())
+        self._places = np.sort(np.random.default_rng(0).random(_SAMPLE))
+
+    def launches(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> Iterator[Launch]:
+        random = np.random.default_rng(int(seed))
+        slope = (rates[1] - rates[0]) / max(1, len(tokens))
+        for start, end in pieces(tokens, piece_tokens(self._spec.negatives)):
+            ends = float(rates[0] + slope * start), float(rates[0] + slope * end)
+            windows = self.windows_in_flight(tokens[start:end], max(ends))
+            programs = max(1, windows * (1 + self._spec.negatives) // self._tuning.slots)
+            # Triton types an integer by its size. These are always int64, so nothing is compiled again.
+            first, second = random.integers(1 << 62, 1 << 63, 2).tolist()
+            yield Launch(start, end, ends, (first, second), programs)
+
+    def windows_in_flight(self, tokens: np.ndarray, rate: float) -> int:
+        each = rate * self.crowding(tokens)
+        return (
+            MOST_WINDOWS if each * MOST_WINDOWS <= self._tuning.overlap else int(self._tuning.overlap / each)
+        )
+
+    def crowding(self, tokens: np.ndarray) -> float:
+        """Word shares come from a sample of the tokens.
+
+        The noise distribution cannot stand in for them: its exponent may be zero or negative, and each part
+        of a sorted corpus has its own frequent words.
+        """
+        spec, k = self._spec, self._spec.negatives
+        sample = tokens[(self._places * len(tokens)).astype(np.intp)] if len(tokens) > _SAMPLE else tokens
+        words, counts = np.unique(sample[sample != BREAK], return_counts=True)
+        kept = counts * spec.keep[words]
+        if not kept.any():
+            return 0.0
+        q, noise = kept / kept.sum(), self._noise[words]
+        line_length = kept.sum() / (1 + len(sample) - counts.sum())
+        context = min(spec.window + 1.0, max(1.0, line_length))
+        inputs = np.square(q).sum()
+        outputs = inputs + 2 * k * (q * noise).sum() + k * k * self._noise_square
+        hot_row = max((1 + k) * q.max(), (q + k * noise).max(), k * self._top_noise)
+        # CBOW updates an output row once a window, not once a pair. Its exact form shares out the error.
+        to_W = 1.0 if spec.cbow and spec.exact_cbow else context
+        to_V = 1.0 if spec.cbow else context
+        return float(max(np.sqrt(to_W * inputs * to_V * outputs), to_V * hot_row / HOT_ROW_ALLOWANCE))
+
+
+def pieces(tokens: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
+    """Stretches of at most `most` tokens. They end at a line end where one is near, to cut no window."""
+    start = 0
+    while start < len(tokens):
+        end = min(start + most, len(tokens))
+        if end < len(tokens):
+            near = tokens[end - min(most // 2, 1 << 15) : end]
+            breaks = np.flatnonzero(near == BREAK)
+            end -= len(near) - 1 - int(breaks[-1]) if len(breaks) else 0
+        yield start, end
+        start = end

@@ -1,0 +1,79 @@
+"""Every choice that changes the GPU step's speed, and the tile shape that follows from them."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from w2v.errors import SettingsError
+
+SMALLEST_SIDE = 16
+"""Tensor cores take no smaller matrix."""
+
+OPTIONS = {"enable_fp_fusion": True}
+"""For every kernel. Triton's default depends on its version."""
+
+MOST_PIECE_TOKENS = 1 << 21
+MOST_PIECE_SLOTS = 1 << 24
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`workflows/gpu_check.py` times other values of each field."""
+
+    slots: int = 32
+    """Output words in a tile. Each window takes one for its centre and one for each noise word."""
+    most_rows: int = 32
+    """Context words in a tile. A wider context is walked in several parts."""
+    most_columns: int = 128
+    """Columns on chip at once. Longer rows are walked in strips, and read twice."""
+    warps: int = 4
+    programs_per_multiprocessor: int = 2
+    """Like `warps`, for a small tile. A large one gets twice the warps and half the programs."""
+    precision: str = "tf32"
+    """How products round their inputs: `tf32`, `tf32x3` or `ieee`. Tables and sums are always float32."""
+    overlap: float = 0.5
+    """Bounds the windows in flight, as `launches.py` explains. It trades speed against staleness."""
+
+    def __post_init__(self) -> None:
+        for name in ("slots", "most_rows", "most_columns"):
+            side = getattr(self, name)
+            if side < SMALLEST_SIDE or side & (side - 1):
+                raise SettingsError(f"{name} must be a power of two from {SMALLEST_SIDE} up, not {side}.")
+
+
+@dataclass(frozen=True)
+class TileShape:
+    """The compile-time constants of the training kernel."""
+
+    width: int
+    """Slots of one window."""
+    window: int
+    stride: int
+    slots: int
+    rows: int
+    columns: int
+    whole_context: bool
+    """Whether `rows` holds the context of every window that has a slot in the tile."""
+
+    @classmethod
+    def choose(cls, stride: int, window: int, negatives: int, tuning: Tuning) -> TileShape:
+        width = 1 + negatives
+        latest_start = width - math.gcd(width, tuning.slots)
+        context = -(-(latest_start + tuning.slots) // width) + 2 * window
+        rows, columns = _side(context, tuning.most_rows), _side(stride, tuning.most_columns)
+        return cls(width, window, stride, tuning.slots, rows, columns, whole_context=context <= rows)
+
+    @property
+    def scale(self) -> int:
+        """2 for a large tile: one with more rows or several strips would spill from as few threads."""
+        return 2 if self.rows > SMALLEST_SIDE or self.stride > self.columns else 1
+
+
+def piece_tokens(negatives: int) -> int:
+    """Tokens whose windows are drawn at once. It bounds the memory of the draws, whatever a call carries."""
+    return min(MOST_PIECE_TOKENS, MOST_PIECE_SLOTS // (1 + negatives))
+
+
+def _side(wanted: int, most: int) -> int:
+    return min(most, max(SMALLEST_SIDE, 1 << (wanted - 1).bit_length()))

@@ -1,0 +1,45 @@
+"""Architectures: what is predicted, and from which hidden vector."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+
+from w2v.nn.windows import Windows
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """In each of B windows, H hidden vectors each predict T words."""
+
+    hidden: torch.Tensor
+    """[B, H, D]"""
+    targets: torch.Tensor
+    """[B, T]"""
+    mask: torch.Tensor
+    """[B, H, T]: whether each prediction counts."""
+
+
+def skipgram(W: nn.Embedding, windows: Windows) -> Predictions:
+    """The centre word predicts each context word."""
+    return Predictions(W(windows.centre)[:, None], windows.context, windows.mask[:, None, :])
+
+
+def mirrored_skipgram(W: nn.Embedding, windows: Windows) -> Predictions:
+    """Each context word predicts the centre word.
+
+    Over a corpus these are skip-gram's pairs, grouped by target, so a window needs only one set of outputs.
+    """
+    return Predictions(W(windows.context), windows.centre[:, None], windows.mask[:, :, None])
+
+
+def cbow(W: nn.Embedding, windows: Windows, exact: bool = True) -> Predictions:
+    """The mean of the context predicts the centre word."""
+    size = windows.mask.sum(1)[:, None, None]
+    total = (W(windows.context) * windows.mask[:, :, None]).sum(1, keepdim=True)
+    mean = total / size.clamp(min=1)
+    if not exact:  # the mean's value with the sum's gradient, as in the original word2vec
+        mean = mean.detach() + (total - total.detach())
+    return Predictions(mean, windows.centre[:, None], size > 0)

@@ -1,0 +1,55 @@
+"""The two tables: W holds input vectors and V output vectors."""
+
+from __future__ import annotations
+
+import mmap
+
+import numpy as np
+import torch
+from torch import nn
+
+from w2v.config.settings import LossSettings
+
+ROW_ALIGN = 16
+"""Floats in a cache line. The kernels' rows are padded with zeros to a multiple of it."""
+
+
+def table_rows(loss: LossSettings, words: int) -> tuple[int, int]:
+    """The rows of W and of V. Hierarchical softmax has a row of V for each inner node of its tree."""
+    return words, words - (loss.name == "hierarchical_softmax")
+
+
+def padded_dim(dim: int) -> int:
+    return -(-dim // ROW_ALIGN) * ROW_ALIGN
+
+
+def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> torch.Tensor:
+    """A [rows, dim] view of rows that start on cache lines, on huge pages where the system has them."""
+    stride = padded_dim(dim) if pad else dim
+    if device.type != "cpu" or not hasattr(mmap, "MADV_HUGEPAGE"):
+        return torch.zeros((rows, stride), device=device)[:, :dim]
+    # Rows are visited at random, so with 4 KB pages nearly every visit would miss the TLB.
+    memory = mmap.mmap(-1, rows * stride * 4, flags=mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_HUGEPAGE)
+    return torch.frombuffer(memory, dtype=torch.float32).zero_().view(rows, stride)[:, :dim]
+
+
+def initial_tables(
+    rows: tuple[int, int], dim: int, seed: int, device: torch.device, pad: bool = True
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """W uniform in ±1/dim and V zero, as in gensim. Drawn on the CPU, so every device starts the same."""
+    W = zero_table(rows[0], dim, device, pad)
+    generator = torch.Generator().manual_seed(seed)
+    for block in W.split(1 << 14):
+        block.copy_(torch.empty(block.shape).uniform_(-1 / dim, 1 / dim, generator=generator))
+    return W, zero_table(rows[1], dim, device, pad)
+
+
+def padded(table: torch.Tensor) -> np.ndarray:
+    """The whole rows behind a table's view."""
+    return table.detach().as_strided((len(table), table.stride(0)), (table.stride(0), 1)).numpy()
+
+
+def embedding(table: torch.Tensor, sparse: bool = True) -> nn.Embedding:
+    """A module around `table`, without a copy. DDP reads sparsity from the module's type and flag."""
+    return nn.Embedding.from_pretrained(table, freeze=False, sparse=sparse)

@@ -1,0 +1,1 @@
+"""How several workers exchange their changes to the tables, and merge them."""

@@ -1,0 +1,90 @@
+"""Row moves around an exchange.
+
+On a CPU they wait on memory, so each is compiled into one pass that also converts to or from the wire's
+bfloat16. Rows are distinct, and tables are float32.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from numba import njit
+
+from w2v.nn.tables import padded
+
+
+def row_differences(
+    agreed: torch.Tensor, working: torch.Tensor, rows: torch.Tensor, dtype: torch.dtype
+) -> torch.Tensor:
+    """agreed[rows] − working[rows]"""
+    if not agreed.is_cpu:
+        return agreed.index_select(0, rows).sub_(working.index_select(0, rows)).to(dtype)
+    out = agreed.new_empty((len(rows), agreed.shape[1]), dtype=dtype)
+    _differences(agreed.numpy(), padded(working), _array(rows), _array(out))
+    return out
+
+
+def add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
+    """total[rows] += values"""
+    if total.is_cpu:
+        _add(total.numpy(), _array(rows), _array(values))
+    else:
+        total.index_add_(0, rows, values.to(total.dtype))
+
+
+def descend_rows(
+    agreed: torch.Tensor, working: torch.Tensor, rows: torch.Tensor, steps: torch.Tensor
+) -> None:
+    """Subtract `steps` from agreed[rows], and copy those rows to `working`."""
+    if agreed.is_cpu:
+        _descend(agreed.numpy(), padded(working), _array(rows), _array(steps))
+    else:
+        values = agreed.index_select(0, rows).sub_(steps)
+        agreed.index_copy_(0, rows, values)
+        working.index_copy_(0, rows, values)
+
+
+def _array(tensor: torch.Tensor) -> np.ndarray:
+    """NumPy has no bfloat16, so those come as their bits: the upper half of a float32's."""
+    tensor = tensor.contiguous()
+    return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
+
+
+@njit
+def _widened(value: Any) -> Any:
+    if isinstance(value, np.uint16):
+        return np.uint32(np.uint32(value) << 16).view(np.float32)
+    return np.float32(value)
+
+
+@njit
+def _store(out: np.ndarray, i: int, column: int, value: Any) -> None:
+    if isinstance(out[i, column], np.uint16):
+        bits = np.float32(value).view(np.uint32)
+        out[i, column] = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16  # to the nearest, and ties to even
+    else:
+        out[i, column] = value
+
+
+@njit(cache=True, nogil=True)
+def _differences(agreed: np.ndarray, working: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    for i, row in enumerate(rows):
+        for column in range(agreed.shape[1]):
+            _store(out, i, column, agreed[row, column] - working[row, column])
+
+
+@njit(cache=True, nogil=True)
+def _add(total: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
+    for i, row in enumerate(rows):
+        for column in range(total.shape[1]):
+            total[row, column] += _widened(values[i, column])
+
+
+@njit(cache=True, nogil=True)
+def _descend(agreed: np.ndarray, working: np.ndarray, rows: np.ndarray, steps: np.ndarray) -> None:
+    for i, row in enumerate(rows):
+        for column in range(agreed.shape[1]):
+            value = agreed[row, column] - _widened(steps[i, column])
+            agreed[row, column] = working[row, column] = value

@@ -1,0 +1,119 @@
+"""The output folder of a run or a search, and the record that lets it be resumed."""
+
+from __future__ import annotations
+
+import os
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from w2v.config.schema import flatten
+from w2v.config.settings import Settings
+from w2v.errors import SettingsError, W2VError
+from w2v.io.folder import Draft, Folder
+
+RECORD, LOCK, VERSION = "run.json", ".lock", 1
+FREE_ON_RESUME = (
+    *("run.dir", "run.resume", "ray.", "tracking.", "export.", "corpus.", "tokenizer.path", "tune.trials"),
+    *("train.threads", "train.device", "train.workers", "train.checkpoint_", "train.max_failures"),
+)
+"""Settings that may differ on resuming. The corpus is compared by content, and the workers by the plan."""
+
+
+class AlreadyFinished(W2VError):
+    """There is nothing to resume. The commands treat this as success, so that a job can simply be retried."""
+
+
+def saved_overrides(path: Path) -> list[str]:
+    return (Folder.at(path).read_json(RECORD) or {}).get("overrides", [])
+
+
+class RunFolder:
+    def __init__(self, path: Path, record: dict[str, Any], request: dict[str, Any]) -> None:
+        self.path, self.record, self._request = path, record, request
+
+    def accept(self, **facts: Any) -> None:
+        """Nothing refused this command, so its settings are those that a later resume starts from."""
+        self.remember(started=True, **self._request, **facts)
+
+    def remember(self, durable: bool = True, **facts: Any) -> None:
+        self.record |= facts
+        Folder.at(self.path).write_json(RECORD, self.record, durable)
+
+    @property
+    def state(self) -> Folder:
+        """Where the workers keep checkpoints and leave word of their progress."""
+        storage = self.record["storage"]
+        return Folder.at(storage) / "runs" / self.record["id"] if storage else Folder.at(self.path) / "state"
+
+
+def cache_folder(settings: Settings) -> Folder:
+    if settings.corpus.cache:
+        return Folder.at(settings.corpus.cache)
+    if settings.run.storage:
+        return Folder.at(settings.run.storage) / "cache"
+    return Folder.at(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "w2v")
+
+
+@contextmanager
+def open_run_folder(
+    settings: Settings, config: dict[str, Any], overrides: list[str], corpus_key: str
+) -> Iterator[RunFolder]:
+    """A new folder, or with `run.resume` the old one, held against other processes."""
+    identity = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+    path = Path(settings.run.dir or f"outputs/{identity}").expanduser().resolve()
+    kind = "search" if "tune" in config else "run"
+    record = Folder.at(path).read_json(RECORD) if path.is_dir() else None
+    kept = [override for override in overrides if not override.startswith(("run.dir", "run.resume"))]
+    request = {"overrides": kept, "config": config}
+    if settings.run.resume:
+        if record is None or record["kind"] != kind:
+            raise SettingsError(f"run.resume=true, but {path} holds no {kind} to continue")
+        if record.get("finished") and kind == "run":
+            raise AlreadyFinished(f"The run in {path} has already finished.")
+        _check_same(record, config, corpus_key)
+    elif path.exists() and not (path.is_dir() and not _contents(path, record)):
+        advice = "Add run.resume=true to continue it, or choose" if record else "Choose"
+        raise SettingsError(f"run.dir={path} is not empty. {advice} a new folder.")
+    else:
+        storage = settings.run.storage and Folder.at(settings.run.storage).root
+        record = {"version": VERSION, "kind": kind, "id": identity, "storage": storage}
+        record |= request | {"corpus_key": corpus_key}
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / LOCK).acquire(timeout=0)
+    except Timeout:
+        raise SettingsError(f"Another process is using run.dir={path}") from None
+    with lock:
+        folder = RunFolder(path, record, request)
+        folder.remember()
+        yield folder
+
+
+def _contents(path: Path, record: dict[str, Any] | None) -> set[str]:
+    """What a fresh run would overwrite. One that was refused before it trained leaves nothing of value."""
+    names = {entry.name for entry in path.iterdir() if entry.suffix != Draft.SUFFIX} - {LOCK}
+    return names - {RECORD, "ray.log", "state"} if record and not record.get("started") else names
+
+
+def _check_same(record: dict[str, Any], config: dict[str, Any], corpus_key: str) -> None:
+    if record["version"] > VERSION:
+        raise SettingsError("This run was started by a newer w2v. Upgrade to continue it.")
+    old, new = flatten(record["config"]), flatten(config)
+    free = FREE_ON_RESUME + (
+        ("evaluation.",) if record["kind"] == "run" else ()
+    )  # it ranks a search's trials
+    changes = [
+        f"{key} was {old[key]} and is now {new.get(key)}"
+        for key in old
+        if old[key] != new.get(key) and not key.startswith(free)
+    ]
+    if not changes and corpus_key != record["corpus_key"]:
+        changes = ["the corpus, or how it is read, has changed"]
+    if changes:
+        raise SettingsError(f"Cannot resume: {'; '.join(changes)}. Start a new run in another run.dir.")

@@ -1,0 +1,104 @@
+"""What a finished run holds: the model, its scores, the export and the report."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from w2v.errors import FormatError
+from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.table import score_table
+from w2v.io.addresses import masked
+from w2v.io.folder import Folder
+from w2v.report.page import write_report
+from w2v.runs.session import Session
+from w2v.tracking.pyfunc import save_pyfunc
+from w2v.training.result import Result
+from w2v.vectors.examples import example_words
+from w2v.vectors.formats import write_vectors
+from w2v.vectors.queries import Vectors
+
+
+def write_config(path: Path, config: dict[str, Any]) -> None:
+    plain = yaml.safe_dump(masked(config), sort_keys=False, allow_unicode=True, width=1 << 20)
+    with Folder.at(path.parent).create(path.name) as file:
+        file.write(plain.encode())
+
+
+def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> None:
+    """A child run for each strategy, with the same metric names, for MLflow's Compare view."""
+    assert session.run
+    session.tracker.drop_children(session.run, "strategy")
+    model = result.settings.model
+    for strategy in evaluation.strategies:
+        params = {"strategy": strategy, "dim": model.dim * (2 if strategy == "concat" else 1)}
+        child = session.tracker.start_run(strategy, params, {"strategy": strategy}, session.run)
+        session.tracker.log_metrics(child, [(0, evaluation.metrics(strategy))])
+        session.tracker.end_run(child)
+
+
+def publish(
+    session: Session,
+    result: Result,
+    evaluation: Evaluation,
+    strategy: str,
+    extra: dict[str, Any] | None = None,
+) -> None:
+    """Write the run's folder, log it to MLflow, and show the scores. `metrics.json` is written last."""
+    path, tracker, terminal, run = session.folder.path, session.tracker, session.terminal, session.run
+    settings, model = result.settings, result.model
+    assert run
+    model.info["strategy"] = strategy
+    model.save(path / "model")
+    write_config(path / "config.yaml", settings.to_dict())
+    vectors = model.vectors(strategy, center=settings.evaluation.center)
+    if warning := _export(vectors, path / "vectors.bin"):
+        terminal.say(f"Warning: {warning}")
+    history = result.progress.history(settings.train.epochs, result.corpus.tokens)
+    title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
+    write_report(path / "report.html", model, evaluation, history, title, masked(settings.to_dict()))
+    metrics: dict[str, Any] = result.metrics() | {
+        "encode_seconds": session.encode_seconds,
+        "strategy": strategy,
+    }
+    metrics |= evaluation.to_json() | (extra or {})
+    Folder.at(path).write_json("metrics.json", metrics, durable=True)
+
+    totals = {f"train/{key}": value for key, value in metrics["train"].items() if key != "loss"}
+    totals |= {"tokens": metrics["tokens"], "vocab_size": metrics["vocab_size"]} | evaluation.metrics(
+        strategy
+    )
+    losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
+    tracker.log_metrics(run, [(0, totals), *losses])
+    files = [path / name for name in ("config.yaml", "metrics.json", "report.html", "model", "vectors.bin")]
+    tracker.log_files(run, [file for file in files if file.exists()])
+
+    terminal.show(score_table(evaluation, strategy))
+    for word in example_words(model, 5):
+        near = ", ".join(_printable(other) for other, _ in vectors.most_similar(word, topn=6))
+        terminal.say(f"  {_printable(word)} → {near}")
+    with tempfile.TemporaryDirectory(dir=path, prefix=".writing-") as scratch:
+        save_pyfunc(vectors, Path(scratch, "vectors"))
+        tracker.log_files(run, [Path(scratch, "vectors")])
+        tracker.flush()
+
+
+def _export(vectors: Vectors, file: Path) -> str | None:
+    """Returns what the user should know of keys that the file lacks."""
+    try:
+        skipped = write_vectors(vectors, file, unwritable="skip")
+    except FormatError as error:
+        return f"there is no {file.name}. {error} The saved model has every key."
+    if not skipped:
+        return None
+    return (
+        f"{file.name} leaves out {len(skipped):,} keys with a space or a line break, such as "
+        f"{skipped[0]!r}, which its format cannot hold. The saved model has them."
+    )
+
+
+def _printable(word: str) -> str:
+    return word if word.isprintable() else repr(word)

@@ -1,0 +1,148 @@
+"""What a run and a search share: checked inputs, an output folder, an MLflow run and a cluster."""
+
+from __future__ import annotations
+
+import json
+import shlex
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from w2v.cluster.connection import Cluster, address_of, connect, connected
+from w2v.config.settings import Settings
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.corpus.sources import open_source
+from w2v.corpus.sources.columns import Source
+from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
+from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.outcomes import Benchmark
+from w2v.io.addresses import masked
+from w2v.io.folder import Folder
+from w2v.io.terminal import Terminal, quiet_terminal
+from w2v.runs.folder import RunFolder, cache_folder, open_run_folder
+from w2v.tracking.tracker import Run, Tracker, tracking_uri
+from w2v.training.layout import Node, fit_layout, this_machine
+
+
+@dataclass
+class Session:
+    settings: Settings
+    config: dict[str, Any]
+    source: Source
+    tokenizer: Tokenizer
+    benchmarks: list[Benchmark]
+    folder: RunFolder
+    terminal: Terminal
+    tracker: Tracker
+    cluster: Cluster
+    nodes: list[Node]
+    run: Run | None = None
+    encode_seconds: float = 0.0
+
+    def encode(self) -> EncodedCorpus:
+        """The corpus from the cache, or through Ray Data."""
+        from w2v.cluster.data import RayMapper
+        from w2v.corpus.encoding import encode_corpus
+
+        def announce(stage: str, done: int, total: int) -> None:
+            self.terminal.status(f"Reading {self.source.name}: {stage} {done}/{total}")
+
+        started = time.perf_counter()
+        mapper = RayMapper(sum(node.cores for node in self.nodes), not self.cluster.private, announce)
+        corpus = encode_corpus(
+            self.source, self.tokenizer, self.settings, cache_folder(self.settings), mapper
+        )
+        self.terminal.say(
+            f"Corpus: {corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
+        )
+        self.encode_seconds += time.perf_counter() - started
+        return corpus
+
+    def track(self, name: str, config: dict[str, Any], corpus: EncodedCorpus) -> Run:
+        """Start the parent MLflow run, or go on with the one that this folder has in this store."""
+        self.tracker.check()
+        run_id = self.folder.record.get("mlflow_run")
+        if run_id and self.folder.record["tracking_uri"] == self.tracker.uri:
+            self.run = self.tracker.resume_run(run_id)
+            self.folder.accept()
+            return self.run
+        self.run = self.tracker.start_run(name, masked(config), {"run.dir": str(self.folder.path)})
+        profile = {"rows": corpus.rows, "tokens": corpus.tokens, "vocab_size": corpus.vocab_size}
+        self.tracker.log_dataset(
+            self.run, corpus.name, corpus.key, json.dumps(config["corpus"]), json.dumps(profile)
+        )
+        run_id = None if self.run.exception() else self.run.result()
+        self.folder.accept(mlflow_run=run_id, tracking_uri=self.tracker.uri)
+        return self.run
+
+
+@contextmanager
+def open_session(settings: Settings, config: dict[str, Any], overrides: list[str]) -> Iterator[Session]:
+    """All that can be refused without Ray is refused before it starts."""
+    from w2v.corpus.encoding import corpus_key
+
+    if address_of(settings.ray) is None and not connected():
+        fit_layout(settings, [this_machine(settings)])
+    scoring = settings.evaluation
+    benchmarks = load_benchmarks(scoring.similarity, scoring.analogy, scoring.builtin)
+    tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
+    source, uri = open_source(settings.corpus), tracking_uri(settings.tracking)
+    key = corpus_key(source, tokenizer, settings)
+    for address in filter(None, (settings.run.storage, settings.corpus.cache)):
+        Folder.at(address).check()
+    with (
+        open_run_folder(settings, config, overrides, key) as folder,
+        quiet_terminal(folder.path / "ray.log") as terminal,
+    ):
+        if settings.tracking.uri == folder.record["config"]["tracking"]["uri"]:
+            uri = folder.record.get("tracking_uri", uri)  # even from another working folder
+        tracker = Tracker(uri, settings.tracking.experiment)
+        imports = threading.Thread(target=lambda: list(map(import_module, ["pandas", "torch"])), daemon=True)
+        imports.start()  # while Ray's servers start
+        with connect(settings.ray) as cluster:
+            if cluster.dashboard:
+                token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
+                terminal.say(f"Ray dashboard: {cluster.dashboard}{token}")
+            imports.join()
+            import ray.train  # noqa: F401  (here, since two threads must not import one package at once)
+
+            from w2v.cluster.nodes import check_shared, cluster_nodes
+
+            tracker.open()
+            check_shared([folder.state, cache_folder(settings)])
+            nodes = cluster_nodes(cluster, settings)
+            session = Session(
+                settings, config, source, tokenizer, benchmarks, folder, terminal, tracker, cluster, nodes
+            )
+            with _ending(session):
+                yield session
+
+
+@contextmanager
+def _ending(session: Session) -> Iterator[None]:
+    """Close the MLflow run as the work ended, and say where things are."""
+    terminal, tracker, status = session.terminal, session.tracker, "FAILED"
+    try:
+        yield
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        terminal.say(
+            f"Stopped. To go on, run it with: {shlex.quote(f'run.dir={session.folder.path}')} run.resume=true"
+        )
+        raise
+    finally:
+        if session.run:
+            tracker.end_run(session.run, status)
+        tracker.flush()
+    if tracker.failures:
+        terminal.say(
+            f"Warning: MLflow refused {len(tracker.failures)} calls, first with: {tracker.failures[0]}"
+        )
+    command, page = tracker.viewing()
+    terminal.say(f"Output: {session.folder.path}")
+    terminal.say(f"MLflow: {command}\n        then open {page}" if command else f"MLflow: {page}")

@@ -1,0 +1,103 @@
+"""A run's training stage: fit the workers to the cluster, hand them the job, show and log their progress."""
+
+from __future__ import annotations
+
+import math
+import time
+from dataclasses import asdict
+from functools import cached_property
+
+from w2v.cluster.mailbox import Job, Mailbox
+from w2v.cluster.worker_group import WorkerGroup
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.errors import SettingsError
+from w2v.runs.publishing import write_config
+from w2v.runs.session import Session
+from w2v.training.layout import Layout, check_memory, fit_layout
+from w2v.training.plan import Plan
+from w2v.training.progress import Progress
+from w2v.training.result import Result
+from w2v.training.sizing import make_plan
+
+LOG_SECONDS = 3
+"""Between batches of points sent to MLflow, whose work takes CPU time from a local run."""
+
+
+class TrainingStage:
+    def __init__(self, session: Session) -> None:
+        self.session, settings = session, session.settings
+        # The position in the data depends on the number of workers.
+        if plan := session.folder.record.get("plan"):
+            if settings.train.workers not in ("auto", plan["workers"]):
+                raise SettingsError(f"Cannot resume: train.workers was {plan['workers']}, and must stay so.")
+            settings = settings.changed({"train.workers": plan["workers"]})
+        self.layout: Layout = fit_layout(settings, session.nodes)
+        if session.cluster.private:  # on a shared cluster they would idle on cores that encoding needs
+            self._workers  # noqa: B018
+
+    @cached_property
+    def _workers(self) -> WorkerGroup:
+        if not self.session.cluster.private:
+            from w2v.cluster.nodes import check_free
+
+            check_free(self.layout)
+        return WorkerGroup(self.session.settings, self.layout, Mailbox(self.session.folder.state))
+
+    def train(self, corpus: EncodedCorpus) -> Result:
+        session, layout = self.session, self.layout
+        check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
+        saved = session.folder.record.get("plan")
+        new = make_plan(session.settings, corpus.length, corpus.vocab_size, layout.workers, layout.gpu)
+        plan = Plan(**saved) if saved else new
+        settings = layout.applied(session.settings, plan)
+
+        workers = self._workers
+        try:
+            session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
+            session.folder.remember(plan=asdict(plan))
+            workers.mailbox.post_job(Job(corpus, plan))
+            write_config(session.folder.path / "config.yaml", settings.to_dict())
+            session.terminal.say(
+                f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}"
+            )
+            logged = session.folder.record.get("logged", 0) if saved else 0
+            logged_at = -math.inf
+            for progress in workers.follow():
+                session.terminal.status(progress.bar(plan.epochs, corpus.tokens), progress.done == 1)
+                if progress.done == 1 or time.monotonic() - logged_at > LOG_SECONDS:
+                    logged, logged_at = self._log_curves(progress, logged, corpus.tokens), time.monotonic()
+        except KeyboardInterrupt:
+            session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
+            workers.stop()
+            raise
+        except Exception:
+            workers.mailbox.request_stop()
+            raise
+        return Result.from_checkpoint(settings, corpus, session.folder.state)
+
+    def release(self) -> None:
+        """Once the model is saved, the checkpoints have no more use."""
+        if not self.session.cluster.private:
+            self._workers.join()
+        self.session.folder.remember(finished=True)
+        self.session.folder.state.delete()
+
+    def _log_curves(self, progress: Progress, logged: int, tokens: int) -> int:
+        """Log the points past step `logged`, and return the last step. A step is a token trained."""
+        assert self.session.run
+        history = progress.history(self.session.settings.train.epochs, tokens)
+        points = [
+            (round(epoch * tokens), {"loss": loss, "tokens_per_second": speed, "epoch": epoch})
+            for epoch, loss, speed in zip(
+                history["epoch"], history["loss"], history["tokens_per_second"], strict=True
+            )
+            if round(epoch * tokens) > logged
+        ]
+        if not points:
+            return logged
+        if self.layout.workers > 1:
+            points[-1][1].update(rows_sent=progress.rows_sent, bytes_sent=progress.bytes_sent)
+            points[-1][1].update(exchange_share=progress.exchange_seconds / progress.seconds)
+        self.session.tracker.log_metrics(self.session.run, list(points))
+        self.session.folder.remember(durable=False, logged=points[-1][0])
+        return points[-1][0]

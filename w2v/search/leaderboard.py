@@ -1,0 +1,73 @@
+"""The trials as a table and a CSV file, and the winner as a command."""
+
+from __future__ import annotations
+
+import csv
+import shlex
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from w2v.config.overrides import override_key
+from w2v.config.schema import flatten
+from w2v.config.settings import Settings
+from w2v.search.ledger import Ledger, Trial
+
+SHOWN = {
+    "loss": "loss.name",
+    "architecture": "model.architecture",
+    "window": "model.window",
+    "sample": "model.sample",
+    "negatives": "loss.negatives",
+    "exponent": "loss.exponent",
+    "lr": "train.lr",
+    "epochs": "train.epochs",
+}
+
+
+def leaderboard(ledger: Ledger, base: Settings) -> list[dict[str, Any]]:
+    searched = dict.fromkeys(key for trial in ledger.trials for key in trial.changes)
+    columns = SHOWN | {key: key for key in searched if key not in SHOWN.values()}
+    rows = []
+    for trial in ledger.ranked():
+        settings = base.changed(trial.changes).resolved()
+        values = flatten(settings.to_dict())
+        if settings.loss.name in ("softmax", "hierarchical_softmax"):
+            values |= {"loss.negatives": None, "loss.exponent": None}
+        row = {"trial": trial.number, "score": trial.score, "seconds": round(trial.seconds, 1)}
+        chosen = {name: values[key] for name, key in columns.items()}
+        rows.append(
+            row | {"strategy": trial.strategy, "status": trial.status} | chosen | {"error": trial.error}
+        )
+    return rows
+
+
+def write_csv(rows: list[dict[str, Any]], path: Path) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+
+
+def leaderboard_table(rows: list[dict[str, Any]]) -> Table:
+    columns = [name for name in rows[0] if name != "error"]
+    short = {"architecture": "model", "negatives": "k", "exponent": "exp"}
+    table = Table(
+        *(short.get(name, name) for name in columns), box=box.SIMPLE_HEAD, padding=0, show_edge=False
+    )
+    for row in rows:
+        cells = row | {"score": None if row["score"] is None else f"{row['score']:.4f}"}
+        table.add_row(*("" if cells[name] is None else str(cells[name]) for name in columns))
+    return table
+
+
+def retraining_command(trial: Trial, overrides: list[str], extra: dict[str, Any]) -> str:
+    changes = trial.changes | extra
+    own = [
+        override
+        for override in overrides
+        if not override_key(override).startswith(("tune", "run.", *changes))
+    ]
+    return shlex.join(["w2v-train", *own, *(f"{key}={value}" for key, value in changes.items())])

@@ -1,0 +1,53 @@
+"""The record of a search's trials. It is saved at every change, so a search can go on after any stop."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from w2v.io.folder import Folder
+
+FILE = "trials.json"
+
+
+@dataclass
+class Trial:
+    number: int
+    """Trial 0 has the settings as given: the defaults that the winner is compared with."""
+    params: dict[str, Any]
+    """As Optuna drew them."""
+    changes: dict[str, Any]
+    status: str = "running"
+    """Then `finished`, `stopped` by ASHA, or `failed`."""
+    scores: list[float] = field(default_factory=list)
+    """The objective at each milestone, on the search half."""
+    strategy: str | None = None
+    seconds: float = 0.0
+    error: str | None = None
+    mlflow_run: str | None = None
+
+    @property
+    def score(self) -> float | None:
+        return self.scores[-1] if self.scores and self.status != "failed" else None
+
+
+class Ledger:
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.trials = [Trial(**trial) for trial in folder.read_json(FILE) or []]
+
+    def save(self) -> None:
+        self.folder.write_json(FILE, [asdict(trial) for trial in self.trials], durable=True)
+
+    def add(self, params: dict[str, Any], changes: dict[str, Any]) -> Trial:
+        self.trials.append(Trial(len(self.trials), params, changes))
+        self.save()
+        return self.trials[-1]
+
+    def ranked(self) -> list[Trial]:
+        """Finished trials first, since a stopped one's score is from part of its training."""
+        order = ["finished", "stopped", "failed", "running"]
+        return sorted(self.trials, key=lambda t: (order.index(t.status), -(t.score or 0), t.number))
+
+    def best(self) -> Trial | None:
+        return next((trial for trial in self.ranked() if trial.status == "finished"), None)

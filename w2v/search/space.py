@@ -1,0 +1,98 @@
+"""The search's settings, and the space that they describe."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from w2v.config.schema import bounded
+from w2v.config.settings import Settings
+from w2v.errors import SettingsError
+
+SEARCHABLE = ("model.", "loss.", "train.lr", "train.epochs", "train.optimizer", "train.batch", "train.engine")
+"""Trials share one encoded corpus and one layout of workers, so those cannot vary."""
+
+
+@dataclass(frozen=True)
+class TuneSettings:
+    trials: int = bounded(16, 1)
+    objective: tuple[str, ...] = ("auto",)
+    """The scores whose mean ranks the trials."""
+    milestones: int = bounded(4, 1, 100)
+    """How often a trial is scored, at equal shares of its training. ASHA may stop it at any but the last."""
+    space: dict[str, Any] = field(default_factory=dict)
+    per_loss: dict[str, Any] = field(default_factory=dict)
+
+
+class Space:
+    def __init__(self, tune: TuneSettings, base: Settings, pinned: Collection[str] = ()) -> None:
+        """`pinned` keys keep the value that they have in `base`."""
+
+        def free(tree: Mapping[str, Any] | None) -> dict[str, Any]:
+            return {key: leaf for key, leaf in _leaves(tree or {}) if key not in pinned}
+
+        self.common = free(tune.space)
+        self.losses = _choices("loss.name", self.common.pop("loss.name", base.loss.name))
+        if base.model.tied or base.export.strategy not in ("W", "best"):  # a tree has no V
+            self.losses = [loss for loss in self.losses if loss != "hierarchical_softmax"] or self.losses
+        for loss in tune.per_loss:
+            Settings().changed({"loss.name": loss})
+        self.per_loss = {loss: free(tune.per_loss.get(loss)) for loss in self.losses}
+        for loss, own in self.per_loss.items():
+            for key, leaf in ({"loss.name": loss} | self.common | own).items():
+                if not key.startswith(SEARCHABLE):
+                    raise SettingsError(f"{key} cannot be searched. These can: {', '.join(SEARCHABLE)}")
+                for value in _choices(key, leaf):
+                    base.changed({"loss.name": loss, key: value})
+
+    def largest(self, base: Settings) -> Iterator[Settings]:
+        """For each loss and optimizer, settings with the largest tables that a trial can draw."""
+        for loss, own in self.per_loss.items():
+            space = self.common | own
+            dim = max(_choices("model.dim", space.get("model.dim", base.model.dim)))
+            for optimizer in _choices("train.optimizer", space.get("train.optimizer", base.train.optimizer)):
+                yield base.changed({"loss.name": loss, "model.dim": int(dim), "train.optimizer": optimizer})
+
+    def draw(self, trial: Any) -> dict[str, Any]:
+        """Changes to the settings, from an Optuna trial."""
+        loss = trial.suggest_categorical("loss.name", self.losses)
+        own = self.per_loss[loss]
+        changes = {key: _suggest(trial, key, leaf) for key, leaf in self.common.items() if key not in own}
+        # Under names of their own, so that Optuna models each loss's rate apart from the others'.
+        changes |= {key: _suggest(trial, f"{loss}:{key}", leaf) for key, leaf in own.items()}
+        return {"loss.name": loss} | changes
+
+
+def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in tree.items():
+        if isinstance(value, Mapping) and not {"low", "high"} & set(value):
+            yield from _leaves(value, f"{prefix}{name}.")
+        elif value is not None:
+            yield prefix + name, value
+
+
+def _choices(key: str, leaf: Any) -> list[Any]:
+    """The values of a choice, or the ends of a range."""
+    if leaf == []:
+        raise SettingsError(f"The search space has no choices for {key}")
+    if not isinstance(leaf, Mapping):
+        return leaf if isinstance(leaf, list) else [leaf]
+    ends = [leaf.get("low"), leaf.get("high")]
+    numbers = all(isinstance(end, int | float) for end in ends) and set(leaf) <= {"low", "high", "log"}
+    if not numbers or leaf["low"] > leaf["high"] or (leaf.get("log") and leaf["low"] <= 0):
+        raise SettingsError(
+            f"The range of {key} must be {{low, high, log}} with low ≤ high, and low > 0 for log: {leaf}"
+        )
+    return ends
+
+
+def _suggest(trial: Any, name: str, leaf: Any) -> Any:
+    if isinstance(leaf, list):
+        return trial.suggest_categorical(name, leaf)
+    if not isinstance(leaf, Mapping):
+        return leaf
+    low, high, log = leaf["low"], leaf["high"], leaf.get("log", False)
+    if name.endswith(("dim", "window", "negatives", "epochs", "batch")):
+        return trial.suggest_int(name, int(low), int(high), log=log)
+    return float(f"{trial.suggest_float(name, low, high, log=log):.3g}")  # short enough to type again

@@ -1,0 +1,112 @@
+"""The stages of a search."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from w2v.cluster.nodes import check_free
+from w2v.errors import SettingsError, W2VError
+from w2v.evaluation.run import score, with_heldout
+from w2v.io.folder import Folder
+from w2v.runs.publishing import publish, write_config
+from w2v.runs.session import Session
+from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
+from w2v.search.ledger import Ledger
+from w2v.search.objective import Objective, objective_names
+from w2v.search.space import Space, TuneSettings
+from w2v.search.trial import TrialRunner
+from w2v.search.tuner import run_trials
+from w2v.training.layout import check_memory, fit_layout
+from w2v.training.result import Result
+
+HOLDOUT = 0.05
+"""The share of rows held out when no benchmark covers the corpus."""
+
+
+def choose_objective(session: Session, tune: TuneSettings) -> Objective:
+    """Encode the corpus, once more with rows held out if nothing else can score it."""
+    while True:
+        corpus, settings = session.encode(), session.settings
+        benchmarks = with_heldout(session.benchmarks, settings, corpus)
+        if names := objective_names(tune.objective, benchmarks, settings, corpus):
+            used = [benchmark for benchmark in benchmarks if set(benchmark.score_names) & set(names)]
+            return Objective(corpus, used, names, tune.milestones, settings)
+        if settings.corpus.holdout:
+            raise SettingsError(
+                f"Nothing can rank the trials: no benchmark covers this corpus, and corpus.holdout="
+                f"{settings.corpus.holdout} of its {corpus.rows:,} rows leaves no pairs of words to score. "
+                "Raise corpus.holdout, or give evaluation.similarity."
+            )
+        session.terminal.say(f"No benchmark covers this corpus, so {HOLDOUT:.0%} of its rows are held out.")
+        session.settings = settings.changed({"corpus.holdout": HOLDOUT})
+
+
+def search(
+    session: Session, tune: TuneSettings, space: Space, objective: Objective
+) -> tuple[TrialRunner, Ledger]:
+    # Small trials side by side use a cluster better than one large trial at a time.
+    train = session.settings.train
+    ones = {f"train.{key}": 1 for key in ("workers", "threads") if getattr(train, key) == "auto"}
+    settings = session.settings.changed(ones | {"export.strategy": "W"})
+    if (before := session.folder.record.get("workers", settings.train.workers)) != settings.train.workers:
+        raise SettingsError(f"Cannot resume: train.workers was {before}, and must stay so.")
+    layout = fit_layout(settings, session.nodes)
+    words = objective.corpus.vocab_size
+    room = min(check_memory(large, words, layout, session.nodes) for large in space.largest(settings))
+    check_free(layout)
+    session.track("search", settings.to_dict() | {"tune": session.config["tune"]}, objective.corpus)
+    session.folder.remember(workers=layout.workers)
+    session.terminal.say(
+        f"Searching: {tune.trials} trials of {layout}, ranked by {', '.join(objective.names)}"
+    )
+    runner, ledger = (
+        TrialRunner(settings, layout, objective, session.folder.state),
+        Ledger(Folder.at(session.folder.path)),
+    )
+    run_trials(session, tune, space, runner, ledger, room)
+    return runner, ledger
+
+
+def conclude(session: Session, runner: TrialRunner, ledger: Ledger) -> None:
+    """Show the leaderboard, and publish the winner with its scores on the half that the search never saw."""
+    path, terminal, objective = session.folder.path, session.terminal, runner.objective
+    rows = leaderboard(ledger, runner.settings)
+    write_csv(rows, path / "trials.csv")
+    terminal.show(leaderboard_table(rows))
+    best = ledger.best()
+    if best is None:
+        raise W2VError(f"No trial finished. The first failed with: {ledger.trials[0].error}")
+
+    benchmarks = with_heldout(session.benchmarks, runner.settings, objective.corpus)
+    reported: dict[str, dict[str, Any]] = {}
+    for name, trial in (("defaults", ledger.trials[0]), ("winner", best)):
+        if trial.status == "finished":
+            strategy = str(trial.strategy)
+            settings = runner.settings_of(trial.changes | {"export.strategy": strategy}).resolved()
+            result = Result.from_checkpoint(settings, objective.corpus, runner.folder(trial.number))
+            evaluation = score(result.model, benchmarks, settings, "report")
+            scores = {"objective": evaluation.objective(strategy, objective.names)} | evaluation.scores[
+                strategy
+            ]
+            reported[name] = {"trial": trial.number, "strategy": strategy} | scores
+
+    extra: dict[str, object] = {"export.strategy": strategy, "train.workers": runner.layout.workers}
+    extra |= {"corpus.holdout": settings.corpus.holdout} if settings.corpus.holdout else {}
+    command = retraining_command(best, session.folder.record["overrides"], extra)
+    summary = {"objective": objective.names, "search_score": best.score, "reporting_half": reported}
+    write_config(path / "best.yaml", {"command": command, "changes": best.changes} | summary)
+    assert session.run
+    session.tracker.log_files(session.run, [path / "trials.csv", path / "best.yaml"])
+    points = {
+        f"{name}/objective": own["objective"]
+        for name, own in reported.items()
+        if own["objective"] is not None
+    }
+    session.tracker.log_metrics(session.run, [(0, points)])
+
+    terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
+    publish(session, result, evaluation, strategy, {"search": summary})
+    terminal.say(
+        "Objective on that half: " + ", ".join(f"{n.partition('/')[0]} {v:.4f}" for n, v in points.items())
+    )
+    terminal.say(f"Retrain the winner: {command}")

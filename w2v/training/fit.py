@@ -1,0 +1,156 @@
+"""`fit` is where a plan, an engine, the loop and checkpoints are put together, for every way of training.
+
+Its callers supply only the data, the process group and an observer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+import numpy as np
+import torch
+import torch.distributed as dist
+
+from w2v.config.settings import Settings
+from w2v.training.checkpoint import Checkpointer, load_checkpoint
+from w2v.training.engine import Engine, Worker
+from w2v.training.loop import run_rounds
+from w2v.training.plan import Plan
+from w2v.training.progress import Progress
+from w2v.training.sizing import make_plan
+
+if TYPE_CHECKING:
+    from w2v.io.folder import Folder
+
+
+class Corpus(Protocol):
+    """A stream of int32 word ids with `BREAK` between lines, and the words' counts."""
+
+    @property
+    def length(self) -> int: ...
+
+    def counts(self) -> np.ndarray: ...
+
+    def read_into(self, start: int, out: np.ndarray) -> None: ...
+
+
+@dataclass(frozen=True)
+class ArrayCorpus:
+    ids: np.ndarray
+    word_counts: np.ndarray
+
+    @property
+    def length(self) -> int:
+        return len(self.ids)
+
+    def counts(self) -> np.ndarray:
+        return self.word_counts
+
+    def read_into(self, start: int, out: np.ndarray) -> None:
+        out[:] = self.ids[start : start + len(out)]
+
+
+@dataclass(frozen=True)
+class Trained:
+    """An engine's live tables. Nothing leaves a GPU until `W` or `V` is read."""
+
+    state: dict[str, torch.Tensor]
+    words: int
+    has_V: bool
+    progress: Progress
+
+    @property
+    def W(self) -> np.ndarray:
+        return self.state["W"][: self.words].cpu().numpy()
+
+    @property
+    def V(self) -> np.ndarray | None:
+        """None where its rows are not separate vectors for words."""
+        return self.state["V"][: self.words].cpu().numpy() if self.has_V else None
+
+
+class Observer:
+    """Looks on between rounds, when all workers hold the same tables. This one does nothing."""
+
+    def wants_stop(self) -> bool:
+        return False
+
+    def after_round(self, trained: Trained) -> None:
+        """Comes before that round's checkpoint, which so includes what is added to `trained.progress`."""
+
+
+def fit(
+    settings: Settings,
+    corpus: Corpus,
+    worker: Worker | None = None,
+    observer: Observer | None = None,
+    *,
+    plan: Plan | None = None,
+    rounds: Callable[[int], Iterable[np.ndarray]] | None = None,
+    checkpoints: Folder | None = None,
+    start: dict[str, np.ndarray] | None = None,
+    keep: np.ndarray | None = None,
+) -> Trained:
+    """Train until the plan ends or the observer wants to stop. The default worker is one CPU thread.
+
+    `rounds(first)` streams this worker's tokens from round `first` on, in place of reading `corpus`.
+    Training goes on from the latest of `checkpoints`, else from the tables in `start`, else from random ones.
+    `keep` replaces the subsampling chances that follow from the counts.
+    """
+    worker, observer, counts = worker or Worker(), observer or Observer(), corpus.counts()
+    if plan is None:
+        plan = make_plan(settings, corpus.length, len(counts), worker.workers, worker.device.type != "cpu")
+    saving = Checkpointer(settings.train, checkpoints) if checkpoints and worker.rank == 0 else None
+    with _torch_threads(worker.threads), saving or nullcontext():
+        engine = make_engine(settings, counts, worker, keep)
+        progress = _resume(engine, worker, checkpoints, start)
+        own = (plan.tokens(i, worker.rank, corpus.read_into) for i in range(progress.rounds, len(plan)))
+        tokens = rounds(progress.rounds) if rounds else own
+
+        def trained() -> Trained:
+            return Trained(engine.state(), len(counts), settings.has_V, progress)
+
+        for round_, last in run_rounds(engine, settings, plan, worker, tokens, progress, observer.wants_stop):
+            observer.after_round(trained())
+            if saving and (last or saving.due(round_)):
+                saving.save(progress, {name: value.cpu().numpy() for name, value in engine.state().items()})
+        return trained()
+
+
+def make_engine(
+    settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None
+) -> Engine:
+    if settings.engine == "autograd":
+        from w2v.training.autograd import AutogradEngine
+
+        return AutogradEngine(settings, counts, worker, keep)
+    from w2v.training.fused import DistributedFusedEngine, FusedEngine
+
+    return (DistributedFusedEngine if worker.workers > 1 else FusedEngine)(settings, counts, worker, keep)
+
+
+def _resume(
+    engine: Engine, worker: Worker, checkpoints: Folder | None, start: dict[str, np.ndarray] | None
+) -> Progress:
+    progress, arrays = (load_checkpoint(checkpoints) if checkpoints else None) or (Progress(), start)
+    if arrays:
+        engine.restore({name: torch.from_numpy(array) for name, array in arrays.items()})
+    if worker.workers > 1:
+        extremes = torch.tensor([progress.rounds, -progress.rounds], device=worker.device)
+        dist.all_reduce(extremes, dist.ReduceOp.MAX)
+        if extremes.sum():
+            raise RuntimeError("The workers found different checkpoints")
+    return progress
+
+
+@contextmanager
+def _torch_threads(threads: int) -> Iterator[None]:
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
