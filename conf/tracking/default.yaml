@@ -1,2 +1,3 @@
 uri: null
 experiment: w2v
+name: null

@@ -14,8 +14,9 @@ from omegaconf.errors import OmegaConfBaseException
 from w2v.errors import SettingsError
 
 TEXT_KEYS = {
-    *(f"corpus.{name}" for name in ("path", "column", "config", "split", "delimiter", "cache")),
+    *(f"corpus.{name}" for name in ("path", "column", "config", "split", "revision", "delimiter", "cache")),
     *("tokenizer.path", "run.dir", "run.storage", "tracking.uri", "tracking.experiment", "ray.address"),
+    *("tracking.name", "ray.dashboard_host"),
 }
 FILE_LIST_KEYS = {"evaluation.similarity", "evaluation.analogy"}
 

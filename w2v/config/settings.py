@@ -140,6 +140,8 @@ class RunSettings:
 class TrackingSettings:
     uri: str | None = None
     experiment: str = "w2v"
+    name: str | None = None
+    """Of the MLflow run. Null makes one from the corpus, the model and the output folder."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,10 @@ class RaySettings:
     """Null takes the first free one from 8265."""
     fork_server: bool = True
     """On Linux, start a private cluster's processes by forking one that has done the imports."""
+    dashboard_host: str = "127.0.0.1"
+    """The address on which a private cluster's dashboard listens."""
+    wait_seconds: float = bounded(600.0, 0)
+    """How long to wait for an existing cluster's nodes: new ones, lost ones or busy ones."""
 
 
 @dataclass(frozen=True)
