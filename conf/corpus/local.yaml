@@ -8,3 +8,6 @@ encoding: utf-8
 delimiter: null
 holdout: 0.0
 cache: null
+revision: null
+quoting: auto
+version: 2

@@ -12,6 +12,8 @@ from w2v.config.schema import bounded, build
 from w2v.errors import SettingsError
 
 Auto = Literal["auto"]
+CORPUS_VERSION = 2
+"""Raise it when the same input would be encoded differently, and keep the earlier rules for stopped runs."""
 
 
 @dataclass(frozen=True)
@@ -30,12 +32,20 @@ class CorpusSettings:
     holdout: float = bounded(0.0, 0, 0.5)
     """The share of rows kept out of training, and scored by hit rate."""
     cache: str | None = None
+    revision: str | None = None
+    """Of a Hub dataset: a branch, tag or commit. Null takes the latest."""
+    quoting: Literal["auto", "csv", "none"] = "auto"
+    """Whether `"` encloses a field of a CSV or TSV file, or is plain text. `auto` takes what fits the file."""
+    version: int = bounded(CORPUS_VERSION, 1, CORPUS_VERSION)
+    """Of the rules for words, shards and holdout. A resumed run keeps the one that it began with."""
 
     def __post_init__(self) -> None:
         if self.source == "demo" and self.path:
             raise SettingsError("corpus.path needs corpus=local, or corpus=hub for a Hub id")
         if self.source != "demo" and not self.path:
             raise SettingsError(f"corpus={self.source} needs corpus.path")
+        if self.revision and self.source != "hub":
+            raise SettingsError("corpus.revision is for Hub datasets, with corpus=hub")
         if self.delimiter and len(self.delimiter.replace("\\t", "\t")) > 1:
             raise SettingsError(f"corpus.delimiter={self.delimiter} must be one character, or \\t for a tab")
         try:

@@ -39,7 +39,7 @@ class EncodedCorpus:
     def from_json(cls, data: dict[str, Any]) -> EncodedCorpus:
         nested: dict[str, Any] = {
             "folder": Folder(**data["folder"]),
-            "tokenizer": Tokenizer(**data["tokenizer"]),
+            "tokenizer": Tokenizer(**{"version": 1} | data["tokenizer"]),
         }
         return cls(**data | nested)
 

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from w2v.config import limits
-from w2v.config.settings import CorpusSettings, Settings, VocabSettings
+from w2v.config.settings import CORPUS_VERSION, CorpusSettings, Settings, VocabSettings
 from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
 from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.scan import Scan, scan_shard
@@ -25,8 +25,6 @@ from w2v.corpus.vocabulary import BUCKETS, ROWS_AT_ONCE, SCHEMA, count_buckets, 
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
-VERSION = 1
-"""Part of the cache key. Raise it when the same input would be encoded differently."""
 _FIRST_KEYS = {
     CorpusSettings: (
         *(
@@ -49,8 +47,15 @@ _FIRST_KEYS = {
 
 
 def corpus_key(source: Source, tokenizer: Tokenizer, settings: Settings) -> str:
-    reading = _key_fields(settings.corpus) | {"path": None, "cache": None}
-    facts = [VERSION, source.fingerprint, reading, _key_fields(tokenizer), _key_fields(settings.vocab)]
+    # The fingerprint stands for where the content is, and the version has its own place.
+    reading = replace(settings.corpus, revision=None, version=CORPUS_VERSION)
+    facts = [
+        settings.corpus.version,
+        source.fingerprint,
+        _key_fields(reading) | {"path": None, "cache": None},
+        _key_fields(replace(tokenizer, version=CORPUS_VERSION)),
+        _key_fields(settings.vocab),
+    ]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -74,7 +79,10 @@ def encode_corpus(
     source: Source, tokenizer: Tokenizer, settings: Settings, cache: Folder, mapper: Mapper = map_here
 ) -> EncodedCorpus:
     """The cached corpus, encoded now if need be."""
-    key = corpus_key(source, tokenizer, settings)
+    key, tokenizer = (
+        corpus_key(source, tokenizer, settings),
+        replace(tokenizer, version=settings.corpus.version),
+    )
     if corpus := cached_corpus(cache, key, source.name):
         return corpus
     # Runs that race each build their own folder. The manifest, written last, names a finished one.
@@ -122,7 +130,7 @@ def _build(
             "tokens were read). A context ends at a line break, so put a whole sentence on each line."
         )
     lengths = [{part: encoded[part][0] for part in names if encoded[part][0]} for names in (parts, heldout)]
-    rules = Tokenizer("keys") if any(s.lists for s in scans) else tokenizer
+    rules = Tokenizer("keys", version=tokenizer.version) if any(s.lists for s in scans) else tokenizer
     return EncodedCorpus(folder, key, source.name, rules, rows, tokens, len(vocabulary), *lengths)
 
 

@@ -13,10 +13,13 @@ from types import ModuleType
 import numpy as np
 import pyarrow as pa
 
+from w2v.config.settings import CORPUS_VERSION
 from w2v.corpus.tokens import Tokens, character_runs
 from w2v.errors import SettingsError
 
 NAMES = ("words", "whitespace", "korean", "huggingface")
+_JOINERS = "\u200c\u200d\u180e"
+"""Invisible, but part of the spelling in Persian, Indic scripts and Mongolian."""
 
 
 @dataclass(frozen=True)
@@ -27,11 +30,14 @@ class Tokenizer:
     """One of `NAMES`, or `keys` for corpora of token lists and for other tools' vectors."""
     definition: str | None = None
     """The content of `tokenizer.json`, for `huggingface`."""
+    version: int = CORPUS_VERSION
+    """In version 1, `words` ends a word at an invisible character, such as a soft hyphen."""
 
     def tokenize(self, text: str) -> Tokens:
         """Cut text of any number of lines."""
         if self.name == "words":
-            return character_runs(_composed(text), _in_word).respelled(_lower)
+            belongs = _is_letter if self.version == 1 else _in_word
+            return character_runs(_composed(text), belongs).respelled(_spelled)
         if self.name in ("whitespace", "keys"):
             return character_runs(text, _not_space)
         lines = text.replace("\r", "\n").replace("\ufeff", "").split("\n")
@@ -70,21 +76,36 @@ def _composed(text: str) -> str:
     return "\n".join(map(partial(unicodedata.normalize, "NFC"), text.split("\n")))
 
 
-def _in_word(character: str) -> bool:
+def _is_letter(character: str) -> bool:
+    """Or a mark, or a number."""
     return unicodedata.category(character)[0] in "LMN"
+
+
+def _in_word(character: str) -> bool:
+    """Invisible format characters do not end a word, except the two that are spaces of no width."""
+    return _is_letter(character) or (
+        unicodedata.category(character) == "Cf" and character not in "\u200b\ufeff"
+    )
 
 
 def _not_space(character: str) -> bool:
     return not character.isspace() and character != "\ufeff"
 
 
-def _lower(words: pa.Array) -> pa.Array:
-    """`str.lower` on all the distinct words at once. Arrow's own misses the Greek final sigma."""
+def _spelled(words: pa.Array) -> pa.Array:
+    """All the distinct words at once, in lower case. Arrow's own `lower` misses the Greek final sigma."""
     import pyarrow.compute as pc
 
     joined = pc.binary_join(pa.ListArray.from_arrays(np.array([0, len(words)], np.int32), words), " ")
-    lowered = unicodedata.normalize("NFC", joined[0].as_py().lower())
-    return pc.split_pattern(pa.array([lowered]), " ").flatten()
+    text = joined[0].as_py()
+    if not text.isprintable():
+        text = " ".join([word if word.isprintable() else _visible(word) for word in text.split(" ")])
+    return pc.split_pattern(pa.array([unicodedata.normalize("NFC", text.lower())]), " ").flatten()
+
+
+def _visible(word: str) -> str:
+    """Without soft hyphens, direction marks and the like. A joiner stays where it is inside the word."""
+    return "".join(c for c in word if c.isprintable() or c in _JOINERS).strip(_JOINERS)
 
 
 def _extra(module: str, extra: str) -> ModuleType:

@@ -10,6 +10,8 @@ import pyarrow as pa
 
 from w2v.config.limits import BREAK
 
+_MISSING = BREAK - 1
+
 
 @dataclass(frozen=True)
 class Tokens:
@@ -21,18 +23,11 @@ class Tokens:
     @classmethod
     def from_lists(cls, rows: pa.Array) -> Tokens:
         """One line per list. Integers become their decimal text; nulls and empty strings are left out."""
-        import pyarrow.compute as pc
-
         rows = rows.drop_null()
-        flat = rows.flatten()
-        if not pa.types.is_integer(flat.type):
-            flat = flat.cast(pa.string())
-            flat = pc.if_else(pc.equal(flat, ""), None, flat)
-        encoded = flat.dictionary_encode()
-        missing = BREAK - 1
+        words, ids = _numbered(rows.flatten())
         ends = np.cumsum(rows.value_lengths().to_numpy(), dtype=np.int64)
-        ids = np.insert(encoded.indices.fill_null(missing).to_numpy(), ends, BREAK)
-        return cls(encoded.dictionary.cast(pa.string()), ids[ids != missing])
+        ids = np.insert(ids, ends, BREAK)
+        return cls(words, ids[ids != _MISSING])
 
     @classmethod
     def join(cls, pieces: Sequence[Tokens]) -> Tokens:
@@ -48,14 +43,26 @@ class Tokens:
         return counts[:-1]
 
     def respelled(self, spell: Callable[[pa.Array], pa.Array]) -> Tokens:
-        """Rewrite the distinct words, joining those that become equal."""
+        """Rewrite the distinct words, joining those that become equal and dropping those that become empty."""
         if not len(self.words):
             return self
-        encoded = spell(self.words).dictionary_encode()
-        return Tokens(encoded.dictionary, renumber(self.ids, encoded.indices.to_numpy()))
+        words, new_ids = _numbered(spell(self.words))
+        ids = renumber(self.ids, new_ids)
+        return Tokens(words, ids[ids != _MISSING] if _MISSING in new_ids else ids)
 
     def without_last_break(self) -> Tokens:
         return Tokens(self.words, self.ids[:-1])
+
+
+def _numbered(tokens: pa.Array) -> tuple[pa.Array, np.ndarray]:
+    """The distinct tokens as text, and each token's place among them, or `_MISSING` if it is empty."""
+    import pyarrow.compute as pc
+
+    if not pa.types.is_integer(tokens.type):
+        tokens = tokens.cast(pa.string())
+        tokens = pc.if_else(pc.equal(tokens, ""), None, tokens)
+    encoded = tokens.dictionary_encode()
+    return encoded.dictionary.cast(pa.string()), encoded.indices.fill_null(_MISSING).to_numpy()
 
 
 def renumber(ids: np.ndarray, new_ids: np.ndarray) -> np.ndarray:

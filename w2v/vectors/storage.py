@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from w2v.config.settings import CORPUS_VERSION
 from w2v.corpus.tokenizers import NAMES, Tokenizer
 from w2v.errors import FormatError
 from w2v.io.atomic import new_folder
@@ -29,7 +30,12 @@ def write_model(folder: Path, parts: Parts) -> None:
 
     words, counts, W, V, tokenizer, info = parts
     tables = {"W": W} if V is None else {"W": W, "V": V}
-    description = {"format_version": FORMAT_VERSION, "tokenizer": tokenizer.name, "info": info}
+    description = {
+        "format_version": FORMAT_VERSION,
+        "tokenizer": tokenizer.name,
+        "tokenizer_version": tokenizer.version,
+        "info": info,
+    }
     with new_folder(folder, ours=(DESCRIPTION, VOCABULARY, TABLES, TOKENIZER)) as new:
         _write_json(new / DESCRIPTION, description, indent=2)
         _write_json(new / VOCABULARY, {"words": words, "counts": counts.tolist()})
@@ -75,9 +81,19 @@ def _read_version_1(folder: Path, description: dict[str, Any]) -> Parts:
     name = description["tokenizer"]
     if name not in (*NAMES, "keys"):
         raise ValueError(f"{DESCRIPTION} names the unknown tokenizer {name!r}")
+    rules = description.get("tokenizer_version", 1)
+    if rules not in range(1, CORPUS_VERSION + 1):
+        raise ValueError(f"{DESCRIPTION} names tokenizer version {rules!r}, which may need a newer w2v")
     definition = (folder / TOKENIZER).read_bytes().decode() if name == "huggingface" else None
     tables = _map_tables(folder / TABLES)
-    return words, counts, tables["W"], tables.get("V"), Tokenizer(name, definition), dict(description["info"])
+    return (
+        words,
+        counts,
+        tables["W"],
+        tables.get("V"),
+        Tokenizer(name, definition, rules),
+        dict(description["info"]),
+    )
 
 
 def _map_tables(file: Path) -> dict[str, np.ndarray]:
