@@ -9,7 +9,7 @@ import pytest
 
 from w2v import Vectors, load_vectors
 from w2v.errors import FormatError, SettingsError
-from w2v.vectors import word2vec_reader
+from w2v.vectors.files import word2vec_reader
 from w2v.vectors.formats import write_vectors
 
 NAMES = ["v.bin", "v.txt", "v.vec", "v.glove", "v.parquet", "v.bin.gz", "V.TXT.GZ", "v.glove.gz"]

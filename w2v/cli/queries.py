@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from w2v.errors import FormatError, SettingsError
-from w2v.vectors.formats import checked_format, load_vectors, name_keys, write_vectors
+from w2v.vectors.files.writing import checked_format
+from w2v.vectors.formats import load_vectors, write_vectors
 from w2v.vectors.keys import UnknownWordError
 from w2v.vectors.model import Model, load
 from w2v.vectors.queries import Vectors
 from w2v.vectors.search import Neighbours
-from w2v.vectors.text import flatten, visible
+from w2v.vectors.text import flatten, name_keys, visible
 
 Answer = tuple[Any, str]
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from w2v.errors import SettingsError
 from w2v.vectors import convert
+from w2v.vectors.files.writing import write_vectors
 from w2v.vectors.keys import Key
 from w2v.vectors.search import Neighbours, best_rows
 from w2v.vectors.strategies import pieces, unit
@@ -165,8 +166,6 @@ class Vectors(KeyedTable):
     def save_word2vec_format(
         self, fname: str | os.PathLike[str], *, binary: bool = False, write_header: bool = True
     ) -> None:
-        from w2v.vectors.formats import write_vectors
-
         if binary and not write_header:
             raise SettingsError("A binary file needs its header.")
         write_vectors(self, fname, "binary" if binary else "text" if write_header else "glove")

@@ -22,6 +22,11 @@ def as_cell(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
+def name_keys(keys: list[str], shown: int = 5) -> str:
+    more = f" and {len(keys) - shown:,} more" if len(keys) > shown else ""
+    return ", ".join(repr(key[:60]) for key in keys[:shown]) + more
+
+
 def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
     """Nested settings as dotted keys, with their values as they would be typed."""
     for key, value in settings.items():

@@ -1,0 +1,102 @@
+"""Writing a table in the format that a name or an argument asks for."""
+
+from __future__ import annotations
+
+import gzip
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Literal, cast
+
+import numpy as np
+
+from w2v.errors import FormatError, SettingsError
+from w2v.io.atomic import new_file
+from w2v.vectors.files import columnar, word2vec_writer
+from w2v.vectors.table import KeyedTable
+from w2v.vectors.text import name_keys
+
+FORMATS = ("binary", "text", "glove", "parquet", "projector")
+
+_BY_SUFFIX = {".bin": "binary", ".txt": "text", ".vec": "text", ".glove": "glove", ".parquet": "parquet"}
+_NOT_UTF8 = re.compile("[\ud800-\udfff]")
+_NOT_ONE_FIELD = re.compile("[ \t\n\r\v\f\ud800-\udfff]")
+
+
+def write_vectors(
+    vectors: KeyedTable,
+    path: str | os.PathLike[str],
+    format: str | None = None,
+    *,
+    unwritable: Literal["error", "skip"] = "error",
+) -> list[str]:
+    """Write a file, or a folder for `projector`, and return the keys that were left out.
+
+    Without `format` the name decides, and a name ending in `.gz` is gzipped. Keys that the format cannot
+    hold raise FormatError, unless `unwritable="skip"`.
+    """
+    file = Path(path).expanduser()
+    format = checked_format(file, format)
+    if unwritable not in ("error", "skip"):
+        raise SettingsError(f"unwritable is 'error' or 'skip', not {unwritable!r}.")
+    bad = _unwritable_rows(vectors.words, format)
+    skipped = [vectors.words[row] for row in bad]
+    if len(bad) == len(vectors):
+        raise FormatError(
+            f"The {format} format cannot hold any of the keys: {name_keys(skipped)}. Try Parquet."
+        )
+    if bad and unwritable == "error":
+        raise FormatError(
+            f"The {format} format cannot hold {len(bad):,} of the keys, as they are empty or have spaces, "
+            f"line breaks or broken characters: {name_keys(skipped)}. Parquet can hold spaces and line "
+            'breaks. To leave the keys out, pass --skip-unwritable (in Python, unwritable="skip").'
+        )
+    rows = np.delete(np.arange(len(vectors)), bad)
+    if format == "projector":
+        columnar.write_projector(vectors, file)
+    elif format == "parquet":
+        with new_file(file) as new:
+            columnar.write_parquet(vectors, rows, new)
+    else:
+        with _new_stream(file) as stream:
+            word2vec_writer.write(vectors, rows, stream, format)
+    return skipped
+
+
+def checked_format(file: Path, format: str | None) -> str:
+    """The format to write: the one asked for, else the one that the file's name stands for."""
+    format = format or _BY_SUFFIX.get(format_suffix(file))
+    if format not in FORMATS:
+        problem = f"Unknown format {format!r}" if format else f"The name {file.name!r} gives no format"
+        raise SettingsError(
+            f"{problem}. End the name in {', '.join(_BY_SUFFIX)}, or choose a format: {', '.join(FORMATS)}."
+        )
+    if format in ("parquet", "projector") and file.suffix.lower() == ".gz":
+        raise SettingsError(f"The {format} format is not gzipped. Remove .gz from {file.name}.")
+    return format
+
+
+def format_suffix(file: Path) -> str:
+    return Path(file.name.lower().removesuffix(".gz")).suffix
+
+
+def _unwritable_rows(words: list[str], format: str) -> list[int]:
+    if format == "projector":
+        return []
+    pattern, empty_fits = (_NOT_UTF8, True) if format == "parquet" else (_NOT_ONE_FIELD, False)
+    if not pattern.search("".join(words)) and all(words):
+        return []
+    return [row for row, word in enumerate(words) if pattern.search(word) or not (word or empty_fits)]
+
+
+@contextmanager
+def _new_stream(file: Path) -> Iterator[IO[bytes]]:
+    with new_file(file) as new, open(new, "wb") as raw:
+        if file.suffix.lower() != ".gz":
+            yield raw
+            return
+        # Vectors are close to noise: higher levels take several times as long and gain little.
+        with gzip.GzipFile(fileobj=raw, mode="wb", compresslevel=1, mtime=0) as zipped:
+            yield cast(IO[bytes], zipped)
