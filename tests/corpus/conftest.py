@@ -2,6 +2,7 @@ import pytest
 
 from w2v.config.settings import Settings
 from w2v.corpus.encoding import encode_corpus
+from w2v.corpus.mappers import map_here
 from w2v.corpus.sources import open_source
 from w2v.corpus.tokenizers import load_tokenizer
 from w2v.io.folder import Folder
@@ -12,12 +13,12 @@ def encode(tmp_path_factory):
     """Encodes a path in this process. Settings are given as `group__key=value`."""
     cache = Folder.at(tmp_path_factory.mktemp("encoded"))
 
-    def encode(path, **changes):
+    def encode(path, mapper=map_here, **changes):
         given = {key.replace("__", "."): value for key, value in changes.items()}
         settings = Settings().changed(
             {"corpus.source": "local", "corpus.path": str(path), "vocab.min_count": 1} | given
         )
         tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
-        return encode_corpus(open_source(settings.corpus), tokenizer, settings, cache)
+        return encode_corpus(open_source(settings.corpus), tokenizer, settings, cache, mapper)
 
     return encode

@@ -5,6 +5,9 @@ import gzip
 import io
 import json
 import os
+import subprocess
+import sys
+import zipfile
 from collections import Counter
 
 import numpy as np
@@ -12,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.corpus.streams import lines
 from tests.planted import planted_text
 from w2v.config import limits
 from w2v.corpus import encoding, scan, vocabulary
@@ -23,9 +27,12 @@ TEXT = "\n".join(ROWS) + "\n"
 JSONL = "".join(json.dumps({"id": i, "text": row}, ensure_ascii=False) + "\n" for i, row in enumerate(ROWS))
 
 
-def lines(corpus, ids=None):
-    words, ids = corpus.words(), corpus.ids() if ids is None else ids
-    return [[words[i] for i in line if i >= 0] for line in np.split(ids, np.flatnonzero(ids < 0)[:-1])]
+def zipped(members):
+    sink = io.BytesIO()
+    with zipfile.ZipFile(sink, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return sink.getvalue()
 
 
 def table(header=("id", "text"), **dialect):
@@ -58,6 +65,18 @@ FILES = {
     "one_column.tsv": table(("text",), delimiter="\t").encode(),
     "one_column.csv": table(("text",)).encode(),
     "packed.csv.gz": gzip.compress(table().encode()),
+    "hint.csv": ("sep=;\r\n" + table(delimiter=";")).encode("utf-8-sig"),
+    "pipes.csv": ("sep=|\r\n" + table(delimiter="|")).encode(),
+    "title.csv": ("Sales, May\r\n\r\n" + table()).encode(),
+    "padded_title.csv": ("Sales;\r\n" + table(delimiter=";")).encode(),
+    "unquoted.tsv": ("id\ttext\n" + "".join(f'"1\t{row}\n' for row in ROWS)).encode(),
+    "texts.json": json.dumps(ROWS).encode(),
+    "indented.json": "".join(json.dumps({"text": row}, indent=1) for row in ROWS).encode(),
+    "text8.zip": zipped({"text8": TEXT}),
+    "folder.ZIP": zipped(
+        {"a/2.txt": TEXT[17:], "a/1.txt": TEXT[:17], "a/README.md": "x y", "__MACOSX/a/._1.txt": "\0"}
+    ),
+    "tables.zip": zipped({"a.csv": table()}),
     "nulls.parquet": parquet([None, *ROWS, ""], row_group_size=2),
     "large.parquet": parquet(pa.array(ROWS, pa.large_string()), "TEXT"),
     "dictionary.parquet": parquet(pa.array(ROWS).dictionary_encode()),
@@ -80,6 +99,126 @@ def test_other_encodings_need_their_key(codec, name, text, tmp_path, encode):
     with pytest.raises(CorpusError, match=rf"{name}.*corpus\.encoding"):
         encode(tmp_path)
     assert lines(encode(tmp_path, corpus__encoding=codec)) == [["한국", "말"]]
+
+
+@pytest.mark.parametrize("codec", ["latin-1", "utf-16"])
+def test_a_packed_file_is_decoded_as_an_unpacked_one(codec, tmp_path, encode):
+    (tmp_path / "a.txt.gz").write_bytes(gzip.compress("café owl\n".encode(codec)))
+    assert lines(encode(tmp_path, corpus__encoding=codec)) == [["café", "owl"]]
+
+
+def test_quotation_marks_in_a_tsv_file(tmp_path, encode):
+    def read(rows, **changes):
+        (tmp_path / "a.tsv").write_text("title\ttext\n" + rows)
+        return [" ".join(line) for line in lines(encode(tmp_path, tokenizer__name="whitespace", **changes))]
+
+    three = ["red fox", "blue owl", "grey cat"]
+    assert read('"Odd\tred fox\nPlain\tblue owl\nA 5" nail\tgrey cat\n') == three
+    assert read('a\t"red fox\nblue ""owl"""\n"b\tc"\tgrey cat\n') == ["red fox", 'blue "owl"', "grey cat"]
+    either = 'Plain\tred fox\n"Odd\tblue owl\n5"\tgrey cat\n'
+    with pytest.raises(CorpusError, match=r"two ways from line 3.*corpus\.quoting=csv.*corpus\.quoting=none"):
+        read(either)
+    assert read(either, corpus__quoting="none") == three
+    assert read(either, corpus__quoting="csv") == ["red fox", "grey cat"]
+
+
+def test_other_json_columns_never_matter(tmp_path, encode):
+    odd = [
+        {"text": "blue owl", "lang": "en"},
+        {"pad": [1, {}], "Text": "grey cat"},
+        {"pad": 1},
+        {"text": 1984},
+    ]
+    rows = [{"text": "red fox", "pad": "x" * 1000}] * 11_000 + odd
+    (tmp_path / "a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    corpus = encode(tmp_path)
+    assert lines(corpus) == [["red", "fox"]] * 11_000 + [["blue", "owl"], ["grey", "cat"], ["1984"]]
+    assert corpus.rows == 11_004
+
+
+@pytest.mark.parametrize("block", [1, 1 << 20])
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ('{"text": "a b"}\n{"text": NaN}\n{"text": 1984}\n', [["a", "b"], ["1984"]]),
+        ('{"id": 1, "n": 2}\n{"id": 2, "text": "a b"}\n', [["a", "b"]]),
+        ('{"items": [1, 2]}\n{"items": [1, "a7"]}\n', [["1", "2"], ["1", "a7"]]),
+        ('{"items": ["2020-01-02", "2020-01-03"]}\n' * 2, [["2020-01-02", "2020-01-03"]] * 2),
+        ('["a", "B"]\n[]\n["c", 7]\n', [["a", "B"], ["c", "7"]]),
+        ('["a", "B"]', [["a", "B"]]),
+        ('[\n["a", "B"],\n["c"]\n]', [["a", "B"], ["c"]]),
+    ],
+)
+def test_json_values_are_read_as_written(content, expected, block, tmp_path, encode, monkeypatch):
+    monkeypatch.setattr("w2v.corpus.sources.json_rows.BLOCK", block)
+    (tmp_path / "a.jsonl").write_text(content)
+    assert lines(encode(tmp_path)) == expected
+
+
+@pytest.mark.filterwarnings("error")
+def test_lists_of_sentences_are_keys_with_a_warning(tmp_path, encode):
+    (tmp_path / "a.jsonl").write_text('{"text": ["red fox", "blue owl"]}')
+    with pytest.warns(UserWarning, match="look like sentences.*'red fox'"):
+        assert lines(encode(tmp_path)) == [["red fox", "blue owl"]]
+    (tmp_path / "a.jsonl").write_text('{"text": ["new york", "is", "big"]}')
+    encode(tmp_path)
+
+
+def test_files_of_texts_and_of_lists_do_not_mix(tmp_path, encode):
+    (tmp_path / "a.jsonl").write_text('{"text": "a b"}')
+    (tmp_path / "b.jsonl").write_text('{"text": ["a", "b"]}')
+    with pytest.raises(CorpusError, match="mixes texts with lists"):
+        encode(tmp_path)
+
+
+def test_a_saved_huggingface_dataset_and_its_splits(tmp_path, encode):
+    import datasets
+
+    splits = {"train": ROWS[:2], "test": ROWS[2:]}
+    tables = {name: datasets.Dataset.from_dict({"text": rows, "n": rows}) for name, rows in splits.items()}
+    datasets.DatasetDict(tables).save_to_disk(tmp_path, num_shards={"train": 2, "test": 1})
+    assert lines(encode(tmp_path)) == lines(encode(tmp_path / "train")) == LINES[:2]
+    assert lines(encode(tmp_path, corpus__split="train+test")) == LINES
+    with pytest.raises(CorpusError, match=r"splits \['train', 'test'\]"):
+        encode(tmp_path, corpus__split="dev")
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "end", "parts"),
+    [
+        ("a.txt", "utf-8-sig", "\r\n", 8),
+        ("a.txt", "cp949", "\r", 8),
+        ("a.txt", "utf-8", " ", 8),
+        ("a.jsonl", "utf-8", "\n", 8),
+        ("a.txt", "utf-16", "\n", 1),
+        ("indented.json", "utf-8", "\n", 1),
+    ],
+)
+def test_one_large_file_is_shared_among_tasks(name, codec, end, parts, tmp_path, encode, monkeypatch):
+    monkeypatch.setattr("w2v.corpus.sources.columns.SHARD_BYTES", (100, 1 << 20), raising=False)
+    rows = expected = [f"한국 w{number} 말" for number in range(500)]
+    if "json" in name:
+        rows = [json.dumps({"body": row}, indent=None if parts > 1 else 1) for row in rows]
+    (tmp_path / name).write_bytes((end.join(rows) + end).encode(codec))
+    corpus = encode(tmp_path, corpus__encoding=codec)
+    assert len(corpus.parts) == parts
+    assert end.join(map(" ".join, lines(corpus))) == end.join(expected)
+
+
+def test_reading_files_leaves_the_process_as_it_was(tmp_path):
+    names = ["clean.txt", "clean.jsonl", "clean.csv", "large.parquet"]
+    for name in names:
+        (tmp_path / name).write_bytes(FILES[name])
+    script = """if True:
+        import os, sys
+        from w2v.config.settings import CorpusSettings
+        from w2v.corpus.sources import open_source
+        before = dict(os.environ)
+        for name in sys.argv[1:]:
+            assert list(open_source(CorpusSettings("local", name)).shards()[0].rows())
+        assert "datasets" not in sys.modules and os.environ == before
+    """
+    subprocess.run([sys.executable, "-c", script, *(tmp_path / name for name in names)], check=True)
 
 
 def test_a_bad_byte_deep_in_one_of_many_files_names_it(tmp_path, encode):
@@ -109,7 +248,19 @@ def test_folders_and_globs(tmp_path, encode):
         ("a.txt", b"a b c", {"vocab__min_count": 5}, "1 rows and 3 tokens.*min_count=5"),
         ("a.txt", b"a\nb\na\n", {}, "No line"),
         ("a.txt", b"a b " + b"x" * 70_000, {}, "70,000 bytes; the limit is 65,536"),
-        ("a.txt", b"a b", {"corpus__split": "test"}, "one split 'train'"),
+        ("a.txt", b"a b", {"corpus__split": "test"}, r"splits \['train'\]"),
+        ("a.txt", b"a b", {"corpus__split": "train[:10%]"}, r"splits \['train'\].*Slices"),
+        ("a.zip", b"not packed", {}, r"Cannot read.*a\.zip"),
+        ("a.zip", zipped({"a.docx": "a b"}), {}, r"\(\.docx\).*corpus\.format"),
+        ("a.csv", b'id,text\n1,a b\n2,"Odd\n3,c d\n', {}, r"line 3.*corpus\.quoting=none"),
+        ("a.csv", b"text,text\na b,c d\n", {}, "2 columns named 'text'"),
+        ("a.csv", b"part,line\ntext,a b\nc d,e f\n", {}, "no column 'text'.*'part', 'line'"),
+        ("a.tsv", b'id\ttext\n1\t"a\nb"\n2\t"cut', {}, r"line 4.*corpus\.quoting=none"),
+        ("a.jsonl", b'{"text": "a b"}\n\n{"text": a}\n', {}, r"a\.jsonl: line 3"),
+        ("a.jsonl", b'{"text": "a b"}\n{"text": {"c": "d"}}\n', {}, "Row 2 of.*not {'c'"),
+        ("a.jsonl", b'{"text": "a b"}\n{"text": ["c"]}\n', {}, "Row 2 of.*mixes"),
+        ("a.jsonl", b'{"text": ["a", "b"]}\n{"text": [0.5]}\n', {}, "Row 2 of.*0.5"),
+        ("a.jsonl", b'{"text": "a b"}\n{"text": "\\ud83d"}\n', {}, "Row 2 of.*surrogate"),
         ("a.txt", b"a b", {"corpus__path": "nowhere/b.txt"}, "names no corpus file.*holds"),
         ("a.txt.gz", b"not packed", {}, r"Cannot read.*a\.txt\.gz"),
         ("a.txt.gz", gzip.compress(b"")[:10] + b"\xff" * 40, {}, r"Cannot read.*a\.txt\.gz"),
@@ -185,6 +336,18 @@ def test_held_out_rows_are_not_trained_or_counted(tmp_path, encode):
     assert 50 < len(held) < 110
     assert sorted(trained + held) == sorted(line.split() for line in planted_text(400).splitlines())
     assert corpus.tokens == corpus.counts().sum() == 10 * len(trained)
+
+
+@pytest.mark.parametrize("form", [" ".join, list])
+def test_a_share_of_one_very_long_row_is_held_out(form, tmp_path, encode):
+    tokens = [f"w{number % 997}" for number in range(100_000)]
+    (tmp_path / "a.parquet").write_bytes(parquet([form(tokens), None, form(["w1", "w2"])]))
+    corpus = encode(tmp_path, corpus__holdout=0.2)
+    trained, held = (
+        Counter(w for line in lines(corpus, ids) for w in line) for ids in (None, corpus.heldout_ids())
+    )
+    assert 10_000 < held.total() < 30_000 and corpus.rows == 3
+    assert trained + held == Counter([*tokens, "w1", "w2"])
 
 
 def test_the_cache_follows_content_and_settings(tmp_path, encode):

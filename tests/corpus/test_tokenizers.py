@@ -2,12 +2,14 @@ import itertools
 import re
 import unicodedata
 
+import numpy as np
 import pyarrow as pa
 import pytest
 import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
+import w2v
 from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
 from w2v.corpus.tokens import Tokens
 from w2v.errors import SettingsError
@@ -23,6 +25,7 @@ def lines_of(tokens):
 
 @given(TEXT)
 def test_words_are_lowered_runs_of_letters_marks_and_digits(text):
+    text = "".join(c for c in text if unicodedata.category(c) != "Cf")
     expected = []
     for line in re.split("[\r\n]", unicodedata.normalize("NFC", text)):
         runs = itertools.groupby(line, lambda c: unicodedata.category(c)[0] in "LMN")
@@ -30,6 +33,29 @@ def test_words_are_lowered_runs_of_letters_marks_and_digits(text):
             [unicodedata.normalize("NFC", "".join(run).lower()) for inside, run in runs if inside]
         )
     assert lines_of(Tokenizer().tokenize(text)) == [line for line in expected if line]
+
+
+@pytest.mark.parametrize(
+    ("text", "words", "in_version_1"),
+    [
+        ("Co\u00adoperate", ["cooperate"], ["co", "operate"]),
+        ("می\u200cخواهم", ["می\u200cخواهم"], ["می", "خواهم"]),
+        ("\u200ca\u200d \u200f \u200d b\u2060c", ["a", "bc"], ["a", "b", "c"]),
+        ("a\u200bb\ufeffc", ["a", "b", "c"], ["a", "b", "c"]),
+        ("\u00ad", [], []),
+    ],
+)
+def test_invisible_characters_do_not_split_a_word(text, words, in_version_1):
+    assert Tokenizer().split(text) == words
+    assert Tokenizer(version=1).split(text) == in_version_1
+
+
+@pytest.mark.parametrize(("version", "known"), [(1, False), (2, True)])
+def test_a_saved_model_keeps_its_word_rules(version, known, tmp_path):
+    W = np.eye(2, dtype=np.float32)
+    w2v.Model(["cooperate", "co"], np.array([2, 1]), W, None, Tokenizer(version=version), {}).save(tmp_path)
+    keys = w2v.load(tmp_path).keys
+    assert (keys.find("Co\u00adoperate") == 0) == known and keys.find("CO") == 1
 
 
 @given(TEXT)

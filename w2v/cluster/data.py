@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import threading
+import time
+import uuid
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import pyarrow as pa
@@ -12,7 +17,10 @@ from ray import cloudpickle
 from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
+from w2v.corpus.mappers import StageProgress, call_watched
 from w2v.errors import W2VError
+
+REPORT_SECONDS = 0.5
 
 
 class Calls(Datasource):
@@ -46,26 +54,78 @@ class RayMapper:
     cores: int
     reserve: bool
     """Whether tasks take CPUs from Ray. They must not while training workers already hold them all."""
-    announce: Callable[[str, int, int], None]
+    announce: Callable[[str], None]
 
     def __call__(self, stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        def read(item: Any) -> Iterator[pa.Table]:
+        if not items:
+            return []
+        progress, board, results = StageProgress(stage, len(items), self.announce), self._board, []
+        call = uuid.uuid4().hex
+
+        def read(numbered: tuple[int, Any]) -> Iterator[pa.Table]:
+            index, item = numbered
+            posted, done = time.monotonic(), 0
+
+            def watch(size: int) -> None:
+                nonlocal posted, done
+                done = size
+                if time.monotonic() - posted >= REPORT_SECONDS:
+                    posted = time.monotonic()
+                    board.post.remote(call, index, size)
+
             pa.set_cpu_count(1)
             try:
-                result = function(item)
+                result = call_watched(function, item, watch)
             except W2VError as error:  # travels as a result, so that it arrives without Ray's wrapping
                 result = error
-            yield pa.table({"result": pa.array([cloudpickle.dumps(result)], pa.large_binary())})
-
-        results: list[Any] = []
-        if items:
-            self.announce(stage, 0, len(items))
-            dataset = Calls(stage.title(), read, items).dataset(
-                num_cpus=int(self.reserve), concurrency=self.cores
+            yield pa.table(
+                {"result": pa.array([cloudpickle.dumps(result)], pa.large_binary()), "size": [done]}
             )
+
+        calls = Calls(stage.title(), read, list(enumerate(items)))
+        dataset = calls.dataset(num_cpus=int(self.reserve), concurrency=self.cores)
+        with _repeating(lambda: progress.update(ray.get(board.sizes.remote(call), timeout=REPORT_SECONDS))):
             for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
-                results += [cloudpickle.loads(value.as_py()) for value in batch["result"]]
-                if isinstance(results[-1], W2VError):
-                    raise results[-1]
-                self.announce(stage, len(results), len(items))
+                for value, size in zip(batch["result"], batch["size"], strict=True):
+                    results.append(cloudpickle.loads(value.as_py()))
+                    if isinstance(results[-1], W2VError):
+                        raise results[-1]
+                    progress.update({len(results) - 1: size.as_py()}, finished=1)
         return results
+
+    @cached_property
+    def _board(self) -> Any:
+        """On the driver's node, so that it is not lost with another. It ends with this mapper."""
+        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        return ray.remote(_Board).options(num_cpus=0, label_selector=here).remote()
+
+
+class _Board:
+    """Where running tasks post their progress. Ray Data itself passes on only what is finished."""
+
+    def __init__(self) -> None:
+        self._sizes: dict[str, dict[int, int]] = {}
+
+    def post(self, call: str, index: int, size: int) -> None:
+        self.sizes(call)[index] = size
+
+    def sizes(self, call: str) -> dict[int, int]:
+        return self._sizes.setdefault(call, {})
+
+
+@contextmanager
+def _repeating(show: Callable[[], None]) -> Iterator[None]:
+    ended = threading.Event()
+
+    def repeat() -> None:
+        while not ended.wait(REPORT_SECONDS):
+            with suppress(ray.exceptions.RayError):  # the work goes on without its progress
+                show()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        ended.set()
+        thread.join()

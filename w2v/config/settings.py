@@ -35,7 +35,7 @@ class CorpusSettings:
     revision: str | None = None
     """Of a Hub dataset: a branch, tag or commit. Null takes the latest."""
     quoting: Literal["auto", "csv", "none"] = "auto"
-    """Whether `"` encloses a field of a CSV or TSV file, or is plain text. `auto` takes what fits the file."""
+    """Whether `"` encloses a field of a CSV or TSV file, or is plain text. `auto` takes what fits."""
     version: int = bounded(CORPUS_VERSION, 1, CORPUS_VERSION)
     """Of the rules for words, shards and holdout. A resumed run keeps the one that it began with."""
 
@@ -152,6 +152,8 @@ class TrackingSettings:
     experiment: str = "w2v"
     name: str | None = None
     """Of the MLflow run. Null makes one from the corpus, the model and the output folder."""
+    copies: bool = True
+    """Upload `model` and `vectors.bin` to a remote store, beside the MLflow model that can stand for both."""
 
 
 @dataclass(frozen=True)

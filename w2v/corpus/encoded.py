@@ -48,10 +48,6 @@ class EncodedCorpus:
         """Of the stream: the tokens in the vocabulary, and the line breaks."""
         return sum(self.parts.values())
 
-    def is_whole(self) -> bool:
-        sizes, parts = self.folder.sizes(), self.parts | self.heldout_parts
-        return VOCABULARY in sizes and all(sizes.get(name) == 4 * length for name, length in parts.items())
-
     def words(self) -> list[str]:
         return read_vocabulary(self.folder)["word"].to_pylist()
 

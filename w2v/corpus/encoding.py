@@ -5,6 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import uuid
+import warnings
+from collections.abc import Callable
 from dataclasses import fields, replace
 from functools import partial
 from typing import Any
@@ -16,6 +18,7 @@ import pyarrow.compute as pc
 from w2v.config import limits
 from w2v.config.settings import CORPUS_VERSION, CorpusSettings, Settings, VocabSettings
 from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
+from w2v.corpus.manifest import cached_corpus, write_manifest
 from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.scan import Scan, scan_shard
 from w2v.corpus.sources.columns import Shard, Source
@@ -66,43 +69,55 @@ def _key_fields(group: Any) -> dict[str, Any]:
     return {f.name: value for f, value in values.items() if f.name in first or value != f.default}
 
 
-def cached_corpus(cache: Folder, key: str, name: str) -> EncodedCorpus | None:
-    manifest = (cache / key).read_json("manifest.json")
-    if manifest is None:
-        return None
-    corpus = EncodedCorpus.from_json(manifest)
-    corpus = replace(corpus, name=name, folder=cache / key / corpus.folder.inner.rpartition("/")[2])
-    return corpus if corpus.is_whole() else None
-
-
 def encode_corpus(
-    source: Source, tokenizer: Tokenizer, settings: Settings, cache: Folder, mapper: Mapper = map_here
+    source: Source,
+    tokenizer: Tokenizer,
+    settings: Settings,
+    cache: Folder,
+    mapper: Mapper = map_here,
+    warn: Callable[[str], None] = warnings.warn,
 ) -> EncodedCorpus:
     """The cached corpus, encoded now if need be."""
-    key, tokenizer = (
-        corpus_key(source, tokenizer, settings),
-        replace(tokenizer, version=settings.corpus.version),
-    )
+    key = corpus_key(source, tokenizer, settings)
     if corpus := cached_corpus(cache, key, source.name):
         return corpus
+    tokenizer = replace(tokenizer, version=settings.corpus.version)
     # Runs that race each build their own folder. The manifest, written last, names a finished one.
     folder = cache / key / uuid.uuid4().hex[:12]
     try:
-        corpus = _build(source, tokenizer, settings, key, folder, mapper)
+        corpus = _build(source, tokenizer, settings, key, folder, mapper, warn)
     except BaseException:
         folder.delete()
         raise
     (folder / "scratch").delete()
-    (cache / key).write_json("manifest.json", corpus.to_json())
+    folder.remove_drafts()
+    write_manifest(cache, corpus)
     return corpus
 
 
 def _build(
-    source: Source, tokenizer: Tokenizer, settings: Settings, key: str, folder: Folder, mapper: Mapper
+    source: Source,
+    tokenizer: Tokenizer,
+    settings: Settings,
+    key: str,
+    folder: Folder,
+    mapper: Mapper,
+    warn: Callable[[str], None],
 ) -> EncodedCorpus:
     scratch = folder / "scratch"
-    scan = partial(_scan, tokenizer=tokenizer, holdout=settings.corpus.holdout, scratch=scratch)
+    scan = partial(_scan, tokenizer=tokenizer, settings=settings.corpus, scratch=scratch)
     scans: list[Scan] = mapper("tokenize", scan, list(enumerate(source.shards())))
+    if any(s.lists for s in scans):
+        tokenizer = Tokenizer("keys", version=tokenizer.version)
+        if any(s.texts for s in scans):
+            raise CorpusError(
+                f"{source.name} mixes texts with lists of tokens. Give all its rows in one form."
+            )
+    if sentence := next((s.sentence for s in scans if s.sentence), None):
+        warn(
+            f"The lists in {source.name} look like sentences, and each item, such as {sentence[:60]!r}, "
+            "becomes one key. To train words, join each list into one text."
+        )
     rows, tokens = sum(s.rows for s in scans), sum(s.tokens for s in scans)
     parts = [part for s in scans for part in s.parts]
     heldout = [part for s in scans for part in s.heldout_parts]
@@ -130,16 +145,29 @@ def _build(
             "tokens were read). A context ends at a line break, so put a whole sentence on each line."
         )
     lengths = [{part: encoded[part][0] for part in names if encoded[part][0]} for names in (parts, heldout)]
-    rules = Tokenizer("keys", version=tokenizer.version) if any(s.lists for s in scans) else tokenizer
-    return EncodedCorpus(folder, key, source.name, rules, rows, tokens, len(vocabulary), *lengths)
+    return EncodedCorpus(folder, key, source.name, tokenizer, rows, tokens, len(vocabulary), *lengths)
 
 
-def _scan(item: tuple[int, Shard], tokenizer: Tokenizer, holdout: float, scratch: Folder) -> Scan:
-    return scan_shard(*item, tokenizer, holdout, scratch)
+def _scan(item: tuple[int, Shard], tokenizer: Tokenizer, settings: CorpusSettings, scratch: Folder) -> Scan:
+    return scan_shard(*item, tokenizer, settings, scratch)
 
 
 def _encode(folder: Folder, part: str) -> tuple[int, bool]:
     """Rewrite a part in the vocabulary's ids. Returns its length, and whether any word has a neighbour."""
+    if folder.has(part):  # Ray runs a task again if its node dies, even after the work was done
+        with folder.open(part) as file:
+            ids = np.frombuffer(file.read_buffer(), np.int32)
+    else:
+        ids = _in_vocabulary(folder, part)
+        with folder.create(part) as file:
+            file.write(ids.data)
+    (folder / "scratch").remove(f"{part}.ids")
+    is_word = ids != limits.BREAK
+    return len(ids), bool((is_word[1:] & is_word[:-1]).any())
+
+
+def _in_vocabulary(folder: Folder, part: str) -> np.ndarray:
+    """A part's ids, without rare words and empty lines."""
     scratch, rare = folder / "scratch", limits.BREAK - 1
     dictionary = read_dictionary(scratch, part)
     # Arrow builds its hash table on the second argument, and a part's dictionary is the one of bounded size.
@@ -151,8 +179,4 @@ def _encode(folder: Folder, part: str) -> tuple[int, bool]:
     ids = ids[ids != rare]
     is_word = ids != limits.BREAK
     after_word = np.append(False, is_word[:-1])[: len(ids)]
-    ids = ids[is_word | after_word]
-    with folder.create(part) as file:
-        file.write(ids.data)
-    scratch.remove(f"{part}.ids")
-    return len(ids), bool((is_word & after_word).any())
+    return ids[is_word | after_word]

@@ -43,7 +43,7 @@ class Tokens:
         return counts[:-1]
 
     def respelled(self, spell: Callable[[pa.Array], pa.Array]) -> Tokens:
-        """Rewrite the distinct words, joining those that become equal and dropping those that become empty."""
+        """Rewrite the distinct words. Those that become equal are joined, and empty ones dropped."""
         if not len(self.words):
             return self
         words, new_ids = _numbered(spell(self.words))

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from w2v.config.settings import VocabSettings
+from w2v.corpus.mappers import advance
 from w2v.io.folder import Folder
 
 BUCKETS = 256
@@ -44,6 +45,7 @@ def count_buckets(folder: Folder, parts: list[str], buckets: range, settings: Vo
     """The words of these buckets that could be in the vocabulary."""
     tables = [SCHEMA.empty_table()]
     for part in parts:
+        advance()
         tables.append(read_dictionary(folder, part, buckets).select(SCHEMA.names))
         if sum(map(len, tables[1:])) > max(ROWS_AT_ONCE, len(tables[0])):
             tables = [_summed(tables)]

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import logging
-import os
-from collections.abc import Iterator, Sequence
-from types import ModuleType
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -13,6 +10,8 @@ import pyarrow as pa
 from w2v.errors import CorpusError
 
 BATCH_ROWS = 256
+SHARD_BYTES = 1 << 20, 1 << 26
+"""The least and the most that one task is given."""
 
 
 class Shard(Protocol):
@@ -33,14 +32,23 @@ class Source(Protocol):
     def shards(self) -> Sequence[Shard]: ...
 
 
-def datasets_library() -> ModuleType:
-    """HuggingFace datasets, kept from importing torch and from reporting each load to the Hub."""
-    os.environ.update(USE_TORCH="0", USE_TF="0", USE_JAX="0", HF_UPDATE_DOWNLOAD_COUNTS="0")
-    import datasets
+def shard_bytes(total: int) -> int:
+    """How much of a dataset of `total` bytes one task is given, where its files allow."""
+    return min(max(total // 8, SHARD_BYTES[0]), SHARD_BYTES[1])
 
-    datasets.disable_progress_bars()
-    logging.getLogger("datasets").setLevel(logging.CRITICAL)
-    return datasets
+
+def choose_splits(wanted: str, present: Sequence[str], where: str) -> list[str]:
+    names = [name.strip() for name in wanted.split("+")]
+    if not set(names) <= set(present) or len(set(names)) < len(names):
+        raise CorpusError(
+            f"{where} has the splits {list(present)}, so corpus.split={wanted} cannot be read. Name one, or "
+            "join several with +. Slices such as train[:10%] are not read."
+        )
+    return names
+
+
+def alike_columns(name: str, present: Iterable[str]) -> list[str]:
+    return [column for column in present if column.strip().casefold() == name.strip().casefold()]
 
 
 def choose_column(wanted: str | None, present: Sequence[str], where: str) -> str:
@@ -48,11 +56,23 @@ def choose_column(wanted: str | None, present: Sequence[str], where: str) -> str
     if wanted is None and len(present) == 1:
         return present[0]
     name = wanted or "text"
-    alike = [column for column in present if column.strip().casefold() == name.strip().casefold()]
-    if name in present or len(alike) == 1:
-        return name if name in present else alike[0]
+    found = [column for column in present if column == name] or alike_columns(name, present)
+    if len(found) > 1:
+        raise CorpusError(f"{where} has {len(found)} columns named {name!r}. Rename all but one.")
+    if not found:
+        raise missing_column(name, present, where)
+    return found[0]
+
+
+def missing_column(name: str, present: Sequence[str], where: str) -> CorpusError:
     shown = ", ".join(repr(column[:60]) for column in present[:30])
-    raise CorpusError(f"{where} has no column {name!r}. Set corpus.column to one of: {shown}")
+    return CorpusError(f"{where} has no column {name!r}. Set corpus.column to one of: {shown}")
+
+
+def checked_column(wanted: str | None, schema: pa.Schema, where: str) -> str:
+    name = choose_column(wanted, schema.names, where)
+    check_type(schema.field(name).type, name, where)
+    return name
 
 
 def check_type(kind: pa.DataType, column: str, where: str) -> None:
@@ -76,9 +96,18 @@ def is_token_list(kind: pa.DataType) -> bool:
     )
 
 
+def batched(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
+    """The same rows, cut after every `BATCH_ROWS` of them."""
+    count = 0
+    for rows in arrays:
+        while len(rows):
+            room = BATCH_ROWS - count % BATCH_ROWS
+            batch, rows = rows[:room], rows[room:]
+            count += len(batch)
+            yield batch
+
+
 def stream_column(dataset: Any, column: str | None, where: str) -> Iterator[pa.Array]:
     """One column of a streaming dataset."""
     for table in dataset.with_format("arrow").iter(BATCH_ROWS):
-        name = choose_column(column, table.column_names, where)
-        check_type(table[name].type, name, where)
-        yield from table[name].chunks
+        yield from table[checked_column(column, table.schema, where)].chunks

@@ -1,63 +1,68 @@
-"""Text, JSON Lines, CSV and Parquet files on a disk, read as streaming HuggingFace datasets."""
+"""Files on a disk: how they are shared among tasks, and which reader each one gets."""
 
 from __future__ import annotations
 
-import codecs
-import csv
-import glob
-import itertools
+import json
 import lzma
+import zipfile
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
-from typing import Any
+from itertools import pairwise
 
 import pyarrow as pa
 import xxhash
 
 from w2v.config.settings import CorpusSettings
-from w2v.corpus.sources.columns import check_type, choose_column, datasets_library, stream_column
-from w2v.corpus.sources.files import ending, find_files, open_text
+from w2v.corpus.sources.columns import checked_column, shard_bytes
+from w2v.corpus.sources.delimited import find_table
+from w2v.corpus.sources.files import CorpusFile, find_files
+from w2v.corpus.sources.json_rows import JsonReader
+from w2v.corpus.sources.parquet import even_runs, parquet_rows
 from w2v.errors import CorpusError
 
-SHARD_BYTES = 1 << 20, 1 << 26
-"""The least and the most that one task is given, where files and row groups allow."""
+CUT_WITHIN = 1 << 20
+"""How far past its ideal place a cut of a file may lie."""
 
 
 @dataclass(frozen=True)
 class FileShard:
     settings: CorpusSettings
     format: str
-    files: tuple[Path, ...]
-    piece: tuple[int, int] = (0, 1)
-    """Of a Parquet file: which, of how many runs of row groups."""
+    files: tuple[CorpusFile, ...]
+    groups: range | None = None
+    """The row groups to read, of a Parquet file."""
 
     def rows(self) -> Iterator[pa.Array]:
-        try:
-            yield from self._read()
-        except Exception as error:
-            if len(self.files) == 1:
-                raise _unreadable(self.files[0], self.settings, error) from error
-            for file in self.files:  # read alone, the bad one names itself
-                for _ in replace(self, files=(file,)).rows():
-                    pass
-            raise
+        for file in self.files:
+            with _reading(file, self.settings):
+                yield from self._read(file)
 
-    def _read(self) -> Iterator[pa.Array]:
-        datasets, options = datasets_library(), reader_options(self.files[0], self.format, self.settings)
-        if self.format == "csv":  # read as text, so that `007` and `null` stay what they are
-            names = options["column_names"]
-            options["features"] = datasets.Features({name: datasets.Value("string") for name in names})
-        paths = [glob.escape(str(file)) for file in self.files]
-        dataset = datasets.load_dataset(
-            self.format, data_files=paths, split="train", streaming=True, **options
-        )
-        if self.piece[1] > 1:
-            dataset = dataset.reshard().shard(self.piece[1], self.piece[0])
-        column = None if self.format == "text" else self.settings.column
-        return stream_column(dataset, column, str(self.files[0]))
+    def _read(self, file: CorpusFile) -> Iterator[pa.Array]:
+        import pyarrow.compute as pc
+
+        column = self.settings.column
+        if self.format == "csv":
+            yield from find_table(file, self.settings).rows()
+        elif self.format == "parquet":
+            with file.open() as stream:
+                yield from parquet_rows(stream, self.groups, column, str(file))
+        elif self.format == "arrow":
+            with file.open() as stream, pa.ipc.open_stream(stream) as batches:
+                name = checked_column(column, batches.schema, str(file))
+                yield from (batch[name] for batch in batches)
+        elif self.format == "json":
+            reader = JsonReader(column, str(file), chosen=bool(file.span and column))
+            with file.open_text(self.settings.encoding) as text:
+                yield from reader.rows(text, bool(file.span) or file.ending in (".jsonl", ".ndjson"))
+        else:
+            with file.open_text(self.settings.encoding) as text:
+                while block := text.read(1 << 22) + text.readline():
+                    yield pc.split_pattern(
+                        pa.array([block.removesuffix("\n")], pa.large_string()), "\n"
+                    ).values
 
 
 class LocalSource:
@@ -66,90 +71,119 @@ class LocalSource:
         self.name = "State of the Union addresses" if settings.source == "demo" else str(settings.path)
         self.format, self.files = find_files(settings)
         for file in self.files:
-            try:
-                reader_options(file, self.format, settings)
-            except (OSError, ValueError, EOFError, csv.Error, zlib.error, lzma.LZMAError) as error:
-                raise _unreadable(file, settings, error) from error
+            with _reading(file, settings):
+                self._check_start(file)
 
     @cached_property
     def fingerprint(self) -> str:
         digest = xxhash.xxh3_128(self.format.encode())
-        for file in self.files:
-            digest.update(f"/{file.stat().st_size}/".encode())
-            with file.open("rb") as stream:
+        for path in dict.fromkeys(file.path for file in self.files):
+            digest.update(f"/{path.stat().st_size}/".encode())
+            with path.open("rb") as stream:
                 while data := stream.read(1 << 20):
                     digest.update(data)
         return digest.hexdigest()
 
     def shards(self) -> list[FileShard]:
         """They follow from the files alone, so that the encoded corpus is the same on any cluster."""
-        sizes = [file.stat().st_size for file in self.files]
-        target = min(max(sum(sizes) // 8, SHARD_BYTES[0]), SHARD_BYTES[1])
-        if self.format == "parquet":
-            import pyarrow.parquet as pq
-
-            shards = []
-            for file, size in zip(self.files, sizes, strict=True):
-                groups = pq.read_metadata(file).num_row_groups
-                pieces = min(groups, -(-size // target))
-                shards += [FileShard(self.settings, "parquet", (file,), (i, pieces)) for i in range(pieces)]
-            return shards
-        runs: list[list[Path]] = []
+        target = shard_bytes(sum(file.size for file in self.files))
+        runs: list[list[CorpusFile]] = []
         filled = target
-        for file, size in zip(self.files, sizes, strict=True):
-            # Only text files share a task: others may differ in their columns.
-            if filled >= target or self.format != "text":
+        for file in self.files:
+            if filled >= target or self.format != "text" or self._pieces(file, target) > 1:
                 runs.append([])
                 filled = 0
             runs[-1].append(file)
-            filled += size
-        return [FileShard(self.settings, self.format, tuple(run)) for run in runs]
+            filled += file.size
+        shards = [FileShard(self.settings, self.format, tuple(run)) for run in runs]
+        return [piece for shard in shards for piece in self._divided(shard, target)]
+
+    def _check_start(self, file: CorpusFile) -> None:
+        """Raises what a quick look can find."""
+        if self.format == "parquet":
+            import pyarrow.parquet as pq
+
+            with file.open() as stream:
+                checked_column(self.settings.column, pq.read_schema(stream), str(file))
+        elif self.format != "arrow":
+            with file.open_text(self.settings.encoding) as text:
+                start = text.read(1 << 16)
+            if start.count("\0") * 20 > len(start):
+                raise UnicodeError("it is full of zero bytes, as UTF-16 is")
+            if self.format == "csv":
+                find_table(file, self.settings)
+
+    def _pieces(self, file: CorpusFile, target: int) -> int:
+        """Lines can be found from any byte on, unless the file is packed or its encoding is like UTF-16."""
+        wide = b"\n\n" not in "\n\n".encode(self.settings.encoding)
+        cuttable = (
+            self.format in ("text", "json") and self.settings.version > 1 and not file.packed and not wide
+        )
+        return round(file.size / target) if cuttable else 1
+
+    def _divided(self, shard: FileShard, target: int) -> list[FileShard]:
+        file = shard.files[0]
+        with _reading(file, self.settings):
+            if self.format == "parquet":
+                import pyarrow.parquet as pq
+
+                with file.open() as stream:
+                    groups = pq.read_metadata(stream).num_row_groups
+                return [replace(shard, groups=run) for run in even_runs(groups, -(-file.size // target))]
+            if (pieces := self._pieces(file, target)) < 2:
+                return [shard]
+            if self.format == "json":
+                reader = JsonReader(self.settings.column, str(file))
+                with file.open_text(self.settings.encoding) as text:
+                    if not _is_json_line(text.readline(CUT_WITHIN)):
+                        return [shard]
+                    text.seek(0)
+                    next(reader.rows(text, True))  # chooses the column for all the pieces
+                shard = replace(shard, settings=replace(self.settings, column=reader.column))
+            # A text that is one long line, as text8 is, is cut between words.
+            spans = _spans(file, pieces, b"\n\r " if self.format == "text" else b"\n")
+            return [replace(shard, files=(replace(file, span=span),)) for span in spans]
 
 
-def reader_options(file: Path, format: str, settings: CorpusSettings) -> dict[str, Any]:
-    """What `datasets` needs to read this file. Looks at its start, and raises what is wrong there."""
-    if format == "parquet":
-        import pyarrow.parquet as pq
-
-        schema = pq.read_schema(file)
-        column = choose_column(settings.column, schema.names, str(file))
-        check_type(schema.field(column).type, column, str(file))
-        return {"columns": [column]}
-    utf8 = codecs.lookup(settings.encoding).name in ("utf-8", "utf-8-sig")
-    encoding = "utf-8-sig" if utf8 else settings.encoding
-    with open_text(file, encoding) as text:
-        start = text.read(1 << 16)
-    if start.count("\0") * 20 > len(start):
-        raise UnicodeError("it is full of zero bytes, as UTF-16 is")
-    if format == "text":
-        return {"encoding": encoding, "chunksize": 1 << 22}
-    if format == "csv":
-        return _csv_options(start, file, settings) | {"encoding": encoding}
-    return {"encoding": "utf-8" if utf8 else encoding}
+def _is_json_line(line: str) -> bool:
+    try:
+        json.loads(line)
+    except ValueError:
+        return False
+    return line.endswith("\n")
 
 
-def _csv_options(start: str, file: Path, settings: CorpusSettings) -> dict[str, Any]:
-    lines = start.lstrip("\n").splitlines(keepends=True)
-    usual = "\t,;" if ending(file) == ".tsv" else ",;\t"  # the first wins where the header is one name
-    delimiters = settings.delimiter.replace("\\t", "\t") if settings.delimiter else usual
-    headers = {delimiter: next(csv.reader(lines, delimiter=delimiter), []) for delimiter in delimiters}
-    delimiter = max(headers, key=lambda delimiter: len(headers[delimiter]))
-    names = [name if name.strip() else f"column {i + 1}" for i, name in enumerate(headers[delimiter])]
-    # Even a lone column must be named: a first line that is not its header would be lost.
-    choose_column(settings.column or "text", names, f"The header of {file}")
-    # pandas refuses a later row with too many fields, but would cut the first one short in silence.
-    _, first, *_ = [*itertools.islice(filter(None, csv.reader(lines, delimiter=delimiter)), 2), []]
-    if any(first[len(names) :]):
-        raise csv.Error(f"expected {len(names)} fields in the first row, saw {len(first)}")
-    return {"sep": delimiter, "column_names": names, "header": 0, "index_col": False, "na_filter": False}
+def _spans(file: CorpusFile, pieces: int, separators: bytes) -> list[tuple[int, int]]:
+    """Nearly equal stretches of bytes. Each ends at a separator, and earlier ones are preferred."""
+    cuts = {0, file.size}
+    with file.open() as stream:
+        for piece in range(1, pieces):
+            ideal = stream.seek(file.size * piece // pieces)
+            ahead = stream.read(CUT_WITHIN)
+            cuts.add(next((ideal + ahead.index(byte) + 1 for byte in separators if byte in ahead), 0))
+    return list(pairwise(sorted(cuts)))
 
 
-def _unreadable(file: Path, settings: CorpusSettings, error: BaseException) -> CorpusError:
-    if isinstance(error, CorpusError):
-        return error
-    if isinstance(error, UnicodeError) or "UTF8" in str(error):
-        return CorpusError(
+@contextmanager
+def _reading(file: CorpusFile, settings: CorpusSettings) -> Iterator[None]:
+    """Names the file in whatever a reader raises."""
+    try:
+        yield
+    except CorpusError:
+        raise
+    except UnicodeError as error:
+        raise CorpusError(
             f"{file} is not {settings.encoding} text ({str(error)[:200]}). "
             "Set corpus.encoding, for example to cp949 or utf-16."
-        )
-    return CorpusError(f"Cannot read {file}: {str(error).strip()[:500]}")
+        ) from error
+    except (
+        OSError,
+        ValueError,
+        EOFError,
+        RuntimeError,
+        zlib.error,
+        lzma.LZMAError,
+        zipfile.BadZipFile,
+        pa.ArrowException,
+    ) as error:
+        raise CorpusError(f"Cannot read {file}: {str(error).strip()[:500]}") from error

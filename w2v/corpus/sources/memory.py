@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import math
-import numbers
 import uuid
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from w2v.corpus.sources.columns import BATCH_ROWS, check_type, choose_column, stream_column
+from w2v.corpus.sources.columns import BATCH_ROWS, batched, check_type, choose_column, stream_column
+from w2v.corpus.sources.values import Row, as_arrow, is_missing
 from w2v.errors import CorpusError
 
 NAME = "the corpus in memory"
@@ -43,8 +42,7 @@ class MemorySource:
             return
         names = getattr(corpus, "column_names", getattr(corpus, "columns", None))
         if names is not None:
-            labels = {str(name): name for name in names}
-            corpus = corpus[labels[choose_column(column, list(labels), NAME)]]
+            corpus = self._chosen(corpus, names)
         if hasattr(corpus, "iloc"):  # pandas
             corpus = corpus.to_numpy(object, na_value=None)
         if not isinstance(corpus, Iterable) or isinstance(corpus, bytes):
@@ -53,7 +51,7 @@ class MemorySource:
             )
         if isinstance(corpus, list | tuple | np.ndarray | pa.Array | pa.ChunkedArray):
             size = max(LEAST_SHARD_ROWS, -(-len(corpus) // SHARDS))
-            self._parts = [self._batches(corpus[at : at + size]) for at in range(0, len(corpus), size)]
+            self._parts = [self._batches(corpus[at : at + size], at) for at in range(0, len(corpus), size)]
         else:
             self._parts = [self._batches(corpus)]
 
@@ -66,25 +64,30 @@ class MemorySource:
         self._parts[:1] = [itertools.chain(first, part) for part in self._parts[:1]]
         return first[0].drop_null().to_pylist() if first else []
 
-    def _batches(self, corpus: Any) -> Iterator[pa.Array]:
+    def _chosen(self, table: Any, names: Any) -> Any:
+        """The column of a table, or the value of a row. Names need not be strings."""
+        labels = list(map(str, names))
+        return table[names[labels.index(choose_column(self._column, labels, NAME))]]
+
+    def _batches(self, corpus: Any, before: int = 0) -> Iterator[pa.Array]:
         if isinstance(corpus, pa.Array | pa.ChunkedArray):
             check_type(corpus.type, self._column or "text", NAME)
-            for chunk in corpus.chunks if isinstance(corpus, pa.ChunkedArray) else [corpus]:
-                yield from (chunk[at : at + BATCH_ROWS] for at in range(0, len(chunk), BATCH_ROWS))
+            yield from batched(corpus.chunks if isinstance(corpus, pa.ChunkedArray) else [corpus])
             return
         rows = map(self._row, corpus)
         while batch := list(itertools.islice(rows, BATCH_ROWS)):
-            yield as_arrow(batch)
+            yield as_arrow(batch, NAME, before)
+            before += len(batch)
 
-    def _row(self, row: Any) -> str | list[Any] | None:
+    def _row(self, row: Any) -> Row:
         """A text, or a copy of the tokens: a generator may go on to change the list that it gave."""
         if isinstance(row, str):
             return row
         if isinstance(row, list):
-            return row.copy()
+            return list(row)
         if isinstance(row, Mapping):
-            return self._row(row[choose_column(self._column, list(row), NAME)])
-        if _missing(row):
+            return self._row(self._chosen(row, list(row)))
+        if is_missing(row):
             return None
         if not isinstance(row, Iterable) or isinstance(row, bytes):
             raise CorpusError(
@@ -92,35 +95,3 @@ class MemorySource:
                 "Put the items of each sentence, basket or walk in a list of their own."
             )
         return row.tolist() if isinstance(row, np.ndarray) else list(row)
-
-
-def as_arrow(rows: Sequence[str | list[Any] | None]) -> pa.Array:
-    """Texts, or lists of strings and whole numbers, with None for an empty row."""
-    kinds = {isinstance(row, str) for row in rows if row is not None}
-    if len(kinds) > 1:
-        raise CorpusError("The corpus mixes texts with lists of tokens. Give all its rows in one form.")
-    try:
-        if True in kinds:
-            return pa.array(rows, pa.large_string())
-        try:  # as they are, where all the tokens are strings or all are numbers
-            array = pa.array(rows)
-            check_type(array.type, "", "")
-            return array
-        except (pa.ArrowException, OverflowError, CorpusError):
-            return pa.array([row and list(map(_key, row)) for row in rows], pa.list_(pa.string()))
-    except UnicodeError as error:
-        raise CorpusError(f"The corpus holds a broken character: {error}") from error
-
-
-def _key(token: Any) -> str | None:
-    if isinstance(token, str | numbers.Integral):
-        return str(token)
-    if _missing(token):
-        return None
-    if isinstance(token, float) and token.is_integer():  # one missing id turns a pandas column into floats
-        return str(int(token))
-    raise CorpusError(f"A token is a string or a whole number, not {type(token).__name__}: {token!r:.60}")
-
-
-def _missing(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))

@@ -1,0 +1,64 @@
+"""From Python's values, as a program or a JSON file gives them, to Arrow rows."""
+
+from __future__ import annotations
+
+import numbers
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from w2v.corpus.sources.columns import is_token_list
+from w2v.errors import CorpusError
+
+Row = str | list[Any] | None
+"""A text, a list of strings and whole numbers, or an empty row."""
+
+
+def as_arrow(rows: Sequence[Row], where: str, before: int) -> pa.Array:
+    """An error names its row, counting the `before` rows that came before these."""
+    try:
+        return _converted(rows)
+    except ValueError:
+        first = next(row for row in rows if row is not None)
+        for number, row in enumerate(rows, before + 1):
+            try:
+                _converted([first, row])
+            except ValueError as error:
+                raise CorpusError(f"Row {number:,} of {where}: {error}") from error
+        raise
+
+
+def _converted(rows: Sequence[Row]) -> pa.Array:
+    kinds = set(map(type, rows)) - {type(None)}
+    if list not in kinds:
+        if not all(issubclass(kind, str) for kind in kinds):
+            raise ValueError(f"a row is a text or a list of tokens, not {rows[-1]!r:.60}")
+        return pa.array(rows, pa.large_string())
+    if len(kinds) > 1:
+        raise ValueError("the corpus mixes texts with lists of tokens. Give all its rows in one form.")
+    try:  # as they are, where all the tokens are strings or all are numbers
+        if is_token_list((array := pa.array(rows)).type):
+            return array
+    except (pa.ArrowException, OverflowError):
+        pass
+    return pa.array([row and list(map(as_key, row)) for row in rows], pa.list_(pa.string()))
+
+
+def as_key(token: Any) -> str | None:
+    if isinstance(token, str):
+        return token
+    if is_missing(token):
+        return None
+    # One missing id turns a pandas column of whole numbers into floats.
+    if isinstance(token, numbers.Real) and not isinstance(token, bool) and token % 1 == 0:
+        return str(int(token))  # type: ignore[call-overload]
+    raise ValueError(f"a token is a string or a whole number, not {type(token).__name__}: {token!r:.60}")
+
+
+def is_missing(value: Any) -> bool:
+    """None, NaN or `pandas.NA`."""
+    if isinstance(value, numbers.Real):
+        return bool(value != value)
+    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
