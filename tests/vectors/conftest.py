@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from w2v import load_vectors
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.vectors.model import Model
 
@@ -17,3 +18,12 @@ def model() -> Model:
 @pytest.fixture
 def vectors(model):
     return model.vectors("W")
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, **options):
+        (tmp_path / "vectors").write_bytes(content)
+        return load_vectors(tmp_path / "vectors", **options)
+
+    return read

@@ -22,15 +22,6 @@ def binary(keys, ending=b"\n"):
     return b"2 3\n" + b"".join(rows)
 
 
-@pytest.fixture
-def read(tmp_path):
-    def read(content, **options):
-        (tmp_path / "vectors").write_bytes(content)
-        return load_vectors(tmp_path / "vectors", **options)
-
-    return read
-
-
 @pytest.mark.parametrize("name", NAMES)
 def test_round_trip_is_exact(vectors, tmp_path, name):
     assert write_vectors(vectors, tmp_path / name) == []
@@ -119,7 +110,7 @@ def test_a_repeated_key_keeps_its_first_vector(read):
         (b"0 3\n", "0 vectors"),
         (b"3 3\n" + TEXT, "gives 3 vectors, but the file holds 2"),
         (b"1 3\n" + TEXT, "holds more"),
-        (b"2 2\n" + TEXT, "line 2 should be a key and 2 numbers"),
+        (b"2 2\n" + TEXT, "every key ends in a number.*dim is too small"),
         (b"1 2\na 0.1 abc\n", "'abc', which is not a number"),
         (TEXT + b"c 1 2\n", "line 3 should be a key and 3 numbers"),
         (TEXT + b"c 1 2 3 4\n", "line 3.*has 4"),

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from hypothesis.extra.numpy import arrays
 
 from w2v import Vectors, load_vectors
 from w2v.errors import FormatError
@@ -61,16 +60,3 @@ def test_damaged_files(folder, format, data, zipped):
         at, patch = data.draw(st.integers(0, len(content))), data.draw(pieces | st.binary(max_size=3))
         content[at : at + data.draw(st.sampled_from([len(patch), 0, 1, 10_000]))] = patch
     loads_or_is_refused(folder, bytes(content))
-
-
-@seeded
-@given(data=st.data(), keys=st.lists(st.text(max_size=4), unique=True, max_size=4), dim=st.integers(1, 5))
-def test_what_is_written_reads_back(folder, data, keys, dim):
-    keys = [*keys, "at-least-one"]
-    matrix = data.draw(arrays("f", (len(keys), dim), elements=st.floats(-(2**40), 2**40, width=32)))
-    format = data.draw(st.sampled_from(READABLE))
-    skipped = write_vectors(Vectors(keys, matrix), folder / "written", format, unwritable="skip")
-    kept = [row for row, key in enumerate(keys) if key not in skipped]
-    opened = load_vectors(folder / "written", format)
-    assert opened.words == [keys[row] for row in kept]
-    np.testing.assert_array_equal(opened.matrix, matrix[kept])

@@ -53,7 +53,9 @@ def make_parser() -> argparse.ArgumentParser:
     _evaluate_options(command("evaluate", "scores on benchmarks, for several sources side by side", "+"))
 
     export = command("export", "write the vectors for another tool")
-    export.add_argument("output", metavar="OUTPUT", help="a file, gzipped if it ends in .gz; or a folder")
+    export.add_argument(
+        "output", metavar="OUTPUT", help="a file, packed if named .gz, .bz2, .xz or .zip; or a folder"
+    )
     export.add_argument("--format", help="binary, text, glove, parquet or projector (default: by the name)")
     export.add_argument(
         "--skip-unwritable", action="store_true", help="leave out keys the format cannot hold"

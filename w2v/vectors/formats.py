@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 
-from w2v.vectors.files.reading import READABLE, read_table
+from w2v.vectors.files.reading import READABLE, chosen_format, read_table
 from w2v.vectors.files.writing import FORMATS, write_vectors
+from w2v.vectors.gensim_calls import fewer_arguments
 from w2v.vectors.queries import Vectors
 
 __all__ = ["FORMATS", "READABLE", "load_vectors", "write_vectors"]
 
 
+@fewer_arguments
 def load_vectors(
     path: str | os.PathLike[str],
     format: str | None = None,
@@ -18,10 +20,14 @@ def load_vectors(
     limit: int | None = None,
     encoding: str = "utf-8",
     unicode_errors: str = "strict",
+    binary: bool = False,
+    no_header: bool = False,
 ) -> Vectors:
     """Read a word2vec binary or text, GloVe or Parquet file, or its first `limit` vectors.
 
-    The format and gzip are recognized by content. `encoding` and `unicode_errors` apply to the keys.
+    The format and any packing are recognized by content. `encoding` and `unicode_errors` apply to the keys.
+    `binary` and `no_header` are gensim's names for the formats `binary` and `glove`.
     """
-    table = read_table(path, format, limit, encoding, unicode_errors)
-    return Vectors(table.words, table.matrix, table.counts)
+    return Vectors(
+        *read_table(path, chosen_format(format, binary, no_header), limit, encoding, unicode_errors)
+    )

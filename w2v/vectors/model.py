@@ -7,17 +7,23 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
-from w2v.vectors import storage
+from w2v.vectors import convert, storage
+from w2v.vectors.files.packing import unpacked
+from w2v.vectors.files.reading import refuse_other_files
+from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
 from w2v.vectors.keys import Key, Keys
 from w2v.vectors.queries import Vectors
 from w2v.vectors.search import Neighbours, best_rows
 from w2v.vectors.strategies import STRATEGIES, combine, mean_row
+
+if TYPE_CHECKING:
+    from gensim.models import Word2Vec
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,12 +108,47 @@ class Model:
         probabilities = weights / weights.sum()
         return [(self.words[row], float(probabilities[row])) for row in best_rows(probabilities, topn)]
 
+    @cached_property
+    def wv(self) -> Vectors:
+        """The input vectors, as in gensim, whatever the default strategy is."""
+        return self.vectors("W")
+
+    def to_gensim(self) -> Word2Vec:
+        """A copy as gensim's `Word2Vec`, with both tables, the counts and the settings."""
+        return convert.to_word2vec(self.wv, self.V, convert.gensim_settings(self.info))
+
+    if not TYPE_CHECKING:  # or the type checker would accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            """The tables and settings under gensim's names."""
+            if "info" in vars(self):  # pickle and copy ask before there are any fields
+                known = {"vector_size": self.dim, "syn1neg": self.V, **convert.gensim_settings(self.info)}
+                known["corpus_total_words"] = self.info.get("tokens")
+                if known.get(name) is not None:
+                    return known[name]
+            raise no_attribute(self, name, f"Use model.wv.{name}." if hasattr(Vectors, name) else "")
+
+        def __getitem__(self, key: object) -> Any:
+            raise TypeError(f"As in gensim 4, words are looked up in model.wv. {TO_GENSIM}")
+
+    @staticmethod
+    @fewer_arguments
+    def load(path: str | os.PathLike[str]) -> Model:
+        """`w2v.load` under gensim's name."""
+        return load(path)
+
+    @fewer_arguments
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model folder, replacing an earlier model there only once the new one is whole."""
         parts = (self.words, self.counts, self.W, self.V, self.tokenizer, self.info)
         storage.write_model(Path(folder).expanduser(), parts)
 
 
+@fewer_arguments
 def load(path: str | os.PathLike[str]) -> Model:
     """Open the model of a run folder, or a model folder. The tables are memory-mapped and read-only."""
-    return Model(*storage.read_model(storage.find_model(Path(path).expanduser())))
+    path = Path(path).expanduser()
+    if path.is_file():
+        with unpacked(path) as (stream, _):
+            refuse_other_files(stream.peek(512))
+    return Model(*storage.read_model(storage.find_model(path)))

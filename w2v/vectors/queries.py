@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from w2v.errors import SettingsError
 from w2v.vectors import convert
+from w2v.vectors.files.reading import chosen_format, read_table
 from w2v.vectors.files.writing import write_vectors
+from w2v.vectors.gensim_calls import fewer_arguments
 from w2v.vectors.keys import Key
 from w2v.vectors.search import Neighbours, best_rows
 from w2v.vectors.strategies import pieces, unit
@@ -32,6 +34,7 @@ class Vectors(KeyedTable):
     With `topn=None` a search returns the scores of all the words searched, as an array.
     """
 
+    @fewer_arguments
     def most_similar(
         self,
         positive: Terms = None,
@@ -163,6 +166,39 @@ class Vectors(KeyedTable):
     def to_torch(self, freeze: bool = True) -> torch.nn.Embedding:
         return convert.to_torch(self, freeze)
 
+    def evaluate_word_pairs(self, *args: Any, **kwargs: Any) -> Any:
+        """gensim's own, run on a copy."""
+        return self.to_gensim().evaluate_word_pairs(*args, **kwargs)
+
+    def evaluate_word_analogies(self, *args: Any, **kwargs: Any) -> Any:
+        """gensim's own, run on a copy."""
+        return self.to_gensim().evaluate_word_analogies(*args, **kwargs)
+
+    @classmethod
+    def load(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        raise TypeError(
+            "Vectors are never pickled by w2v. Use w2v.load(folder).wv or w2v.load_vectors(file). gensim's "
+            "KeyedVectors.load opens what to_gensim().save wrote."
+        )
+
+    @classmethod
+    @fewer_arguments
+    def load_word2vec_format(
+        cls,
+        fname: str | os.PathLike[str],
+        *,
+        binary: bool = False,
+        encoding: str = "utf-8",
+        unicode_errors: str = "strict",
+        limit: int | None = None,
+        no_header: bool = False,
+    ) -> Vectors:
+        """`w2v.load_vectors` under gensim's name."""
+        return cls(
+            *read_table(fname, chosen_format(None, binary, no_header), limit, encoding, unicode_errors)
+        )
+
+    @fewer_arguments
     def save_word2vec_format(
         self, fname: str | os.PathLike[str], *, binary: bool = False, write_header: bool = True
     ) -> None:

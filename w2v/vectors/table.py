@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
+from w2v.vectors.gensim_calls import TO_GENSIM, no_attribute
 from w2v.vectors.keys import Key, Keys
 from w2v.vectors.strategies import lengths, unit
 
@@ -58,6 +59,13 @@ class KeyedTable:
         return int(self.matrix.shape[1])
 
     @cached_property
+    def norms(self) -> np.ndarray:
+        return np.linalg.norm(self.matrix, axis=1)
+
+    def fill_norms(self, force: bool = False) -> None:
+        """Nothing to do: `norms` are computed on first use, and the vectors never change."""
+
+    @cached_property
     def _lengths(self) -> np.ndarray:
         return lengths(self.matrix)
 
@@ -75,6 +83,14 @@ class KeyedTable:
             return self.get_vector(key_or_keys)
         return self.matrix[self._rows(key_or_keys)]
 
+    def __setitem__(self, key: object, vector: object) -> None:
+        raise TypeError(f"These vectors are read-only. {TO_GENSIM}")
+
+    if not TYPE_CHECKING:  # or the type checker would accept any name
+
+        def __getattr__(self, name: str) -> Any:
+            raise no_attribute(self, name)
+
     def tokens(self, text: str) -> list[str]:
         """The tokens that the model's tokenizer makes of a text, known or not."""
         return self._keys.tokens(text)
@@ -88,6 +104,13 @@ class KeyedTable:
     def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
         vector = self.matrix[self._keys.row(key)]
         return unit(vector) if norm else vector
+
+    def get_vecattr(self, key: Key, attr: str) -> int:
+        """A key's `count`. Where counts are not known, words are numbered downwards, as in gensim."""
+        if attr != "count":
+            raise KeyError(f"The only attribute of a key is 'count', not {attr!r}. {TO_GENSIM}")
+        row = self._keys.row(key)
+        return len(self) - row if self.counts is None else int(self.counts[row])
 
     def get_normed_vectors(self) -> np.ndarray:
         return self.matrix / self._lengths[:, None]

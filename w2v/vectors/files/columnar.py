@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
@@ -39,13 +40,12 @@ def write_parquet(table: KeyedTable, rows: np.ndarray, file: Path) -> None:
             writer.write_table(pa.table(columns, schema=schema))
 
 
-def is_parquet(file: Path) -> bool:
-    """For a file that starts with `PAR1`, as GloVe text does if that is its first key."""
-    with open(file, "rb") as stream:
-        return not re.match(rb"[!-~]+ -?[0-9]", stream.read(256))
+def is_parquet(start: bytes) -> bool:
+    """GloVe text may start with `PAR1` too, if that is its first key."""
+    return start.startswith(b"PAR1") and not re.match(rb"[!-~]+[ \t]-?[0-9]", start)
 
 
-def read_parquet(file: Path, limit: int | None) -> tuple[list[str], np.ndarray, np.ndarray | None]:
+def read_parquet(file: IO[bytes], limit: int | None) -> tuple[list[str], np.ndarray, np.ndarray | None]:
     import pyarrow.parquet as pq
 
     words: list[str] = []

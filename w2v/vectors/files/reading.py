@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
-import gzip
 import os
+import re
 import warnings
-import zlib
 from pathlib import Path
-from typing import IO, cast
 
 import numpy as np
 
+from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
 from w2v.vectors.files import columnar, word2vec_reader
-from w2v.vectors.files.writing import format_suffix
+from w2v.vectors.files.packing import format_suffix, unpacked
+from w2v.vectors.keys import Keys
 from w2v.vectors.strategies import pieces
-from w2v.vectors.table import KeyedTable
 from w2v.vectors.text import name_keys
 
 READABLE = ("binary", "text", "glove", "parquet")
 
+Parts = tuple[Keys, np.ndarray, np.ndarray | None]
+"""keys, matrix, counts"""
+
+_OTHER_FILES = {
+    rb"\xba\x16\x4f\x2f": "a fastText model. Use the .vec file that fastText wrote beside it",
+    rb"\x80[\x02-\x05]": (
+        "a Python pickle, as gensim's save writes, which is never opened because it can run code. If you "
+        "trust it, open it with gensim's Word2Vec.load or KeyedVectors.load, call save_word2vec_format on "
+        "its vectors, and read that file with w2v.load_vectors"
+    ),
+    rb"\x93NUMPY": "a NumPy array, which has no keys. Use w2v.Vectors(keys, numpy.load(path))",
+    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|(?s:.{257})ustar[\0 ][0 ][0\0]": "a zstd, 7z or tar file. Unpack it first",
+    rb"\xff\xfe|\xfe\xff": "UTF-16 text. Save it as UTF-8",
+}
+
 
 def read_table(
     path: str | os.PathLike[str], format: str | None, limit: int | None, encoding: str, unicode_errors: str
-) -> KeyedTable:
+) -> Parts:
     file = Path(path).expanduser()
     if format is not None and format not in READABLE:
         raise SettingsError(f"Cannot read the format {format!r}. Choose from {', '.join(READABLE)}.")
@@ -32,23 +46,31 @@ def read_table(
     if file.is_dir():
         raise FormatError(f"{file} is a folder, not a vector file. Open a run with w2v.load.")
     counts = None
-    try:
-        with open(file, "rb") as raw:
-            magic = raw.peek(4)[:4]
-            if format == "parquet" or (format is None and magic == b"PAR1" and columnar.is_parquet(file)):
-                words, matrix, counts = columnar.read_parquet(file, limit)
-            else:
-                zipped = magic[:2] == b"\x1f\x8b"
-                stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if zipped else raw
-                size = None if zipped else file.stat().st_size
-                reader = word2vec_reader.Reader(stream, size, encoding, unicode_errors)
-                words, matrix = reader.read(format, limit, named_bin=format_suffix(file) == ".bin")
+    with unpacked(file) as (stream, size):
+        start = stream.peek(512)
+        refuse_other_files(start)
+        if format == "parquet" or (format is None and columnar.is_parquet(start)):
+            words, matrix, counts = columnar.read_parquet(stream, limit)
+        else:
+            reader = word2vec_reader.Reader(stream, size, encoding, unicode_errors)
+            words, matrix = reader.read(format, limit, named_bin=format_suffix(file) == ".bin")
         _check_finite(words, matrix)
-    except FormatError as error:
-        raise FormatError(f"{file}: {error}") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise FormatError(f"Cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
-    return _without_repeats(KeyedTable(words, matrix, counts), file)
+    return _without_repeats(Keys(words, Tokenizer("keys")), matrix, counts, file)
+
+
+def refuse_other_files(start: bytes) -> None:
+    """Say what to do with a file that its first bytes show to be of a kind that is not read."""
+    for pattern, what in _OTHER_FILES.items():
+        if re.match(pattern, start):
+            raise FormatError(f"this is {what}.")
+
+
+def chosen_format(format: str | None, binary: bool, no_header: bool) -> str | None:
+    """The format that gensim's two flags ask for. With neither, the content decides."""
+    asked = {name for name, given in ((format, format), ("binary", binary), ("glove", no_header)) if given}
+    if len(asked) > 1:
+        raise SettingsError("format, binary and no_header disagree. Give at most one of them.")
+    return next(iter(asked), None)
 
 
 def _check_finite(words: list[str], matrix: np.ndarray) -> None:
@@ -62,14 +84,12 @@ def _check_finite(words: list[str], matrix: np.ndarray) -> None:
             )
 
 
-def _without_repeats(vectors: KeyedTable, file: Path) -> KeyedTable:
+def _without_repeats(keys: Keys, matrix: np.ndarray, counts: np.ndarray | None, file: Path) -> Parts:
     """Keep the first vector of a repeated key, as gensim does."""
-    if len(vectors.key_to_index) == len(vectors):
-        return vectors
+    if len(keys.rows) == len(matrix):
+        return keys, matrix, counts
     first: dict[str, int] = {}
-    repeats = [word for row, word in enumerate(vectors.words) if first.setdefault(word, row) != row]
-    warnings.warn(f"{file} repeats {name_keys(repeats)}. The first vector of each is kept.", stacklevel=4)
+    repeats = [word for row, word in enumerate(keys.words) if first.setdefault(word, row) != row]
+    warnings.warn(f"{file} repeats {name_keys(repeats)}. The first vector of each is kept.", stacklevel=5)
     rows = list(first.values())
-    return KeyedTable(
-        list(first), vectors.matrix[rows], None if vectors.counts is None else vectors.counts[rows]
-    )
+    return Keys(list(first), keys.tokenizer), matrix[rows], None if counts is None else counts[rows]

@@ -12,6 +12,7 @@ import numpy as np
 
 from w2v.config.limits import MAX_DIM, MAX_TOKEN_BYTES, MAX_VOCABULARY
 from w2v.errors import FormatError, SettingsError
+from w2v.vectors.files import text_rows
 
 MAX_LINE_BYTES = MAX_TOKEN_BYTES + 64 * MAX_DIM
 
@@ -20,18 +21,9 @@ _BLOCK_CELLS = 1 << 18
 _HEADER = re.compile(rb"\s*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _PRINTABLE = re.compile(rb"[ -~\t\r]+")
-_OTHER_FILES = {
-    b"\xba\x16\x4f\x2f": "a fastText model. Use the .vec file that fastText wrote beside it",
-    b"\x80\x02": "a Python pickle, which is never opened. In gensim, call save_word2vec_format",
-    b"\x80\x03": "a Python pickle, which is never opened. In gensim, call save_word2vec_format",
-    b"\x80\x04": "a Python pickle, which is never opened. In gensim, call save_word2vec_format",
-    b"\x80\x05": "a Python pickle, which is never opened. In gensim, call save_word2vec_format",
-    b"PK\x03\x04": "a zip archive or a workbook. Unpack the vector file first",
-    b"BZh91AY": "compressed with bzip2. Unpack it first",
-    b"\xfd7zXZ": "compressed with xz. Unpack it first",
-    b"\xff\xfe": "UTF-16 text. Save it as UTF-8",
-    b"\xfe\xff": "UTF-16 text. Save it as UTF-8",
-}
+_SPACE_IN_KEY = (
+    "the key is a space or holds one, which shifts what follows in a binary file. Save the vectors as text."
+)
 
 
 class Reader:
@@ -49,9 +41,6 @@ class Reader:
 
     def read(self, format: str | None, limit: int | None, named_bin: bool) -> tuple[list[str], np.ndarray]:
         start = self.stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
-        for magic, what in _OTHER_FILES.items():
-            if start.startswith(magic):
-                raise FormatError(f"this is {what}.")
         header = None if format == "glove" else _HEADER.match(start)
         if header:
             rows, dim, body = int(header[1]), int(header[2]), start[header.end() :]
@@ -63,7 +52,7 @@ class Reader:
             if binary:
                 self._read_binary(body, dim, wanted)
             else:
-                self._read_text(self._lines(body, header[0].count(b"\n") + 1), dim, wanted)
+                self._read_text(self._lines(body, header[0].count(b"\n") + 1), dim, wanted, True)
             if len(self.words) != min(rows, wanted):
                 found = "more" if len(self.words) > rows else f"{len(self.words):,}: it is cut off"
                 raise FormatError(f"the header gives {rows:,} vectors, but the file holds {found}.")
@@ -73,15 +62,13 @@ class Reader:
             first = next((line for line in start.split(b"\n", 1000) if line.strip()), None)
             if first is None:
                 raise FormatError("the file is empty.")
-            dim = _count_numbers(first)
-            if not dim:
-                raise FormatError(
-                    f"the first line, {_shown(first)}, is neither a word2vec header (`rows dim`) nor a key "
-                    "and its numbers with spaces between them."
-                )
+            dim, binary = text_rows.first_line_dim(first[:MAX_LINE_BYTES]), False
             _check_sizes(1, dim)
-            self._read_text(self._lines(start, 1), dim, limit)
-        return self.words, np.frombuffer(self.numbers, "<f4").reshape(len(self.words), dim)
+            self._read_text(self._lines(start, 1), dim, limit, False)
+        matrix = np.frombuffer(self.numbers, "<f4").reshape(len(self.words), dim)
+        if not binary:
+            text_rows.check_keys(self.words, matrix, bool(header))
+        return self.words, matrix
 
     def _check_room(self, rows: int, dim: int, binary: bool) -> None:
         if self.size and rows * dim * (4 if binary else 2) > self.size:
@@ -96,8 +83,14 @@ class Reader:
             space = block.find(b" ", at, at + MAX_TOKEN_BYTES + 2)
             if space >= 0 and space + 1 + width <= len(block):
                 # The original tool ends each vector with a newline, and some others do not.
-                self._add_key(block[at:space].lstrip(b"\n"), "row", len(self.words) + 1)
-                at = space + 1 + width
+                key, at, row = block[at:space].lstrip(b"\n"), space + 1 + width, len(self.words) + 1
+                # A space in a key ends it early. The vector is then read too soon, and its last bytes
+                # and newline land in the next key.
+                if not key and block[space + 1 : space + 2] == b" ":
+                    raise FormatError(f"row {row}: {_SPACE_IN_KEY}")
+                if ord("\n") in key and block[at : at + 1] == b"\n":
+                    raise FormatError(f"row {row - 1}: {_SPACE_IN_KEY}")
+                self._add_key(key, "row", row)
                 self.numbers += block[space + 1 : at]
             elif space < 0 and len(block) - at > MAX_TOKEN_BYTES + 1:
                 raise FormatError(f"row {len(self.words) + 1}: the key passes {MAX_TOKEN_BYTES:,} bytes.")
@@ -105,7 +98,8 @@ class Reader:
                 block, at = block[at:] + more, 0
             elif block[at:].strip():
                 raise FormatError(
-                    f"the file is cut off in row {len(self.words) + 1}, or its header is wrong."
+                    f"the file is cut off in row {len(self.words) + 1}, or its header is wrong, or the key "
+                    f"of row {max(1, len(self.words))} holds a space."
                 )
             else:
                 return
@@ -126,14 +120,16 @@ class Reader:
                 return
             block += more
 
-    def _read_text(self, lines: Iterator[tuple[int, bytes]], dim: int, wanted: int | None) -> None:
+    def _read_text(
+        self, lines: Iterator[tuple[int, bytes]], dim: int, wanted: int | None, has_header: bool
+    ) -> None:
         lines = islice(lines, wanted)
         while block := list(islice(lines, max(1, _BLOCK_CELLS // dim))):
-            rows = [_split_line(number, line, dim) for number, line in block]
+            rows = [text_rows.split_line(number, line, dim, has_header) for number, line in block]
             matrix = _parse([numbers for _, numbers in rows], dim)
             if matrix is None:
                 bad = next(i for i, (_, numbers) in enumerate(rows) if _parse([numbers], dim) is None)
-                raise _bad_line(*block[bad], dim)
+                raise text_rows.bad_line(*block[bad], dim)
             for (number, _), (key, _) in zip(block, rows, strict=True):
                 self._add_key(key, "line", number)
             self.numbers += matrix.tobytes()
@@ -144,10 +140,13 @@ class Reader:
         try:
             self.words.append(key.decode(self.encoding, self.unicode_errors))
         except UnicodeError:
+            shifted = (
+                f" Or the key of row {number - 1} holds a space." if unit == "row" and number > 1 else ""
+            )
             raise FormatError(
                 f"{unit} {number}: the key {key[:60]!r} is not {self.encoding}. Give the file's encoding "
                 "(--encoding), or keep cut keys with --unicode-errors backslashreplace (in Python, "
-                "encoding= and unicode_errors=)."
+                f"encoding= and unicode_errors=).{shifted}"
             ) from None
 
 
@@ -160,38 +159,15 @@ def _check_sizes(rows: int, dim: int) -> None:
 
 def _is_binary(body: bytes, dim: int, named_bin: bool) -> bool:
     """Text, even damaged text, must not be taken for binary: nearly any bytes are valid floats."""
-    line = body[:MAX_LINE_BYTES].lstrip().partition(b"\n")[0]
-    if _count_numbers(line) >= dim:
+    line = re.sub(rb"\A\s*\n", b"", body[:MAX_LINE_BYTES]).partition(b"\n")[0]
+    if text_rows.count_numbers(b"key" + line) >= dim:  # the line's own key may be blank
         return False
     if _CONTROL.search(body[:4096]):
         return True
-    numbers = line.partition(b" ")[2] if b" " in line else line
-    return not _PRINTABLE.fullmatch(numbers) or (named_bin and len(numbers) <= 4 * dim and dim <= 2)
-
-
-def _count_numbers(line: bytes) -> int:
-    """How many numbers end the line, after its key."""
-    fields = line[:MAX_LINE_BYTES].strip().partition(b" ")[2].split()
-    return next((i for i, field in enumerate(reversed(fields)) if not _is_number(field)), len(fields))
-
-
-def _is_number(field: bytes) -> bool:
-    try:
-        float(field)
-    except ValueError:
-        return False
-    return True
-
-
-def _split_line(number: int, line: bytes, dim: int) -> tuple[bytes, bytes]:
-    """The key and the numbers. A key may hold spaces, as a few of GloVe's do, if no number follows one."""
-    key, _, numbers = line.lstrip(b" ").partition(b" ")
-    if numbers.count(b" ") == dim - 1 and numbers:
-        return key, numbers
-    fields = numbers.split()
-    if len(fields) < dim or (len(fields) > dim and any(map(_is_number, fields[:-dim]))):
-        raise _bad_line(number, line, dim)
-    return b" ".join([key, *fields[:-dim]]), b" ".join(fields[-dim:])
+    numbers = re.split(rb"[ \t]", line, maxsplit=1)[-1]
+    # A few floats can be printable by chance: 0.7 is `333?`.
+    fits = len(numbers) == 4 * dim or len(numbers) < 4 * dim <= 8
+    return not _PRINTABLE.fullmatch(numbers) or (named_bin and fits)
 
 
 def _parse(rows: list[bytes], dim: int) -> np.ndarray | None:
@@ -201,17 +177,3 @@ def _parse(rows: list[bytes], dim: int) -> np.ndarray | None:
     except ValueError:
         return None
     return matrix if matrix.shape == (len(rows), dim) else None
-
-
-def _bad_line(number: int, line: bytes, dim: int) -> FormatError:
-    fields = line.strip().partition(b" ")[2].split()
-    odd = next((field for field in fields if not _is_number(field)), None)
-    found = f"{len(fields):,}" if odd is None else f"{_shown(odd)}, which is not a number"
-    return FormatError(
-        f"line {number} should be a key and {dim:,} numbers with spaces between them, but has {found}: "
-        f"{_shown(line)}"
-    )
-
-
-def _shown(text: bytes) -> str:
-    return repr(text[:60].decode("utf-8", "replace") + ("…" if len(text) > 60 else ""))

@@ -2,25 +2,24 @@
 
 from __future__ import annotations
 
-import gzip
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Literal, cast
+from typing import Literal
 
 import numpy as np
 
 from w2v.errors import FormatError, SettingsError
 from w2v.io.atomic import new_file
 from w2v.vectors.files import columnar, word2vec_writer
+from w2v.vectors.files.packing import PACKINGS, format_suffix, packed
 from w2v.vectors.table import KeyedTable
 from w2v.vectors.text import name_keys
 
 FORMATS = ("binary", "text", "glove", "parquet", "projector")
 
 _BY_SUFFIX = {".bin": "binary", ".txt": "text", ".vec": "text", ".glove": "glove", ".parquet": "parquet"}
+_OTHER_PACKINGS = (".zst", ".lz4", ".lzma", ".7z", ".tar", ".tgz")
 _NOT_UTF8 = re.compile("[\ud800-\udfff]")
 _NOT_ONE_FIELD = re.compile("[ \t\n\r\v\f\ud800-\udfff]")
 
@@ -34,8 +33,8 @@ def write_vectors(
 ) -> list[str]:
     """Write a file, or a folder for `projector`, and return the keys that were left out.
 
-    Without `format` the name decides, and a name ending in `.gz` is gzipped. Keys that the format cannot
-    hold raise FormatError, unless `unwritable="skip"`.
+    Without `format` the name decides, and one ending in `.gz`, `.bz2`, `.xz` or `.zip` is packed so. Keys
+    that the format cannot hold raise FormatError, unless `unwritable="skip"`.
     """
     file = Path(path).expanduser()
     format = checked_format(file, format)
@@ -60,7 +59,7 @@ def write_vectors(
         with new_file(file) as new:
             columnar.write_parquet(vectors, rows, new)
     else:
-        with _new_stream(file) as stream:
+        with packed(file) as stream:
             word2vec_writer.write(vectors, rows, stream, format)
     return skipped
 
@@ -73,13 +72,17 @@ def checked_format(file: Path, format: str | None) -> str:
         raise SettingsError(
             f"{problem}. End the name in {', '.join(_BY_SUFFIX)}, or choose a format: {', '.join(FORMATS)}."
         )
-    if format in ("parquet", "projector") and file.suffix.lower() == ".gz":
-        raise SettingsError(f"The {format} format is not gzipped. Remove .gz from {file.name}.")
+    ending = file.suffix.lower()
+    if (
+        ending in _OTHER_PACKINGS
+        or format_suffix(file) == ".tar"
+        or (ending in PACKINGS and format in ("parquet", "projector"))
+    ):
+        raise SettingsError(
+            f"The {format} format is not packed as {ending}. Binary, text and GloVe files can be packed as "
+            f"{', '.join(PACKINGS)}. Choose another name than {file.name}."
+        )
     return format
-
-
-def format_suffix(file: Path) -> str:
-    return Path(file.name.lower().removesuffix(".gz")).suffix
 
 
 def _unwritable_rows(words: list[str], format: str) -> list[int]:
@@ -89,14 +92,3 @@ def _unwritable_rows(words: list[str], format: str) -> list[int]:
     if not pattern.search("".join(words)) and all(words):
         return []
     return [row for row, word in enumerate(words) if pattern.search(word) or not (word or empty_fits)]
-
-
-@contextmanager
-def _new_stream(file: Path) -> Iterator[IO[bytes]]:
-    with new_file(file) as new, open(new, "wb") as raw:
-        if file.suffix.lower() != ".gz":
-            yield raw
-            return
-        # Vectors are close to noise: higher levels take several times as long and gain little.
-        with gzip.GzipFile(fileobj=raw, mode="wb", compresslevel=1, mtime=0) as zipped:
-            yield cast(IO[bytes], zipped)
