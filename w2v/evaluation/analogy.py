@@ -32,6 +32,8 @@ class Analogies:
     """a, b, c and the expected answer."""
     categories: list[str]
     """One a question."""
+    ignore_case: bool = False
+    """A word stands for its most frequent case, even if the vocabulary has it as written."""
 
     @property
     def score_names(self) -> tuple[str, ...]:
@@ -44,12 +46,14 @@ class Analogies:
         return search_half("\t".join(sorted(map(folded, words))).encode() for words in self.questions)
 
     def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
-        rows = space.rows([word for words in self.questions for word in words]).reshape(-1, 4)
+        rows = space.rows([word for words in self.questions for word in words], self.ignore_case).reshape(
+            -1, 4
+        )
         covered = asked & ((rows != MISSING) & (rows < space.analogy_size)).all(axis=1)
         categories = np.array(self.categories)
         values = {strategy: np.zeros(len(rows)) for strategy in space.strategies}
         if covered.any():
-            spellings = space.first_spellings(space.analogy_size)
+            spellings = space.spellings(rows, space.analogy_size)
             blocks = [
                 (items, _Block(rows[items], spellings))
                 for category in np.unique(categories[covered])

@@ -6,6 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from w2v.errors import FormatError
 from w2v.evaluation.files import read_analogies, read_similarity
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.outcomes import Benchmark
+from w2v.vectors.files.packing import PACKINGS
 
 __all__ = ["BUILTIN", "Benchmark", "load_benchmarks"]
 
@@ -32,10 +34,11 @@ def load_benchmarks(
     benchmarks: list[Benchmark] = []
     if builtin:
         folder = _builtin_folder()
+        # Published scores on these ignore case, and ours must compare with them.
         benchmarks += [
-            read_similarity(folder / "wordsim353.tsv", "wordsim353"),
-            read_similarity(folder / "simlex999.txt", "simlex999"),
-            read_analogies(folder / "questions-words.txt", "analogy"),
+            replace(read_similarity(folder / "wordsim353.tsv", "wordsim353"), ignore_case=True),
+            replace(read_similarity(folder / "simlex999.txt", "simlex999"), ignore_case=True),
+            replace(read_analogies(folder / "questions-words.txt", "analogy"), ignore_case=True),
         ]
     taken = set(_RESERVED)
     for read, files in ((read_similarity, similarity_files), (read_analogies, analogy_files)):
@@ -56,6 +59,7 @@ def _builtin_folder() -> Path:
 
 def _free_name(file: Path, taken: set[str]) -> str:
     """The file's stem as a metric name, numbered if that name is in use."""
+    file = Path(file.stem) if file.suffix.lower() in PACKINGS else file
     stem = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", file.stem)).strip("_")[:100] or "benchmark"
     name, number = stem, 1
     while name in taken:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import csv
+import io
 import re
 from collections.abc import Callable
 from pathlib import Path
 
 from w2v.errors import FormatError, SettingsError
+from w2v.vectors.files.packing import unpacked
 
 MAX_FILE_BYTES = 1 << 26
 
@@ -43,11 +45,11 @@ def read_rows(file: Path, encoding: str, fits: Callable[[list[str]], bool]) -> l
 
 def _text(file: Path, encoding: str) -> str:
     try:
-        if file.stat().st_size > MAX_FILE_BYTES:
+        with unpacked(file) as (stream, _):
+            content = stream.read(MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
             raise FormatError(f"{file} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a benchmark.")
-        text = file.read_text(encoding=encoding).removeprefix("\ufeff")
-    except OSError as error:
-        raise FormatError(f"Cannot read the benchmark {file}: {error.strerror}.") from error
+        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
     except UnicodeError as error:
         raise FormatError(f"{file} is not {encoding} text. Save it as CSV or text in UTF-8.") from error
     except LookupError as error:

@@ -16,6 +16,8 @@ class Similarity:
     name: str
     pairs: list[tuple[str, str]]
     ratings: np.ndarray
+    ignore_case: bool = False
+    """A word stands for its most frequent case, even if the vocabulary has it as written."""
 
     @property
     def score_names(self) -> tuple[str, ...]:
@@ -26,7 +28,7 @@ class Similarity:
         return search_half("\t".join(sorted(map(fold, pair))).encode() for pair in self.pairs)
 
     def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
-        rows = space.rows([word for pair in self.pairs for word in pair]).reshape(-1, 2)
+        rows = space.rows([word for pair in self.pairs for word in pair], self.ignore_case).reshape(-1, 2)
         covered = asked & (rows != MISSING).all(axis=1)
         first, second = rows[covered].T
         values = {}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,8 +16,13 @@ ANALOGY_VOCABULARY = 30_000
 
 
 def fold(word: str) -> str:
-    """The spelling under which words are matched: upper case, as in gensim, and NFC."""
+    """The loosest spelling under which words match: upper case, as in gensim, and NFC."""
     return word.upper() if word.isascii() else unicodedata.normalize("NFC", word.upper())
+
+
+def lower(word: str) -> str:
+    """Ignores case alone. Unlike `fold`, it keeps `maße` apart from `masse`, and `sık` from `sik`."""
+    return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.lower())
 
 
 class Space:
@@ -47,27 +52,41 @@ class Space:
         parts = pieces(min(among, self.size), asked.shape[1])
         return np.hstack([asked @ self.unit(strategy, part).T for part in parts])
 
-    def rows(self, words: Sequence[str]) -> np.ndarray:
-        """The row of each word's most frequent spelling, or `MISSING`."""
-        found = {word: self._row(word) for word in set(words)}
+    def rows(self, words: Sequence[str], ignore_case: bool = False) -> np.ndarray:
+        """The row of each word's closest spelling, or `MISSING`."""
+        found = {word: self._row(word, ignore_case) for word in set(words)}
         return np.array([found[word] for word in words], np.intp)
 
-    def first_spellings(self, size: int) -> np.ndarray:
-        """For each of the first rows, the row of its word's most frequent spelling."""
-        return np.array([self._folded_rows[fold(word)] for word in self.model.words[:size]], np.intp)
+    def spellings(self, asked: np.ndarray, size: int) -> np.ndarray:
+        """For each of the first rows, the asked row that it equals but for case, or else its own."""
+        words, asked = self.model.words, np.unique(asked[(asked != MISSING) & (asked < size)])
+        row_of = {lower(words[row]): row for row in asked[::-1].tolist()}
+        rows = np.array([row_of.get(lower(word), row) for row, word in enumerate(words[:size])], np.intp)
+        rows[asked] = asked
+        return rows
 
-    def _row(self, word: str) -> int:
-        name = self.model.tokenizer.name
-        row = self._folded_rows.get(fold(word), MISSING)
-        if name == "huggingface" or (name == "korean" and row == MISSING and not word.isascii()):
+    def _row(self, word: str, ignore_case: bool) -> int:
+        name, words = self.model.tokenizer.name, self.model.words
+        rows = self._folded_rows.get(fold(word), [])
+        if name == "huggingface" or (name == "korean" and not rows and not word.isascii()):
             token = self.model.keys.find_as_token(word)
             if token is not None:
-                return self._folded_rows[fold(self.model.words[token])]
-        return row
+                word, rows = words[token], self._folded_rows[fold(words[token])]
+        # The exact spelling, else the same letters in another case, else any that folds alike. Of equals,
+        # the most frequent wins.
+        exact = () if ignore_case else (str, partial(unicodedata.normalize, "NFC"))
+        for spelled in (*exact, lower, fold):
+            for row in rows:
+                if spelled(words[row]) == spelled(word):
+                    return row
+        return MISSING
 
     @cached_property
-    def _folded_rows(self) -> dict[str, int]:
-        return dict(zip(map(fold, reversed(self.model.words)), range(self.size - 1, -1, -1), strict=True))
+    def _folded_rows(self) -> dict[str, list[int]]:
+        rows: dict[str, list[int]] = {}
+        for row, word in enumerate(self.model.words):
+            rows.setdefault(fold(word), []).append(row)
+        return rows
 
     @cached_property
     def _means(self) -> tuple[np.ndarray, np.ndarray | None]:
