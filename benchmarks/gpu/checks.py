@@ -27,10 +27,10 @@ LEAST_SPEEDUP = 10
 SWEEP_ENDS = 400
 """Seconds after the start, so that the whole check stays under 8 minutes."""
 AUTOGRAD_IDS = 1 << 22
-SMALL_IDS = 64
+SMALL_IDS = 24
 
 TOLERANCES = {"ieee": 1e-4, "tf32x3": 1e-4, "tf32": 1e-2}
-SHAPES: list[dict[str, int]] = [
+SHAPES: list[dict[str, Any]] = [
     {"dim": 37},
     {"dim": 128},
     {"dim": 300, "window": 10, "negatives": 15},
@@ -55,7 +55,8 @@ class Checks:
         self.device, self.small = device, device.type == "cpu"
         self.threads = 1 if self.small else min(16, len(os.sched_getaffinity(0)))
         self.bundle = replace(bundle, ids=bundle.ids[:SMALL_IDS], tokens=SMALL_IDS) if self.small else bundle
-        self.recipes = {name: Recipe(name == "cbow", epochs=1 if self.small else 5) for name in ARCHITECTURES}
+        recipe = Recipe(epochs=1, sample=0) if self.small else Recipe()  # subsampling would leave no window
+        self.recipes = {name: replace(recipe, cbow=name == "cbow") for name in ARCHITECTURES}
         self._deadline = time.monotonic() + SWEEP_ENDS
 
     def in_order(self) -> dict[str, Callable[[], dict[str, Any]]]:
@@ -89,13 +90,16 @@ class Checks:
                 {"check": check, **details, "precision": tuning.precision, "errors": errors, "passed": passed}
             )
 
-        text = {"length": 30} if self.small else {"length": 3000, "words": 500, "line": 50}
+        text: dict[str, Any] = {"length": 30} if self.small else {"length": 3000, "words": 500, "line": 50}
         trials = [(shape, default) for shape in (SHAPES[:1] if self.small else SHAPES)]
         for architecture in ARCHITECTURES:
             for shape, tuning in [*trials, (SHAPES[0], Tuning(precision="ieee"))]:
                 case = Case(architecture, "classic", **shape, **text)
                 errors = against_autograd(case, device, tuning, 2 if self.small else 64)
                 record("autograd", tuning, errors, **asdict(case))
+        if not self.small:
+            case = Case(dim=128, window=40, band=(11, 30), **text)
+            record("autograd", default, against_autograd(case, device, default, 64), **asdict(case))
         # On a card these calls outgrow the first staging buffers, and take several launches.
         case = Case(length=24) if self.small else Case(length=3 << 20, words=50_000)
         record("simulation", default, against_simulation(case, device, default, 3 if self.small else 6))

@@ -24,7 +24,7 @@ SHAPES = ["128,5,5", "100,5,5", "300,10,15", "1024,5,5", "128,50,5"]
 _TYPES = {
     **dict.fromkeys(["W", "V", "W_target", "V_target"], "*fp32"),
     **dict.fromkeys(["first_rate", "last_rate"], "fp32"),
-    **dict.fromkeys(["start", "length", "window", "vocabulary"], "i32"),
+    **dict.fromkeys(["start", "length", "window", "vocabulary", "low", "high"], "i32"),
     "seed": "i64",
     "alias": "*i64",
     "totals": "*fp64",

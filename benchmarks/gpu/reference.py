@@ -18,6 +18,7 @@ from w2v.kernels.gpu.tuning import Tuning
 from w2v.kernels.step import Pair, StepSpec, touched_marks
 from w2v.nn import windows as model_windows
 from w2v.nn.tables import padded_dim, zero_table
+from w2v.nn.windows import Band
 from w2v.nn.word2vec import Word2Vec
 from w2v.training.fused import step_spec
 
@@ -37,6 +38,8 @@ class Case:
     length: int = 60
     line: int = 8
     """The mean length of a line."""
+    band: Band | None = None
+    """The offsets that `windows` draws. None is all of them. Rows are marked for all bands together."""
 
     @property
     def settings(self) -> Settings:
@@ -66,7 +69,15 @@ class Case:
 
     def windows(self, device: torch.device, totals: torch.Tensor, touched: Pair) -> Windows:
         tokens = torch.tensor(self.tokens(), device=device)
-        return WindowDrawer(self.spec, device)(tokens, 0, self.length, (1 << 62, 3 << 61), totals, touched)
+        return WindowDrawer(self.spec, device)(
+            tokens,
+            0,
+            self.length,
+            (1 << 62, 3 << 61),
+            self.band or (-self.window, self.window),
+            totals,
+            touched,
+        )
 
 
 def against_autograd(case: Case, device: torch.device, tuning: Tuning, programs: int = 3) -> dict[str, float]:
@@ -90,8 +101,7 @@ def against_autograd(case: Case, device: torch.device, tuning: Tuning, programs:
         "V": _error(dV, expected[1]),
         "loss": _error(totals[0], loss.detach()),
         "predictions": _error(totals[1], predictions),
-        "touched": _error(torch.stack(touched), gradients.any(2)),
-    }
+    } | ({} if case.band else {"touched": _error(torch.stack(touched), gradients.any(2))})
 
 
 def against_simulation(case: Case, device: torch.device, tuning: Tuning, calls: int) -> dict[str, float]:

@@ -19,6 +19,7 @@ from w2v.kernels.gpu.launches import Planner
 from w2v.kernels.gpu.tuning import Tuning
 from w2v.kernels.step import StepSpec, touched_marks
 from w2v.nn.tables import padded
+from w2v.nn.windows import Band
 
 SKIP = -1
 _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
@@ -35,7 +36,13 @@ class Drawn(NamedTuple):
 
 @njit(cache=True)
 def draw_windows(
-    tokens: np.ndarray, keep: np.ndarray, alias: np.ndarray, window: int, width: int, seeds: tuple[int, int]
+    tokens: np.ndarray,
+    keep: np.ndarray,
+    alias: np.ndarray,
+    window: int,
+    width: int,
+    seeds: tuple[int, int],
+    band: Band,
 ) -> Drawn:
     words, first, last = np.empty((3, len(tokens)), np.int32)
     count = line_start = 0
@@ -51,7 +58,10 @@ def draw_windows(
             count += 1
     outputs = np.full(count * width, SKIP, np.int32)
     for i in range(count):
-        if first[i] < last[i]:
+        first[i], last[i] = max(first[i], i + band[0]), min(last[i], i + band[1])
+        if first[i] > last[i]:
+            first[i] = last[i] = i
+        if first[i] != i or last[i] != i:
             outputs[i * width] = words[i]
             for slot in range(i * width + 1, (i + 1) * width):
                 bits = random_bits(np.uint64(seeds[1]), slot)
@@ -167,9 +177,9 @@ class SimulatedStep:
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
         spec, width = self._spec, 1 + self._spec.negatives
         totals = torch.zeros(2, dtype=torch.float64)
-        for start, end, ends, seeds, programs in self._planner.launches(tokens, rates, seed):
+        for start, end, ends, seeds, programs, band in self._planner.launches(tokens, rates, seed):
             self.in_flight.append(programs * self._slots / width)
-            drawn = draw_windows(tokens[start:end], *self._chances, spec.window, width, seeds)
+            drawn = draw_windows(tokens[start:end], *self._chances, spec.window, width, seeds, band)
             totals[0] += _train(
                 *self._tables,
                 drawn,
@@ -181,6 +191,7 @@ class SimulatedStep:
                 spec.cbow,
                 spec.exact_cbow,
             )
-            sizes = drawn.last - drawn.first
+            centres = np.arange(len(drawn.words))
+            sizes = drawn.last - drawn.first + ((centres < drawn.first) | (drawn.last < centres))
             totals[1] += int(np.count_nonzero(sizes) if spec.cbow else sizes.sum())
         return totals

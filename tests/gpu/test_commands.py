@@ -88,16 +88,37 @@ def test_check_runs_on_the_cpu_with_only_the_core_packages(bundle_file, tmp_path
     assert result.returncode == 0, result.stdout + result.stderr
     found = json.loads((tmp_path / "out.json").read_text())
     assert "interpreter" in found["machine"]["device"]
-    assert found["kernels"]["passed"] and len(found["kernels"]["comparisons"]) == 6
+    comparisons = found["kernels"]["comparisons"]
+    assert found["kernels"]["passed"] and len(comparisons) == 6
+    assert 0 < max(error for row in comparisons for error in row["errors"].values()) < 1e-4
     assert found["exchange"]["passed"] and len(found["exchange"]["workers"]) == 2
     for name in ("skipgram", "cbow"):
-        assert found["scores"][name]["gaps"].keys() == {"wordsim353", "simlex999", "analogy"}
-        assert found["speed"][name].keys() == {"fused", "autograd", "speedup"}
-        assert [trial["slots"] for trial in found["tuning"][name]["trials"] if "error" not in trial] == [
-            32,
-            64,
-        ]
-    assert found["profile"]["seconds"]
+        scores, speed, tuning = found["scores"][name], found["speed"][name], found["tuning"][name]
+        gpu, cpu = scores["gpu_kernel"], scores["cpu_kernel"]
+        # So few tokens leave the tables nearly untrained, and each of six outputs then loses log 2.
+        assert 3 * np.log(2) < gpu["loss"] <= 6 * np.log(2) + 1e-3
+        assert scores["gaps"] == {key: gpu["scores"][key] - score for key, score in cpu["scores"].items()}
+        assert len(scores["gaps"]) == 3 and max(abs(gap) for gap in scores["gaps"].values()) < 0.1
+        assert 0 < speed["speedup"] == speed["fused"] / speed["autograd"]
+        speeds = {trial["slots"]: trial["tokens_per_second"] for trial in tuning["trials"]}
+        assert speeds.keys() == {32, 64} and tuning["best"]["slots"] == max(speeds, key=speeds.get)
+    seconds = list(found["profile"]["seconds"].values())
+    assert seconds == sorted(seconds, reverse=True) and seconds[0] > 0
+
+
+def test_check_fails_on_a_kernel_that_steps_too_far(device, bundle_file):
+    from benchmarks.gpu import checks, reference
+
+    def too_far(tables, targets, windows, rates, *rest):
+        return right(tables, targets, windows, (1.05 * rates[0], 1.05 * rates[1]), *rest)
+
+    right = reference.train_windows
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(reference, "train_windows", too_far)
+        patch.setattr(checks.Checks, "in_order", lambda self: {"kernels": self.kernels})
+        assert not gpu_check.run(bundle_file, bundle_file.with_name("out.json"), device.type == "cpu")
+    rows = json.loads(bundle_file.with_name("out.json").read_text())["kernels"]["comparisons"]
+    assert [row["passed"] for row in rows] == [row["check"] != "autograd" for row in rows]
 
 
 def test_check_without_a_gpu_says_so(bundle_file, tmp_path, monkeypatch):

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -19,7 +21,7 @@ def draw(tokens, spec, device, start=0):
     totals, touched = torch.zeros(2, dtype=torch.float64), torch.zeros(0, dtype=torch.uint8)
     staged = torch.tensor(tokens, dtype=torch.int32, device=device)
     windows = WindowDrawer(spec, device)(
-        staged, start, len(tokens), SEEDS, totals.to(device), (touched.to(device),) * 2
+        staged, start, len(tokens), SEEDS, spec.bands[-1], totals.to(device), (touched.to(device),) * 2
     )
     count = int(windows.length)
     outputs = windows.outputs[: count * (1 + spec.negatives)]
@@ -53,9 +55,15 @@ def test_windows_fill_their_line_and_never_leave_it(device):
     assert_array_equal(outputs[::2] == SKIP, first == last)
 
 
-@pytest.mark.parametrize("length", [1023, 1024, 1025, 2500])
-def test_the_simulation_makes_the_same_draws(device, length):
+@pytest.mark.parametrize(
+    ("length", "band"), [(1023, (-4, 4)), (1024, (-1, 1)), (1025, (2, 3)), (2500, (-4, -4))]
+)
+def test_the_simulation_makes_the_same_draws(device, length, band):
     tokens = np.random.default_rng(length).integers(BREAK, 4, 3 + length, dtype=np.int32)
-    expected = draw_windows(tokens[3:], thresholds(SPEC.keep), alias_table(SPEC.noise), SPEC.window, 4, SEEDS)
-    for found, wanted in zip(draw(tokens, SPEC, device, start=3), expected, strict=True):
+    expected = draw_windows(
+        tokens[3:], thresholds(SPEC.keep), alias_table(SPEC.noise), SPEC.window, 4, SEEDS, band
+    )
+    for found, wanted in zip(
+        draw(tokens, replace(SPEC, split=(band,)), device, start=3), expected, strict=True
+    ):
         assert_array_equal(found, wanted)

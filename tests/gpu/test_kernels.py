@@ -54,6 +54,12 @@ def test_tuning_changes_no_result(device, architecture, tuning):
     assert all(error < 1e-5 for error in errors.values()), errors
 
 
+@pytest.mark.parametrize("band", [(-2, 2), (3, 6), (-9, -8)])
+def test_a_band_matches_autograd(device, band):
+    errors = against_autograd(Case(window=9, band=band, line=30, length=40), device, PRECISE)
+    assert all(error < 1e-5 for error in errors.values()), errors
+
+
 def test_rows_past_2_to_the_31_cells(device):
     errors = far_rows(device, PRECISE)
     assert errors["changes"] < 1e-5, errors
@@ -74,6 +80,18 @@ def test_training_in_place_is_what_the_simulation_does(device, form):
     )
     assert_close(found, expected)
     assert not torch.equal(found[0], case.tables(device)[0])
+
+
+def test_a_wide_window_trains_band_by_band(device):
+    case = Case(window=25, length=50, line=40)
+    assert len(case.spec.bands) == 3
+    errors = against_simulation(case, device, PRECISE, calls=1)
+    assert errors["loss"] < 1e-5 and errors["predictions"] == 0, errors
+    whole, split = (
+        SimulatedStep(*case.tables(torch.device("cpu")), spec, PRECISE)(case.tokens(), (0, 0), 1)[1]
+        for spec in (replace(case.spec, split=()), case.spec)
+    )
+    assert whole == split
 
 
 def test_a_call_of_several_launches(device):
@@ -110,7 +128,7 @@ def test_learns_planted_classes(device, cbow):
     words, random = classes * size, np.random.default_rng(0)
     text = size * random.integers(classes, size=(lines, 1)) + random.integers(size, size=(lines, 9))
     text[:, -1] = BREAK
-    W, V = initial_tables(words, words, 20, 0, device)
+    W, V = initial_tables((words, words), 20, 0, device)
     step = GpuStep(W, V, StepSpec(cbow, 3, 3, np.ones(words), np.full(words, 1 / words)), track=False)
     first, second = (step(half.ravel().astype(np.int32), (0.1, 0.1), 0) for half in np.split(text, 2))
     assert second[0] / second[1] < first[0] / first[1]

@@ -19,29 +19,42 @@ from w2v.nn.word2vec import Word2Vec
 CPU = torch.device("cpu")
 
 
-def run_windows(W, V, tokens, reach, noise, window, rate, cbow=False, exact=False, lanes=16):
+def run_windows(W, V, tokens, reach, noise, window, rate, cbow=False, exact=False, lanes=16, band=None):
     shape = Shape(W.stride(0), 1 + noise.shape[1], cbow, lanes)
     scratch = Scratch.allocate(shape, window)
     scratch.kept[: len(tokens)], scratch.reach[: len(tokens)] = tokens, reach
     outputs = np.column_stack([np.maximum(tokens, 0), noise]).ravel()
     scratch.outputs[: len(outputs)] = outputs
-    train_windows(shape, padded(W), padded(V), len(tokens), shape.outputs, window, rate, cbow, exact, scratch)
+    train_windows(
+        shape,
+        padded(W),
+        padded(V),
+        len(tokens),
+        shape.outputs,
+        band or (-window, window),
+        rate,
+        cbow,
+        exact,
+        scratch,
+    )
     return scratch.totals
 
 
 @pytest.mark.parametrize(
-    ("architecture", "gradient", "dim", "window", "negatives", "lanes"),
+    ("architecture", "gradient", "dim", "window", "negatives", "lanes", "band"),
     [
-        ("skipgram", "classic", 128, 5, 5, 16),
-        ("skipgram", "classic", 100, 12, 16, 16),
-        ("skipgram", "classic", 1, 1, 1, 16),
-        ("skipgram", "classic", 300, 3, 12, 8),
-        ("cbow", "classic", 128, 5, 5, 16),
-        ("cbow", "exact", 128, 5, 5, 16),
-        ("cbow", "exact", 150, 7, 20, 8),
+        ("skipgram", "classic", 128, 5, 5, 16, None),
+        ("skipgram", "classic", 100, 12, 16, 16, None),
+        ("skipgram", "classic", 1, 1, 1, 16, None),
+        ("skipgram", "classic", 300, 3, 12, 8, None),
+        ("skipgram", "classic", 128, 9, 5, 16, (3, 7)),
+        ("skipgram", "classic", 128, 9, 5, 16, (-4, -2)),
+        ("cbow", "classic", 128, 5, 5, 16, None),
+        ("cbow", "exact", 128, 5, 5, 16, None),
+        ("cbow", "exact", 150, 7, 20, 8, None),
     ],
 )
-def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, window, negatives, lanes):
+def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, window, negatives, lanes, band):
     """Nine words, so that windows repeat them and the noise often hits the centre."""
     random, words, rate = np.random.default_rng(0), 9, 0.05
     tokens = np.where(random.random(90) < 0.12, -1, random.integers(words, size=90))
@@ -54,10 +67,10 @@ def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, win
         parameter.data.copy_(table)
 
     totals = run_windows(
-        *tables, tokens, reach, noise, window, rate, architecture == "cbow", gradient == "exact", lanes
+        *tables, tokens, reach, noise, window, rate, architecture == "cbow", gradient == "exact", lanes, band
     )
 
-    (windows,) = batches(torch.from_numpy(tokens), torch.from_numpy(reach), window, 1)
+    (windows,) = batches(torch.from_numpy(tokens), torch.from_numpy(reach), band or (-window, window), 1)
     optimizer, expected = torch.optim.SGD(model.parameters(), rate), np.zeros(2)
     for i, own in enumerate(torch.from_numpy(noise[tokens >= 0])):
         one = Windows(windows.centre[[i]], windows.context[[i]], windows.mask[[i]])
@@ -142,7 +155,7 @@ def test_rows_past_two_to_the_31_cells():
 def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_add):
     kernel = compiled(train_windows.py_func)
     shape, table = Shape(128, 6, False, 8), np.zeros((1, 128), np.float32)
-    kernel(shape, table, table, 0, 6, 5, 0.1, False, False, Scratch.allocate(shape, 5))
+    kernel(shape, table, table, 0, 6, (-5, 5), 0.1, False, False, Scratch.allocate(shape, 5))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu)

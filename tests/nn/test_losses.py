@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 
 from w2v.config.settings import LossSettings, ModelSettings
 from w2v.nn import partition
+from w2v.nn.architectures import Predictions
 from w2v.nn.huffman import huffman_tree
+from w2v.nn.losses import HierarchicalSoftmax
 from w2v.nn.windows import batches
 from w2v.nn.word2vec import Word2Vec
 
@@ -79,7 +81,7 @@ def build(architecture, name, tied, gradient="exact"):
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.7, generator=generator)
     tokens, reach = (torch.tensor([x for line in lines for x in [*line, -1]]) for lines in (LINES, REACH))
-    (windows,) = batches(tokens, reach, 2, 1)
+    (windows,) = batches(tokens, reach, (-2, 2), 1)
     return model, windows, model(windows, torch.from_numpy(NOISE))[0]
 
 
@@ -122,12 +124,18 @@ def test_classic_cbow_has_the_same_loss_and_an_undivided_gradient():
     torch.testing.assert_close(gradients["classic"][1], 2 * gradients["exact"][1])
 
 
-def test_hierarchical_probabilities_sum_to_one():
-    random = np.random.default_rng(0)
-    V, h = random.normal(size=(N - 1, D)), random.normal(size=D)
-    assert sum(
-        np.exp(-prediction_loss("hierarchical_softmax", V, h, o, [])) for o in range(N)
-    ) == pytest.approx(1)
+def test_hierarchical_probabilities_sum_to_one_and_favour_frequent_words():
+    def probabilities(V):
+        loss, table = HierarchicalSoftmax(COUNTS), torch.nn.Embedding.from_pretrained(V)
+        each = (Predictions(h, torch.tensor([[o]]), torch.ones(1, 1, 1)) for o in range(N))
+        return [float(torch.exp(-loss(table, predictions, None))) for predictions in each]
+
+    generator = torch.Generator().manual_seed(0)
+    V, h = torch.randn(N - 1, D, generator=generator), torch.randn(1, 1, D, generator=generator)
+    assert sum(probabilities(V)) == pytest.approx(1)
+    # At V = 0 each turn has the chance ½. These are the depths of a Huffman tree for COUNTS.
+    assert sorted(probabilities(0 * V), reverse=True) == pytest.approx(0.5 ** np.array([1, 2, 3, 4, 5, 6, 6]))
+    assert probabilities(0 * V)[0] == pytest.approx(0.5)
 
 
 @given(st.lists(st.integers(1, 2**40), min_size=2, max_size=40))

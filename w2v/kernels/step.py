@@ -8,6 +8,8 @@ from typing import Protocol
 import numpy as np
 import torch
 
+from w2v.nn.windows import Band
+
 Pair = tuple[torch.Tensor, torch.Tensor]
 """One tensor for W, and one for V."""
 
@@ -25,6 +27,12 @@ class StepSpec:
     """float64, by row of V: the noise distribution."""
     exact_cbow: bool = False
     """Divide the context rows' gradient by their number, as the mathematics says."""
+    split: tuple[Band, ...] = ()
+    """From `context_bands`. Empty trains a whole window in one step."""
+
+    @property
+    def bands(self) -> tuple[Band, ...]:
+        return self.split or ((-self.window, self.window),)
 
 
 class Step(Protocol):

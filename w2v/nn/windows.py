@@ -2,12 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
 from w2v.config.limits import BREAK
+from w2v.config.settings import Settings
+
+Band = tuple[int, int]
+"""The lowest and highest offset from a window's centre that one step trains."""
+MOST_STEP = 0.5
+"""The bound on learning rate × pairs in one step."""
+MOST_PAIRS = 20
+
+
+def context_bands(settings: Settings) -> list[Band]:
+    """A window's offsets as runs that are trained one after another, the nearest first.
+
+    Skip-gram's pairs in one step share their output rows, which so move by the sum of all those pairs'
+    gradients. That overshoots in a wide window or at a high rate. Each band is therefore a pass of its own
+    over the tokens, with its own noise words.
+    """
+    window = settings.model.window
+    if (
+        settings.model.architecture == "cbow"
+        or settings.optimizer != "sgd"
+        or settings.loss.name == "softmax"
+    ):
+        return [(-window, window)]  # the context is averaged, the steps are scaled, or no rows are shared
+    half = int(np.clip(MOST_STEP / settings.lr, 2, MOST_PAIRS)) // 2
+    right = [(low, min(low + 2 * half - 1, window)) for low in range(half + 1, window + 1, 2 * half)]
+    return [
+        (-min(half, window), min(half, window)),
+        *(b for low, high in right for b in ((low, high), (-high, -low))),
+    ]
+
+
+def bands_within(bands: Sequence[Band], tokens: np.ndarray) -> Sequence[Band]:
+    """The first band, and those that the longest line of `tokens` reaches."""
+    if len(bands) == 1:
+        return bands
+    longest = np.diff(np.flatnonzero(tokens == BREAK), prepend=-1, append=len(tokens)).max() - 1
+    return [bands[0], *(band for band in bands[1:] if min(map(abs, band)) < longest)]
 
 
 @dataclass(frozen=True)
@@ -15,9 +53,9 @@ class Windows:
     centre: torch.Tensor
     """[B] word ids."""
     context: torch.Tensor
-    """[B, 2·window] word ids. Unused slots hold the centre word."""
+    """[B, slots] word ids. Unused slots hold the centre word."""
     mask: torch.Tensor
-    """[B, 2·window]: whether each slot is used."""
+    """[B, slots]: whether each slot is used."""
 
 
 def subsample(tokens: torch.Tensor, keep: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
@@ -25,13 +63,14 @@ def subsample(tokens: torch.Tensor, keep: torch.Tensor, generator: torch.Generat
     return tokens[(tokens == BREAK) | (draws < keep[tokens])]
 
 
-def batches(tokens: torch.Tensor, reach: torch.Tensor, window: int, count: int) -> Iterator[Windows]:
+def batches(tokens: torch.Tensor, reach: torch.Tensor, band: Band, count: int) -> Iterator[Windows]:
     """All windows of `tokens` in `count` batches, some perhaps empty. Token i sees `reach[i]` to each side.
 
     Batch j takes every `count`-th window from the j-th on. Neighbouring windows share their words, so in
     one batch their steps would pile up on the same rows.
     """
-    offsets = torch.tensor([*range(-window, 0), *range(1, window + 1)], device=tokens.device)
+    offsets = torch.tensor([offset for offset in range(band[0], band[1] + 1) if offset], device=tokens.device)
+    window = max(map(abs, band))
     padded = torch.nn.functional.pad(tokens, (window, window), value=BREAK)
     line = (padded == BREAK).cumsum(0)
     words = (tokens != BREAK).nonzero()[:, 0]

@@ -9,11 +9,12 @@ import math
 
 import numpy as np
 import torch
+import torch.distributed as dist
 from torch import nn
 
 from w2v.config.settings import Settings
 from w2v.nn.distributions import keep_probability, noise_distribution
-from w2v.nn.windows import batches, subsample
+from w2v.nn.windows import bands_within, batches, context_bands, subsample
 from w2v.nn.word2vec import Word2Vec
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
 from w2v.parallel.merge import ScaledSum
@@ -31,7 +32,8 @@ def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
     elif settings.loss.name != "softmax":
         busiest += settings.loss.negatives * noise_distribution(counts, settings.loss.exponent).max()
     if settings.optimizer == "sgd":
-        pairs = settings.model.window + 1 if settings.model.architecture == "skipgram" else 2
+        low, high = context_bands(settings)[0]
+        pairs = min(settings.model.window + 1, high - low) if settings.model.architecture == "skipgram" else 2
         stable = 20 / (busiest * pairs * settings.lr)
     else:  # these scale each row's step themselves, and need only enough steps
         stable = kept.sum() * settings.train.epochs / 500
@@ -52,6 +54,7 @@ class AutogradEngine:
         self.noise_edges = torch.from_numpy(noise.cumsum()[:-1]).to(worker.device)
         batch = batch_size(settings, counts, worker.device.type != "cpu")
         self.steps_per_token = float(counts @ keep / counts.sum()) * worker.workers / batch
+        self.bands = context_bands(settings)
         self.forward: nn.Module = self.model
         if worker.workers > 1:
             # All gradients are taken at the same point, so there is no curvature to correct for.
@@ -77,14 +80,24 @@ class AutogradEngine:
         reach = torch.randint(1, window + 1, kept.shape, generator=generator, device=device)
         steps = math.ceil(share * self.steps_per_token)
         totals = torch.zeros(2, dtype=torch.float64, device=device)
-        for step, windows in enumerate(batches(kept, reach, window, steps)):
+        bands = self.bands[: self._most_of_any_worker(len(bands_within(self.bands, tokens)))]
+        passes = (windows for band in bands for windows in batches(kept, reach, band, steps))
+        for step, windows in enumerate(passes):
             shape = len(windows.centre), self.settings.loss.negatives
             draws = torch.rand(shape, generator=generator, device=device, dtype=torch.float64)
             loss, predictions = self.forward(windows, torch.searchsorted(self.noise_edges, draws))
             loss.backward()
-            self._descend(rates[0] + (rates[1] - rates[0]) * (step + 0.5) / steps)
+            self._descend(rates[0] + (rates[1] - rates[0]) * (step + 0.5) / (steps * len(bands)))
             totals += torch.stack([loss.detach().double(), predictions.double()])
         return totals
+
+    def _most_of_any_worker(self, bands: int) -> int:
+        """Every step is an exchange, so all workers must take as many."""
+        if self.worker.workers == 1 or len(self.bands) == 1:
+            return bands
+        most = torch.tensor(bands, device=self.worker.device)
+        dist.all_reduce(most, dist.ReduceOp.MAX)
+        return int(most)
 
     def _descend(self, rate: float) -> None:
         with torch.sparse.check_sparse_tensor_invariants(False):

@@ -14,6 +14,7 @@ from w2v.kernels.cpu.step import CpuStep
 from w2v.kernels.step import Pair, Step, StepSpec
 from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.tables import embedding, initial_tables, table_rows, zero_table
+from w2v.nn.windows import context_bands
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook, sparse_rows
 from w2v.parallel.merge import Merger, ScaledSum
 from w2v.parallel.rows import add_rows, descend_rows, row_differences
@@ -28,6 +29,7 @@ def step_spec(settings: Settings, counts: np.ndarray, keep: np.ndarray | None = 
         keep=keep_probability(counts, settings.model.sample) if keep is None else keep,
         noise=noise_distribution(counts, settings.loss.exponent),
         exact_cbow=settings.model.cbow_gradient == "exact",
+        split=tuple(context_bands(settings)),
     )
 
 

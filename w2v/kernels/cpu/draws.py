@@ -90,3 +90,12 @@ def chunk_start(tokens: np.ndarray, position: int, slack: int) -> int:
         if tokens[i] == BREAK:
             return i
     return position
+
+
+@compiled
+def longest_line(tokens: np.ndarray) -> int:
+    longest = length = 0
+    for token in tokens:
+        length = 0 if token == BREAK else length + 1
+        longest = max(longest, length)
+    return longest

@@ -14,6 +14,7 @@ from w2v.kernels.cpu.draws import (
     chunk_start,
     draw_noise,
     draw_reach,
+    longest_line,
     random_bits,
     subsample,
     thresholds,
@@ -23,6 +24,7 @@ from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
 from w2v.kernels.cpu.window import AHEAD, groups, prefetch_row, train_window
 from w2v.kernels.step import StepSpec, touched_marks
 from w2v.nn.tables import padded
+from w2v.nn.windows import Band
 
 CHUNK = 4096
 """Tokens that a thread claims at once. Their draws stay in its cache."""
@@ -71,7 +73,7 @@ def train_windows(
     V: np.ndarray,
     count: int,
     width: int,
-    window: int,
+    band: Band,
     rate: float,
     cbow: bool,
     exact_cbow: bool,
@@ -87,15 +89,17 @@ def train_windows(
             line_start = line_end = i
             while line_end < count and kept[line_end] != BREAK:
                 line_end += 1
-        first, last = max(line_start, i - reach[i]), min(line_end - 1, i + reach[i])
-        size = last - first
-        if size == 0:
+        first = max(line_start, i + max(band[0], -reach[i]))
+        last = min(line_end - 1, i + min(band[1], reach[i]))
+        has_centre = first <= i <= last
+        size = last - first + 1 - has_centre
+        if size <= 0:
             continue
         for j in range(size):
-            context[j] = kept[first + j + (first + j >= i)]
+            context[j] = kept[first + j + (has_centre & (first + j >= i))]
         context[size] = context[size - 1]
 
-        prefetch_row(shape, W, np.int64(kept[min(i + window + AHEAD, count - 1)]))
+        prefetch_row(shape, W, np.int64(kept[min(i + band[1] + AHEAD, count - 1)]))
 
         mean = np.float32(1) / np.float32(size)
         back = mean if exact_cbow else np.float32(1)
@@ -121,6 +125,7 @@ def _train_chunks(
     alias: np.ndarray,
     width: int,
     window: int,
+    bands: np.ndarray,
     rates: tuple[float, float],
     cbow: bool,
     exact_cbow: bool,
@@ -136,17 +141,24 @@ def _train_chunks(
             return
         count = subsample(tokens[start:end], keep, random_bits(seed, 3 * chunk), kept, scratch.reach)
         draw_reach(window, random_bits(seed, 3 * chunk + 1), scratch.reach[:count])
-        draw_noise(alias, random_bits(seed, 3 * chunk + 2), outputs[: count * width])
-        for i in range(count):
-            outputs[i * width] = max(kept[i], 0)
-        if touched_W.size:
-            for i in range(count):
-                if kept[i] != BREAK:
-                    touched_W[kept[i]] = 1
-                    for m in range(i * width, (i + 1) * width):
-                        touched_V[outputs[m]] = 1
         rate = rates[0] + (rates[1] - rates[0]) * (start + end) / (2 * len(tokens))
-        train_windows(shape, W, V, count, width, window, rate, cbow, exact_cbow, scratch)
+        longest = longest_line(kept[:count]) if len(bands) > 1 else 1
+        noise_seed = random_bits(seed, 3 * chunk + 2)
+        for band in range(len(bands)):
+            low, high = bands[band, 0], bands[band, 1]
+            if max(low, -high) >= longest:
+                break
+            draw_noise(alias, noise_seed, outputs[: count * width])
+            noise_seed = random_bits(noise_seed, -1)
+            for i in range(count):
+                outputs[i * width] = max(kept[i], 0)
+            if touched_W.size:
+                for i in range(count):
+                    if kept[i] != BREAK:
+                        touched_W[kept[i]] = 1
+                        for m in range(i * width, (i + 1) * width):
+                            touched_V[outputs[m]] = 1
+            train_windows(shape, W, V, count, width, (low, high), rate, cbow, exact_cbow, scratch)
 
 
 class CpuStep:
@@ -159,6 +171,7 @@ class CpuStep:
         self._tables = padded(W), padded(V), *(marks.numpy() for marks in self.touched)
         self._keep = thresholds(np.append(1.0, spec.keep))
         self._alias = alias_table(spec.noise)
+        self._bands = np.array(spec.bands, np.int64)
         self._scratch = [Scratch.allocate(self.shape, spec.window) for _ in range(threads)]
         self(np.zeros(0, np.int32), (0.0, 0.0), 0)  # compiles, or loads from numba's cache
 
@@ -172,7 +185,8 @@ class CpuStep:
             scratch.totals[:] = 0
             _train_chunks(
                 self.shape, *self._tables, tokens, next_chunk, self._keep, self._alias, self.shape.outputs,
-                spec.window, (float(rates[0]), float(rates[1])), spec.cbow, spec.exact_cbow, np.uint64(seed),
+                spec.window, self._bands,
+                (float(rates[0]), float(rates[1])), spec.cbow, spec.exact_cbow, np.uint64(seed),
                 scratch,
             )  # fmt: skip
             return scratch.totals

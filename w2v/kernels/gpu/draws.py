@@ -17,6 +17,7 @@ from w2v.config import limits
 from w2v.kernels.cpu.draws import alias_table, thresholds
 from w2v.kernels.gpu.tuning import OPTIONS, piece_tokens
 from w2v.kernels.step import Pair, StepSpec
+from w2v.nn.windows import Band
 
 BREAK = tl.constexpr(limits.BREAK)
 SKIP = tl.constexpr(-1)
@@ -109,26 +110,31 @@ def pack_kernel(
     tl.store(count, kept_through, block == blocks - 1)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["low", "high"])
 def context_kernel(
     count: tl.tensor,
     lines: tl.tensor,
     reaches: tl.tensor,
     line_ends: tl.tensor,
+    low: tl.tensor,
+    high: tl.tensor,
     firsts: tl.tensor,
     lasts: tl.tensor,
     totals: tl.tensor,
     CBOW: tl.constexpr,
 ) -> None:
-    """Cut each window at the ends of its line, and count the predictions."""
+    """Cut each window to its line and to the offsets from `low` to `high`, and count the predictions."""
     index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     real = index < tl.load(count)
     line, reach = tl.load(lines + index, real, other=0), tl.load(reaches + index, real, other=0)
     first = tl.maximum(index - reach, tl.load(line_ends + line - 1, real & (line > 0), other=0))
     last = tl.minimum(index + reach, tl.load(line_ends + line, real, other=0) - 1)
+    first, last = tl.maximum(first, index + low), tl.minimum(last, index + high)
+    empty = first > last
+    first, last = tl.where(empty, index, first), tl.where(empty, index, last)
     tl.store(firsts + index, first, real)
     tl.store(lasts + index, last, real)
-    predictions = tl.where(real, last - first, 0)
+    predictions = tl.where(real, last - first + ((index < first) | (last < index)).to(tl.int32), 0)
     if CBOW:
         predictions = tl.minimum(predictions, 1)
     tl.atomic_add(totals + 1, tl.sum(predictions).to(tl.float64), sem="relaxed")
@@ -154,7 +160,8 @@ def noise_kernel(
     window, is_centre = slot // WIDTH, slot % WIDTH == 0
     real = window < tl.load(count)
     centre = tl.load(words + window, real, other=0)
-    has_context = tl.load(firsts + window, real, other=0) < tl.load(lasts + window, real, other=0)
+    first, last = tl.load(firsts + window, real, other=0), tl.load(lasts + window, real, other=0)
+    has_context = real & ((first != window) | (last != window))
     high, low = _random_halves(seed, slot)
     row = _below(high, vocabulary)
     entry = tl.load(alias + row, has_context & ~is_centre, other=0)  # threshold and alias in one load
@@ -188,6 +195,7 @@ class WindowDrawer:
         start: int,
         end: int,
         seeds: tuple[int, int],
+        band: Band,
         totals: torch.Tensor,
         touched: Pair,
     ) -> Windows:
@@ -202,7 +210,7 @@ class WindowDrawer:
         pack_kernel[(blocks,)](
             *source, sums.cumsum(1, dtype=torch.int32), spec.window, count, words, *lines, **OPTIONS
         )
-        context_kernel[(blocks,)](count, *lines, first, last, totals, CBOW=spec.cbow, **OPTIONS)
+        context_kernel[(blocks,)](count, *lines, *band, first, last, totals, CBOW=spec.cbow, **OPTIONS)
         noise_kernel[(length * width // BLOCK.value + 1,)](
             count, words, first, last, self._alias, len(self._alias), seeds[1], outputs, *touched,
             WIDTH=width, TRACK=touched[0].numel() > 0, **OPTIONS,

@@ -13,6 +13,7 @@ shares q after subsampling, k negatives drawn from ν and c context words, that 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ import numpy as np
 from w2v.config.limits import BREAK
 from w2v.kernels.gpu.tuning import Tuning, piece_tokens
 from w2v.kernels.step import StepSpec
+from w2v.nn.windows import Band, bands_within
 
 MOST_WINDOWS = 4096
 """The bound where the rate is near zero, or no row is hit often."""
@@ -37,6 +39,7 @@ class Launch(NamedTuple):
     seeds: tuple[int, int]
     """One for subsampling and reach, one for noise."""
     programs: int
+    band: Band
 
 
 class Planner:
@@ -55,8 +58,11 @@ class Planner:
             windows = self.windows_in_flight(tokens[start:end], max(ends))
             programs = max(1, windows * (1 + self._spec.negatives) // self._tuning.slots)
             # Triton types an integer by its size. These are always int64, so nothing is compiled again.
-            first, second = random.integers(1 << 62, 1 << 63, 2).tolist()
-            yield Launch(start, end, ends, (first, second), programs)
+            bands = bands_within(self._spec.bands, tokens[start:end])
+            first, *others = random.integers(1 << 62, 1 << 63, 1 + len(bands)).tolist()
+            edges = np.linspace(*ends, len(bands) + 1).tolist()
+            for band, noise_seed, own_rates in zip(bands, others, pairwise(edges), strict=True):
+                yield Launch(start, end, own_rates, (first, noise_seed), programs, band)
 
     def windows_in_flight(self, tokens: np.ndarray, rate: float) -> int:
         each = rate * self.crowding(tokens)
@@ -78,7 +84,7 @@ class Planner:
             return 0.0
         q, noise = kept / kept.sum(), self._noise[words]
         line_length = kept.sum() / (1 + len(sample) - counts.sum())
-        context = min(spec.window + 1.0, max(1.0, line_length))
+        context = min(spec.window + 1.0, spec.bands[0][1] - spec.bands[0][0], max(1.0, line_length))
         inputs = np.square(q).sum()
         outputs = inputs + 2 * k * (q * noise).sum() + k * k * self._noise_square
         hot_row = max((1 + k) * q.max(), (q + k * noise).max(), k * self._top_noise)

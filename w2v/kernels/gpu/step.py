@@ -44,7 +44,9 @@ class GpuStep:
         totals = torch.zeros(2, dtype=torch.float64, device=tables[0].device)
         with self._stage(tokens) as staged:
             for launch in self._planner.launches(tokens, rates, seed):
-                windows = self._draw(staged, launch.start, launch.end, launch.seeds, totals, self.touched)
+                windows = self._draw(
+                    staged, launch.start, launch.end, launch.seeds, launch.band, totals, self.touched
+                )
                 programs = min(launch.programs, self._most_programs)
                 train_windows(tables, tables, windows, launch.rates, totals, self.spec, self.tuning, programs)
         return totals
