@@ -1,10 +1,56 @@
-import tomllib
+import configparser
+import shutil
+import subprocess
+import sys
+import zipfile
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_the_wheel_lists_every_package_under_one_name():
-    listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = {".".join(file.parent.relative_to(ROOT).parts) for file in (ROOT / "w2v").rglob("__init__.py")}
-    assert set(listed) == found | {"w2v.conf", "w2v.workflows"}
+@pytest.fixture(scope="module")
+def installed(tmp_path_factory):
+    """The unpacked wheel of a copy of the source."""
+    source, site = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site")
+    for name in ("benchmarks", "conf", "w2v", "workflows"):
+        shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation", source], check=True)
+    with zipfile.ZipFile(next(source.glob("dist/*.whl"))) as wheel:
+        wheel.extractall(site)
+    return site
+
+
+def files(folder):
+    found = (file.relative_to(folder) for file in folder.rglob("*") if file.is_file())
+    return {file.as_posix() for file in found if "__pycache__" not in file.parts}
+
+
+def test_the_wheel_holds_the_product_and_no_benchmark(installed):
+    product = {name for name in files(ROOT / "w2v") if not name.startswith("benchmark/")}
+    product |= {f"conf/{name}" for name in files(ROOT / "conf")}
+    product |= {f"workflows/{name}.py" for name in ("__init__", "run", "tune")}
+    assert files(installed / "w2v") == product
+    assert {entry.name.partition("-")[0] for entry in installed.iterdir()} == {"w2v"}
+
+
+@pytest.mark.parametrize(
+    ("command", "arguments", "shown"),
+    [
+        ("w2v", ["--help"], "export"),
+        ("w2v-train", ["--cfg", "job", "+experiment=cbow"], "architecture: cbow"),
+        ("w2v-tune", ["--cfg", "job"], "trials: 16"),
+    ],
+)
+def test_its_commands_run(command, arguments, shown, installed):
+    entries = configparser.ConfigParser()
+    entries.read(next(installed.glob("*.dist-info/entry_points.txt")))
+    module, function = entries["console_scripts"][command].split(":")
+    program = f"import {module} as m; assert m.__file__.startswith({str(installed)!r}); m.{function}()"
+    done = subprocess.run(
+        [sys.executable, "-c", program, *arguments], cwd=installed, capture_output=True, text=True
+    )
+    assert done.returncode == 0 and shown in done.stdout, done.stderr

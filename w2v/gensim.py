@@ -6,7 +6,6 @@ schedule and the callbacks stay gensim's.
 
 from __future__ import annotations
 
-import logging
 import os
 import tempfile
 import time
@@ -15,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import repeat
+from itertools import chain, islice, repeat
 from typing import IO, Any
 
 import numpy as np
@@ -34,8 +33,6 @@ BATCH_TOKENS = 1 << 18
 _UNKNOWN = BREAK - 1
 _SAME_EACH_EPOCH = (list, tuple, np.ndarray, LineSentence, PathLineSentences, Text8Corpus)
 """Any other iterable is read again for each epoch, since it may give new sentences, such as random walks."""
-
-logger = logging.getLogger(word2vec.__name__)
 
 
 class Word2Vec(word2vec.Word2Vec):
@@ -67,11 +64,14 @@ class Word2Vec(word2vec.Word2Vec):
         return model
 
     def _scan_vocab(self, sentences: Iterable[Any], progress_per: int, trim_rule: Any) -> tuple[int, int]:
-        if self.max_vocab_size:  # what gensim prunes depends on the sentence at which it does so
+        first = list(islice(sentences := iter(sentences), 1))
+        sentences = chain(first, sentences)
+        # What gensim prunes depends on the sentence at which it does so. It also warns of plain strings.
+        if self.max_vocab_size or (first and isinstance(first[0], str)):
             return super()._scan_vocab(sentences, progress_per, trim_rule)
         counts: Counter[Any] = Counter()
         lines = 0
-        for tokens, lengths in _batches(sentences, warn=True):
+        for tokens, lengths in _batches(sentences):
             counts.update(tokens)
             lines += len(lengths)
         self.raw_vocab = defaultdict(int, counts)
@@ -207,14 +207,11 @@ _TRAINING: dict[int, _Training] = {}
 """By the `id` of the model. As an attribute it would be pickled by a callback that saves the model."""
 
 
-def _batches(sentences: Iterable[Any], warn: bool = False) -> Iterator[tuple[list[Any], list[int]]]:
+def _batches(sentences: Iterable[Any]) -> Iterator[tuple[list[Any], list[int]]]:
     """The tokens of some sentences end to end, and the sentences' lengths."""
     tokens: list[Any] = []
     lengths: list[int] = []
     for sentence in sentences:
-        if warn and isinstance(sentence, str):
-            logger.warning("Each 'sentences' item should be a list of words. The first is a plain string.")
-        warn = False
         tokens.extend(sentence)
         lengths.append(len(sentence))
         if len(tokens) + len(lengths) >= BATCH_TOKENS:
