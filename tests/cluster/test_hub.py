@@ -21,6 +21,7 @@ import pytest
 
 import w2v
 from tests.planted import model_purity, planted_text
+from w2v.config.overrides import compose
 from w2v.config.settings import CorpusSettings
 from w2v.corpus.sources import open_source
 from w2v.errors import CorpusError
@@ -174,11 +175,9 @@ def read(hub):
 def test_a_private_preset_streams_on_a_cluster_that_has_no_token(
     read, train, store, tmp_path, monkeypatch, capsys
 ):
-    def opened(settings):
-        found = read(settings.path, config=settings.config, split=settings.split)
-        return pickle.loads(bytes.fromhex(found["source"]))
-
-    monkeypatch.setattr("w2v.corpus.sources.hub.HubSource", opened)
+    preset = compose(["corpus=wikipedia_ko"])["corpus"]
+    source = pickle.loads(bytes.fromhex(read(preset["path"], config=preset["config"])["source"]))
+    monkeypatch.setattr("w2v.corpus.sources.hub.HubSource", lambda _: source)
     small = ["model.dim=16", "model.sample=0", "train.workers=1", f"corpus.cache={tmp_path}/cache"]
     folder = train("corpus=wikipedia_ko", *small, f"tracking.uri={store}", f"run.dir={tmp_path}/run")
     output = capsys.readouterr().out

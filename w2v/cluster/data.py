@@ -84,7 +84,7 @@ class RayMapper:
 
         calls = Calls(stage.title(), read, list(enumerate(items)))
         dataset = calls.dataset(num_cpus=int(self.reserve), concurrency=self.cores)
-        with _repeating(lambda: progress.update(ray.get(board.sizes.remote(call), timeout=REPORT_SECONDS))):
+        with _repeating(lambda: progress.update(ray.get(board.sizes.remote(call), timeout=0.2))):
             for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
                 for value, size in zip(batch["result"], batch["size"], strict=True):
                     results.append(cloudpickle.loads(value.as_py()))

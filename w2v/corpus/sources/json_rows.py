@@ -38,7 +38,9 @@ class JsonReader:
                     self._choose_column(values)
                 except json.JSONDecodeError as error:
                     if error.pos < len(block) or ended:
-                        raise ValueError(f"line {lines + error.lineno:,}: {error.msg}") from error
+                        raise ValueError(
+                            f"line {lines + error.lineno:,} is not valid JSON ({error.msg})"
+                        ) from error
                     continue  # a value goes on past the block
                 except CorpusError:
                     if len(block) > LOOK_AHEAD or ended:
@@ -56,6 +58,8 @@ class JsonReader:
         """Arrow's reader is several times as fast, where every row has the column and it keeps its type."""
         from pyarrow import json as arrow
 
+        if not block.startswith("{"):  # Arrow crashes the process on a first line that is `null`
+            return None
         data = block.encode()
         parsing = arrow.ParseOptions(pa.schema({self.column: kind}), unexpected_field_behavior="ignore")
         with suppress(pa.ArrowInvalid):
