@@ -11,12 +11,20 @@ COPY pyproject.toml constraints.txt README.md LICENSE ./
 COPY conf conf
 COPY w2v w2v
 COPY workflows workflows
+# The profile is for login shells, as KubeRay may start, which would reset PATH.
 RUN python -m venv /opt/venv \
-    && pip install --no-cache-dir --constraint constraints.txt ".[gpu,korean,huggingface]" \
+    && pip install --no-cache-dir --constraint constraints.txt ".[gpu,korean,huggingface,s3]" \
+    && echo 'PATH=/opt/venv/bin:$PATH' > /etc/profile.d/w2v.sh \
     && useradd --create-home --uid 1000 w2v \
     && install --directory --owner w2v /home/w2v/runs
 
 USER 1000
-ENV HOME=/home/w2v
+# The caches lie in the volume. The dashboard must listen beyond loopback for a published port to reach it;
+# it still asks for its token.
+ENV HOME=/home/w2v \
+    XDG_CACHE_HOME=/home/w2v/runs/.cache \
+    NUMBA_CACHE_DIR=/home/w2v/runs/.cache/numba \
+    W2V_DASHBOARD_HOST=0.0.0.0
+EXPOSE 8265
 WORKDIR /home/w2v/runs
 CMD ["w2v-train", "+experiment=sgns"]

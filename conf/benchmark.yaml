@@ -5,7 +5,8 @@ defaults:
 benchmark:
   kind: peers  # or workers, scale, projection, plot
   repeats: 1
-  # For peers: any of cold, cached, two_workers, ingest, gensim, fasttext. fastText is skipped where absent.
+  # For peers: any of cold, cached, two_workers, ingest, python, drop_in, gensim, gensim_lists, fasttext.
+  # fastText is skipped where absent.
   runs: [cached, gensim, fasttext]
   # For workers: how many to start, and how many to simulate in one process.
   real: [1, 2, 4, 8]

@@ -10,8 +10,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:Training on gensim's own")
 
 
 @pytest.fixture(autouse=True)
-def our_class(monkeypatch):
+def our_class(monkeypatch, tmp_path):
     """Only the tests' view of the module changes: gensim's code finds its own class by that name."""
+    monkeypatch.chdir(tmp_path)  # one of them writes there
     view = type(word2vec)(word2vec.__name__)
     vars(view).update(vars(word2vec), Word2Vec=Word2Vec)
     monkeypatch.setattr(test_word2vec, "word2vec", view)

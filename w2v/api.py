@@ -6,6 +6,7 @@ import io
 import os
 import sys
 import tempfile
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -50,13 +51,15 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
     ):
         machine = this_machine(settings)
         layout = fit_layout(settings.changed({"train.workers": 1}), [machine])
+        if layout.notice:
+            warnings.warn(layout.notice, stacklevel=2)
         tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
         source = open_source(settings.corpus) if path else _in_memory(corpus, settings, tokenizer)
         benchmarks = _benchmarks(settings)
 
         mapper = ThreadMapper(
             machine.cores if layout.gpu else layout.threads,
-            lambda stage, done, total: terminal.status(f"Reading {source.name}: {stage} {done}/{total}"),
+            lambda line: terminal.status(f"Reading {source.name}: {line}"),
         )
         encoded = encode_corpus(
             source, tokenizer, settings, Folder.at(settings.corpus.cache or scratch), mapper

@@ -16,8 +16,7 @@ from w2v.runs.training import TrainingStage
 def run(config: dict[str, Any], overrides: list[str]) -> Path:
     """Returns the output folder."""
     settings = Settings.from_dict(config)
-    with open_session(settings, config, overrides) as session:
-        training = TrainingStage(session)
+    with open_session(settings, config, overrides) as session, TrainingStage(session) as training:
         corpus = session.encode()
         result = training.train(corpus)
 
@@ -26,7 +25,6 @@ def run(config: dict[str, Any], overrides: list[str]) -> Path:
 
         log_strategies(session, result, evaluation)
         publish(session, result, evaluation, strategy)
-        training.release()
     return session.folder.path
 
 

@@ -1,3 +1,4 @@
 uri: null
 experiment: w2v
 name: null
+copies: true

@@ -33,8 +33,9 @@ def s3():
     )
     client.create_bucket(Bucket="shared")
     yield (
-        f"s3://shared/w2v?endpoint_override={address}&scheme=http&region=us-east-1",
+        f"s3://test:hunter2@shared/w2v?endpoint_override={address}&scheme=http&region=us-east-1",
         lambda: [item["Key"] for item in client.list_objects_v2(Bucket="shared").get("Contents", [])],
+        lambda key: client.get_object(Bucket="shared", Key=key)["Body"].read(),
     )
     server.stop()
 
@@ -53,11 +54,16 @@ def two_nodes():
             "RAY_AUTH_TOKEN_PATH": token,
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
         }
-        yield address, dashboard, os.environ | KEYS | access
+
+        def change(line):
+            print(line, file=holder.stdin, flush=True)
+            assert holder.stdout.readline() == "done\n"
+
+        yield address, dashboard, os.environ | KEYS | access, change
 
 
 def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted, tmp_path):
-    (address, dashboard, environment), (storage, keys), folder = two_nodes, s3, tmp_path / "run"
+    (address, dashboard, environment, _), (storage, keys, read), folder = two_nodes, s3, tmp_path / "run"
     slow = ["train.round_tokens=100", "train.checkpoint_seconds=1e-9"]
     given = [*planted, *slow, f"run.storage={storage}", f"run.dir={folder}", f"ray.address={address}"]
     driver = start("run.py", *given, cwd=tmp_path, env=environment)
@@ -83,10 +89,40 @@ def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted
     assert json.loads((folder / "metrics.json").read_text())["train"]["bytes_sent"] > 0
     assert any(key.endswith("manifest.json") for key in keys())
     assert not any("checkpoint-" in key for key in keys())
+    left = [
+        done.stdout.encode(),
+        *map(read, keys()),
+        *(f.read_bytes() for f in folder.rglob("*") if f.is_file()),
+    ]
+    assert not any(b"hunter2" in content for content in left)
 
 
 def test_a_request_past_the_cluster_is_refused(two_nodes, planted, tmp_path):
-    run = start(
-        "run.py", *planted, f"ray.address={two_nodes[0]}", "train.threads=2", cwd=tmp_path, env=two_nodes[2]
-    )
-    assert "2 cores on 2 nodes" in finish(run, 2)
+    given = [f"ray.address={two_nodes[0]}", "train.threads=2", "ray.wait_seconds=1"]
+    output = finish(start("run.py", *planted, *given, cwd=tmp_path, env=two_nodes[2]), 2)
+    assert "2 cores on 2 nodes" in output and "Gave up after ray.wait_seconds=1" in output
+
+
+def test_a_node_that_is_not_there_yet_or_is_lost_is_waited_for(two_nodes, planted, tmp_path):
+    address, _, environment, change = two_nodes
+
+    def await_line(text):
+        assert any(text in line for line in driver.stdout), f"no line says {text}"
+
+    change("remove")
+    given = [f"ray.address={address}", "train.workers=5", "run.dir=run"]
+    driver = start("run.py", *planted, *given, cwd=tmp_path, env=environment)
+    await_line("Waiting up to 600 s")
+    change("add")
+    await_line("Corpus:")
+    driver.kill()
+    driver.wait()
+
+    given = [f"ray.address={address}", "train.round_tokens=20", "train.max_failures=1", "run.dir=again"]
+    driver = start("run.py", *planted, *given, cwd=tmp_path, env=environment)
+    await_line("tokens/s")
+    change("remove")
+    await_line("A node is lost: the cluster has room for 1 of 2 workers")
+    change("add")
+    finish(driver)
+    assert model_purity(w2v.load(tmp_path / "again")) > 0.95

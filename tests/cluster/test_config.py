@@ -1,7 +1,6 @@
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.cluster.commands import finish, start
 from w2v import conf
@@ -9,7 +8,6 @@ from w2v.config.overrides import compose
 from w2v.config.schema import build
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
-from w2v.runs.publishing import write_config
 from w2v.search.space import Space, TuneSettings
 from w2v.training.layout import Layout, Node, check_memory, fit_layout
 
@@ -79,11 +77,11 @@ def test_wrong_settings_are_named(overrides, message):
 @pytest.mark.parametrize(
     ("arguments", "status", "message"),
     [
-        (["model.dims=3"], 1, "model.dims"),
         (["train.workers=9999"], 2, "too many"),
         (["corpus=local", "corpus.path=없음.txt"], 2, "없음.txt names no corpus file"),
         (["tracking.uri=./mlruns"], 2, "must be a server or a database"),
         (["run.storage=gopher://shelf/w2v"], 2, "neither a folder nor a store"),
+        (["run.storag=s3://k:pw@b/x"], 1, "run.storag=s3://k:***@b/x"),
         (["run.dir=gone", "run.resume=true"], 2, "holds no run"),
     ],
 )
@@ -143,14 +141,3 @@ def test_a_search_fits_its_largest_trial_and_the_given_model():
         min(check_memory(settings, 2**20, layout, nodes) for settings in largest) == 2
     )  # Adagrad's 4 tables
     assert "hierarchical_softmax" not in Space(tuning, Settings().changed({"model.tied": True})).losses
-
-
-def test_passwords_are_masked_in_saved_settings(tmp_path):
-    given = {"tracking": {"uri": "postgresql://ann:s@cret@db:5432/runs"}, "run": "s3://key:a/b+c@bucket/w2v"}
-    write_config(tmp_path / "config.yaml", given | {"plain": "http://host:5000/a", "seed": 1})
-    assert yaml.safe_load((tmp_path / "config.yaml").read_text()) == {
-        "tracking": {"uri": "postgresql://ann:***@db:5432/runs"},
-        "run": "s3://key:***@bucket/w2v",
-        "plain": "http://host:5000/a",
-        "seed": 1,
-    }

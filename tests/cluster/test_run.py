@@ -1,5 +1,6 @@
 """The main job on real Ray, with a real MLflow store."""
 
+import errno
 import json
 from unittest import mock
 
@@ -10,9 +11,9 @@ import yaml
 from gensim.models import KeyedVectors
 
 import w2v
-from tests.cluster.commands import finish, start
+from tests.cluster.commands import finish, start, wait_for
 from tests.planted import model_purity
-from w2v.errors import CorpusError, DivergedError, SettingsError
+from w2v.errors import CorpusError, DivergedError, SettingsError, W2VError
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +71,15 @@ def test_mlflow_has_a_parent_and_comparable_children(demo):
     for curve in ("loss", "tokens_per_second", "epoch_loss"):
         assert len(client.get_metric_history(parent.info.run_id, curve)) == 15
     artifacts = {file.path for file in client.list_artifacts(parent.info.run_id)}
+    assert parent.info.run_name == f"State of the Union addresses skipgram-negative_sampling ({demo[1].name})"
     assert artifacts >= {"model", "vectors", "vectors.bin", "report.html", "metrics.json", "config.yaml"}
+
+
+def test_the_tables_are_stored_once(demo):
+    def large_files(folder):
+        return {file.stat().st_ino for file in folder.rglob("*") if file.suffix in (".bin", ".safetensors")}
+
+    assert large_files(demo[1].parents[1] / "mlruns") == large_files(demo[1]) != set()
 
 
 def test_the_logged_model_opens_by_its_run(demo, monkeypatch):
@@ -133,26 +142,47 @@ def test_a_run_whose_keys_all_have_spaces_finishes(train, store, tmp_path, capsy
     assert len(w2v.load(folder).words) == 3 and (folder / "metrics.json").exists()
 
 
-def test_a_run_resumes_into_another_store(train, planted, tmp_path, monkeypatch):
+def test_a_run_that_filled_the_disk_resumes_into_another_store(train, planted, tmp_path, monkeypatch):
     given, moved = [*planted, f"run.dir={tmp_path / 'run'}"], f"sqlite:///{tmp_path}/moved.db"
-    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("w2v.workflows.run.publish", mock.Mock(side_effect=KeyboardInterrupt))
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(W2VError, match=r"No space.*run/model.*run\.resume=true"),
+    ):
+        patch.setattr("safetensors.numpy.save_file", mock.Mock(side_effect=OSError(errno.ENOSPC, "full")))
         train(*given)
     with pytest.raises(SettingsError, match=r"run\.storage was None"):
         train(*given, "run.resume=true", f"run.storage={tmp_path}")
-    record = json.loads((train(*given, "run.resume=true", f"tracking.uri={moved}") / "run.json").read_text())
-    assert mlflow.MlflowClient(moved).get_run(record["mlflow_run"]).info.status == "FINISHED"
+    folder = train(*given, "run.resume=true", f"tracking.uri={moved}", "tracking.name=2026, second")
+    record = json.loads((folder / "run.json").read_text())
+    info = mlflow.MlflowClient(moved).get_run(record["mlflow_run"]).info
+    assert (info.status, info.run_name) == ("FINISHED", "2026, second")
     assert f"tracking.uri={moved}" in record["overrides"]
 
 
-def test_cores_that_other_jobs_hold_are_not_waited_for(train, planted, tmp_path, monkeypatch):
+def test_cores_that_other_jobs_hold_are_waited_for_up_to_a_setting(
+    train, planted, tmp_path, monkeypatch, capsys
+):
     import ray
 
-    monkeypatch.setattr("w2v.cluster.nodes.PATIENCE_SECONDS", 0.5)
+    monkeypatch.setattr("w2v.cluster.nodes.HANDOVER_SECONDS", 0)
     held = ray.util.placement_group([{"CPU": 1}])
     try:
         ray.get(held.ready())
         with pytest.raises(SettingsError, match="other jobs leave"):
-            train(*planted, f"run.dir={tmp_path}")
+            train(*planted, "ray.wait_seconds=0.5", f"run.dir={tmp_path}")
+        assert "free. Waiting up to 0.5 s" in capsys.readouterr().out
     finally:
         ray.util.remove_placement_group(held)
+
+
+def test_workers_end_when_their_job_never_comes(train, planted, tmp_path, monkeypatch):
+    import ray
+
+    def fail(*_):
+        wait_for(lambda: not ray.available_resources().get("CPU"))
+        raise SettingsError("no store")
+
+    monkeypatch.setattr("w2v.runs.session.Session.track", fail)
+    with pytest.raises(SettingsError, match="no store"):
+        train(*planted, f"run.dir={tmp_path}")
+    wait_for(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 20)

@@ -1,4 +1,7 @@
-"""Holds a two-node Ray cluster on loopback until its input closes. Prints its two addresses first."""
+"""Holds a two-node Ray cluster on loopback until its input closes. Prints its two addresses first.
+
+The lines `remove` and `add` take the second node away and bring a new one.
+"""
 
 import os
 import sys
@@ -15,7 +18,11 @@ with private_environment() as (servers, _):
     cluster.add_node(
         include_dashboard=True, dashboard_host="127.0.0.1", dashboard_port=int(sys.argv[1]), **small
     )
-    cluster.add_node(**small)
+    second = cluster.add_node(**small)
     print(cluster.address, f"http://{cluster.webui_url}", servers["RAY_AUTH_TOKEN_PATH"], flush=True)
-    sys.stdin.read()
+    for line in sys.stdin:
+        second = (
+            cluster.add_node(**small) if line == "add\n" else cluster.remove_node(second, allow_graceful=True)
+        )
+        print("done", flush=True)
     cluster.shutdown()

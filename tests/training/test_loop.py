@@ -81,7 +81,7 @@ def test_checkpoints_follow_their_setting(epochs, saved, tmp_path):
     settings = SMALL.changed({"train.epochs": 5, "train.checkpoint_epochs": epochs})
     with mock.patch.object(Checkpointer, "save", autospec=True) as save:
         rounds = []
-        save.side_effect = lambda _, progress, __: rounds.append(progress.rounds)
+        save.side_effect = lambda _, progress, *__, **___: rounds.append(progress.rounds)
         fit(settings, CORPUS, checkpoints=Folder.at(tmp_path))
     assert rounds == saved
 

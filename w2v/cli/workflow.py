@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import gc
 import os
+import signal
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -17,10 +18,20 @@ from omegaconf import DictConfig
 
 from w2v.config.overrides import override_key, plain, quoted
 from w2v.errors import W2VError
+from w2v.io.addresses import hidden, masked
 from w2v.runs.folder import AlreadyFinished, saved_overrides
 
 Job = Callable[[dict[str, Any], list[str]], object]
 """Takes the composed config and the overrides that made it."""
+
+
+class _Terminated(KeyboardInterrupt):
+    """Docker, Slurm and Kubernetes stop a job with SIGTERM. It does what Ctrl-C does."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: None)  # a job's wrapper may pass on a signal that we also got
+    raise _Terminated
 
 
 def run_command(job: Job, config_name: str) -> None:
@@ -32,7 +43,10 @@ def run_command(job: Job, config_name: str) -> None:
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
     sweep = bool({"-m", "--multirun"} & set(sys.argv))
-    sys.argv[1:] = _reporting(lambda: with_saved_overrides([quoted(word, sweep) for word in sys.argv[1:]]))
+    # Hydra repeats overrides in its errors. An interpolation is hidden later, once it has a value.
+    words = [word if "${" in word else hidden(word) for word in sys.argv[1:]]
+    signal.signal(signal.SIGTERM, _terminate)
+    sys.argv[1:] = _reporting(lambda: with_saved_overrides([quoted(word, sweep) for word in words]))
     composed()
 
 
@@ -59,7 +73,7 @@ def _reporting(action: Callable[[], Any]) -> Any:
     except (W2VError, OSError) as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
-        print(f"Error: {error}", file=sys.stderr)
+        print(masked(f"Error: {error}"), file=sys.stderr)
         sys.exit(2)
-    except KeyboardInterrupt:
-        sys.exit(130)
+    except KeyboardInterrupt as stop:
+        sys.exit(128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT))

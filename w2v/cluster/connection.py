@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 import secrets
+import shutil
+import signal
 import site
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,14 +17,18 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
+
+from w2v.cluster import ray_internals
 from w2v.cluster.fork_server import fork_server
+from w2v.cluster.reaper import reaper
 from w2v.config.settings import RaySettings
 from w2v.errors import SettingsError
+from w2v.io.addresses import masked
 
 WORKER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process, for a warning that w2v does not use
+    **ray_internals.TUNING_VARIABLES,
     "RAY_DATA_DISABLE_PROGRESS_BARS": "1",
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -33,17 +40,8 @@ KEEP_FREED_MEMORY = {
     "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",  # the heap on huge pages, where the system offers them
 }
 """Otherwise glibc gives each exchange's buffers back, and faulting them in again doubles its cost."""
-_SYSTEM_CONFIG = {
-    # Workers started ahead would lack the job's environment, and never be used.
-    "enable_worker_prestart": False,
-    "prestart_worker_first_driver": False,
-    # One node has nobody to tell, and Ray's polling competes with training for the cores.
-    "raylet_report_resources_period_milliseconds": 1000,
-    # Or a process could be ended between two stages of encoding, and have to be started again.
-    "idle_worker_killing_time_threshold_ms": 10_000,
-    # At Ray's own 15, any other busy program on the machine would take nearly all of a worker's core.
-    "worker_niceness": 0,
-}
+PRELOADED = ["ray.data", "ray.train.torch", ray_internals.WORKER_MODULE, "w2v.training.fused"]
+LEAST_OBJECT_STORE = 1 << 29
 PASSED_ON = ("HF_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
 """To an existing cluster. Secrets are not: the dashboard shows a job's environment."""
 
@@ -72,8 +70,7 @@ def connect(settings: RaySettings) -> Iterator[Cluster]:
         yield Cluster(private=False, dashboard=None)
         return
     address = address_of(settings)
-    # Otherwise a thread that outlives the connection would start a cluster of its own, with Ray's defaults.
-    os.environ["RAY_ENABLE_AUTO_CONNECT"] = "0"
+    os.environ.update(ray_internals.NO_AUTO_CONNECT)
     for name, value in WORKER_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     with _joined(address) if address else _private(settings) as cluster:
@@ -88,10 +85,10 @@ def private_environment() -> Iterator[tuple[dict[str, str], dict[str, str]]]:
     cluster config in its home folder. So the servers get a home that has one.
     """
     token = os.environ.get("RAY_AUTH_TOKEN_PATH") or _own_token()
-    shared = WORKER_ENVIRONMENT | {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_AUTH_TOKEN_PATH": token}
+    shared = WORKER_ENVIRONMENT | ray_internals.STAY_ON_LOOPBACK | {"RAY_AUTH_TOKEN_PATH": token}
     shared["GLOO_SOCKET_IFNAME"] = shared["NCCL_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
     with tempfile.TemporaryDirectory(prefix="w2v-home-") as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text("{}")
+        Path(home, ray_internals.CLUSTER_CONFIG).write_text("{}")
         packages = os.environ.get("PYTHONUSERBASE") or site.getuserbase()
         yield shared | {"HOME": home, "PYTHONUSERBASE": packages}, shared | {"HOME": str(Path.home())}
 
@@ -112,26 +109,56 @@ def _private(settings: RaySettings) -> Iterator[Cluster]:
     with private_environment() as (servers, workers), ExitStack() as stack:
         os.environ.update({name: value for name, value in servers.items() if name != "HOME"})
         runtime_env: dict[str, Any] = {"env_vars": workers}
-        if sys.platform == "linux" and settings.fork_server:
-            forked = KEEP_FREED_MEMORY | {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
-            runtime_env["py_executable"] = stack.enter_context(fork_server(forked))
-        import ray
-
-        try:
+        with _sigterm_kept(from_children=True):
+            if sys.platform == "linux" and settings.fork_server:
+                forked = KEEP_FREED_MEMORY | {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
+                runtime_env["py_executable"] = stack.enter_context(fork_server(PRELOADED, forked))
+            reaping = stack.enter_context(ExitStack())
+            stack.callback(ray_internals.shut_down_at_once)
             with mock.patch.dict(os.environ, servers):
-                context = ray.init(
-                    address="local",
-                    _node_ip_address="127.0.0.1",
+                context = ray_internals.init(
+                    "local",
                     include_dashboard=settings.dashboard,
-                    dashboard_host="127.0.0.1",
+                    dashboard_host=settings.dashboard_host,
                     dashboard_port=settings.dashboard_port,
+                    object_store_memory=object_store_bytes(),
                     runtime_env=runtime_env,
-                    _system_config=_SYSTEM_CONFIG,
                 )
-            token = Path(servers["RAY_AUTH_TOKEN_PATH"])
-            yield Cluster(True, _dashboard(context), token if token.exists() else None)
-        finally:
-            ray.shutdown()
+            reaping.enter_context(reaper(_children_at(servers["HOME"])))
+        token = Path(servers["RAY_AUTH_TOKEN_PATH"])
+        yield Cluster(True, _dashboard(context), token if token.exists() else None)
+
+
+def object_store_bytes() -> int | None:
+    """Ray asks for 30% of the memory, and moves to a slow disk if /dev/shm is smaller, as in a container."""
+    room = shutil.disk_usage("/dev/shm").free * 9 // 10 if os.path.isdir("/dev/shm") else 0
+    return room if LEAST_OBJECT_STORE <= room < 0.3 * psutil.virtual_memory().available else None
+
+
+def _children_at(home: str) -> list[psutil.Process]:
+    """Ray's servers and agents, which their home folder tells from whatever else the caller has started."""
+    found = []
+    for child in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            found += [child] * (child.environ().get("HOME") == home or child.name().startswith("ray::"))
+    return found
+
+
+@contextmanager
+def _sigterm_kept(from_children: bool = False) -> Iterator[None]:
+    """Puts back our handler, which Ray replaces by one that exits at once.
+
+    Slurm and systemd signal every process of a job. Those started here with `from_children` never see it, so
+    that the cluster lasts until the driver has its checkpoint.
+    """
+    handler = signal.getsignal(signal.SIGTERM)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM] if from_children else [])
+    try:
+        yield
+    finally:
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, handler)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 @contextmanager
@@ -144,10 +171,10 @@ def _joined(address: str) -> Iterator[Cluster]:
         )
     variables = {name: os.environ[name] for name in (*WORKER_ENVIRONMENT, *PASSED_ON) if name in os.environ}
     # Under `ray job submit` the job's own variables reach the workers, and naming one again is an error.
-    job = os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "")
-    variables = {name: value for name, value in variables.items() if f'"{name}"' not in job}
+    variables = {n: v for n, v in variables.items() if not ray_internals.job_sets(n) and masked(v) == v}
     try:
-        context = ray.init(address=address, runtime_env={"env_vars": variables})
+        with _sigterm_kept():
+            context = ray_internals.init(address, runtime_env={"env_vars": variables})
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise SettingsError(f"Cannot join the Ray cluster at ray.address={address}: {error}") from error
     try:

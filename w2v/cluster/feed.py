@@ -6,7 +6,6 @@ Here the plan decides, so a run can be repeated and resumed exactly.
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -14,26 +13,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import ray
-from ray.data._internal.execution.execution_callback import ExecutionCallback
 
 from w2v.cluster.data import Calls
+from w2v.cluster.ray_internals import on_node, pace, tokens_wanted
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.training.plan import Plan, Span, gather, gathered_length
 
 BLOCK_TOKENS, GPU_BLOCK_TOKENS = 1 << 20, 1 << 23
 """Whatever a round's length. Each block has a fixed cost, but Ray holds a dozen, and fresh memory is slow."""
-
-_wanted = threading.Event()
-
-
-class _OnDemand(ExecutionCallback):
-    """Lets Ray Data's scheduler run only while tokens are wanted.
-
-    Left alone it reads far ahead, and once held back it spins, which takes a whole core from training.
-    """
-
-    def on_execution_step(self, executor: Any) -> None:
-        _wanted.wait()
 
 
 def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int, on_gpu: bool) -> Iterator[np.ndarray]:
@@ -47,10 +34,11 @@ def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int, on_gpu: bool)
     if not rounds:
         return
     # The one task reserves no CPU, so it can never wait for one that a worker holds.
-    here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+    here = on_node(ray.get_runtime_context().get_node_id())
     dataset = Calls("Rounds", read, [rounds]).dataset(num_cpus=0, label_selector=here)
     dataset.context.target_max_block_size = 4 * size  # in bytes, so no block waits for more
-    dataset.context.custom_execution_callback_classes = [_OnDemand]
+    # Left alone the scheduler reads far ahead, and once held back it spins, which takes a core from training.
+    pace(dataset)
     blocks: Iterable[Any] = dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
     pieces = (chunk.to_numpy() for block in blocks for chunk in block["tokens"].chunks)
     yield from _prefetched(recut(pieces, (gathered_length(plan.spans(index, rank)) for index in rounds)))
@@ -88,11 +76,11 @@ def _prefetched(rounds: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
     """Fetches a round while the one before it trains."""
 
     def fetch() -> np.ndarray | None:
-        _wanted.set()
+        tokens_wanted.set()
         try:
             return next(rounds, None)
         finally:
-            _wanted.clear()
+            tokens_wanted.clear()
 
     try:
         with ThreadPoolExecutor(1, "w2v-feed") as thread:
@@ -101,4 +89,4 @@ def _prefetched(rounds: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
                 ahead = thread.submit(fetch)
                 yield tokens
     finally:
-        _wanted.set()  # or the scheduler could not shut down
+        tokens_wanted.set()  # or the scheduler could not shut down

@@ -15,12 +15,11 @@ import socket
 import sys
 from collections.abc import Iterator
 
-PRELOADED = ("ray.data", "ray.train.torch", "ray._private.workers.default_worker", "w2v.training.fused")
 _PR_SET_PDEATHSIG = 1
 
 
 @contextlib.contextmanager
-def fork_server(environment: dict[str, str]) -> Iterator[str]:
+def fork_server(preloaded: list[str], environment: dict[str, str]) -> Iterator[str]:
     """Yields the command for Ray's `py_executable`. Requests wait while the server is still importing."""
     import shlex
     import subprocess
@@ -31,7 +30,7 @@ def fork_server(environment: dict[str, str]) -> Iterator[str]:
         path = os.path.join(folder, "fork")
         listener.bind(path)
         listener.listen(128)
-        command = [sys.executable, "-P", __file__, "serve", str(listener.fileno())]
+        command = [sys.executable, "-P", __file__, "serve", str(listener.fileno()), *preloaded]
         server = subprocess.Popen(
             command, env=os.environ | environment, pass_fds=[listener.fileno()], start_new_session=True
         )
@@ -43,11 +42,11 @@ def fork_server(environment: dict[str, str]) -> Iterator[str]:
             server.wait()
 
 
-def serve(descriptor: int) -> list[str]:
+def serve(descriptor: int, preloaded: list[str]) -> list[str]:
     """Returns only in a fork, with the arguments that Python would have had."""
     _die_with_parent()
     gc.disable()
-    for module in PRELOADED:
+    for module in preloaded:
         __import__(module)
     gc.freeze()
     gc.enable()
@@ -107,6 +106,6 @@ if __name__ == "__main__":
     else:
         import runpy
 
-        given = serve(int(sys.argv[2]))
+        given = serve(int(sys.argv[2]), sys.argv[3:])
         sys.argv = given[next(i for i, word in enumerate(given) if not word.startswith("-")) :]
         runpy.run_path(sys.argv[0], run_name="__main__")

@@ -39,8 +39,11 @@ class Mailbox:
     def post_job(self, job: Job) -> None:
         self.folder.write_json("job.json", {"corpus": job.corpus.to_json(), "plan": asdict(job.plan)})
 
-    def await_job(self) -> Job:
+    def await_job(self) -> Job | None:
+        """None if the driver gave up before it had a job to post."""
         while (data := self.folder.read_json("job.json")) is None:
+            if self.stop_requested():
+                return None
             self.pause()
         return Job(EncodedCorpus.from_json(data["corpus"]), Plan(**data["plan"]))
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 import os
 import tempfile
 import uuid
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -16,29 +15,23 @@ import ray
 import torch.distributed as dist
 from ray.train.torch import TorchConfig
 
+from w2v.cluster import ray_internals
 
-class _Backend(TorchConfig().backend_cls):  # type: ignore[misc]
-    def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
-        nodes = worker_group.execute(lambda: ray.get_runtime_context().get_node_id())
-        if len(set(nodes)) > 1:
-            super().on_start(worker_group, backend_config)
-            return
-        name, workers = f"w2v-group-{uuid.uuid4().hex}", len(nodes)
-        joins = [
-            worker_group.execute_single_async(r, _join, backend_config, name, r, workers)
-            for r in range(workers)
-        ]
-        ray.get(joins)
+
+def local_torch_config(backend: str) -> TorchConfig:
+    return ray_internals.torch_config(backend, _meet_through_a_file)
+
+
+def _meet_through_a_file(worker_group: Any, config: TorchConfig) -> bool:
+    nodes = worker_group.execute(lambda: ray.get_runtime_context().get_node_id())
+    if len(set(nodes)) > 1:
+        return False
+    name, workers = f"w2v-group-{uuid.uuid4().hex}", len(nodes)
+    ray.get([worker_group.execute_single_async(r, _join, config, name, r, workers) for r in range(workers)])
+    return True
 
 
 def _join(config: TorchConfig, name: str, rank: int, workers: int) -> None:
     store = dist.FileStore(os.path.join(tempfile.gettempdir(), name), workers)
     timeout = timedelta(seconds=config.timeout_s)
     dist.init_process_group(config.backend, store=store, rank=rank, world_size=workers, timeout=timeout)
-
-
-@dataclass
-class LocalTorchConfig(TorchConfig):
-    @property
-    def backend_cls(self) -> type:
-        return _Backend

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from functools import partial
 
@@ -52,9 +52,10 @@ class Reporter(Observer):
 
     def _talk(self) -> None:
         while not self._ended.wait(REPORT_SECONDS):
-            self._stop = self.mailbox.stop_requested()
-            if self._unposted:
-                self.mailbox.post_progress(asdict(self._unposted.pop()), ended=False)
+            with suppress(OSError):  # training goes on through an outage of the storage, and so does this
+                self._stop = self.mailbox.stop_requested()
+                if self._unposted:
+                    self.mailbox.post_progress(asdict(self._unposted.pop()), ended=False)
 
 
 def ray_train_worker(settings: Settings, threads: int, mailbox: Mailbox, milestone: Milestone | None) -> None:
@@ -68,7 +69,8 @@ def ray_train_worker(settings: Settings, threads: int, mailbox: Mailbox, milesto
     try:
         if settings.engine == "fused" and not on_gpu:  # compile while the corpus is encoded
             make_engine(settings, np.ones(2, np.int64), Worker())
-        job = mailbox.await_job()
+        if (job := mailbox.await_job()) is None:
+            return
         rounds = partial(feed, job.corpus, job.plan, worker.rank, on_gpu=on_gpu)
         with Reporter(mailbox, milestone) if worker.rank == 0 else nullcontext() as reporter:
             trained = fit(

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import re
 import shutil
 import tempfile
 from collections.abc import Collection, Iterator
@@ -13,6 +15,20 @@ from w2v.errors import FormatError
 
 
 @contextmanager
+def naming(path: Path | str) -> Iterator[None]:
+    """A failed write, as on a full disk, names no file or a scratch one. Name the one that was meant."""
+    try:
+        yield
+    except Exception as error:
+        # Libraries written in Rust, such as safetensors, give the number only in their message.
+        in_text = re.search(r"\(os error (\d+)\)", str(error))
+        number = int(in_text[1]) if in_text else getattr(error, "errno", None)
+        if number not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise OSError(number, os.strerror(number), str(path)) from error
+
+
+@contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """Give a path to write to, and move the file to `path` if no error is raised."""
     if path.is_dir():
@@ -20,7 +36,7 @@ def new_file(path: Path) -> Iterator[Path]:
     if path.exists() and not path.is_file():
         raise FormatError(f"{path} is a device or a pipe. Give the name of a file to write.")
     path = path.resolve()
-    with _scratch_beside(path) as scratch:
+    with naming(path), _scratch_beside(path) as scratch:
         yield scratch / path.name
         _flush(scratch / path.name)
         os.replace(scratch / path.name, path)
@@ -37,7 +53,7 @@ def new_folder(path: Path, ours: Collection[str]) -> Iterator[Path]:
             f"{path} holds other files ({others[0]}), so it is not replaced. Choose a new folder."
         )
     path = path.resolve()
-    with _scratch_beside(path) as scratch:
+    with naming(path), _scratch_beside(path) as scratch:
         new, old = scratch / "new", scratch / "old"
         new.mkdir()
         yield new
@@ -67,3 +83,12 @@ def _scratch_beside(path: Path) -> Iterator[Path]:
 def _flush(file: Path) -> None:
     with open(file, "rb+") as stream:
         os.fsync(stream.fileno())
+
+
+def link_or_copy(source: str | Path, target: str | Path) -> None:
+    """A hard link takes no room. It is safe for files that are replaced whole, and never changed."""
+    Path(target).unlink(missing_ok=True)
+    try:
+        os.link(source, target)
+    except OSError:  # another disk, or one without links
+        shutil.copyfile(source, target)

@@ -16,6 +16,9 @@ import pyarrow as pa
 from pyarrow import fs
 
 from w2v.errors import SettingsError
+from w2v.io.addresses import hidden, masked, revealed
+from w2v.io.atomic import naming
+from w2v.io.retries import retried
 
 
 @cache
@@ -33,7 +36,11 @@ class Folder:
     @classmethod
     def at(cls, location: str | Path) -> Folder:
         remote = "://" in str(location)
-        return cls(str(location) if remote else str(Path(location).expanduser().resolve()))
+        return cls(hidden(str(location)) if remote else str(Path(location).expanduser().resolve()))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Its password travels along to Ray's tasks, in memory."""
+        return _unpickled, (revealed(self.root), self.inner)
 
     def __truediv__(self, name: str) -> Folder:
         return Folder(self.root, f"{self.inner}/{name}")
@@ -43,27 +50,34 @@ class Folder:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return _resolve(self.root)[0]
+        return _resolve(revealed(self.root))[0]
 
     @property
     def path(self) -> str:
-        return _resolve(self.root)[1].rstrip("/") + self.inner
+        return _resolve(revealed(self.root))[1].rstrip("/") + self.inner
 
     def check(self) -> None:
-        """Refuse an address that no file system serves."""
+        """Refuse an address that no file system serves, or that does not answer. Later errors are retried."""
         try:
-            _resolve(self.root)
+            self.filesystem.get_file_info(self.path)
         except pa.ArrowException as error:
-            raise SettingsError(f"{self} is neither a folder nor a store such as s3://: {error}") from error
+            raise SettingsError(
+                masked(f"{self} is neither a folder nor a store such as s3://: {error}")
+            ) from None
+        except OSError as error:
+            raise SettingsError(masked(f"Cannot reach {self}: {error}")) from None
 
+    @retried
     def has(self, name: str) -> bool:
         return self.filesystem.get_file_info(f"{self.path}/{name}").type != fs.FileType.NotFound
 
+    @retried
     def sizes(self) -> dict[str, int]:
         """Of the files in this folder, by name."""
         found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
         return {file.base_name: file.size for file in found if file.is_file}
 
+    @retried
     def open(self, name: str) -> pa.NativeFile:
         return self.filesystem.open_input_file(f"{self.path}/{name}")
 
@@ -73,14 +87,16 @@ class Folder:
     @contextlib.contextmanager
     def create(self, name: str, durable: bool = False) -> Iterator[pa.NativeFile]:
         """A file that appears whole or not at all. A `durable` one also outlasts a power cut."""
-        draft = self.draft(name)
-        try:
-            yield draft.stream
-        except BaseException:
-            draft.discard()
-            raise
-        draft.commit(durable)
+        with naming(f"{self}/{name}"):
+            draft = self.draft(name)
+            try:
+                yield draft.stream
+                draft.commit(durable)
+            except BaseException:
+                draft.discard()
+                raise
 
+    @retried
     def read_json(self, name: str) -> Any:
         """None if there is no such file."""
         try:
@@ -89,10 +105,12 @@ class Folder:
         except FileNotFoundError:
             return None
 
+    @retried
     def write_json(self, name: str, data: Any, durable: bool = False) -> None:
         with self.create(name, durable) as file:
             file.write(json.dumps(data, indent=1).encode())
 
+    @retried
     def remove(self, name: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_file(f"{self.path}/{name}")
@@ -103,9 +121,14 @@ class Folder:
             if name.endswith(Draft.SUFFIX):
                 self.remove(name)
 
+    @retried
     def delete(self) -> None:
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
+
+
+def _unpickled(root: str, inner: str) -> Folder:
+    return Folder(hidden(root), inner)
 
 
 class Draft:
@@ -131,5 +154,7 @@ class Draft:
             self._filesystem.move(self._path, self._final)
 
     def discard(self) -> None:
-        self.stream.close()  # which completes an upload, so in a store the name must be a new one
-        self._filesystem.delete_file(self._path)
+        with contextlib.suppress(OSError):  # the error that led here is the one to report
+            self.stream.close()  # which completes an upload, so in a store the name must be a new one
+        with contextlib.suppress(OSError):
+            self._filesystem.delete_file(self._path)

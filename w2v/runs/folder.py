@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 import uuid
@@ -14,10 +15,12 @@ from filelock import FileLock, Timeout
 
 from w2v.config.schema import flatten
 from w2v.config.settings import Settings
-from w2v.errors import SettingsError, W2VError
+from w2v.errors import DivergedError, SettingsError, W2VError
+from w2v.io import addresses
+from w2v.io.atomic import new_file
 from w2v.io.folder import Draft, Folder
 
-RECORD, LOCK, VERSION = "run.json", ".lock", 1
+RECORD, PASSWORDS, LOCK, VERSION = "run.json", ".passwords.json", ".lock", 1
 FREE_ON_RESUME = (
     *("run.dir", "run.resume", "ray.", "tracking.", "export.", "corpus.", "tokenizer.path", "tune.trials"),
     *("train.threads", "train.device", "train.workers", "train.checkpoint_", "train.max_failures"),
@@ -30,12 +33,32 @@ class AlreadyFinished(W2VError):
 
 
 def saved_overrides(path: Path) -> list[str]:
-    return (Folder.at(path).read_json(RECORD) or {}).get("overrides", [])
+    return (_read_record(path) or {}).get("overrides", [])
+
+
+def saved_corpus_version(settings: Settings) -> int:
+    """A resumed run reads its corpus by the rules that it began with. The first records name none."""
+    record = _read_record(Path(str(settings.run.dir)).expanduser()) if settings.run.resume else None
+    return record["config"].get("corpus", {}).get("version", 1) if record else settings.corpus.version
+
+
+def _read_record(path: Path) -> dict[str, Any] | None:
+    """Its passwords become known, except where this process has been given newer ones."""
+    if not path.is_dir():
+        return None
+    given, folder = dict(addresses.known), Folder.at(path)
+    try:
+        record = addresses.hidden(folder.read_json(RECORD))  # a record may have them written out
+        addresses.known.update((folder.read_json(PASSWORDS) or {}) | given)
+    except ValueError as error:
+        raise SettingsError(f"{path / RECORD} is damaged: {error}") from None
+    return record
 
 
 class RunFolder:
     def __init__(self, path: Path, record: dict[str, Any], request: dict[str, Any]) -> None:
         self.path, self.record, self._request = path, record, request
+        self._passwords: dict[str, str] = {}
 
     def accept(self, **facts: Any) -> None:
         """Nothing refused this command, so its settings are those that a later resume starts from."""
@@ -43,7 +66,21 @@ class RunFolder:
 
     def remember(self, durable: bool = True, **facts: Any) -> None:
         self.record |= facts
+        text = json.dumps(self.record, ensure_ascii=False)
+        passwords = {around: password for around, password in addresses.known.items() if around in text}
+        if passwords != self._passwords:
+            with new_file(self.path / PASSWORDS) as file:  # in a scratch folder that only its owner can enter
+                file.write_text(json.dumps(passwords))
+                file.chmod(0o600)
+            self._passwords = passwords
         Folder.at(self.path).write_json(RECORD, self.record, durable)
+
+    def with_its_workers(self, settings: Settings) -> Settings:
+        """The position in the data depends on the number of workers, so a resumed run keeps it."""
+        before = self.record.get("plan", self.record).get("workers")
+        if before and settings.train.workers not in ("auto", before):
+            raise SettingsError(f"Cannot resume: train.workers was {before}, and must stay so.")
+        return settings.changed({"train.workers": before}) if before else settings
 
     @property
     def state(self) -> Folder:
@@ -68,7 +105,7 @@ def open_run_folder(
     identity = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
     path = Path(settings.run.dir or f"outputs/{identity}").expanduser().resolve()
     kind = "search" if "tune" in config else "run"
-    record = Folder.at(path).read_json(RECORD) if path.is_dir() else None
+    record = _read_record(path)
     kept = [override for override in overrides if not override.startswith(("run.dir", "run.resume"))]
     request = {"overrides": kept, "config": config}
     if settings.run.resume:
@@ -92,12 +129,20 @@ def open_run_folder(
     with lock:
         folder = RunFolder(path, record, request)
         folder.remember()
-        yield folder
+        resumable = False
+        try:
+            yield folder
+        except BaseException as error:
+            resumable = bool(folder.record.get("started")) and not isinstance(error, DivergedError)
+            raise
+        finally:
+            if not resumable:
+                (path / PASSWORDS).unlink(missing_ok=True)
 
 
 def _contents(path: Path, record: dict[str, Any] | None) -> set[str]:
     """What a fresh run would overwrite. One that was refused before it trained leaves nothing of value."""
-    names = {entry.name for entry in path.iterdir() if entry.suffix != Draft.SUFFIX} - {LOCK}
+    names = {entry.name for entry in path.iterdir() if entry.suffix != Draft.SUFFIX} - {LOCK, PASSWORDS}
     return names - {RECORD, "ray.log", "state"} if record and not record.get("started") else names
 
 

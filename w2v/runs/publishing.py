@@ -11,7 +11,6 @@ import yaml
 from w2v.errors import FormatError
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import score_table
-from w2v.io.addresses import masked
 from w2v.io.folder import Folder
 from w2v.report.page import write_report
 from w2v.runs.session import Session
@@ -23,7 +22,7 @@ from w2v.vectors.queries import Vectors
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:
-    plain = yaml.safe_dump(masked(config), sort_keys=False, allow_unicode=True, width=1 << 20)
+    plain = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, width=1 << 20)
     with Folder.at(path.parent).create(path.name) as file:
         file.write(plain.encode())
 
@@ -59,7 +58,7 @@ def publish(
         terminal.say(f"Warning: {warning}")
     history = result.progress.history(settings.train.epochs, result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
-    write_report(path / "report.html", model, evaluation, history, title, masked(settings.to_dict()))
+    write_report(path / "report.html", model, evaluation, history, title, settings.to_dict())
     metrics: dict[str, Any] = result.metrics() | {
         "encode_seconds": session.encode_seconds,
         "strategy": strategy,
@@ -73,16 +72,25 @@ def publish(
     )
     losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
     tracker.log_metrics(run, [(0, totals), *losses])
-    files = [path / name for name in ("config.yaml", "metrics.json", "report.html", "model", "vectors.bin")]
-    tracker.log_files(run, [file for file in files if file.exists()])
+    tracker.log_files(run, [path / name for name in ("config.yaml", "metrics.json", "report.html")])
 
     terminal.show(score_table(evaluation, strategy))
     for word in example_words(model, 5):
         near = ", ".join(_printable(other) for other, _ in vectors.most_similar(word, topn=6))
         terminal.say(f"  {_printable(word)} → {near}")
+    _log_tables(session, vectors)
+
+
+def _log_tables(session: Session, vectors: Vectors) -> None:
+    """The MLflow model holds the run's whole model, unless a remote store gets that beside it anyway."""
+    path, tracker, settings = session.folder.path, session.tracker, session.settings
+    assert session.run
+    named = tracker.can_link or settings.tracking.copies
+    saved = path / "model" if tracker.can_link or not named else None
     with tempfile.TemporaryDirectory(dir=path, prefix=".writing-") as scratch:
-        save_pyfunc(vectors, Path(scratch, "vectors"))
-        tracker.log_files(run, [Path(scratch, "vectors")])
+        save_pyfunc(vectors, Path(scratch, "vectors"), saved, settings.evaluation.center)
+        files = [Path(scratch, "vectors"), *(path / name for name in ("model", "vectors.bin") if named)]
+        tracker.log_files(session.run, [file for file in files if file.exists()])
         tracker.flush()
 
 

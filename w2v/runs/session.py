@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 from w2v.cluster.connection import Cluster, address_of, connect, connected
@@ -18,12 +19,13 @@ from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import Source
 from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
+from w2v.errors import W2VError
 from w2v.evaluation.benchmarks import load_benchmarks
 from w2v.evaluation.outcomes import Benchmark
-from w2v.io.addresses import masked
+from w2v.io.addresses import hidden, masked
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal, quiet_terminal
-from w2v.runs.folder import RunFolder, cache_folder, open_run_folder
+from w2v.runs.folder import RunFolder, cache_folder, open_run_folder, saved_corpus_version
 from w2v.tracking.tracker import Run, Tracker, tracking_uri
 from w2v.training.layout import Node, fit_layout, this_machine
 
@@ -48,13 +50,16 @@ class Session:
         from w2v.cluster.data import RayMapper
         from w2v.corpus.encoding import encode_corpus
 
-        def announce(stage: str, done: int, total: int) -> None:
-            self.terminal.status(f"Reading {self.source.name}: {stage} {done}/{total}")
+        def announce(line: str) -> None:
+            self.terminal.status(f"Reading {self.source.name}: {line}")
+
+        def warn(text: str) -> None:
+            self.terminal.say(f"Warning: {text}")
 
         started = time.perf_counter()
         mapper = RayMapper(sum(node.cores for node in self.nodes), not self.cluster.private, announce)
         corpus = encode_corpus(
-            self.source, self.tokenizer, self.settings, cache_folder(self.settings), mapper
+            self.source, self.tokenizer, self.settings, cache_folder(self.settings), mapper, warn
         )
         self.terminal.say(
             f"Corpus: {corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
@@ -70,7 +75,8 @@ class Session:
             self.run = self.tracker.resume_run(run_id)
             self.folder.accept()
             return self.run
-        self.run = self.tracker.start_run(name, masked(config), {"run.dir": str(self.folder.path)})
+        name = self.settings.tracking.name or f"{_short_name(corpus.name)} {name} ({self.folder.path.name})"
+        self.run = self.tracker.start_run(name, config, {"run.dir": str(self.folder.path)})
         profile = {"rows": corpus.rows, "tokens": corpus.tokens, "vocab_size": corpus.vocab_size}
         self.tracker.log_dataset(
             self.run, corpus.name, corpus.key, json.dumps(config["corpus"]), json.dumps(profile)
@@ -80,11 +86,21 @@ class Session:
         return self.run
 
 
+def _short_name(corpus: str) -> str:
+    """The last two parts of a path."""
+    return "/".join(Path(corpus).parts[-2:])
+
+
 @contextmanager
 def open_session(settings: Settings, config: dict[str, Any], overrides: list[str]) -> Iterator[Session]:
     """All that can be refused without Ray is refused before it starts."""
     from w2v.corpus.encoding import corpus_key
 
+    config, overrides = hidden(config), hidden(overrides)
+    settings = Settings.from_dict(hidden(settings.to_dict()))
+    if (version := saved_corpus_version(settings)) != settings.corpus.version:
+        settings, config["corpus"]["version"] = settings.changed({"corpus.version": version}), version
+        overrides = [*overrides, f"corpus.version={version}"]
     if address_of(settings.ray) is None and not connected():
         fit_layout(settings, [this_machine(settings)])
     scoring = settings.evaluation
@@ -110,11 +126,11 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
             imports.join()
             import ray.train  # noqa: F401  (here, since two threads must not import one package at once)
 
-            from w2v.cluster.nodes import check_shared, cluster_nodes
+            from w2v.cluster.nodes import await_nodes, check_shared
 
             tracker.open()
+            nodes = await_nodes(cluster, folder.with_its_workers(settings), terminal.say)
             check_shared([folder.state, cache_folder(settings)])
-            nodes = cluster_nodes(cluster, settings)
             session = Session(
                 settings, config, source, tokenizer, benchmarks, folder, terminal, tracker, cluster, nodes
             )
@@ -126,15 +142,20 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
 def _ending(session: Session) -> Iterator[None]:
     """Close the MLflow run as the work ended, and say where things are."""
     terminal, tracker, status = session.terminal, session.tracker, "FAILED"
+    resuming = f"run it with: {shlex.quote(f'run.dir={session.folder.path}')} run.resume=true"
     try:
         yield
         status = "FINISHED"
     except KeyboardInterrupt:
         status = "KILLED"
-        terminal.say(
-            f"Stopped. To go on, run it with: {shlex.quote(f'run.dir={session.folder.path}')} run.resume=true"
-        )
+        terminal.say(f"Stopped. To go on, {resuming}")
         raise
+    except OSError as error:
+        if not session.folder.record.get("started"):
+            raise
+        raise W2VError(
+            masked(f"{error}. Nothing saved is lost. Once that is mended, to finish the run, {resuming}")
+        ) from error
     finally:
         if session.run:
             tracker.end_run(session.run, status)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import asdict
-from functools import cached_property
+from typing import TYPE_CHECKING
 
 from w2v.cluster.mailbox import Job, Mailbox
-from w2v.cluster.worker_group import WorkerGroup
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import SettingsError
 from w2v.runs.publishing import write_config
@@ -19,28 +19,41 @@ from w2v.training.progress import Progress
 from w2v.training.result import Result
 from w2v.training.sizing import make_plan
 
+if TYPE_CHECKING:
+    from w2v.cluster.worker_group import WorkerGroup
+
 LOG_SECONDS = 3
 """Between batches of points sent to MLflow, whose work takes CPU time from a local run."""
 
 
 class TrainingStage:
     def __init__(self, session: Session) -> None:
-        self.session, settings = session, session.settings
-        # The position in the data depends on the number of workers.
-        if plan := session.folder.record.get("plan"):
-            if settings.train.workers not in ("auto", plan["workers"]):
-                raise SettingsError(f"Cannot resume: train.workers was {plan['workers']}, and must stay so.")
-            settings = settings.changed({"train.workers": plan["workers"]})
-        self.layout: Layout = fit_layout(settings, session.nodes)
-        if session.cluster.private:  # on a shared cluster they would idle on cores that encoding needs
-            self._workers  # noqa: B018
+        self.session = session
+        self.layout: Layout = fit_layout(session.folder.with_its_workers(session.settings), session.nodes)
+        if self.layout.notice:
+            session.terminal.say(self.layout.notice)
+        # On a shared cluster they would idle on cores that encoding needs.
+        self._workers = self._start() if session.cluster.private else None
 
-    @cached_property
-    def _workers(self) -> WorkerGroup:
+    def __enter__(self) -> TrainingStage:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
+        """Whatever went wrong, leave no worker behind. Once the model is saved, the checkpoints can go."""
+        session = self.session
+        if self._workers and not session.cluster.private:  # a private cluster's workers end with it
+            with suppress(OSError):
+                self._workers.stop(wait=not isinstance(error, KeyboardInterrupt))
+        if error is None:
+            session.folder.remember(finished=True)
+            session.folder.state.delete()
+
+    def _start(self) -> WorkerGroup:
+        from w2v.cluster.nodes import await_free  # these import Ray
+        from w2v.cluster.worker_group import WorkerGroup
+
         if not self.session.cluster.private:
-            from w2v.cluster.nodes import check_free
-
-            check_free(self.layout)
+            await_free(self.layout, self.session.settings, self.session.terminal.say)
         return WorkerGroup(self.session.settings, self.layout, Mailbox(self.session.folder.state))
 
     def train(self, corpus: EncodedCorpus) -> Result:
@@ -49,9 +62,14 @@ class TrainingStage:
         saved = session.folder.record.get("plan")
         new = make_plan(session.settings, corpus.length, corpus.vocab_size, layout.workers, layout.gpu)
         plan = Plan(**saved) if saved else new
+        if plan.length != corpus.length:
+            raise SettingsError(
+                "Cannot resume: the encoded corpus is gone from the cache, and its files are now read "
+                "differently. Start a new run in another run.dir."
+            )
         settings = layout.applied(session.settings, plan)
 
-        workers = self._workers
+        workers = self._workers = self._workers or self._start()
         try:
             session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
             session.folder.remember(plan=asdict(plan))
@@ -62,7 +80,7 @@ class TrainingStage:
             )
             logged = session.folder.record.get("logged", 0) if saved else 0
             logged_at = -math.inf
-            for progress in workers.follow():
+            for progress in workers.follow(session.terminal.say):
                 session.terminal.status(progress.bar(plan.epochs, corpus.tokens), progress.done == 1)
                 if progress.done == 1 or time.monotonic() - logged_at > LOG_SECONDS:
                     logged, logged_at = self._log_curves(progress, logged, corpus.tokens), time.monotonic()
@@ -70,17 +88,7 @@ class TrainingStage:
             session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
             workers.stop()
             raise
-        except Exception:
-            workers.mailbox.request_stop()
-            raise
         return Result.from_checkpoint(settings, corpus, session.folder.state)
-
-    def release(self) -> None:
-        """Once the model is saved, the checkpoints have no more use."""
-        if not self.session.cluster.private:
-            self._workers.join()
-        self.session.folder.remember(finished=True)
-        self.session.folder.state.delete()
 
     def _log_curves(self, progress: Progress, logged: int, tokens: int) -> int:
         """Log the points past step `logged`, and return the last step. A step is a token trained."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from w2v.cluster.nodes import check_free
+from w2v.cluster.nodes import await_free
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.run import score, with_heldout
 from w2v.io.folder import Folder
@@ -48,12 +48,15 @@ def search(
     train = session.settings.train
     ones = {f"train.{key}": 1 for key in ("workers", "threads") if getattr(train, key) == "auto"}
     settings = session.settings.changed(ones | {"export.strategy": "W"})
-    if (before := session.folder.record.get("workers", settings.train.workers)) != settings.train.workers:
-        raise SettingsError(f"Cannot resume: train.workers was {before}, and must stay so.")
-    layout = fit_layout(settings, session.nodes)
+    settings = session.folder.with_its_workers(settings)
+    # All trials share one layout, so they use GPUs only if every engine among them can.
+    layouts = [fit_layout(own, session.nodes) for own in (settings, *space.largest(settings))]
+    layout = min(layouts, key=lambda layout: layout.gpu)
+    if layout.notice:
+        session.terminal.say(layout.notice)
     words = objective.corpus.vocab_size
     room = min(check_memory(large, words, layout, session.nodes) for large in space.largest(settings))
-    check_free(layout)
+    await_free(layout, settings, session.terminal.say)
     session.track("search", settings.to_dict() | {"tune": session.config["tune"]}, objective.corpus)
     session.folder.remember(workers=layout.workers)
     session.terminal.say(

@@ -87,8 +87,8 @@ class TrialRunner:
         self, settings: Settings, job: Job, mailbox: Mailbox, report: Callable[[Progress], None]
     ) -> Progress:
         workers = WorkerGroup(settings, self.layout, mailbox, self.objective)
-        mailbox.post_job(job)
         try:
+            mailbox.post_job(job)
             for progress in workers.follow():
                 report(progress)
         finally:

@@ -33,13 +33,14 @@ def run_trials(
         return
     # The ledger keeps results and the session handles Ctrl-C, so Tune need do neither.
     os.environ.update(TUNE_DISABLE_SIGINT_HANDLER="1", TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1")
-    layout = runner.layout
+    layout, name = runner.layout, f"tune-{uuid.uuid4().hex[:8]}"
 
-    def trial(config: dict[str, Any]) -> None:
+    def trial(config: dict[str, Any], runner: TrialRunner) -> None:
         runner.run(config)
 
-    tune.Tuner(
-        tune.with_resources(trial, _trial_resources(layout)),
+    tuner = tune.Tuner(
+        # As a parameter, the runner and its passwords stay out of the files in which Tune pickles the trial.
+        tune.with_resources(tune.with_parameters(trial, runner=runner), _trial_resources(layout)),
         tune_config=tune.TuneConfig(
             metric="score",
             mode="max",
@@ -52,20 +53,24 @@ def run_trials(
             trial_dirname_creator=lambda t: t.trial_id,
         ),
         run_config=tune.RunConfig(
-            name=f"tune-{uuid.uuid4().hex[:8]}",
+            name=name,
             storage_filesystem=runner.state.filesystem,
             storage_path=runner.state.path,
             failure_config=tune.FailureConfig(max_failures=min(1, session.settings.train.max_failures)),
             callbacks=[_Recorder(session, runner, ledger, settings)],
             verbose=0,
         ),
-    ).fit()
+    )
+    try:
+        tuner.fit()
+    finally:
+        (runner.state / name).delete()
 
 
 def _trial_resources(layout: Layout) -> dict[str, float]:
     if layout.workers > 1:  # the trial only watches its Ray Train workers, but must ask for something
         return {"memory": 1 << 20}
-    return {"GPU": 1} if layout.gpu else {"CPU": layout.cpus}
+    return layout.resources
 
 
 def _trials_at_once(session: Session, layout: Layout) -> int:

@@ -25,14 +25,22 @@ LOADER = "w2v_pyfunc"
 _REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors")
 _TOKENIZER_REQUIREMENTS = {"korean": ("kiwipiepy",), "huggingface": ("tokenizers",)}
 _FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code", "data")
+_CENTER = "center"
+"""An empty file, which says that the mean vector is to be subtracted."""
 _TEXT_COLUMNS = ("text", "word")
 
 
-def save_pyfunc(vectors: Vectors, folder: str | os.PathLike[str]) -> None:
-    """Write a folder that `mlflow.pyfunc.load_model` opens. It holds no pickle."""
+def save_pyfunc(
+    vectors: Vectors, folder: str | os.PathLike[str], saved: Path | None = None, center: bool = False
+) -> None:
+    """Write a folder that `mlflow.pyfunc.load_model` opens. It holds no pickle.
+
+    `saved` is a model folder whose default strategy, with `center`, gives these vectors. Its files are then
+    linked, and no table is written again.
+    """
     import mlflow.pyfunc
 
-    from w2v.io.atomic import new_folder
+    from w2v.io.atomic import link_or_copy, new_folder
     from w2v.vectors.model import Model
 
     packages = _REQUIREMENTS + _TOKENIZER_REQUIREMENTS.get(vectors.tokenizer.name, ())
@@ -43,7 +51,8 @@ def save_pyfunc(vectors: Vectors, folder: str | os.PathLike[str]) -> None:
         skipped = shutil.ignore_patterns("__pycache__")
         shutil.copytree(Path(__file__).parents[1], Path(scratch, "w2v"), ignore=skipped)
         shutil.make_archive(str(data / "source"), "zip", scratch, "w2v")
-        Model.from_vectors(vectors).save(data / "model")
+        if saved and center:
+            (data / _CENTER).touch()
         mlflow.pyfunc.save_model(
             str(new),
             loader_module=LOADER,
@@ -52,6 +61,10 @@ def save_pyfunc(vectors: Vectors, folder: str | os.PathLike[str]) -> None:
             pip_requirements=[f"{package}=={version(package)}" for package in packages],
             metadata={"words": len(vectors), "dim": vectors.vector_size, "tokenizer": vectors.tokenizer.name},
         )
+        if saved:  # only now, since MLflow copies what it is given
+            shutil.copytree(saved, new / "data/vectors/model", copy_function=link_or_copy)
+        else:
+            Model.from_vectors(vectors).save(new / "data/vectors/model")
 
 
 class Embedder:
@@ -83,7 +96,7 @@ def _load_pyfunc(data_path: str) -> Embedder:
         sys.path.append(str(Path(data_path, "source.zip")))
     from w2v.vectors.model import load
 
-    return Embedder(load(data_path).vectors())
+    return Embedder(load(data_path).vectors(center=Path(data_path, _CENTER).exists()))
 
 
 def _entries(model_input: Any) -> list[Any]:

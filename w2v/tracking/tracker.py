@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
+import shutil
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import nullcontext
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from filelock import FileLock
 
 from w2v.config.schema import flatten
 from w2v.config.settings import TrackingSettings
 from w2v.errors import SettingsError
+from w2v.io.addresses import hidden, masked, revealed
+from w2v.io.atomic import link_or_copy
 
 Run = Future[str]
 """A run's id, known once MLflow has made it."""
@@ -20,7 +30,7 @@ _SQLITE = "sqlite:///"
 
 
 def tracking_uri(settings: TrackingSettings) -> str:
-    uri = settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db"
+    uri = hidden(settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db")
     if uri.startswith(_SQLITE):
         path = Path(uri.removeprefix(_SQLITE)).expanduser().resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,9 +47,10 @@ class Tracker:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
         os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print the password too
         self.uri, self.failures = uri, list[str]()
         self._thread = ThreadPoolExecutor(1, "w2v-mlflow")
-        self._name = experiment
+        self._name, self._artifacts = experiment, ""
         self._opened: Future[None] | None = None
         if not uri.startswith(_SQLITE):  # a server that is down should stop the run before Ray starts
             self.check()
@@ -50,7 +61,9 @@ class Tracker:
 
     def check(self) -> None:
         if error := self.open().exception():
-            raise SettingsError(f"Cannot use the MLflow store at tracking.uri={self.uri}: {error}") from error
+            raise SettingsError(
+                masked(f"Cannot use the MLflow store at tracking.uri={self.uri}: {error}")
+            ) from None
 
     def start_run(
         self, name: str, params: Mapping[str, Any], tags: Mapping[str, str], parent: Run | None = None
@@ -111,10 +124,30 @@ class Tracker:
 
         self._submit(log)
 
+    @property
+    def can_link(self) -> bool:
+        """Whether the artifacts are kept on a disk of this machine."""
+        return urlsplit(self._artifacts).scheme in ("", "file")
+
     def log_files(self, run: Run, paths: list[Path]) -> None:
+        """On a local disk they are hard links, so that the tables are stored once."""
+        placed: dict[int, str] = {}
+
+        def link(source: str, target: str) -> None:
+            """From another disk a file is copied once, and then linked to that copy."""
+            inode = os.stat(source).st_ino
+            link_or_copy(placed.get(inode, source), target)
+            placed[inode] = target
+
         def log() -> None:
+            root = Path(url2pathname(urlsplit(self._client.get_run(run.result()).info.artifact_uri).path))
             for path in paths:
-                if path.is_dir():
+                if self.can_link and path.is_dir():
+                    shutil.copytree(path, root / path.name, copy_function=link, dirs_exist_ok=True)
+                elif self.can_link and path.suffix == ".bin":
+                    root.mkdir(parents=True, exist_ok=True)
+                    link(str(path), str(root / path.name))
+                elif path.is_dir():
                     self._client.log_artifacts(run.result(), str(path), path.name)
                 else:
                     self._client.log_artifact(run.result(), str(path))
@@ -131,26 +164,34 @@ class Tracker:
         """The command that serves the UI, unless a server already does, and the experiment's page in it."""
         page = f"/#/experiments/{self._experiment}/runs?workflowType=machine_learning"
         if self.uri.startswith("http"):
-            return None, self.uri.rstrip("/") + page
+            return None, re.sub("//[^/]*@", "//", self.uri).rstrip("/") + page
         return f"mlflow ui --backend-store-uri {shlex.quote(self.uri)}", f"http://127.0.0.1:5000{page}"
 
     def _open(self, name: str) -> None:
         from mlflow import MlflowClient
+        from mlflow.exceptions import MlflowException
 
-        self._client = MlflowClient(self.uri)
-        if experiment := self._client.get_experiment_by_name(name):
-            if experiment.lifecycle_stage != "active":
-                raise ValueError(
-                    f"its experiment {name!r} is deleted. Restore it, or set tracking.experiment."
+        file = Path(self.uri.removeprefix(_SQLITE)) if self.uri.startswith(_SQLITE) else None
+        with FileLock(f"{file}.lock") if file else nullcontext():  # two runs must not both create its tables
+            self._client = MlflowClient(revealed(self.uri))
+            experiment = self._client.get_experiment_by_name(name)
+        if experiment is None:
+            # Beside a SQLite file, and not in whichever folder the first run started in.
+            location = (file.parent / "mlruns").as_uri() if file else None
+            try:
+                self._client.create_experiment(
+                    name, location, {"mlflow.experimentKind": "custom_model_development"}
                 )
-            self._experiment = experiment.experiment_id
-            return
-        # Beside a SQLite file, and not in whichever folder the first run started in.
-        beside = (
-            Path(self.uri.removeprefix(_SQLITE)).parent / "mlruns" if self.uri.startswith(_SQLITE) else None
-        )
-        kind = {"mlflow.experimentKind": "custom_model_development"}
-        self._experiment = self._client.create_experiment(name, beside.as_uri() if beside else None, kind)
+            except MlflowException as error:
+                if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another run may have been quicker
+                    raise
+            experiment = self._client.get_experiment_by_name(name)
+        assert experiment
+        if experiment.lifecycle_stage != "active":
+            raise ValueError(f"its experiment {name!r} is deleted. Restore it, or set tracking.experiment.")
+        if experiment.artifact_location.startswith("s3://") and find_spec("boto3") is None:
+            raise ValueError("it keeps artifacts on S3, which needs the `s3` extra: pip install boto3")
+        self._experiment, self._artifacts = experiment.experiment_id, experiment.artifact_location
 
     def _submit(self, call: Callable[[], Any]) -> Future[Any]:
         """A store that fails in mid-run loses no training: the failure is noted, and reported at the end."""
@@ -159,7 +200,7 @@ class Tracker:
             try:
                 return call()
             except Exception as error:
-                self.failures.append(str(error))
+                self.failures.append(masked(str(error)))
                 raise
 
         return self._thread.submit(noting)

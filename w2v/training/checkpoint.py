@@ -17,6 +17,8 @@ from numpy.lib import format as npy
 
 from w2v.config.settings import TrainSettings
 from w2v.errors import FormatError
+from w2v.io.atomic import naming
+from w2v.io.retries import retried
 from w2v.training.plan import Round
 from w2v.training.progress import Progress
 
@@ -48,7 +50,6 @@ class Checkpointer:
 
     def __exit__(self, *_: object) -> None:
         self._background.shutdown()
-        self.wait()
 
     def due(self, round_: Round) -> bool:
         epochs, age = self.settings.checkpoint_epochs, time.monotonic() - self._saved_at
@@ -58,24 +59,33 @@ class Checkpointer:
             by_epoch = epochs > 0 and (round_.epoch + 1) % epochs == 0
         return (round_.ends_epoch and by_epoch) or 0 < self.settings.checkpoint_seconds <= age
 
-    def save(self, progress: Progress, arrays: dict[str, np.ndarray]) -> None:
-        self.wait()
-        draft = self.folder.draft(f"checkpoint-{progress.rounds:012}")
+    def save(self, progress: Progress, arrays: dict[str, np.ndarray], wait: bool = True) -> None:
+        """Without `wait`, a failed commit costs only this checkpoint: the next is waited for, and retried."""
+        failed = self._pending is not None and self._pending.exception() is not None
+        self._pending = None
+        if wait or failed:
+            retried(lambda: self._commit(self._write(progress, arrays)))()
+        else:
+            self._pending = self._background.submit(self._commit, retried(self._write)(progress, arrays))
+        self._saved_at = time.monotonic()
+
+    def _write(self, progress: Progress, arrays: dict[str, np.ndarray]) -> Draft:
+        name = f"checkpoint-{progress.rounds:012}"
+        draft = self.folder.draft(name)
         try:
-            header = json.dumps({"version": VERSION, "arrays": list(arrays), "progress": asdict(progress)})
-            draft.stream.write(f"{len(header):012}{header}".encode())
-            for array in arrays.values():
-                npy.write_array_header_2_0(draft.stream, npy.header_data_from_array_1_0(array))
-                for piece in np.array_split(np.atleast_1d(array), 1 + array.nbytes // _PIECE_BYTES):
-                    draft.stream.write(np.ascontiguousarray(piece).data)
+            with naming(f"{self.folder}/{name}"):
+                header = json.dumps(
+                    {"version": VERSION, "arrays": list(arrays), "progress": asdict(progress)}
+                )
+                draft.stream.write(f"{len(header):012}{header}".encode())
+                for array in arrays.values():
+                    npy.write_array_header_2_0(draft.stream, npy.header_data_from_array_1_0(array))
+                    for piece in np.array_split(np.atleast_1d(array), 1 + array.nbytes // _PIECE_BYTES):
+                        draft.stream.write(np.ascontiguousarray(piece).data)
         except BaseException:
             draft.discard()
             raise
-        self._pending, self._saved_at = self._background.submit(self._commit, draft), time.monotonic()
-
-    def wait(self) -> None:
-        if self._pending:
-            self._pending.result()
+        return draft
 
     def _commit(self, draft: Draft) -> None:
         draft.commit(durable=True)
@@ -83,6 +93,7 @@ class Checkpointer:
             self.folder.remove(name)
 
 
+@retried
 def load_checkpoint(folder: Folder) -> tuple[Progress, dict[str, np.ndarray]] | None:
     """The latest, if there is one."""
     names = checkpoint_names(folder)

@@ -116,7 +116,8 @@ def fit(
         for round_, last in run_rounds(engine, settings, plan, worker, tokens, progress, observer.wants_stop):
             observer.after_round(trained())
             if saving and (last or saving.due(round_)):
-                saving.save(progress, {name: value.cpu().numpy() for name, value in engine.state().items()})
+                arrays = {name: value.cpu().numpy() for name, value in engine.state().items()}
+                saving.save(progress, arrays, wait=last)
         return trained()
 
 

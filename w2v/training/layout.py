@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import psutil
 
 from w2v.config import limits
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
+from w2v.kernels.gpu.support import gpu_problems
 from w2v.training.plan import Plan
 
+CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 WORKERS_PER_CORE = 4
 """The most one-thread workers that may share a core."""
 
@@ -23,6 +27,16 @@ class Node:
     cores: int
     gpus: int
     memory: float
+    gpu_problems: Mapping[str, str] = field(default_factory=dict)
+    """By engine, why it cannot use this node's GPUs."""
+
+
+class TooFewNodes(SettingsError):
+    """More nodes would meet the request."""
+
+    def __init__(self, message: str, gpus: bool = False) -> None:
+        super().__init__(message)
+        self.gpus = gpus
 
 
 @dataclass(frozen=True)
@@ -32,6 +46,12 @@ class Layout:
     gpu: bool
     cpus: float
     """What each worker reserves from Ray. Less than 1 where workers share a core."""
+    notice: str | None = None
+    """Why there are GPUs that it does not use."""
+
+    @property
+    def resources(self) -> dict[str, float]:
+        return {"GPU": 1} if self.gpu else {"CPU": self.cpus}
 
     def applied(self, settings: Settings, plan: Plan) -> Settings:
         """The settings with what each `auto` came to."""
@@ -46,34 +66,44 @@ class Layout:
 
 def this_machine(settings: Settings) -> Node:
     """Enough to refuse a request before Ray starts."""
-    gpus = 0
-    if settings.train.device in ("gpu", "cuda") or (settings.train.device == "auto" and _has_nvidia_driver()):
-        import torch
+    node = Node(usable_cores(), 0, psutil.virtual_memory().total)
+    has_driver = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
+    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if settings.train.device == "cpu" or (settings.train.device == "auto" and (hidden or not has_driver)):
+        return node
+    import torch
 
-        gpus = torch.cuda.device_count()
-    return Node(usable_cores(), gpus, psutil.virtual_memory().total)
+    return replace(node, gpus=torch.cuda.device_count(), gpu_problems=gpu_problems())
 
 
 def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _has_nvidia_driver() -> bool:
-    return os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
+    """Those that this process is bound to, within its container's quota and its Slurm allocation."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):  # no cgroup, or the quota "max"
+        quota, period = map(int, CPU_QUOTA.read_text().split())
+        cores = min(cores, -(-quota // period))
+    allocated = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
+    return min(cores, int(allocated)) if allocated.isdecimal() and int(allocated) else cores
 
 
 def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
-    train, gpus = settings.train, sum(node.gpus for node in nodes)
-    if train.device in ("gpu", "cuda") and not gpus:
-        raise SettingsError(
-            f"train.device={train.device}, but there is no GPU that torch can use. "
-            "Use train.device=cpu, or check the driver and that torch is a CUDA build."
-        )
-    if gpus and train.device != "cpu":
+    device, gpus = settings.train.device, sum(node.gpus for node in nodes)
+    # Ray may put a worker on any GPU, so one that cannot train rules out all.
+    problem = next(filter(None, (node.gpu_problems.get(settings.engine) for node in nodes)), None)
+    if device in ("gpu", "cuda") and (problem or not gpus):
+        message = f"train.device={device}, but there is no GPU to use{f': {problem}' if problem else ''}."
+        raise SettingsError(f"{message} Or set train.device=cpu.") if problem else TooFewNodes(message, True)
+    if gpus and device != "cpu" and not problem:
         return _on_gpus(settings, gpus)
+    notice = f"Training on CPUs, since {problem}." if problem and device != "cpu" else None
+    return replace(_on_cpus(settings, nodes), notice=notice)
+
+
+def _on_cpus(settings: Settings, nodes: Sequence[Node]) -> Layout:
+    train = settings.train
     cores = [node.cores for node in nodes if node.cores]
     if not cores:
-        raise SettingsError("The Ray cluster has no CPUs. Start its worker nodes first.")
+        raise TooFewNodes("The Ray cluster has no CPUs.")
     workers = len(cores) if train.workers == "auto" else train.workers
 
     def room(threads: int) -> int:
@@ -86,13 +116,13 @@ def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
         return Layout(workers, threads, False, threads)
     has = f"the cluster has {sum(cores)} cores on {len(cores)} node{'s' * (len(cores) > 1)}"
     if threads > 1:
-        raise SettingsError(
+        raise TooFewNodes(
             f"train.workers={workers} with train.threads={threads} needs {workers * threads} cores, each "
             f"worker's on one node, and {has}. Lower either, or leave train.threads=auto."
         )
     sharing = math.ceil(workers / sum(cores))
     if sharing > WORKERS_PER_CORE:
-        raise SettingsError(
+        raise TooFewNodes(
             f"train.workers={workers} is too many: {has}, and at most {WORKERS_PER_CORE} share one."
         )
     return Layout(workers, 1, False, math.floor(1000 / sharing) / 1000)
@@ -101,8 +131,9 @@ def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
 def _on_gpus(settings: Settings, gpus: int) -> Layout:
     workers = gpus if settings.train.workers == "auto" else settings.train.workers
     if workers > gpus:
-        raise SettingsError(
-            f"train.workers={workers} needs as many GPUs, and there are {gpus}. Or set train.device=cpu."
+        raise TooFewNodes(
+            f"train.workers={workers} needs as many GPUs, and there are {gpus}. Or set train.device=cpu.",
+            True,
         )
     if settings.engine == "fused" and settings.model.dim > limits.MAX_GPU_DIM:
         raise SettingsError(

@@ -1,0 +1,48 @@
+import socket
+import subprocess
+import sys
+import traceback
+
+import mlflow
+import pytest
+
+from w2v.config.settings import TrackingSettings
+from w2v.errors import SettingsError
+from w2v.tracking import tracker
+from w2v.tracking.tracker import Tracker, tracking_uri
+
+START = """
+import sys
+import mlflow.store.tracking.sqlalchemy_store
+from w2v.tracking.tracker import Tracker
+print("ready", flush=True)
+sys.stdin.read()
+Tracker(sys.argv[1], "w2v").check()
+"""
+
+
+def test_two_runs_open_a_new_store_together(tmp_path):
+    command = [sys.executable, "-c", START, f"sqlite:///{tmp_path}/mlflow.db"]
+    runs = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
+    assert all(run.stdout.readline() == b"ready\n" for run in runs)
+    for run in runs:
+        run.stdin.close()
+    assert [run.wait(120) for run in runs] == [0, 0]
+
+
+def test_a_server_that_is_down_shows_no_password(monkeypatch):
+    monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
+    with socket.socket() as unserved:
+        unserved.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ann:hunter2@127.0.0.1:{unserved.getsockname()[1]}")
+        with pytest.raises(SettingsError, match=r"ann:\*\*\*@") as caught:
+            Tracker(tracking_uri(TrackingSettings()), "w2v")
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value))
+
+
+def test_artifacts_on_s3_need_boto3_before_training(monkeypatch, tmp_path):
+    uri = f"sqlite:///{tmp_path}/mlflow.db"
+    mlflow.MlflowClient(uri).create_experiment("w2v", "s3://bucket/artifacts")
+    monkeypatch.setattr(tracker, "find_spec", lambda _: None)
+    with pytest.raises(SettingsError, match="boto3"):
+        Tracker(uri, "w2v").check()

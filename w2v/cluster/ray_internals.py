@@ -1,0 +1,112 @@
+"""Every use of a part of Ray that is not public. `tests/cluster/test_ray_internals.py` checks each one.
+
+Ray reads variables as it is imported, so it is imported only inside the functions here.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+from functools import partial
+from typing import Any
+from unittest import mock
+
+from w2v.io.addresses import masked
+
+TUNING_VARIABLES = {
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
+    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process, for a warning that w2v does not use
+}
+NO_AUTO_CONNECT = {"RAY_ENABLE_AUTO_CONNECT": "0"}
+"""Otherwise a thread that outlives the connection would start a cluster of its own, with Ray's defaults."""
+STAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Otherwise Ray swaps 127.0.0.1 for the machine's routable address."""
+SEE_ALL_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
+WORKER_START_SECONDS = "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"
+JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+"""Under `ray job submit`, this variable holds the job's runtime environment."""
+CLUSTER_CONFIG = "ray_bootstrap_config.yaml"
+"""Without this file in its home folder Ray asks cloud metadata addresses where it is."""
+WORKER_MODULE = "ray._private.workers.default_worker"
+SYSTEM_CONFIG = {
+    # Workers started ahead would lack the job's environment, and never be used.
+    "enable_worker_prestart": False,
+    "prestart_worker_first_driver": False,
+    # One node has nobody to tell, and Ray's polling competes with training for the cores.
+    "raylet_report_resources_period_milliseconds": 1000,
+    # Or a process could be ended between two stages of encoding, and have to be started again.
+    "idle_worker_killing_time_threshold_ms": 10_000,
+    # At Ray's own 15, any other busy program on the machine would take nearly all of a worker's core.
+    "worker_niceness": 0,
+}
+
+tokens_wanted = threading.Event()
+"""While it is clear, the schedulers of this process's paced datasets stand still."""
+
+
+def init(address: str, **options: Any) -> Any:
+    """`ray.init`, which would log our command line, and show it in the dashboard, with its passwords."""
+    import ray
+    from ray._private import utils
+
+    if address == "local":
+        options |= {"_node_ip_address": "127.0.0.1", "_system_config": SYSTEM_CONFIG}
+    with mock.patch.object(utils, "get_entrypoint_name", partial(masked, utils.get_entrypoint_name())):
+        return ray.init(address=address, **options)
+
+
+def shut_down_at_once() -> None:
+    """`ray.shutdown`, without first sending a private cluster's servers the SIGTERM that they block."""
+    import ray
+    from ray._private.node import Node
+
+    kill = Node.kill_all_processes
+    with mock.patch.object(
+        Node, "kill_all_processes", lambda node, **options: kill(node, **options | {"allow_graceful": False})
+    ):
+        ray.shutdown()
+
+
+def job_sets(variable: str) -> bool:
+    return f'"{variable}"' in os.environ.get(JOB_CONFIG, "")
+
+
+def pace(dataset: Any) -> None:
+    """Let the dataset's scheduler run only while `tokens_wanted` is set."""
+    from ray.data._internal.execution.execution_callback import ExecutionCallback
+
+    class Paced(ExecutionCallback):
+        def on_execution_step(self, executor: Any) -> None:
+            _wait_until_wanted()
+
+    dataset.context.custom_execution_callback_classes = [Paced]
+
+
+def _wait_until_wanted() -> None:
+    """A function of its own, since the class that calls it is pickled, and an event cannot be."""
+    tokens_wanted.wait()
+
+
+def on_node(node_id: str) -> dict[str, str]:
+    """A label selector."""
+    return {"ray.io/node-id": node_id}
+
+
+def torch_config(backend: str, start: Any) -> Any:
+    """Ray Train's config for torch. `start(worker_group, config)` may form the process group in Ray's place.
+
+    It returns whether it has.
+    """
+    from ray.train.torch import TorchConfig
+
+    class Backend(TorchConfig().backend_cls):  # type: ignore[misc]
+        def on_start(self, worker_group: Any, backend_config: TorchConfig) -> None:
+            if not start(worker_group, backend_config):
+                super().on_start(worker_group, backend_config)
+
+    class Config(TorchConfig):
+        @property
+        def backend_cls(self) -> type:
+            return Backend
+
+    return Config(backend)
