@@ -30,6 +30,9 @@ from w2v.training.layout import this_machine
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
 
+Run = Literal[
+    "cold", "cached", "two_workers", "ingest", "python", "drop_in", "gensim", "gensim_lists", "fasttext"
+]
 ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
 
 
@@ -37,7 +40,7 @@ ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
 class BenchmarkSettings:
     kind: Literal["peers", "workers", "scale", "projection", "plot"] = "peers"
     repeats: int = bounded(1, 1)
-    runs: tuple[Literal["cold", "cached", "two_workers", "ingest", "gensim", "fasttext"], ...] = ()
+    runs: tuple[Run, ...] = ()
     real: tuple[int, ...] = ()
     simulated: tuple[int, ...] = ()
     merges: tuple[Literal["curvature", "mean", "sum"], ...] = ()

@@ -19,6 +19,7 @@ from w2v.config.overrides import override_key
 from w2v.config.schema import build
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
+from w2v.io.addresses import hidden, revealed
 
 KINDS = {"peers": side_by_side, "workers": by_workers, "scale": by_size, "projection": from_results}
 
@@ -37,12 +38,14 @@ def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:
         rows = []
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             for_runs = [
-                override for override in overrides if not override_key(override).startswith("benchmark")
+                revealed(override)
+                for override in overrides
+                if not override_key(override).startswith("benchmark")
             ]
             for row in KINDS[own.kind](Bench(settings, own, for_runs, Path(scratch))):
                 print("  ".join(f"{key}={_short(value)}" for key, value in row.items()), flush=True)
                 rows.append(row)
-                results = {"settings": config, "rows": rows, "ratios": ratios(rows)}
+                results = {"settings": hidden(config), "rows": rows, "ratios": ratios(rows)}
                 (folder / "results.json").write_text(json.dumps(results, indent=1))
         for name, ratio in ratios(rows).items():
             print(f"{name}: {ratio:.2f}")

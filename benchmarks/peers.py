@@ -46,17 +46,22 @@ def tokenize_with_re(bench: Bench) -> float:
     return time.perf_counter() - started
 
 
+def gensim_options(bench: Bench) -> dict[str, Any]:
+    s = bench.settings
+    return dict(
+        sg=s.model.architecture == "skipgram", vector_size=s.model.dim, window=s.model.window,
+        sample=s.model.sample, negative=s.loss.negatives, ns_exponent=s.loss.exponent, alpha=s.lr,
+        min_count=s.vocab.min_count, max_final_vocab=s.vocab.max_size, workers=bench.threads,
+        epochs=s.train.epochs, seed=s.seed % 2**32,
+    )  # fmt: skip
+
+
 def run_gensim(bench: Bench) -> dict[str, Any]:
     from gensim.models import Word2Vec
     from gensim.test.utils import datapath
 
     s, file = bench.settings, str(write_tokens(bench))
-    model = Word2Vec(
-        sg=s.model.architecture == "skipgram", vector_size=s.model.dim, window=s.model.window,
-        sample=s.model.sample, negative=s.loss.negatives, ns_exponent=s.loss.exponent, alpha=s.lr,
-        min_count=s.vocab.min_count, max_final_vocab=s.vocab.max_size, workers=bench.threads,
-        seed=s.seed % 2**32,
-    )  # fmt: skip
+    model = Word2Vec(**gensim_options(bench))
     marks = [time.perf_counter()]
     model.build_vocab(corpus_file=file)
     marks.append(time.perf_counter())

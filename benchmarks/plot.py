@@ -1,4 +1,4 @@
-"""The plot on the performance page."""
+"""A bar chart of training speeds."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from w2v.errors import SettingsError
 TRAINERS = {
     "cached": ("w2v", "#2563eb"),
     "gensim": ("gensim", "#9ca3af"),
+    "gensim_lists": ("gensim on lists", "#9ca3af"),
     "fasttext": ("fastText", "#d97706"),
 }
 
@@ -35,7 +36,7 @@ def plot_speeds(files: Sequence[str], path: Path) -> None:
     for place, rows in enumerate(groups.values()):
         for slot, (run, (name, colour)) in enumerate(TRAINERS.items()):
             if speeds := [row["tokens_per_second"] / 1e6 for row in rows if row["run"] == run]:
-                legend[name] = axes.barh(place + 0.28 * (slot - 1), median(speeds), 0.26, color=colour)
+                legend[name] = axes.barh(place + 0.22 * (slot - 1.5), median(speeds), 0.2, color=colour)
                 axes.bar_label(legend[name], fmt="%.2f", padding=3, fontsize=8)
     axes.set_yticks(range(len(groups)), list(groups))
     axes.invert_yaxis()

@@ -9,8 +9,12 @@ from statistics import median
 from typing import Any
 
 from benchmarks.bench import Bench
-from benchmarks.peers import run_fasttext, run_gensim, tokenize_with_re
+from benchmarks.doors import in_fresh_process, time_constructor, time_train
+from benchmarks.peers import gensim_options, run_fasttext, run_gensim, tokenize_with_re, write_tokens
+from w2v import load_vectors
 from w2v.cluster.connection import connect
+from w2v.config.options import OPTIONS
+from w2v.config.schema import flatten
 from w2v.config.settings import RaySettings, Settings
 from w2v.errors import SettingsError
 from w2v.io.terminal import quiet_terminal
@@ -21,6 +25,13 @@ RATIOS: dict[str, tuple[tuple[str, str], tuple[str, str]]] = {
     "training, × fastText": (("cached", "tokens_per_second"), ("fasttext", "tokens_per_second")),
     "whole command, cold, × gensim": (("gensim", "total_seconds"), ("cold", "total_seconds")),
     "whole command, cached, × gensim": (("gensim", "total_seconds"), ("cached", "total_seconds")),
+    "training, × gensim on lists": (("cached", "tokens_per_second"), ("gensim_lists", "tokens_per_second")),
+    "whole command, cold, × gensim's constructor": (
+        ("gensim_lists", "total_seconds"),
+        ("cold", "total_seconds"),
+    ),
+    "w2v.train, × gensim's constructor": (("gensim_lists", "total_seconds"), ("python", "total_seconds")),
+    "w2v.gensim, × gensim's constructor": (("gensim_lists", "total_seconds"), ("drop_in", "total_seconds")),
     "two workers / one": (("two_workers", "tokens_per_second"), ("cached", "tokens_per_second")),
     "ingestion, × re and build_vocab": (("gensim", "ingest_seconds"), ("ingest", "encode_seconds")),
 }
@@ -38,6 +49,9 @@ def side_by_side(bench: Bench) -> Iterator[Row]:
         "two_workers": lambda: bench.train(two),
         "ingest": lambda: _ingest(bench),
         "gensim": lambda: _with_tokenizing(bench, run_gensim(bench)),
+        "gensim_lists": lambda: _constructor(bench, "gensim.models"),
+        "drop_in": lambda: _constructor(bench, "w2v.gensim"),
+        "python": lambda: _python(bench),
         "fasttext": lambda: run_fasttext(bench),
     }
     print(f"{bench.corpus.name}: {bench.corpus.tokens:,} tokens, {bench.threads} threads")
@@ -61,6 +75,23 @@ def ratios(rows: list[Row]) -> dict[str, float]:
         if values := [a / b for a, b in pairs if a and b]:
             medians[name] = median(values)
     return medians
+
+
+def _constructor(bench: Bench, module: str) -> Row:
+    output = bench.scratch / "door.bin"
+    row = in_fresh_process(time_constructor, module, write_tokens(bench), gensim_options(bench), output)
+    return row | bench.scores(load_vectors(output))
+
+
+def _python(bench: Bench) -> Row:
+    """From the raw files, with no cache."""
+    if bench.settings.corpus.source != "local":
+        raise SettingsError("benchmark.runs=[python] needs corpus=local")
+    values, output = flatten(bench.settings.to_dict()), bench.scratch / "door.bin"
+    options = {name: values[key] for name, key in OPTIONS.items() if not key.startswith("evaluation.")}
+    options |= {"cache": None, "threads": bench.threads}
+    row = in_fresh_process(time_train, bench.settings.corpus.path, options, output)
+    return row | bench.scores(load_vectors(output))
 
 
 def _with_tokenizing(bench: Bench, row: Row) -> Row:

@@ -1,0 +1,39 @@
+"""`w2v.train`, and the constructors of gensim and of its drop-in, each timed in a fresh process."""
+
+from __future__ import annotations
+
+import multiprocessing
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import w2v
+
+
+def in_fresh_process(function: Callable[..., dict[str, float]], *arguments: Any) -> dict[str, float]:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(function, *arguments).result()
+
+
+def time_train(corpus: Any, options: dict[str, Any], output: Path) -> dict[str, float]:
+    """The imports count."""
+    started = time.perf_counter()
+    model = w2v.train(corpus, progress=False, **options)
+    seconds = time.perf_counter() - started
+    model.vectors("W").save_word2vec_format(output, binary=True)
+    return {"total_seconds": seconds}
+
+
+def time_constructor(module: str, tokens: Path, options: dict[str, Any], output: Path) -> dict[str, float]:
+    """On lists of tokens that are already in memory. The imports count."""
+    with tokens.open(encoding="utf-8") as file:
+        sentences = [line.split() for line in file]
+    started = time.perf_counter()
+    model = import_module(module).Word2Vec(sentences, **options)
+    seconds = time.perf_counter() - started
+    model.wv.save_word2vec_format(output, binary=True)
+    speed = model.corpus_total_words * model.epochs / model.total_train_time
+    return {"total_seconds": seconds, "tokens_per_second": speed}
