@@ -13,6 +13,7 @@ from typing import Any
 
 from w2v.cli.arguments import make_parser
 from w2v.errors import W2VError
+from w2v.io.text import visible
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,6 +55,4 @@ def _print(data: Any, shown: Any, as_json: bool) -> None:
 
 
 def _tell(kind: str, message: object) -> None:
-    from w2v.vectors.text import visible
-
     print(f"w2v: {kind}: {visible(str(message))}", file=sys.stderr)

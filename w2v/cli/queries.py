@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 
 from w2v.errors import FormatError, SettingsError
+from w2v.io.text import as_typed, name_keys, visible
 from w2v.vectors.files.writing import checked_format
 from w2v.vectors.formats import load_vectors, write_vectors
 from w2v.vectors.keys import UnknownWordError
 from w2v.vectors.model import Model, load
-from w2v.vectors.queries import Vectors
-from w2v.vectors.search import Neighbours
-from w2v.vectors.text import flatten, name_keys, visible
+from w2v.vectors.queries import Neighbours, Vectors
 
 Answer = tuple[Any, str]
 
@@ -103,7 +102,7 @@ def info(arguments: Namespace) -> Answer:
         "strategies": list(model.strategies),
         "first_words": model.words[:10],
     }
-    lines = dict(flatten(facts | {key: value for key, value in model.info.items() if key not in facts}))
+    lines = dict(as_typed(facts | {key: value for key, value in model.info.items() if key not in facts}))
     width = max(map(len, lines))
     return facts | {"info": model.info}, "\n".join(visible(f"{k:<{width}}  {v}") for k, v in lines.items())
 

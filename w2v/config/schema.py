@@ -7,7 +7,7 @@ import difflib
 import math
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal, TypeVar
 
 from w2v.errors import SettingsError
@@ -38,11 +38,14 @@ def build(kind: type[T], data: Any, prefix: str = "") -> T:
     return kind(**values)
 
 
-def flatten(data: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under their dotted keys."""
+def flatten(data: Mapping[str, Any], is_value: Callable[[Any], bool] = lambda _: False) -> dict[str, Any]:
+    """Nested settings under their dotted keys. A mapping that `is_value` accepts is not taken apart."""
     flat: dict[str, Any] = {}
     for name, value in data.items():
-        flat |= flatten(value, f"{prefix}{name}.") if isinstance(value, Mapping) else {prefix + name: value}
+        if isinstance(value, Mapping) and not is_value(value):
+            flat |= {f"{name}.{key}": inner for key, inner in flatten(value, is_value).items()}
+        else:
+            flat[str(name)] = value
     return flat
 
 

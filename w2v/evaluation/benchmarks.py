@@ -14,7 +14,7 @@ from w2v.errors import FormatError
 from w2v.evaluation.files import read_analogies, read_similarity
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.outcomes import Benchmark
-from w2v.vectors.files.packing import PACKINGS
+from w2v.io.packing import PACKINGS
 
 __all__ = ["BUILTIN", "Benchmark", "load_benchmarks"]
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from w2v.errors import FormatError, SettingsError
-from w2v.vectors.files.packing import unpacked
+from w2v.io.packing import unpacked
 
 MAX_FILE_BYTES = 1 << 26
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from w2v.evaluation.scores import Evaluation
-from w2v.vectors.text import visible
+from w2v.io.text import visible
 
 BETTER, WORSE, NOISE = "▲", "▼", "≈"
 LEGEND = f"Against W on the same items: {BETTER} better, {WORSE} worse, {NOISE} the difference is only noise."

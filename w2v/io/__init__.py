@@ -1,1 +1,1 @@
-"""Storage, atomic writes, addresses without their passwords, and the terminal."""
+"""Storage, atomic writes, compressed files, addresses without their passwords, and text for the terminal."""

@@ -37,9 +37,9 @@ def new_file(path: Path) -> Iterator[Path]:
         raise FormatError(f"{path} is a device or a pipe. Give the name of a file to write.")
     path = path.resolve()
     with naming(path), _scratch_beside(path) as scratch:
-        yield scratch / path.name
-        _flush(scratch / path.name)
-        os.replace(scratch / path.name, path)
+        yield (new := Path(scratch, path.name))
+        flush_to_disk(new)
+        os.replace(new, path)
 
 
 @contextmanager
@@ -54,12 +54,11 @@ def new_folder(path: Path, ours: Collection[str]) -> Iterator[Path]:
         )
     path = path.resolve()
     with naming(path), _scratch_beside(path) as scratch:
-        new, old = scratch / "new", scratch / "old"
+        new, old = Path(scratch, "new"), Path(scratch, "old")
         new.mkdir()
         yield new
-        for file in new.rglob("*"):
-            if file.is_file():
-                _flush(file)
+        for file in filter(Path.is_file, new.rglob("*")):
+            flush_to_disk(file)
         try:
             if path.exists():
                 os.replace(path, old)
@@ -70,17 +69,12 @@ def new_folder(path: Path, ours: Collection[str]) -> Iterator[Path]:
             raise
 
 
-@contextmanager
-def _scratch_beside(path: Path) -> Iterator[Path]:
+def _scratch_beside(path: Path) -> tempfile.TemporaryDirectory[str]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=".writing-", dir=path.parent))
-    try:
-        yield scratch
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+    return tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent, ignore_cleanup_errors=True)
 
 
-def _flush(file: Path) -> None:
+def flush_to_disk(file: str | Path) -> None:
     with open(file, "rb+") as stream:
         os.fsync(stream.fileno())
 

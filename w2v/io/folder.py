@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import os
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from pyarrow import fs
 
 from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, masked, revealed
-from w2v.io.atomic import naming
+from w2v.io.atomic import flush_to_disk, naming
 from w2v.io.retries import retried
 
 
@@ -148,8 +147,7 @@ class Draft:
     def commit(self, durable: bool = False) -> None:
         self.stream.close()
         if durable and self._local:
-            with open(self._path, "rb+") as file:
-                os.fsync(file.fileno())
+            flush_to_disk(self._path)
         if self._path != self._final:
             self._filesystem.move(self._path, self._final)
 

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from w2v.evaluation.scores import Evaluation
+from w2v.io.text import visible
 from w2v.report.projection import project, spaced_out
-from w2v.vectors.search import best_rows
+from w2v.vectors.queries import best_rows
 from w2v.vectors.strategies import SAME_COSINES
-from w2v.vectors.text import visible
 
 Figure = dict[str, Any]
 

@@ -9,8 +9,8 @@ from typing import Any
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.evaluation.table import BETTER, NOISE, WORSE, percent, verdict
-from w2v.vectors.search import best_rows
-from w2v.vectors.text import flatten, visible
+from w2v.io.text import as_typed, visible
+from w2v.vectors.queries import best_rows
 
 NEIGHBOUR_WORDS = 100_000
 """Neighbours are looked for among this many of the most frequent words."""
@@ -52,7 +52,9 @@ def neighbours_table(space: Space, rows: list[int]) -> str:
 
 
 def settings_table(settings: Mapping[str, Any]) -> str:
-    items = (f"<div><dt>{escape(key)}</dt><dd>{escape(value)}</dd></div>" for key, value in flatten(settings))
+    items = (
+        f"<div><dt>{escape(key)}</dt><dd>{escape(value)}</dd></div>" for key, value in as_typed(settings)
+    )
     return f'<dl id="settings">{"".join(items)}</dl>'
 
 

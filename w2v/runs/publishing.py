@@ -12,6 +12,7 @@ from w2v.errors import FormatError
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import score_table
 from w2v.io.folder import Folder
+from w2v.io.text import visible
 from w2v.report.page import write_report
 from w2v.runs.session import Session
 from w2v.tracking.pyfunc import save_pyfunc
@@ -76,8 +77,8 @@ def publish(
 
     terminal.show(score_table(evaluation, strategy))
     for word in example_words(model, 5):
-        near = ", ".join(_printable(other) for other, _ in vectors.most_similar(word, topn=6))
-        terminal.say(f"  {_printable(word)} → {near}")
+        near = ", ".join(other for other, _ in vectors.most_similar(word, topn=6))
+        terminal.say(visible(f"  {word} → {near}"))
     _log_tables(session, vectors)
 
 
@@ -106,7 +107,3 @@ def _export(vectors: Vectors, file: Path) -> str | None:
         f"{file.name} leaves out {len(skipped):,} keys with a space or a line break, such as "
         f"{skipped[0]!r}, which its format cannot hold. The saved model has them."
     )
-
-
-def _printable(word: str) -> str:
-    return word if word.isprintable() else repr(word)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from w2v.config.schema import bounded
+from w2v.config.schema import bounded, flatten
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 
@@ -30,7 +30,8 @@ class Space:
         """`pinned` keys keep the value that they have in `base`."""
 
         def free(tree: Mapping[str, Any] | None) -> dict[str, Any]:
-            return {key: leaf for key, leaf in _leaves(tree or {}) if key not in pinned}
+            leaves = flatten(tree or {}, is_value=lambda group: "low" in group or "high" in group)
+            return {key: leaf for key, leaf in leaves.items() if leaf is not None and key not in pinned}
 
         self.common = free(tune.space)
         self.losses = _choices("loss.name", self.common.pop("loss.name", base.loss.name))
@@ -62,14 +63,6 @@ class Space:
         # Under names of their own, so that Optuna models each loss's rate apart from the others'.
         changes |= {key: _suggest(trial, f"{loss}:{key}", leaf) for key, leaf in own.items()}
         return {"loss.name": loss} | changes
-
-
-def _leaves(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for name, value in tree.items():
-        if isinstance(value, Mapping) and not {"low", "high"} & set(value):
-            yield from _leaves(value, f"{prefix}{name}.")
-        elif value is not None:
-            yield prefix + name, value
 
 
 def _choices(key: str, leaf: Any) -> list[Any]:

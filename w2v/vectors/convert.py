@@ -1,4 +1,4 @@
-"""Copies of the vectors as other libraries' objects."""
+"""Copies of the vectors as gensim's objects."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ import numpy as np
 from w2v.vectors.table import KeyedTable
 
 if TYPE_CHECKING:
-    import torch
     from gensim.models import KeyedVectors, Word2Vec
 
 _GENSIM_SETTINGS = {
@@ -54,10 +53,3 @@ def to_word2vec(table: KeyedTable, V: np.ndarray | None, settings: dict[str, Any
     if V is not None:
         model.syn1neg = np.array(V, np.float32, order="C")
     return model
-
-
-def to_torch(table: KeyedTable, freeze: bool = True) -> torch.nn.Embedding:
-    """Row `table.key_to_index[word]` of the embedding is the word's vector."""
-    import torch
-
-    return torch.nn.Embedding.from_pretrained(torch.from_numpy(np.array(table.matrix)), freeze=freeze)

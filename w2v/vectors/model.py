@@ -13,13 +13,12 @@ import numpy as np
 
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
+from w2v.io.packing import unpacked
 from w2v.vectors import convert, storage
-from w2v.vectors.files.packing import unpacked
 from w2v.vectors.files.reading import refuse_other_files
 from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
 from w2v.vectors.keys import Key, Keys
-from w2v.vectors.queries import Vectors
-from w2v.vectors.search import Neighbours, best_rows
+from w2v.vectors.queries import Neighbours, Vectors, best_rows
 from w2v.vectors.strategies import STRATEGIES, combine, mean_row
 
 if TYPE_CHECKING:

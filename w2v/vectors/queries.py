@@ -14,7 +14,6 @@ from w2v.vectors.files.reading import chosen_format, read_table
 from w2v.vectors.files.writing import write_vectors
 from w2v.vectors.gensim_calls import fewer_arguments
 from w2v.vectors.keys import Key
-from w2v.vectors.search import Neighbours, best_rows
 from w2v.vectors.strategies import pieces, unit
 from w2v.vectors.table import KeyedTable, Term
 
@@ -24,6 +23,7 @@ if TYPE_CHECKING:
 
 Terms = Term | Iterable[Term | tuple[Term, float]] | None
 """One term, or a list of terms, each alone or with its weight."""
+Neighbours = list[tuple[str, float]]
 
 _BATCH_CELLS = 1 << 24
 
@@ -164,7 +164,10 @@ class Vectors(KeyedTable):
         return convert.to_gensim(self)
 
     def to_torch(self, freeze: bool = True) -> torch.nn.Embedding:
-        return convert.to_torch(self, freeze)
+        """Row `key_to_index[word]` of the embedding is the word's vector."""
+        import torch
+
+        return torch.nn.Embedding.from_pretrained(torch.from_numpy(np.array(self.matrix)), freeze=freeze)
 
     def evaluate_word_pairs(self, *args: Any, **kwargs: Any) -> Any:
         """gensim's own, run on a copy."""
@@ -243,3 +246,13 @@ def _weighted(terms: Terms, weight: float) -> list[tuple[Term, float]]:
     ):
         return [(terms, weight)]
     return [(t[0], float(t[1])) if isinstance(t, tuple | list) else (t, weight) for t in terms]
+
+
+def best_rows(scores: np.ndarray, n: int) -> list[int]:
+    """Positions of the `n` highest scores, highest first. Of equal scores the earlier one wins."""
+    wanted = min(n, len(scores))
+    if wanted < 1:
+        return []
+    floor = np.partition(scores, -wanted)[-wanted]
+    good = np.flatnonzero(scores >= floor)
+    return good[np.argsort(-scores[good], kind="stable")[:wanted]].tolist()

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import bz2
 import codecs
 import glob
-import gzip
 import io
 import json
-import lzma
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -16,11 +13,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib import metadata
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO
 
 from w2v.config.settings import CorpusSettings
 from w2v.corpus.sources.columns import choose_splits
 from w2v.errors import CorpusError
+from w2v.io.packing import PACKINGS
 
 FORMATS = {
     ".txt": "text",
@@ -32,7 +30,7 @@ FORMATS = {
     ".tsv": "csv",
     ".parquet": "parquet",
 }
-COMPRESSIONS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+COMPRESSIONS = {ending: packing.read for ending, packing in PACKINGS.items() if ending != ".zip"}
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import json
-import lzma
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -22,6 +19,7 @@ from w2v.corpus.sources.files import CorpusFile, find_files
 from w2v.corpus.sources.json_rows import JsonReader
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
 from w2v.errors import CorpusError
+from w2v.io.packing import UNPACKING_ERRORS
 
 CUT_WITHIN = 1 << 20
 """How far past its ideal place a cut of a file may lie."""
@@ -176,14 +174,5 @@ def _reading(file: CorpusFile, settings: CorpusSettings) -> Iterator[None]:
             f"{file} is not {settings.encoding} text ({str(error)[:200]}). "
             "Set corpus.encoding, for example to cp949 or utf-16."
         ) from error
-    except (
-        OSError,
-        ValueError,
-        EOFError,
-        RuntimeError,
-        zlib.error,
-        lzma.LZMAError,
-        zipfile.BadZipFile,
-        pa.ArrowException,
-    ) as error:
+    except (*UNPACKING_ERRORS, ValueError, RuntimeError, pa.ArrowException) as error:
         raise CorpusError(f"Cannot read {file}: {str(error).strip()[:500]}") from error

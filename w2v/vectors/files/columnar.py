@@ -12,10 +12,10 @@ import pyarrow as pa
 from w2v.config.limits import MAX_DIM
 from w2v.errors import FormatError
 from w2v.io.atomic import new_folder
+from w2v.io.text import as_cell
 from w2v.vectors.files.word2vec_writer import decimal_rows
 from w2v.vectors.strategies import pieces
 from w2v.vectors.table import KeyedTable
-from w2v.vectors.text import as_cell
 
 PROJECTOR_CONFIG = "projector_config.pbtxt"
 

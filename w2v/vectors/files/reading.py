@@ -11,11 +11,11 @@ import numpy as np
 
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
+from w2v.io.packing import format_suffix, unpacked
+from w2v.io.text import name_keys
 from w2v.vectors.files import columnar, word2vec_reader
-from w2v.vectors.files.packing import format_suffix, unpacked
 from w2v.vectors.keys import Keys
 from w2v.vectors.strategies import pieces
-from w2v.vectors.text import name_keys
 
 READABLE = ("binary", "text", "glove", "parquet")
 

@@ -11,10 +11,10 @@ import numpy as np
 
 from w2v.errors import FormatError, SettingsError
 from w2v.io.atomic import new_file
+from w2v.io.packing import PACKINGS, format_suffix, packed
+from w2v.io.text import name_keys
 from w2v.vectors.files import columnar, word2vec_writer
-from w2v.vectors.files.packing import PACKINGS, format_suffix, packed
 from w2v.vectors.table import KeyedTable
-from w2v.vectors.text import name_keys
 
 FORMATS = ("binary", "text", "glove", "parquet", "projector")
 

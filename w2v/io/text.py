@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from w2v.config.schema import flatten
+
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r'\s*(?![-+]\d+(\.\d+)?\Z)[-+=@"]')
 
@@ -27,12 +29,8 @@ def name_keys(keys: list[str], shown: int = 5) -> str:
     return ", ".join(repr(key[:60]) for key in keys[:shown]) + more
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def as_typed(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
     """Nested settings as dotted keys, with their values as they would be typed."""
-    for key, value in settings.items():
-        if isinstance(value, Mapping) and value:
-            yield from flatten(value, f"{prefix}{key}.")
-        elif value is None or isinstance(value, bool | list | tuple):
-            yield f"{prefix}{key}", json.dumps(value, ensure_ascii=False, default=str)
-        else:
-            yield f"{prefix}{key}", str(value)
+    for key, value in flatten(settings, is_value=lambda group: not group).items():
+        as_json = value is None or isinstance(value, bool | list | tuple)
+        yield key, json.dumps(value, ensure_ascii=False, default=str) if as_json else str(value)

@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple
 
 from w2v.errors import FormatError
 from w2v.io.atomic import new_file
-from w2v.vectors.text import name_keys
+from w2v.io.text import name_keys
 
 
 class Packing(NamedTuple):
@@ -60,6 +60,7 @@ PACKINGS = {
     ".xz": Packing(rb"\xfd7zXZ", lzma.open, partial(lzma.LZMAFile, mode="wb", preset=0)),
     ".zip": Packing(rb"PK(\x03\x04|\x05\x06)", _read_zip, _write_zip),
 }
+UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError)
 
 
 @contextmanager
@@ -72,7 +73,7 @@ def unpacked(file: Path) -> Iterator[tuple[Any, int | None]]:
                 yield stream, None if packing else file.stat().st_size
     except FormatError as error:
         raise FormatError(f"{file}: {error}") from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
+    except UNPACKING_ERRORS as error:
         raise FormatError(f"Cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
 
 
