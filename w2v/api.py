@@ -5,10 +5,10 @@ from __future__ import annotations
 import io
 import os
 import sys
-import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from w2v.config.options import settings_from
@@ -44,11 +44,7 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
     settings = settings_from(options, path)
     if settings.corpus.cache and not path:
         raise SettingsError("cache is for files. A corpus in memory is encoded anew each time.")
-    with (
-        _environment_kept(),
-        _terminal(progress) as terminal,
-        tempfile.TemporaryDirectory(prefix="w2v-") as scratch,
-    ):
+    with _environment_kept(), _terminal(progress) as terminal, TemporaryDirectory(prefix="w2v-") as scratch:
         machine = this_machine(settings)
         layout = fit_layout(settings.changed({"train.workers": 1}), [machine])
         if layout.notice:
@@ -57,13 +53,10 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
         source = open_source(settings.corpus) if path else _in_memory(corpus, settings, tokenizer)
         benchmarks = _benchmarks(settings)
 
-        mapper = ThreadMapper(
-            machine.cores if layout.gpu else layout.threads,
-            lambda line: terminal.status(f"Reading {source.name}: {line}"),
-        )
-        encoded = encode_corpus(
-            source, tokenizer, settings, Folder.at(settings.corpus.cache or scratch), mapper
-        )
+        threads = machine.cores if layout.gpu else layout.threads
+        mapper = ThreadMapper(threads, lambda line: terminal.status(f"Reading {source.name}: {line}"))
+        cache = Folder.at(settings.corpus.cache or scratch)
+        encoded = encode_corpus(source, tokenizer, settings, cache, mapper)
         check_memory(settings, encoded.vocab_size, layout, [machine])
         model = _fit(settings, encoded, layout, terminal)
         _choose_strategy(model, settings, encoded, benchmarks)
@@ -115,9 +108,8 @@ def _benchmarks(settings: Settings) -> list[Any] | None:
     scoring = settings.evaluation
     if scoring.center:
         raise SettingsError("A model is not centred. Ask it for model.vectors(center=True).")
-    if not (
-        settings.export.strategy == "best" or settings.corpus.holdout or scoring.similarity or scoring.analogy
-    ):
+    own_files = scoring.similarity or scoring.analogy
+    if not (settings.export.strategy == "best" or settings.corpus.holdout or own_files):
         return None
     from w2v.evaluation.benchmarks import load_benchmarks
 

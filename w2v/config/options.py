@@ -20,11 +20,8 @@ _OF_THE_WORKFLOW = (
     *("train.workers", "train.merge", "train.wire", "train.checkpoint_", "train.max_failures"),
 )
 _RENAMED = {"loss.name": "loss", "tokenizer.name": "tokenizer", "tokenizer.path": "tokenizer_path"}
-OPTIONS = {
-    _RENAMED.get(key, key.rpartition(".")[2]): key
-    for key in _ALL_KEYS
-    if not key.startswith(_OF_THE_WORKFLOW)
-}
+_OWN_KEYS = [key for key in _ALL_KEYS if not key.startswith(_OF_THE_WORKFLOW)]
+OPTIONS = {_RENAMED.get(key, key.rpartition(".")[2]): key for key in _OWN_KEYS}
 _IN_GENSIM = {
     **{"vector_size": "dim", "size": "dim", "sg": "architecture", "hs": "loss", "negative": "negatives"},
     **{"ns_exponent": "exponent", "alpha": "lr", "iter": "epochs", "max_final_vocab": "max_size"},

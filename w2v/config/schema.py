@@ -59,6 +59,7 @@ def _convert(hint: Any, value: Any, key: str) -> Any:
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         return build(hint, value, key + ".")
     options = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
+    is_whole_float = isinstance(value, float) and value.is_integer()
     expected: list[str] = []
     for option in options:
         origin = typing.get_origin(option)
@@ -75,9 +76,7 @@ def _convert(hint: Any, value: Any, key: str) -> Any:
             expected.append("a mapping")
         elif type(value) is option:
             return value
-        elif (option, type(value)) in ((float, int), (str, int)) or (
-            option is int and isinstance(value, float) and value.is_integer()
-        ):
+        elif (is_whole_float and option is int) or (type(value) is int and option in (float, str)):
             return option(value)
         else:
             expected.append(_NAMES[option])

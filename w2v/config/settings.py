@@ -5,13 +5,14 @@ from __future__ import annotations
 import codecs
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from w2v.config import limits
 from w2v.config.schema import bounded, build
 from w2v.errors import SettingsError
 
 Auto = Literal["auto"]
+LossName = Literal["negative_sampling", "softmax", "sampled_softmax", "nce", "hierarchical_softmax"]
 CORPUS_VERSION = 2
 """Raise it when the same input would be encoded differently, and keep the earlier rules for stopped runs."""
 
@@ -85,9 +86,7 @@ class ModelSettings:
 
 @dataclass(frozen=True)
 class LossSettings:
-    name: Literal["negative_sampling", "softmax", "sampled_softmax", "nce", "hierarchical_softmax"] = (
-        "negative_sampling"
-    )
+    name: LossName = "negative_sampling"
     negatives: int = bounded(5, 1, limits.MAX_NEGATIVES)
     exponent: float = bounded(0.75, -2, 2)
 
@@ -201,21 +200,21 @@ class Settings:
             )
 
     @classmethod
-    def from_dict(cls, data: Mapping[str, Any]) -> Settings:
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
         return build(cls, data)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
-    def changed(self, changes: Mapping[str, Any]) -> Settings:
+    def changed(self, changes: Mapping[str, Any]) -> Self:
         """A checked copy with other values under these dotted keys."""
         data = self.to_dict()
         for key, value in changes.items():
             group, _, name = key.rpartition(".")
             (data.setdefault(group, {}) if group else data)[name] = value
-        return Settings.from_dict(data)
+        return self.from_dict(data)
 
-    def resolved(self) -> Settings:
+    def resolved(self) -> Self:
         """With the engine, optimizer and rate that `auto` stands for."""
         train = replace(self.train, engine=self.engine, optimizer=self.optimizer, lr=self.lr)
         return replace(self, train=train)

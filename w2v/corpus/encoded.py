@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -36,12 +36,9 @@ class EncodedCorpus:
         return asdict(self)
 
     @classmethod
-    def from_json(cls, data: dict[str, Any]) -> EncodedCorpus:
-        nested: dict[str, Any] = {
-            "folder": Folder(**data["folder"]),
-            "tokenizer": Tokenizer(**{"version": 1} | data["tokenizer"]),
-        }
-        return cls(**data | nested)
+    def from_json(cls, data: dict[str, Any]) -> Self:
+        tokenizer = Tokenizer(**{"version": 1} | data["tokenizer"])
+        return replace(cls(**data), folder=Folder(**data["folder"]), tokenizer=tokenizer)
 
     @property
     def length(self) -> int:
@@ -76,10 +73,9 @@ class EncodedCorpus:
         """The start of each held-out part."""
         ids = [np.zeros(0, np.int32)]
         for name in self.heldout_parts:
+            share = HELDOUT_TOKENS // len(self.heldout_parts)
             with self.folder.open(name) as file:
-                ids.append(
-                    np.frombuffer(file.read(4 * (HELDOUT_TOKENS // len(self.heldout_parts))), np.int32)
-                )
+                ids.append(np.frombuffer(file.read(4 * share), np.int32))
         return np.concatenate(ids)
 
     @cached_property

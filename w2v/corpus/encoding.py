@@ -21,7 +21,7 @@ from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
 from w2v.corpus.manifest import cached_corpus, write_manifest
 from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.scan import Scan, scan_shard
-from w2v.corpus.sources.columns import Shard, Source
+from w2v.corpus.sources.columns import Source
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.corpus.tokens import renumber
 from w2v.corpus.vocabulary import BUCKETS, ROWS_AT_ONCE, SCHEMA, count_buckets, read_dictionary, trimmed
@@ -30,18 +30,8 @@ from w2v.io.folder import Folder
 
 _FIRST_KEYS = {
     CorpusSettings: (
-        *(
-            "source",
-            "path",
-            "column",
-            "config",
-            "split",
-            "format",
-            "encoding",
-            "delimiter",
-            "holdout",
-            "cache",
-        ),
+        *("source", "path", "column", "config", "split"),
+        *("format", "encoding", "delimiter", "holdout", "cache"),
     ),
     Tokenizer: ("name", "definition"),
     VocabSettings: ("min_count", "max_size"),
@@ -105,14 +95,12 @@ def _build(
     warn: Callable[[str], None],
 ) -> EncodedCorpus:
     scratch = folder / "scratch"
-    scan = partial(_scan, tokenizer=tokenizer, settings=settings.corpus, scratch=scratch)
+    scan = partial(scan_shard, tokenizer, settings.corpus, scratch)
     scans: list[Scan] = mapper("tokenize", scan, list(enumerate(source.shards())))
+    if any(s.lists for s in scans) and any(s.texts for s in scans):
+        raise CorpusError(f"{source.name} mixes texts with lists of tokens. Give all its rows in one form.")
     if any(s.lists for s in scans):
         tokenizer = Tokenizer("keys", version=tokenizer.version)
-        if any(s.texts for s in scans):
-            raise CorpusError(
-                f"{source.name} mixes texts with lists of tokens. Give all its rows in one form."
-            )
     if sentence := next((s.sentence for s in scans if s.sentence), None):
         warn(
             f"The lists in {source.name} look like sentences, and each item, such as {sentence[:60]!r}, "
@@ -124,9 +112,8 @@ def _build(
 
     tasks = min(BUCKETS, 1 + sum(s.dictionary_rows for s in scans) // ROWS_AT_ONCE)
     count = partial(count_buckets, scratch, parts, settings=settings.vocab)
-    counted = (mapper if tasks > 1 else map_here)(
-        "count", count, [range(i * BUCKETS // tasks, (i + 1) * BUCKETS // tasks) for i in range(tasks)]
-    )
+    buckets = [range(i * BUCKETS // tasks, (i + 1) * BUCKETS // tasks) for i in range(tasks)]
+    counted = mapper("count", count, buckets) if tasks > 1 else [count(buckets[0])]
     vocabulary = trimmed(pa.concat_tables([SCHEMA.empty_table(), *counted]), settings.vocab)
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
         raise CorpusError(
@@ -136,9 +123,8 @@ def _build(
         )
     write_vocabulary(folder, vocabulary)
 
-    encoded = dict(
-        zip(parts + heldout, mapper("encode", partial(_encode, folder), parts + heldout), strict=True)
-    )
+    results = mapper("encode", partial(_encode, folder), parts + heldout)
+    encoded = dict(zip(parts + heldout, results, strict=True))
     if not any(encoded[part][1] for part in parts):
         raise CorpusError(
             f"No line of {source.name} holds two words of the vocabulary ({rows:,} rows and {tokens:,} "
@@ -146,10 +132,6 @@ def _build(
         )
     lengths = [{part: encoded[part][0] for part in names if encoded[part][0]} for names in (parts, heldout)]
     return EncodedCorpus(folder, key, source.name, tokenizer, rows, tokens, len(vocabulary), *lengths)
-
-
-def _scan(item: tuple[int, Shard], tokenizer: Tokenizer, settings: CorpusSettings, scratch: Folder) -> Scan:
-    return scan_shard(*item, tokenizer, settings, scratch)
 
 
 def _encode(folder: Folder, part: str) -> tuple[int, bool]:

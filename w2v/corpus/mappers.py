@@ -51,9 +51,8 @@ class StageProgress:
             self._finished += finished
             line = f"{self._stage} {self._finished}/{len(self._sizes)}"
             if megabytes := sum(self._sizes) / 1e6:
-                line += (
-                    f", {megabytes:,.2f} MB at {megabytes / (time.perf_counter() - self._started):,.2f} MB/s"
-                )
+                seconds = time.perf_counter() - self._started
+                line += f", {megabytes:,.2f} MB at {megabytes / seconds:,.2f} MB/s"
             self._announce(line)
 
 
@@ -81,9 +80,8 @@ class ThreadMapper:
             progress.update({}, finished=1)
             return result
 
-        if (
-            len(items) == 1
-        ):  # it may be a generator, such as a database cursor, that only this thread may read
+        # A lone item may be a generator, such as a database cursor, that only this thread may read.
+        if len(items) == 1:
             return [run(0)]
         with ThreadPoolExecutor(self.threads, "w2v-corpus") as pool:
             try:

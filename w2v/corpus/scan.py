@@ -48,8 +48,9 @@ class Scan:
 
 
 def scan_shard(
-    index: int, shard: Shard, tokenizer: Tokenizer, settings: CorpusSettings, scratch: Folder
+    tokenizer: Tokenizer, settings: CorpusSettings, scratch: Folder, numbered: tuple[int, Shard]
 ) -> Scan:
+    index, shard = numbered
     scan = Scan()
     train, heldout = (_PartWriter(scratch, f"{name}-{index:05}") for name in ("train", "heldout"))
     random = np.random.default_rng(index)  # not the run's seed: every run is scored on the same rows

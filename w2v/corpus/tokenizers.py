@@ -42,8 +42,8 @@ class Tokenizer:
             return character_runs(text, _not_space)
         lines = text.replace("\r", "\n").replace("\ufeff", "").split("\n")
         cut = _morphemes if self.name == "korean" else _huggingface(self.definition)
-        lists = pa.array(cut(lines), pa.list_(pa.string()))
-        return Tokens.from_lists(lists).without_last_break()
+        tokens = Tokens.from_lists(pa.array(cut(lines), pa.list_(pa.string())))
+        return Tokens(tokens.words, tokens.ids[:-1])  # the last line has no break after it
 
     def split(self, text: str) -> list[str]:
         """The tokens of a short text."""
@@ -83,9 +83,8 @@ def _is_letter(character: str) -> bool:
 
 def _in_word(character: str) -> bool:
     """Invisible format characters do not end a word, except the two that are spaces of no width."""
-    return _is_letter(character) or (
-        unicodedata.category(character) == "Cf" and character not in "\u200b\ufeff"
-    )
+    is_format = unicodedata.category(character) == "Cf"
+    return character not in "\u200b\ufeff" if is_format else _is_letter(character)
 
 
 def _not_space(character: str) -> bool:

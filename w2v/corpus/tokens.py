@@ -50,9 +50,6 @@ class Tokens:
         ids = renumber(self.ids, new_ids)
         return Tokens(words, ids[ids != _MISSING] if _MISSING in new_ids else ids)
 
-    def without_last_break(self) -> Tokens:
-        return Tokens(self.words, self.ids[:-1])
-
 
 def _numbered(tokens: pa.Array) -> tuple[pa.Array, np.ndarray]:
     """The distinct tokens as text, and each token's place among them, or `_MISSING` if it is empty."""
@@ -82,11 +79,10 @@ def character_runs(text: str, belongs: Callable[[str], bool]) -> Tokens:
 
     # The text itself is the data of an Arrow array whose values are token, gap, token, gap...
     edges = np.flatnonzero(inside[1:] != inside[:-1]).astype(np.int32)
+    tokens = pa.array([], pa.string())
     if len(edges):
         pieces = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(data))
         tokens = pieces.take(np.arange(0, len(edges), 2, dtype=np.int32))
-    else:
-        tokens = pa.array([], pa.string())
     encoded = tokens.dictionary_encode()
     line_ends = np.flatnonzero((raw == 10) | (raw == 13)).astype(np.int32)
     breaks = np.unique(np.searchsorted(edges, line_ends, side="right") // 2)

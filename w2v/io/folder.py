@@ -60,9 +60,8 @@ class Folder:
         try:
             self.filesystem.get_file_info(self.path)
         except pa.ArrowException as error:
-            raise SettingsError(
-                masked(f"{self} is neither a folder nor a store such as s3://: {error}")
-            ) from None
+            problem = f"{self} is neither a folder nor a store such as s3://: {error}"
+            raise SettingsError(masked(problem)) from None
         except OSError as error:
             raise SettingsError(masked(f"Cannot reach {self}: {error}")) from None
 

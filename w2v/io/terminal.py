@@ -42,10 +42,9 @@ class Terminal:
             return
         from rich.cells import cell_len, set_cell_size
 
-        # A line that wrapped could not be replaced.
-        room = (
-            (os.get_terminal_size(self.stream.fileno()).columns or 120) - 1 if self.stream.isatty() else 120
-        )
+        room = 120
+        if self.stream.isatty():  # a line that wrapped could not be replaced
+            room = (os.get_terminal_size(self.stream.fileno()).columns or 120) - 1
         self._shown = set_cell_size(text, min(room, max(cell_len(text), cell_len(self._shown))))
         print("\r" + self._shown, end="", file=self.stream, flush=True)
 

@@ -22,8 +22,7 @@ class Shard(Protocol):
 
 
 class Source(Protocol):
-    @property
-    def name(self) -> str: ...
+    name: str
 
     @property
     def fingerprint(self) -> str:
@@ -91,9 +90,8 @@ def is_text(kind: pa.DataType) -> bool:
 def is_token_list(kind: pa.DataType) -> bool:
     if not (pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)):
         return False
-    return (
-        is_text(kind.value_type) or pa.types.is_integer(kind.value_type) or pa.types.is_null(kind.value_type)
-    )
+    token = kind.value_type
+    return is_text(token) or pa.types.is_integer(token) or pa.types.is_null(token)
 
 
 def batched(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:

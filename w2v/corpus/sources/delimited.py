@@ -109,9 +109,8 @@ def find_table(file: CorpusFile, settings: CorpusSettings) -> Table:
         filled = sum(bool(name.strip()) for name in names)
         if filled > above and alike_columns(wanted, names):
             column = names.index(choose_column(wanted, names, f"The header of {file}"))
-            return Table(
-                file, settings, reader.dialect.delimiter, number + reader.line_num, len(names), column
-            )
+            header_end = number + reader.line_num
+            return Table(file, settings, reader.dialect.delimiter, header_end, len(names), column)
         above = max(above, filled) if filled else 0
         widest = max(widest, names, key=len)
     raise missing_column(wanted, widest, f"The header of {file}")

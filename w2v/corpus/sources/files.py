@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from importlib import metadata
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, Self
 
 from w2v.config.settings import CorpusSettings
 from w2v.corpus.sources.columns import choose_splits
@@ -43,7 +43,7 @@ class CorpusFile:
     span: tuple[int, int] | None = None
 
     @classmethod
-    def at(cls, path: Path) -> CorpusFile:
+    def at(cls, path: Path) -> Self:
         return cls(path, path.stat().st_size)
 
     def __fspath__(self) -> str:
@@ -140,9 +140,7 @@ def _members(file: CorpusFile, settings: CorpusSettings) -> list[CorpusFile]:
         entries = [entry for entry in _archive(file.path).infolist() if not entry.is_dir()]
     except (OSError, zipfile.BadZipFile) as error:
         raise CorpusError(f"Cannot read {file}: {error}") from error
-    inside = {
-        Path(entry.filename): CorpusFile(file.path, entry.file_size, entry.filename) for entry in entries
-    }
+    inside = {Path(e.filename): CorpusFile(file.path, e.file_size, e.filename) for e in entries}
     return _corpus_files(file.path, inside, settings)
 
 

@@ -78,11 +78,9 @@ class HubSource:
         token = get_token()
         self._access = {"endpoint": datasets.config.HF_ENDPOINT, "token": token}
         # Both services have fixed addresses, whatever HF_ENDPOINT says, and neither is needed.
-        unused = mock.patch.multiple(
-            datasets.config, USE_PARQUET_EXPORT=False, HF_UPDATE_DOWNLOAD_COUNTS=False
-        )
+        unused: dict[str, Any] = {"USE_PARQUET_EXPORT": False, "HF_UPDATE_DOWNLOAD_COUNTS": False}
         given = f"corpus.config={settings.config}, corpus.revision={settings.revision}"
-        with _reading(f"{self.name} ({given})"), unused:
+        with _reading(f"{self.name} ({given})"), mock.patch.multiple(datasets.config, **unused):
             builder = datasets.load_dataset_builder(
                 self.name, settings.config, revision=settings.revision, token=token
             )

@@ -10,6 +10,8 @@ from functools import cached_property
 from itertools import pairwise
 
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import xxhash
 
 from w2v.config.settings import CorpusSettings
@@ -39,8 +41,6 @@ class FileShard:
                 yield from self._read(file)
 
     def _read(self, file: CorpusFile) -> Iterator[pa.Array]:
-        import pyarrow.compute as pc
-
         column = self.settings.column
         if self.format == "csv":
             yield from find_table(file, self.settings).rows()
@@ -58,9 +58,8 @@ class FileShard:
         else:
             with file.open_text(self.settings.encoding) as text:
                 while block := text.read(1 << 22) + text.readline():
-                    yield pc.split_pattern(
-                        pa.array([block.removesuffix("\n")], pa.large_string()), "\n"
-                    ).values
+                    lines = pa.array([block.removesuffix("\n")], pa.large_string())
+                    yield pc.split_pattern(lines, "\n").values
 
 
 class LocalSource:
@@ -99,8 +98,6 @@ class LocalSource:
     def _check_start(self, file: CorpusFile) -> None:
         """Raises what a quick look can find."""
         if self.format == "parquet":
-            import pyarrow.parquet as pq
-
             with file.open() as stream:
                 checked_column(self.settings.column, pq.read_schema(stream), str(file))
         elif self.format != "arrow":
@@ -114,17 +111,13 @@ class LocalSource:
     def _pieces(self, file: CorpusFile, target: int) -> int:
         """Lines can be found from any byte on, unless the file is packed or its encoding is like UTF-16."""
         wide = b"\n\n" not in "\n\n".encode(self.settings.encoding)
-        cuttable = (
-            self.format in ("text", "json") and self.settings.version > 1 and not file.packed and not wide
-        )
-        return round(file.size / target) if cuttable else 1
+        cuttable = self.format in ("text", "json") and not file.packed and not wide
+        return round(file.size / target) if cuttable and self.settings.version > 1 else 1
 
     def _divided(self, shard: FileShard, target: int) -> list[FileShard]:
         file = shard.files[0]
         with _reading(file, self.settings):
             if self.format == "parquet":
-                import pyarrow.parquet as pq
-
                 with file.open() as stream:
                     groups = pq.read_metadata(stream).num_row_groups
                 return [replace(shard, groups=run) for run in even_runs(groups, -(-file.size // target))]

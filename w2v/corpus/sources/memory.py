@@ -40,8 +40,7 @@ class MemorySource:
         if hasattr(corpus, "with_format"):  # a HuggingFace dataset
             self._parts = [stream_column(corpus, column, NAME)]
             return
-        names = getattr(corpus, "column_names", getattr(corpus, "columns", None))
-        if names is not None:
+        if (names := getattr(corpus, "column_names", getattr(corpus, "columns", None))) is not None:
             corpus = self._chosen(corpus, names)
         if hasattr(corpus, "iloc"):  # pandas
             corpus = corpus.to_numpy(object, na_value=None)

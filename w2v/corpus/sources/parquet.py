@@ -7,6 +7,7 @@ from itertools import pairwise
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from w2v.corpus.sources.columns import checked_column
 
@@ -22,8 +23,6 @@ def parquet_rows(
     stream: IO[bytes], groups: Sequence[int] | None, column: str | None, where: str, footer: Any = None
 ) -> Iterator[pa.Array]:
     """Of these row groups, or of all. A `footer` that was read before is not read again."""
-    import pyarrow.parquet as pq
-
     file = pq.ParquetFile(stream, metadata=footer, pre_buffer=False)
     name = checked_column(column, file.schema_arrow, where)
     for group in range(file.num_row_groups) if groups is None else groups:
