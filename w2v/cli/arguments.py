@@ -44,22 +44,16 @@ def make_parser() -> argparse.ArgumentParser:
     vector = command("vector", "the vector of a word, or the mean vector of a text")
     vector.add_argument("words", metavar="TEXT", nargs="+")
 
-    context = command("context", "likely words near the given ones, from W and V")
-    context.add_argument("words", metavar="WORD", nargs="+")
-    context.add_argument(
-        "-n", "--topn", type=_positive, default=10, metavar="N", help="how many (default: 10)"
-    )
+    add = command("context", "likely words near the given ones, from W and V").add_argument
+    add("words", metavar="WORD", nargs="+")
+    add("-n", "--topn", type=_positive, default=10, metavar="N", help="how many (default: 10)")
 
     _evaluate_options(command("evaluate", "scores on benchmarks, for several sources side by side", "+"))
 
-    export = command("export", "write the vectors for another tool")
-    export.add_argument(
-        "output", metavar="OUTPUT", help="a file, packed if named .gz, .bz2, .xz or .zip; or a folder"
-    )
-    export.add_argument("--format", help="binary, text, glove, parquet or projector (default: by the name)")
-    export.add_argument(
-        "--skip-unwritable", action="store_true", help="leave out keys the format cannot hold"
-    )
+    add = command("export", "write the vectors for another tool").add_argument
+    add("output", metavar="OUTPUT", help="a file, packed if named .gz, .bz2, .xz or .zip; or a folder")
+    add("--format", help="binary, text, glove, parquet or projector (default: by the name)")
+    add("--skip-unwritable", action="store_true", help="leave out keys the format cannot hold")
 
     command("info", "the size, tokenizer and settings of a model")
     return parser
@@ -75,14 +69,8 @@ def _search_options(parser: argparse.ArgumentParser) -> None:
 
 def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add(
-        "--similarity",
-        action="append",
-        default=[],
-        metavar="FILE",
-        help="word pairs with ratings; repeatable",
-    )
-    add("--analogy", action="append", default=[], metavar="FILE", help="four words a line; repeatable")
+    for flag, content in (("--similarity", "word pairs with ratings"), ("--analogy", "four words a line")):
+        add(flag, action="append", default=[], metavar="FILE", help=f"{content}; repeatable")
     add("--benchmark-encoding", default="utf-8", metavar="NAME", help="of those files (default: utf-8)")
     add("--no-builtin", action="store_true", help="skip WordSim-353, SimLex-999 and the Google analogies")
     add("--shared", action="store_true", help="score only the items that every source covers")

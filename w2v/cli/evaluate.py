@@ -16,30 +16,19 @@ from w2v.evaluation.table import comparison_table, score_table
 
 def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
     """JSON by source, and a table. A source with one table is scored on it, whatever `--strategy` says."""
-    benchmarks = load_benchmarks(
-        arguments.similarity,
-        arguments.analogy,
-        not arguments.no_builtin,
-        encoding=arguments.benchmark_encoding,
-    )
+    builtin, encoding = not arguments.no_builtin, arguments.benchmark_encoding
+    benchmarks = load_benchmarks(arguments.similarity, arguments.analogy, builtin, encoding=encoding)
     if not benchmarks:
         raise SettingsError("--no-builtin leaves nothing to score. Add --similarity FILE or --analogy FILE.")
     models = {source: open_source(source, arguments) for source in arguments.source}
     fullest = max(models.values(), key=lambda model: len(model.strategies))
     only = fullest.checked_strategy(arguments.strategy) if arguments.strategy else None
+    options = {name: getattr(arguments, name) for name in ("half", "center", "analogy_vocabulary")}
     results = [
-        scores.evaluate(
-            model,
-            benchmarks,
-            half=arguments.half,
-            center=arguments.center,
-            analogy_vocabulary=arguments.analogy_vocabulary,
-            strategies=[only] if only in model.strategies else None,
-        )
+        scores.evaluate(model, benchmarks, strategies=[only] if only in model.strategies else None, **options)
         for model in models.values()
     ]
-    evaluations = dict(
-        zip(models, scores.on_shared_items(results) if arguments.shared else results, strict=True)
-    )
+    compared = scores.on_shared_items(results) if arguments.shared else results
+    evaluations = dict(zip(models, compared, strict=True))
     table = score_table(results[0]) if len(results) == 1 else comparison_table(evaluations)
     return {source: evaluation.to_json() for source, evaluation in evaluations.items()}, table

@@ -56,12 +56,8 @@ def with_saved_overrides(arguments: list[str]) -> list[str]:
     if given.get("run.resume", "").partition("=")[2].lower() != "true" or "run.dir" not in given:
         return arguments
     folder = OverridesParser.create().parse_override(given["run.dir"]).value()
-    saved = [
-        override for override in saved_overrides(Path(str(folder))) if override_key(override) not in given
-    ]
-    first = next(
-        i for i, argument in enumerate(arguments) if "=" in argument and not argument.startswith("-")
-    )
+    saved = [old for old in saved_overrides(Path(str(folder))) if override_key(old) not in given]
+    first = next(i for i, word in enumerate(arguments) if "=" in word and not word.startswith("-"))
     return [*arguments[:first], *saved, *arguments[first:]]
 
 

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import repeat
+from itertools import chain, repeat
 
 import numpy as np
 
@@ -46,21 +46,15 @@ class Analogies:
         return search_half("\t".join(sorted(map(folded, words))).encode() for words in self.questions)
 
     def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
-        rows = space.rows([word for words in self.questions for word in words], self.ignore_case).reshape(
-            -1, 4
-        )
+        rows = space.rows(list(chain.from_iterable(self.questions)), self.ignore_case).reshape(-1, 4)
         covered = asked & ((rows != MISSING) & (rows < space.analogy_size)).all(axis=1)
         categories = np.array(self.categories)
         values = {strategy: np.zeros(len(rows)) for strategy in space.strategies}
         if covered.any():
             spellings = space.spellings(rows, space.analogy_size)
-            blocks = [
-                (items, _Block(rows[items], spellings))
-                for category in np.unique(categories[covered])
-                for items in _fitting(
-                    np.flatnonzero(covered & (categories == category)), rows, len(spellings)
-                )
-            ]
+            kinds = (np.flatnonzero(covered & (categories == c)) for c in np.unique(categories[covered]))
+            parts = (items for kind in kinds for items in _fitting(kind, rows, len(spellings)))
+            blocks = [(items, _Block(rows[items], spellings)) for items in parts]
             blocks.sort(key=lambda entry: -entry[1].terms)
             # Each thread keeps one buffer: fresh pages would cost more than the products that fill them.
             shape, own = (blocks[0][1].terms, len(spellings)), threading.local()

@@ -16,8 +16,6 @@ from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.outcomes import Benchmark
 from w2v.io.packing import PACKINGS
 
-__all__ = ["BUILTIN", "Benchmark", "load_benchmarks"]
-
 BUILTIN = ("wordsim353", "simlex999", "analogy")
 
 _RESERVED = (*BUILTIN, HeldOut.name, *HeldOut.score_names, "coverage", "low", "high", "score", "loss")

@@ -64,9 +64,8 @@ def _is_comment(line: str, fits: Callable[[list[str]], bool]) -> bool:
     line = line.removeprefix('"')
     if not line.startswith("#"):
         return False
-    return line[1:2] in ("", "#", " ", "\t") or not any(
-        fits(_cut(line.replace('"', ""), s)) for s in _SEPARATORS
-    )
+    readings = (_cut(line.replace('"', ""), separator) for separator in _SEPARATORS)
+    return line[1:2] in ("", "#", " ", "\t") or not any(map(fits, readings))
 
 
 def _cut(line: str, separator: str) -> list[str]:

@@ -88,9 +88,8 @@ def _halves(ids: np.ndarray, places: np.ndarray) -> np.ndarray:
     starts = edges[line - 1] + 1
     starts += (places - starts) // _STRETCH * _STRETCH
     ends = np.minimum(edges[line], starts + _STRETCH)
-    return search_half(
-        ids[start:end].astype("<i4").tobytes() for start, end in zip(starts, ends, strict=True)
-    )
+    stretches = (ids[start:end] for start, end in zip(starts, ends, strict=True))
+    return search_half(stretch.astype("<i4").tobytes() for stretch in stretches)
 
 
 def _ranks(space: Space, strategy: str, queries: np.ndarray, contexts: np.ndarray) -> np.ndarray:

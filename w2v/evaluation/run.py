@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from w2v.config.settings import Settings
+from w2v.corpus.encoded import EncodedCorpus
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.scores import Evaluation, Half, evaluate
 from w2v.vectors.model import Model
-
-if TYPE_CHECKING:
-    from w2v.corpus.encoded import EncodedCorpus
 
 
 def trusted_names(evaluation: Evaluation) -> list[str]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -60,10 +60,7 @@ class Evaluation:
     @cached_property
     def intervals(self) -> dict[str, dict[str, Interval | None]]:
         """95% bootstrap intervals, by strategy, then score name."""
-        return {
-            strategy: {name: bootstrap.interval(draws) for name, draws in self._resampled[strategy].items()}
-            for strategy in self.strategies
-        }
+        return _each_cell(self._resampled, bootstrap.interval)
 
     @cached_property
     def versus_W(self) -> dict[str, dict[str, Difference | None]]:
@@ -88,7 +85,7 @@ class Evaluation:
                 }
         return found
 
-    def half(self, half: Half) -> Evaluation:
+    def half(self, half: Half) -> Self:
         """The results on one half of each benchmark. Nothing is ranked again."""
         outcomes = {name: o.subset(_in_half(o.in_search, half)) for name, o in self.outcomes.items()}
         return replace(self, outcomes=outcomes)
@@ -128,16 +125,8 @@ class Evaluation:
         return {
             "strategies": self.scores,
             "coverage": self.coverage,
-            "intervals": {
-                strategy: {name: list(ends) if ends else None for name, ends in row.items()}
-                for strategy, row in self.intervals.items()
-            },
-            "versus_W": {
-                strategy: {
-                    n: asdict(d) | {"interval": list(d.interval)} if d else None for n, d in row.items()
-                }
-                for strategy, row in self.versus_W.items()
-            },
+            "intervals": _each_cell(self.intervals, lambda ends: ends and list(ends)),
+            "versus_W": _each_cell(self.versus_W, lambda d: d and asdict(d) | {"interval": list(d.interval)}),
             "analogy_categories": self.analogy_categories,
         }
 
@@ -202,6 +191,10 @@ def on_shared_items(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
         replace(e, outcomes={name: replace(o, covered=shared[name]) for name, o in e.outcomes.items()})
         for e in evaluations
     ]
+
+
+def _each_cell(table: dict[str, dict[str, Any]], convert: Callable[[Any], Any]) -> dict[str, dict[str, Any]]:
+    return {strategy: {name: convert(cell) for name, cell in row.items()} for strategy, row in table.items()}
 
 
 def _in_half(in_search: np.ndarray, half: Half) -> np.ndarray:

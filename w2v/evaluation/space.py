@@ -27,14 +27,10 @@ def lower(word: str) -> str:
 
 class Space:
     def __init__(
-        self,
-        model: Model,
-        strategies: Sequence[str],
-        center: bool,
-        analogy_vocabulary: int = ANALOGY_VOCABULARY,
+        self, model: Model, strategies: Sequence[str], center: bool, analogy_size: int = ANALOGY_VOCABULARY
     ) -> None:
         self.model, self.center, self.size = model, center, len(model.words)
-        self.analogy_size = min(analogy_vocabulary, self.size)
+        self.analogy_size = min(analogy_size, self.size)
         self.strategies = list(dict.fromkeys(SAME_COSINES.get(name, name) for name in strategies))
         """The strategies whose cosines differ."""
 

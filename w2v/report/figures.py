@@ -24,6 +24,7 @@ COLOURS = {"W": "#0072b2", "V": "#e69f00", "concat": "#009e73", "mean": "#cc79a7
 _MOST_POINTS = 2000
 _MOST_CATEGORIES = 40
 _MAP_PIXELS = (960, 640)
+_LISTED = {"type": "category", "autorange": "reversed"}
 
 
 def score_figure(evaluation: Evaluation, name: str) -> Figure:
@@ -36,18 +37,16 @@ def score_figure(evaluation: Evaluation, name: str) -> Figure:
         low, high = ends or (score, score)
         bars = {"array": [max(0, high - score)], "arrayminus": [max(0, score - low)], "visible": bool(ends)}
         hover = f"{strategy}: {score:.3f}" + (f" ({low:.3f} to {high:.3f})" if ends else "")
-        traces.append(
-            {
-                "x": [score],
-                "y": [strategy],
-                "mode": "markers",
-                "marker": {"color": COLOURS[strategy], "size": 10},
-                "error_x": {"type": "data", "symmetric": False, "color": COLOURS[strategy], **bars},
-                "hovertemplate": hover + "<extra></extra>",
-            }
-        )
-    height = 90 + 28 * len(evaluation.strategies)
-    return _figure(traces, name, height, yaxis={"type": "category", "autorange": "reversed"})
+        trace = {
+            "x": [score],
+            "y": [strategy],
+            "mode": "markers",
+            "marker": {"color": COLOURS[strategy], "size": 10},
+            "error_x": {"type": "data", "symmetric": False, "color": COLOURS[strategy], **bars},
+            "hovertemplate": hover + "<extra></extra>",
+        }
+        traces.append(trace)
+    return _figure(traces, name, 90 + 28 * len(evaluation.strategies), yaxis=_LISTED)
 
 
 def category_figure(evaluation: Evaluation, name: str) -> Figure:
@@ -67,15 +66,9 @@ def category_figure(evaluation: Evaluation, name: str) -> Figure:
         for strategy in evaluation.strategies
         if SAME_COSINES.get(strategy) not in evaluation.strategies
     ]
-    return _figure(
-        traces,
-        name if shown == covered else f"{name}: the first {len(shown)} of {len(covered)} categories",
-        120 + 26 * len(shown),
-        xaxis={"tickformat": ".0%", "title": {"text": "accuracy"}},
-        yaxis={"type": "category", "autorange": "reversed"},
-        showlegend=True,
-        hovermode="y unified",
-    )
+    heading = name if shown == covered else f"{name}: the first {len(shown)} of {len(covered)} categories"
+    axes = {"xaxis": {"tickformat": ".0%", "title": {"text": "accuracy"}}, "yaxis": _LISTED}
+    return _figure(traces, heading, 120 + 26 * len(shown), **axes, showlegend=True, hovermode="y unified")
 
 
 def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -> Figure | None:
@@ -94,9 +87,8 @@ def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -
         "hovertemplate": f"epoch %{{x:.2f}}: {number}<extra></extra>",
     }
     yaxis = {} if key == "loss" else {"rangemode": "tozero", "tickformat": "~s"}
-    return _figure(
-        [trace], title, 280, xaxis={"title": {"text": "epoch"}, "rangemode": "tozero"}, yaxis=yaxis
-    )
+    xaxis = {"title": {"text": "epoch"}, "rangemode": "tozero"}
+    return _figure([trace], title, 280, xaxis=xaxis, yaxis=yaxis)
 
 
 def map_figure(words: list[str], vectors: np.ndarray) -> Figure:

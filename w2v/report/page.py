@@ -83,12 +83,9 @@ def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
     if evaluation.with_intervals:
         note += " Each score has a 95% bootstrap interval."
         note += f" {LEGEND}" if len(evaluation.strategies) > 1 else ""
-    plots = "".join(
-        charts.add("score", figures.score_figure(evaluation, n)) for n in evaluation.covered_names()
-    )
-    return _section(
-        "Strategies", note, f'{tables.scores_table(evaluation, chosen)}<div class="row">{plots}</div>'
-    )
+    names, table = evaluation.covered_names(), tables.scores_table(evaluation, chosen)
+    plots = "".join(charts.add("score", figures.score_figure(evaluation, name)) for name in names)
+    return _section("Strategies", note, f'{table}<div class="row">{plots}</div>')
 
 
 def _analogies(evaluation: Evaluation, charts: _Charts) -> str:
@@ -109,9 +106,8 @@ def _neighbours(space: Space) -> str:
     words = space.model.words
     rows = [words.index(word) for word in example_words(space.model, EXAMPLE_WORDS)]
     among = f" among the {tables.NEIGHBOUR_WORDS:,} most frequent" * (len(words) > tables.NEIGHBOUR_WORDS)
-    return _section(
-        "Neighbours", f"The nearest words by cosine{among}.", tables.neighbours_table(space, rows)
-    )
+    note = f"The nearest words by cosine{among}."
+    return _section("Neighbours", note, tables.neighbours_table(space, rows))
 
 
 def _map(space: Space, strategy: str, charts: _Charts) -> str:

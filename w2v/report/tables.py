@@ -41,9 +41,8 @@ def neighbours_table(space: Space, rows: list[int]) -> str:
     words = space.model.words
     cells = [[f"<bdi>{escape(words[row][:80])}</bdi>"] for row in rows]
     for strategy in space.strategies:
-        for line, row, cosines in zip(
-            cells, rows, space.cosines(strategy, rows, NEIGHBOUR_WORDS), strict=True
-        ):
+        by_row = space.cosines(strategy, rows, NEIGHBOUR_WORDS)
+        for line, row, cosines in zip(cells, rows, by_row, strict=True):
             nearest = [other for other in best_rows(cosines, _NEIGHBOURS + 1) if other != row][:_NEIGHBOURS]
             spans = [f'<bdi title="cosine {cosines[i]:.3f}">{escape(words[i][:80])}</bdi>' for i in nearest]
             line.append(", ".join(spans))

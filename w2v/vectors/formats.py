@@ -28,6 +28,5 @@ def load_vectors(
     The format and any packing are recognized by content. `encoding` and `unicode_errors` apply to the keys.
     `binary` and `no_header` are gensim's names for the formats `binary` and `glove`.
     """
-    return Vectors(
-        *read_table(path, chosen_format(format, binary, no_header), limit, encoding, unicode_errors)
-    )
+    format = chosen_format(format, binary, no_header)
+    return Vectors(*read_table(path, format, limit, encoding, unicode_errors))

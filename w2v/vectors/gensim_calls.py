@@ -13,10 +13,9 @@ R = TypeVar("R")
 TO_GENSIM = "to_gensim() gives a copy as gensim's own class, with all of its calls."
 
 _TRAINING = ("train", "build_vocab", "build_vocab_from_freq", "reset_from", "get_latest_training_loss")
+_TO_TRAIN = "To train, use w2v.train, or w2v.gensim.Word2Vec for gensim's training calls."
 _ADVICE = {
-    **dict.fromkeys(
-        _TRAINING, "To train, use w2v.train, or w2v.gensim.Word2Vec for gensim's training calls."
-    ),
+    **dict.fromkeys(_TRAINING, _TO_TRAIN),
     **dict.fromkeys(("index2word", "index2entity"), "As in gensim 4, use index_to_key."),
     "vocab": "As in gensim 4, use key_to_index and get_vecattr.",
     "word_vec": "As in gensim 4, use get_vector.",
@@ -40,10 +39,8 @@ def fewer_arguments(function: Callable[P, R]) -> Callable[P, R]:
         try:
             signature.bind_partial(*args, **kwargs)
         except TypeError as error:
-            names = [name for name in signature.parameters if name not in ("self", "cls")]
-            raise TypeError(
-                f"{function.__name__}(): {error}. It takes {', '.join(names)}. {TO_GENSIM}"
-            ) from None
+            names = ", ".join(name for name in signature.parameters if name not in ("self", "cls"))
+            raise TypeError(f"{function.__name__}(): {error}. It takes {names}. {TO_GENSIM}") from None
         return function(*args, **kwargs)
 
     return checked

@@ -67,9 +67,8 @@ class Keys:
         row = self.find(key)
         if row is None:
             text = _text(key)
-            raise UnknownWordError(
-                text, self.words, [] if self.tokenizer.name == "keys" else self._split(text)
-            )
+            tokens = [] if self.tokenizer.name == "keys" else self._split(text)
+            raise UnknownWordError(text, self.words, tokens)
         return row
 
     def tokens(self, text: str) -> list[str]:

@@ -197,9 +197,8 @@ class Vectors(KeyedTable):
         no_header: bool = False,
     ) -> Vectors:
         """`w2v.load_vectors` under gensim's name."""
-        return cls(
-            *read_table(fname, chosen_format(None, binary, no_header), limit, encoding, unicode_errors)
-        )
+        format = chosen_format(None, binary, no_header)
+        return cls(*read_table(fname, format, limit, encoding, unicode_errors))
 
     @fewer_arguments
     def save_word2vec_format(

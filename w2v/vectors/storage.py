@@ -61,7 +61,7 @@ def find_model(path: Path) -> Path:
 
 def read_model(folder: Path) -> Parts:
     try:
-        description = _read_json(folder / DESCRIPTION)
+        description = json.loads((folder / DESCRIPTION).read_bytes())
         version = description["format_version"]
         if version == FORMAT_VERSION:
             return _read_version_1(folder, description)
@@ -74,7 +74,7 @@ def read_model(folder: Path) -> Parts:
 
 
 def _read_version_1(folder: Path, description: dict[str, Any]) -> Parts:
-    vocabulary = _read_json(folder / VOCABULARY)
+    vocabulary = json.loads((folder / VOCABULARY).read_bytes())
     words, counts = vocabulary["words"], np.array(vocabulary["counts"], np.int64)
     if not isinstance(words, list) or set(map(type, words)) != {str}:
         raise ValueError(f"the words in {VOCABULARY} are not a list of strings")
@@ -85,15 +85,8 @@ def _read_version_1(folder: Path, description: dict[str, Any]) -> Parts:
     if rules not in range(1, CORPUS_VERSION + 1):
         raise ValueError(f"{DESCRIPTION} names tokenizer version {rules!r}, which may need a newer w2v")
     definition = (folder / TOKENIZER).read_bytes().decode() if name == "huggingface" else None
-    tables = _map_tables(folder / TABLES)
-    return (
-        words,
-        counts,
-        tables["W"],
-        tables.get("V"),
-        Tokenizer(name, definition, rules),
-        dict(description["info"]),
-    )
+    tables, tokenizer = _map_tables(folder / TABLES), Tokenizer(name, definition, rules)
+    return words, counts, tables["W"], tables.get("V"), tokenizer, dict(description["info"])
 
 
 def _map_tables(file: Path) -> dict[str, np.ndarray]:
@@ -116,7 +109,3 @@ def _write_json(file: Path, data: object, indent: int | None = None) -> None:
     # A lone surrogate, which UTF-8 cannot hold, becomes its JSON escape.
     text = json.dumps(data, ensure_ascii=False, indent=indent) + "\n"
     file.write_bytes(text.encode("utf-8", "backslashreplace"))
-
-
-def _read_json(file: Path) -> Any:
-    return json.loads(file.read_bytes())

@@ -90,9 +90,8 @@ def write_projector(table: KeyedTable, folder: Path) -> None:
         values = range(1, len(table) + 1) if table.counts is None else table.counts.tolist()
         with open(new / "metadata.tsv", "w", encoding="utf-8", newline="\n") as labels:
             labels.write(f"word\t{column}\n")
-            labels.writelines(
-                f"{as_cell(w)}\t{value}\n" for w, value in zip(table.words, values, strict=True)
-            )
+            for word, value in zip(table.words, values, strict=True):
+                labels.write(f"{as_cell(word)}\t{value}\n")
         (new / PROJECTOR_CONFIG).write_text(
             'embeddings {\n  tensor_name: "w2v"\n  tensor_path: "vectors.tsv"\n'
             '  metadata_path: "metadata.tsv"\n}\n'

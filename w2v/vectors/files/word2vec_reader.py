@@ -140,9 +140,8 @@ class Reader:
         try:
             self.words.append(key.decode(self.encoding, self.unicode_errors))
         except UnicodeError:
-            shifted = (
-                f" Or the key of row {number - 1} holds a space." if unit == "row" and number > 1 else ""
-            )
+            after_a_row = unit == "row" and number > 1
+            shifted = f" Or the key of row {number - 1} holds a space." if after_a_row else ""
             raise FormatError(
                 f"{unit} {number}: the key {key[:60]!r} is not {self.encoding}. Give the file's encoding "
                 "(--encoding), or keep cut keys with --unicode-errors backslashreplace (in Python, "

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import IO
 
 import numpy as np
+import pyarrow as pa
 
 from w2v.vectors.strategies import pieces
 from w2v.vectors.table import KeyedTable
@@ -26,7 +27,6 @@ def write(table: KeyedTable, rows: np.ndarray, stream: IO[bytes], format: str) -
 
 def decimal_rows(matrix: np.ndarray, separator: str) -> list[bytes]:
     """Each row as the shortest decimals that read back as the same float32 numbers."""
-    import pyarrow as pa
     import pyarrow.compute as pc
 
     decimals = pa.array(matrix.ravel()).cast(pa.string())

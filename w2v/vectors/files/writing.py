@@ -73,11 +73,8 @@ def checked_format(file: Path, format: str | None) -> str:
             f"{problem}. End the name in {', '.join(_BY_SUFFIX)}, or choose a format: {', '.join(FORMATS)}."
         )
     ending = file.suffix.lower()
-    if (
-        ending in _OTHER_PACKINGS
-        or format_suffix(file) == ".tar"
-        or (ending in PACKINGS and format in ("parquet", "projector"))
-    ):
+    never_packed = ending in PACKINGS and format in ("parquet", "projector")
+    if never_packed or ending in _OTHER_PACKINGS or format_suffix(file) == ".tar":
         raise SettingsError(
             f"The {format} format is not packed as {ending}. Binary, text and GloVe files can be packed as "
             f"{', '.join(PACKINGS)}. Choose another name than {file.name}."
