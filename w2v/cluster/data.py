@@ -17,6 +17,7 @@ from ray import cloudpickle
 from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
+from w2v.cluster.ray_internals import on_node
 from w2v.corpus.mappers import StageProgress, call_watched
 from w2v.errors import W2VError
 
@@ -78,9 +79,8 @@ class RayMapper:
                 result = call_watched(function, item, watch)
             except W2VError as error:  # travels as a result, so that it arrives without Ray's wrapping
                 result = error
-            yield pa.table(
-                {"result": pa.array([cloudpickle.dumps(result)], pa.large_binary()), "size": [done]}
-            )
+            pickled = pa.array([cloudpickle.dumps(result)], pa.large_binary())
+            yield pa.table({"result": pickled, "size": [done]})
 
         calls = Calls(stage.title(), read, list(enumerate(items)))
         dataset = calls.dataset(num_cpus=int(self.reserve), concurrency=self.cores)
@@ -96,7 +96,7 @@ class RayMapper:
     @cached_property
     def _board(self) -> Any:
         """On the driver's node, so that it is not lost with another. It ends with this mapper."""
-        here = {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
+        here = on_node(ray.get_runtime_context().get_node_id())
         return ray.remote(_Board).options(num_cpus=0, label_selector=here).remote()
 
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from dataclasses import asdict
 from functools import partial
+from typing import Self
 
 import numpy as np
 import torch.distributed as dist
@@ -33,7 +34,7 @@ class Reporter(Observer):
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._talk, daemon=True)
 
-    def __enter__(self) -> Reporter:
+    def __enter__(self) -> Self:
         self._thread.start()
         return self
 
@@ -72,15 +73,10 @@ def ray_train_worker(settings: Settings, threads: int, mailbox: Mailbox, milesto
         if (job := mailbox.await_job()) is None:
             return
         rounds = partial(feed, job.corpus, job.plan, worker.rank, on_gpu=on_gpu)
+        folder = mailbox.folder
         with Reporter(mailbox, milestone) if worker.rank == 0 else nullcontext() as reporter:
             trained = fit(
-                settings,
-                job.corpus,
-                worker,
-                reporter,
-                plan=job.plan,
-                rounds=rounds,
-                checkpoints=mailbox.folder,
+                settings, job.corpus, worker, reporter, plan=job.plan, rounds=rounds, checkpoints=folder
             )
         if reporter:
             mailbox.post_progress(asdict(trained.progress), ended=True)

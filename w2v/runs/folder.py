@@ -150,9 +150,8 @@ def _check_same(record: dict[str, Any], config: dict[str, Any], corpus_key: str)
     if record["version"] > VERSION:
         raise SettingsError("This run was started by a newer w2v. Upgrade to continue it.")
     old, new = flatten(record["config"]), flatten(config)
-    free = FREE_ON_RESUME + (
-        ("evaluation.",) if record["kind"] == "run" else ()
-    )  # it ranks a search's trials
+    # The evaluation ranks a search's trials, so only a run may change it.
+    free = (*FREE_ON_RESUME, "evaluation.") if record["kind"] == "run" else FREE_ON_RESUME
     changes = [
         f"{key} was {old[key]} and is now {new.get(key)}"
         for key in old

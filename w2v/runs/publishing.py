@@ -40,13 +40,7 @@ def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> 
         session.tracker.end_run(child)
 
 
-def publish(
-    session: Session,
-    result: Result,
-    evaluation: Evaluation,
-    strategy: str,
-    extra: dict[str, Any] | None = None,
-) -> None:
+def publish(session: Session, result: Result, evaluation: Evaluation, strategy: str, **extra: Any) -> None:
     """Write the run's folder, log it to MLflow, and show the scores. `metrics.json` is written last."""
     path, tracker, terminal, run = session.folder.path, session.tracker, session.terminal, session.run
     settings, model = result.settings, result.model
@@ -60,17 +54,12 @@ def publish(
     history = result.progress.history(settings.train.epochs, result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
     write_report(path / "report.html", model, evaluation, history, title, settings.to_dict())
-    metrics: dict[str, Any] = result.metrics() | {
-        "encode_seconds": session.encode_seconds,
-        "strategy": strategy,
-    }
-    metrics |= evaluation.to_json() | (extra or {})
+    metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "strategy": strategy}
+    metrics |= evaluation.to_json() | extra
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
 
     totals = {f"train/{key}": value for key, value in metrics["train"].items() if key != "loss"}
-    totals |= {"tokens": metrics["tokens"], "vocab_size": metrics["vocab_size"]} | evaluation.metrics(
-        strategy
-    )
+    totals |= {key: metrics[key] for key in ("tokens", "vocab_size")} | evaluation.metrics(strategy)
     losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
     tracker.log_metrics(run, [(0, totals), *losses])
     tracker.log_files(run, [path / name for name in ("config.yaml", "metrics.json", "report.html")])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import shlex
 import threading
 import time
@@ -16,6 +15,7 @@ from typing import Any
 from w2v.cluster.connection import Cluster, address_of, connect, connected
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
+from w2v.corpus.encoding import corpus_key, encode_corpus
 from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import Source
 from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
@@ -48,7 +48,6 @@ class Session:
     def encode(self) -> EncodedCorpus:
         """The corpus from the cache, or through Ray Data."""
         from w2v.cluster.data import RayMapper
-        from w2v.corpus.encoding import encode_corpus
 
         def announce(line: str) -> None:
             self.terminal.status(f"Reading {self.source.name}: {line}")
@@ -58,12 +57,10 @@ class Session:
 
         started = time.perf_counter()
         mapper = RayMapper(sum(node.cores for node in self.nodes), not self.cluster.private, announce)
-        corpus = encode_corpus(
-            self.source, self.tokenizer, self.settings, cache_folder(self.settings), mapper, warn
-        )
-        self.terminal.say(
-            f"Corpus: {corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
-        )
+        cache = cache_folder(self.settings)
+        corpus = encode_corpus(self.source, self.tokenizer, self.settings, cache, mapper, warn)
+        sizes = f"{corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
+        self.terminal.say(f"Corpus: {sizes}")
         self.encode_seconds += time.perf_counter() - started
         return corpus
 
@@ -75,27 +72,19 @@ class Session:
             self.run = self.tracker.resume_run(run_id)
             self.folder.accept()
             return self.run
-        name = self.settings.tracking.name or f"{_short_name(corpus.name)} {name} ({self.folder.path.name})"
+        short_name = "/".join(Path(corpus.name).parts[-2:])
+        name = self.settings.tracking.name or f"{short_name} {name} ({self.folder.path.name})"
         self.run = self.tracker.start_run(name, config, {"run.dir": str(self.folder.path)})
         profile = {"rows": corpus.rows, "tokens": corpus.tokens, "vocab_size": corpus.vocab_size}
-        self.tracker.log_dataset(
-            self.run, corpus.name, corpus.key, json.dumps(config["corpus"]), json.dumps(profile)
-        )
+        self.tracker.log_dataset(self.run, corpus.name, corpus.key, config["corpus"], profile)
         run_id = None if self.run.exception() else self.run.result()
         self.folder.accept(mlflow_run=run_id, tracking_uri=self.tracker.uri)
         return self.run
 
 
-def _short_name(corpus: str) -> str:
-    """The last two parts of a path."""
-    return "/".join(Path(corpus).parts[-2:])
-
-
 @contextmanager
 def open_session(settings: Settings, config: dict[str, Any], overrides: list[str]) -> Iterator[Session]:
     """All that can be refused without Ray is refused before it starts."""
-    from w2v.corpus.encoding import corpus_key
-
     config, overrides = hidden(config), hidden(overrides)
     settings = Settings.from_dict(hidden(settings.to_dict()))
     if (version := saved_corpus_version(settings)) != settings.corpus.version:
@@ -153,17 +142,14 @@ def _ending(session: Session) -> Iterator[None]:
     except OSError as error:
         if not session.folder.record.get("started"):
             raise
-        raise W2VError(
-            masked(f"{error}. Nothing saved is lost. Once that is mended, to finish the run, {resuming}")
-        ) from error
+        advice = f"Nothing saved is lost. Once that is mended, to finish the run, {resuming}"
+        raise W2VError(masked(f"{error}. {advice}")) from error
     finally:
         if session.run:
             tracker.end_run(session.run, status)
         tracker.flush()
-    if tracker.failures:
-        terminal.say(
-            f"Warning: MLflow refused {len(tracker.failures)} calls, first with: {tracker.failures[0]}"
-        )
+    if failures := tracker.failures:
+        terminal.say(f"Warning: MLflow refused {len(failures)} calls, first with: {failures[0]}")
     command, page = tracker.viewing()
     terminal.say(f"Output: {session.folder.path}")
     terminal.say(f"MLflow: {command}\n        then open {page}" if command else f"MLflow: {page}")

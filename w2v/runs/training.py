@@ -57,7 +57,7 @@ class TrainingStage:
         return WorkerGroup(self.session.settings, self.layout, Mailbox(self.session.folder.state))
 
     def train(self, corpus: EncodedCorpus) -> Result:
-        session, layout = self.session, self.layout
+        session, layout, terminal = self.session, self.layout, self.session.terminal
         check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
         saved = session.folder.record.get("plan")
         new = make_plan(session.settings, corpus.length, corpus.vocab_size, layout.workers, layout.gpu)
@@ -75,17 +75,15 @@ class TrainingStage:
             session.folder.remember(plan=asdict(plan))
             workers.mailbox.post_job(Job(corpus, plan))
             write_config(session.folder.path / "config.yaml", settings.to_dict())
-            session.terminal.say(
-                f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}"
-            )
+            terminal.say(f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}")
             logged = session.folder.record.get("logged", 0) if saved else 0
             logged_at = -math.inf
-            for progress in workers.follow(session.terminal.say):
-                session.terminal.status(progress.bar(plan.epochs, corpus.tokens), progress.done == 1)
+            for progress in workers.follow(terminal.say):
+                terminal.status(progress.bar(plan.epochs, corpus.tokens), progress.done == 1)
                 if progress.done == 1 or time.monotonic() - logged_at > LOG_SECONDS:
                     logged, logged_at = self._log_curves(progress, logged, corpus.tokens), time.monotonic()
         except KeyboardInterrupt:
-            session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
+            terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
             workers.stop()
             raise
         return Result.from_checkpoint(settings, corpus, session.folder.state)
@@ -94,11 +92,10 @@ class TrainingStage:
         """Log the points past step `logged`, and return the last step. A step is a token trained."""
         assert self.session.run
         history = progress.history(self.session.settings.train.epochs, tokens)
+        curves = zip(history["epoch"], history["loss"], history["tokens_per_second"], strict=True)
         points = [
             (round(epoch * tokens), {"loss": loss, "tokens_per_second": speed, "epoch": epoch})
-            for epoch, loss, speed in zip(
-                history["epoch"], history["loss"], history["tokens_per_second"], strict=True
-            )
+            for epoch, loss, speed in curves
             if round(epoch * tokens) > logged
         ]
         if not points:

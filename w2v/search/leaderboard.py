@@ -37,10 +37,9 @@ def leaderboard(ledger: Ledger, base: Settings) -> list[dict[str, Any]]:
         if settings.loss.name in ("softmax", "hierarchical_softmax"):
             values |= {"loss.negatives": None, "loss.exponent": None}
         row = {"trial": trial.number, "score": trial.score, "seconds": round(trial.seconds, 1)}
+        outcome = {"strategy": trial.strategy, "status": trial.status}
         chosen = {name: values[key] for name, key in columns.items()}
-        rows.append(
-            row | {"strategy": trial.strategy, "status": trial.status} | chosen | {"error": trial.error}
-        )
+        rows.append({**row, **outcome, **chosen, "error": trial.error})
     return rows
 
 
@@ -54,9 +53,8 @@ def write_csv(rows: list[dict[str, Any]], path: Path) -> None:
 def leaderboard_table(rows: list[dict[str, Any]]) -> Table:
     columns = [name for name in rows[0] if name != "error"]
     short = {"architecture": "model", "negatives": "k", "exponent": "exp"}
-    table = Table(
-        *(short.get(name, name) for name in columns), box=box.SIMPLE_HEAD, padding=0, show_edge=False
-    )
+    titles = [short.get(name, name) for name in columns]
+    table = Table(*titles, box=box.SIMPLE_HEAD, padding=0, show_edge=False)
     for row in rows:
         cells = row | {"score": None if row["score"] is None else f"{row['score']:.4f}"}
         table.add_row(*("" if cells[name] is None else str(cells[name]) for name in columns))
@@ -65,9 +63,6 @@ def leaderboard_table(rows: list[dict[str, Any]]) -> Table:
 
 def retraining_command(trial: Trial, overrides: list[str], extra: dict[str, Any]) -> str:
     changes = trial.changes | extra
-    own = [
-        override
-        for override in overrides
-        if not override_key(override).startswith(("tune", "run.", *changes))
-    ]
+    dropped = ("tune", "run.", *changes)
+    own = [override for override in overrides if not override_key(override).startswith(dropped)]
     return shlex.join(["w2v-train", *own, *(f"{key}={value}" for key, value in changes.items())])

@@ -59,13 +59,10 @@ def search(
     await_free(layout, settings, session.terminal.say)
     session.track("search", settings.to_dict() | {"tune": session.config["tune"]}, objective.corpus)
     session.folder.remember(workers=layout.workers)
-    session.terminal.say(
-        f"Searching: {tune.trials} trials of {layout}, ranked by {', '.join(objective.names)}"
-    )
-    runner, ledger = (
-        TrialRunner(settings, layout, objective, session.folder.state),
-        Ledger(Folder.at(session.folder.path)),
-    )
+    ranked_by = ", ".join(objective.names)
+    session.terminal.say(f"Searching: {tune.trials} trials of {layout}, ranked by {ranked_by}")
+    runner = TrialRunner(settings, layout, objective, session.folder.state)
+    ledger = Ledger(Folder.at(session.folder.path))
     run_trials(session, tune, space, runner, ledger, room)
     return runner, ledger
 
@@ -85,13 +82,12 @@ def conclude(session: Session, runner: TrialRunner, ledger: Ledger) -> None:
     for name, trial in (("defaults", ledger.trials[0]), ("winner", best)):
         if trial.status == "finished":
             strategy = str(trial.strategy)
-            settings = runner.settings_of(trial.changes | {"export.strategy": strategy}).resolved()
+            settings = runner.settings.changed(trial.changes | {"export.strategy": strategy}).resolved()
             result = Result.from_checkpoint(settings, objective.corpus, runner.folder(trial.number))
             evaluation = score(result.model, benchmarks, settings, "report")
-            scores = {"objective": evaluation.objective(strategy, objective.names)} | evaluation.scores[
-                strategy
-            ]
-            reported[name] = {"trial": trial.number, "strategy": strategy} | scores
+            value = evaluation.objective(strategy, objective.names)
+            reported[name] = {"trial": trial.number, "strategy": strategy, "objective": value}
+            reported[name] |= evaluation.scores[strategy]
 
     extra: dict[str, object] = {"export.strategy": strategy, "train.workers": runner.layout.workers}
     extra |= {"corpus.holdout": settings.corpus.holdout} if settings.corpus.holdout else {}
@@ -100,16 +96,11 @@ def conclude(session: Session, runner: TrialRunner, ledger: Ledger) -> None:
     write_config(path / "best.yaml", {"command": command, "changes": best.changes} | summary)
     assert session.run
     session.tracker.log_files(session.run, [path / "trials.csv", path / "best.yaml"])
-    points = {
-        f"{name}/objective": own["objective"]
-        for name, own in reported.items()
-        if own["objective"] is not None
-    }
+    objectives = {name: own["objective"] for name, own in reported.items() if own["objective"] is not None}
+    points = {f"{name}/objective": value for name, value in objectives.items()}
     session.tracker.log_metrics(session.run, [(0, points)])
 
     terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
-    publish(session, result, evaluation, strategy, {"search": summary})
-    terminal.say(
-        "Objective on that half: " + ", ".join(f"{n.partition('/')[0]} {v:.4f}" for n, v in points.items())
-    )
+    publish(session, result, evaluation, strategy, search=summary)
+    terminal.say("Objective on that half: " + ", ".join(f"{n} {v:.4f}" for n, v in objectives.items()))
     terminal.say(f"Retrain the winner: {command}")

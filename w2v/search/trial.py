@@ -19,6 +19,8 @@ from w2v.training.layout import Layout
 from w2v.training.progress import Progress
 from w2v.training.sizing import make_plan
 
+Report = Callable[[Progress], None]
+
 
 @dataclass(frozen=True)
 class TrialRunner:
@@ -29,9 +31,6 @@ class TrialRunner:
 
     def folder(self, number: int) -> Folder:
         return self.state / f"trial-{number:04}"
-
-    def settings_of(self, changes: dict[str, Any]) -> Settings:
-        return self.settings.changed(changes)
 
     def run(self, config: dict[str, Any]) -> None:
         """Reports each milestone. `tune.report` raises `SystemExit` when ASHA stops the trial."""
@@ -47,24 +46,18 @@ class TrialRunner:
         last, corpus = self.objective.milestones, self.objective.corpus
         try:
             # The final checkpoint is the trial's model. Those between are by time alone.
-            settings = self.settings_of(config["changes"] | {"train.checkpoint_epochs": 0})
-            job = Job(
-                corpus,
-                make_plan(settings, corpus.length, corpus.vocab_size, self.layout.workers, self.layout.gpu),
-            )
+            settings = self.settings.changed(config["changes"] | {"train.checkpoint_epochs": 0})
+            plan = make_plan(settings, corpus.length, corpus.vocab_size, self.layout.workers, self.layout.gpu)
+            mailbox = Mailbox(self.folder(config["number"]))
             train = self._here if self.layout.workers == 1 else self._on_workers
-            progress = train(
-                settings, job, Mailbox(self.folder(config["number"])), lambda p: report(p, last - 1)
-            )
+            progress = train(settings, Job(corpus, plan), mailbox, lambda p: report(p, last - 1))
         except W2VError as error:
             facts = {"error": str(error), "seconds": time.monotonic() - started}
             tune.report({"milestone": last, "score": float("nan")} | facts)
         else:
             report(progress, last)
 
-    def _here(
-        self, settings: Settings, job: Job, mailbox: Mailbox, report: Callable[[Progress], None]
-    ) -> Progress:
+    def _here(self, settings: Settings, job: Job, mailbox: Mailbox, report: Report) -> Progress:
         """A lone worker trains in the trial's own process, which Tune reuses, straight from the cache."""
         import torch
 
@@ -79,13 +72,10 @@ class TrialRunner:
                 report(trained.progress)
 
         worker = Worker(torch.device("cuda" if self.layout.gpu else "cpu"), self.layout.threads)
-        return fit(
-            settings, job.corpus, worker, Scoring(), plan=job.plan, checkpoints=mailbox.folder
-        ).progress
+        trained = fit(settings, job.corpus, worker, Scoring(), plan=job.plan, checkpoints=mailbox.folder)
+        return trained.progress
 
-    def _on_workers(
-        self, settings: Settings, job: Job, mailbox: Mailbox, report: Callable[[Progress], None]
-    ) -> Progress:
+    def _on_workers(self, settings: Settings, job: Job, mailbox: Mailbox, report: Report) -> Progress:
         workers = WorkerGroup(settings, self.layout, mailbox, self.objective)
         try:
             mailbox.post_job(job)

@@ -17,6 +17,7 @@ from w2v.runs.session import Session
 from w2v.search.ledger import Ledger, Trial
 from w2v.search.space import Space, TuneSettings
 from w2v.search.trial import TrialRunner
+from w2v.tracking.tracker import known_run
 from w2v.training.layout import Layout
 
 RANDOM_TRIALS = 8
@@ -105,9 +106,8 @@ def _searcher(space: Space, ledger: Ledger, seed: int) -> OptunaSearch:
             ledger.add(dict(proposal.params), changes)
         return {"number": number, "changes": changes}
 
-    sampler = optuna.samplers.TPESampler(
-        n_startup_trials=RANDOM_TRIALS, seed=(seed + len(ledger.trials)) % 2**32
-    )
+    seed = (seed + len(ledger.trials)) % 2**32
+    sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=seed)
     return _UnsavedOptuna(define, "score", "max", sampler=sampler, study_name="w2v", storage=storage)
 
 
@@ -138,11 +138,10 @@ class _Recorder(tune.Callback):
         record, tracker = self.ledger.trials[trial.config["number"]], self.session.tracker
         record.scores = []
         if record.mlflow_run is None:
-            chosen = self.runner.settings_of(record.changes).resolved().to_dict()
+            chosen = self.runner.settings.changed(record.changes).resolved().to_dict()
             params = {group: chosen[group] for group in ("model", "loss", "train")}
-            run = tracker.start_run(
-                f"trial-{record.number}", params, {"trial": str(record.number)}, self.session.run
-            )
+            number = str(record.number)
+            run = tracker.start_run(f"trial-{number}", params, {"trial": number}, self.session.run)
             record.mlflow_run = None if run.exception() else run.result()
             self.ledger.save()
 
@@ -155,7 +154,7 @@ class _Recorder(tune.Callback):
             record.scores = [*record.scores[: result["milestone"] - 1], result["score"]]
             record.strategy = result["strategy"]
             point = result["milestone"], {"score": result["score"], "seconds": record.seconds}
-            self.session.tracker.log_metrics(self._run(record), [point])
+            self.session.tracker.log_metrics(known_run(record.mlflow_run), [point])
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         record = self.ledger.trials[trial.config["number"]]
@@ -167,20 +166,17 @@ class _Recorder(tune.Callback):
         record.error = str(trial.get_error()).strip().splitlines()[-1]
         self._end(record, "failed")
 
-    def _run(self, record: Trial) -> Any:
-        return self.session.tracker.known_run(record.mlflow_run)
-
     def _end(self, record: Trial, status: str) -> None:
         record.status = status
         self.ledger.save()
         ends = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
-        self.session.tracker.end_run(self._run(record), ends[status])
+        self.session.tracker.end_run(known_run(record.mlflow_run), ends[status])
         best = self.ledger.best()
         for other in self.ledger.trials[1:]:
             if other.status != "running" and other is not best:
                 self.runner.folder(other.number).delete()
         done = sum(other.status != "running" for other in self.ledger.trials)
-        settings = self.runner.settings_of(record.changes)
+        settings = self.runner.settings.changed(record.changes)
         outcome = record.error or f"score {record.score:.4f}"
         self.session.terminal.say(
             f"[{done}/{self.settings.trials}] trial {record.number}, {settings.model.architecture} with "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shlex
@@ -10,9 +11,10 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import partial, wraps
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, Concatenate, ParamSpec
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -26,6 +28,7 @@ from w2v.io.atomic import link_or_copy
 
 Run = Future[str]
 """A run's id, known once MLflow has made it."""
+P = ParamSpec("P")
 _SQLITE = "sqlite:///"
 
 
@@ -40,6 +43,17 @@ def tracking_uri(settings: TrackingSettings) -> str:
     if not uri.startswith(("http://", "https://", "databricks", "postgresql", "mysql", "mssql")):
         raise SettingsError(f"tracking.uri={uri} must be a server or a database, such as sqlite:///mlflow.db")
     return uri
+
+
+def known_run(run_id: str | None) -> Run:
+    run: Run = Future()
+    run.set_result(str(run_id))
+    return run
+
+
+def _queued(method: Callable[Concatenate[Any, P], Any]) -> Callable[Concatenate[Any, P], Future[Any]]:
+    """The method returns a future at once, and its body runs in the tracker's thread."""
+    return wraps(method)(lambda self, *args, **kwargs: self._submit(partial(method, self, *args, **kwargs)))
 
 
 class Tracker:
@@ -61,56 +75,39 @@ class Tracker:
 
     def check(self) -> None:
         if error := self.open().exception():
-            raise SettingsError(
-                masked(f"Cannot use the MLflow store at tracking.uri={self.uri}: {error}")
-            ) from None
+            problem = f"Cannot use the MLflow store at tracking.uri={self.uri}: {error}"
+            raise SettingsError(masked(problem)) from None
 
+    @_queued
     def start_run(
         self, name: str, params: Mapping[str, Any], tags: Mapping[str, str], parent: Run | None = None
-    ) -> Run:
-        def start() -> str:
-            from mlflow.entities import Param
+    ) -> str:
+        from mlflow.entities import Param
 
-            nesting = {"mlflow.parentRunId": parent.result()} if parent else {}
-            run_id = self._client.create_run(
-                self._experiment, run_name=name, tags={**tags, **nesting}
-            ).info.run_id
-            self._client.log_batch(
-                run_id, params=[Param(k, str(v)[:6000]) for k, v in flatten(params).items()]
-            )
-            return run_id
-
-        return self._submit(start)
-
-    def known_run(self, run_id: str | None) -> Run:
-        run: Run = Future()
-        run.set_result(str(run_id))
-        return run
+        nesting = {"mlflow.parentRunId": parent.result()} if parent else {}
+        run = self._client.create_run(self._experiment, run_name=name, tags={**tags, **nesting})
+        logged = [Param(key, str(value)[:6000]) for key, value in flatten(params).items()]
+        self._client.log_batch(run.info.run_id, params=logged)
+        return run.info.run_id
 
     def resume_run(self, run_id: str) -> Run:
         self._submit(lambda: self._client.update_run(run_id, "RUNNING"))
-        return self.known_run(run_id)
+        return known_run(run_id)
 
+    @_queued
     def drop_children(self, parent: Run, tag: str) -> None:
         """Those with this tag, left by an attempt that was cut off while it logged them."""
+        query = f"tags.mlflow.parentRunId = '{parent.result()}' and tags.{tag} LIKE '%'"
+        for child in self._client.search_runs([self._experiment], query):
+            self._client.delete_run(child.info.run_id)
 
-        def drop() -> None:
-            query = f"tags.mlflow.parentRunId = '{parent.result()}' and tags.{tag} LIKE '%'"
-            for child in self._client.search_runs([self._experiment], query):
-                self._client.delete_run(child.info.run_id)
+    @_queued
+    def log_dataset(self, run: Run, name: str, digest: str, source: object, profile: object) -> None:
+        from mlflow.entities import Dataset, DatasetInput, InputTag
 
-        self._submit(drop)
-
-    def log_dataset(self, run: Run, name: str, digest: str, source: str, profile: str) -> None:
-        def log() -> None:
-            from mlflow.entities import Dataset, DatasetInput, InputTag
-
-            dataset = Dataset(name[-500:], digest, "w2v", source, profile=profile)
-            self._client.log_inputs(
-                run.result(), [DatasetInput(dataset, [InputTag("mlflow.data.context", "training")])]
-            )
-
-        self._submit(log)
+        dataset = Dataset(name[-500:], digest, "w2v", json.dumps(source), profile=json.dumps(profile))
+        context = InputTag("mlflow.data.context", "training")
+        self._client.log_inputs(run.result(), [DatasetInput(dataset, [context])])
 
     def log_metrics(self, run: Run, points: list[tuple[int, Mapping[str, float]]]) -> None:
         """Each point is a step and the values at it."""
@@ -129,6 +126,7 @@ class Tracker:
         """Whether the artifacts are kept on a disk of this machine."""
         return urlsplit(self._artifacts).scheme in ("", "file")
 
+    @_queued
     def log_files(self, run: Run, paths: list[Path]) -> None:
         """On a local disk they are hard links, so that the tables are stored once."""
         placed: dict[int, str] = {}
@@ -139,20 +137,17 @@ class Tracker:
             link_or_copy(placed.get(inode, source), target)
             placed[inode] = target
 
-        def log() -> None:
-            root = Path(url2pathname(urlsplit(self._client.get_run(run.result()).info.artifact_uri).path))
-            for path in paths:
-                if self.can_link and path.is_dir():
-                    shutil.copytree(path, root / path.name, copy_function=link, dirs_exist_ok=True)
-                elif self.can_link and path.suffix == ".bin":
-                    root.mkdir(parents=True, exist_ok=True)
-                    link(str(path), str(root / path.name))
-                elif path.is_dir():
-                    self._client.log_artifacts(run.result(), str(path), path.name)
-                else:
-                    self._client.log_artifact(run.result(), str(path))
-
-        self._submit(log)
+        root = Path(url2pathname(urlsplit(self._client.get_run(run.result()).info.artifact_uri).path))
+        for path in paths:
+            if self.can_link and path.is_dir():
+                shutil.copytree(path, root / path.name, copy_function=link, dirs_exist_ok=True)
+            elif self.can_link and path.suffix == ".bin":
+                root.mkdir(parents=True, exist_ok=True)
+                link(str(path), str(root / path.name))
+            elif path.is_dir():
+                self._client.log_artifacts(run.result(), str(path), path.name)
+            else:
+                self._client.log_artifact(run.result(), str(path))
 
     def end_run(self, run: Run, status: str = "FINISHED") -> None:
         self._submit(lambda: self._client.set_terminated(run.result(), status))
@@ -178,10 +173,9 @@ class Tracker:
         if experiment is None:
             # Beside a SQLite file, and not in whichever folder the first run started in.
             location = (file.parent / "mlruns").as_uri() if file else None
+            tags = {"mlflow.experimentKind": "custom_model_development"}
             try:
-                self._client.create_experiment(
-                    name, location, {"mlflow.experimentKind": "custom_model_development"}
-                )
+                self._client.create_experiment(name, location, tags)
             except MlflowException as error:
                 if error.error_code != "RESOURCE_ALREADY_EXISTS":  # another run may have been quicker
                     raise
