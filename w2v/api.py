@@ -1,7 +1,5 @@
 """`w2v.train`: from a corpus to a model in this process, with no Ray, Hydra or MLflow."""
 
-from __future__ import annotations
-
 import io
 import os
 import sys

@@ -1,7 +1,5 @@
 """The `w2v` command: questions to a finished run, or to another tool's vector file."""
 
-from __future__ import annotations
-
 import io
 import json
 import os

@@ -1,7 +1,5 @@
 """The arguments of the `w2v` command."""
 
-from __future__ import annotations
-
 import argparse
 
 _SOURCE = "a run folder, a model folder, or a word2vec, GloVe or Parquet file"

@@ -1,7 +1,5 @@
 """`w2v evaluate`."""
 
-from __future__ import annotations
-
 from argparse import Namespace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The query commands of `w2v`. Each returns its answer twice: as JSON data, and as text to print."""
 
-from __future__ import annotations
-
 import warnings
 from argparse import Namespace
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Runs a workflow as a Hydra command. Mistakes end in a message, not a traceback."""
 
-from __future__ import annotations
-
 import atexit
 import gc
 import os

@@ -1,7 +1,5 @@
 """Starts a private Ray cluster, or joins an existing one. Import Ray only after `connect` has begun."""
 
-from __future__ import annotations
-
 import os
 import secrets
 import shutil

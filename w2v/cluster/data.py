@@ -1,7 +1,5 @@
 """Ray Data runs the corpus stages in parallel."""
 
-from __future__ import annotations
-
 import threading
 import time
 import uuid

@@ -4,8 +4,6 @@ Ray Train's own split would deal rows out as they arrive, and start again from t
 Here the plan decides, so a run can be repeated and resumed exactly.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any

@@ -3,8 +3,6 @@
 Files on the storage that they share anyway cost no process to start, and outlive any one that dies.
 """
 
-from __future__ import annotations
-
 import time
 from dataclasses import asdict, dataclass
 from typing import Any

@@ -3,8 +3,6 @@
 Ray reads variables as it is imported, so it is imported only inside the functions here.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 from functools import partial

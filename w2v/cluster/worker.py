@@ -1,7 +1,5 @@
 """What a Ray Train worker does: wait for the job, fit it, and keep the driver informed."""
 
-from __future__ import annotations
-
 import copy
 import threading
 from collections.abc import Callable

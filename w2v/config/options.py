@@ -1,7 +1,5 @@
 """The options of `w2v.train`. Each is the last part of a config key."""
 
-from __future__ import annotations
-
 import difflib
 import os
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """From overrides, as typed on a command line, to config, through Hydra."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import hydra

@@ -1,7 +1,5 @@
 """Builds frozen dataclasses from plain config data, refusing what does not fit."""
 
-from __future__ import annotations
-
 import dataclasses
 import difflib
 import math

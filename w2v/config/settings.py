@@ -1,7 +1,5 @@
 """Every setting, typed. Config becomes these frozen dataclasses once, at the entry point."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace

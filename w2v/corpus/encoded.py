@@ -1,7 +1,5 @@
 """The encoded corpus: a vocabulary, and one long stream of word ids kept in parts."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """From a source to a cached, encoded corpus, in three parallel stages: scan, count, encode."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import uuid

@@ -1,7 +1,5 @@
 """The manifest names a finished corpus in the cache, and tells whether that is still as it was written."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -1,7 +1,5 @@
 """Ways to run a corpus stage over its items in this process. `cluster/data.py` has Ray Data's."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections.abc import Callable, Sequence

@@ -1,7 +1,5 @@
 """The one pass over the raw rows: tokenizes a shard into parts, each with its own dictionary."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field

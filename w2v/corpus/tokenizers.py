@@ -1,7 +1,5 @@
 """Tokenizers. The same rules cut the corpus and, later, the queries."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,8 +1,6 @@
 """Counting. Words are spread over buckets, and each bucket is summed and trimmed on its own, so no
 process ever holds the untrimmed vocabulary."""
 
-from __future__ import annotations
-
 from itertools import pairwise
 
 import numpy as np

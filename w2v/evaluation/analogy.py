@@ -5,8 +5,6 @@ pairs (a, b) and their words c, and a question is wrong as soon as one word reac
 score. So each term is computed once, and a bound rules out most words without changing any result.
 """
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The built-in benchmarks, and users' own."""
 
-from __future__ import annotations
-
 import os
 import re
 import unicodedata

@@ -1,7 +1,5 @@
 """Scores as functions of item weights, so that one call scores many bootstrap resamples."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from w2v.evaluation.outcomes import Outcomes

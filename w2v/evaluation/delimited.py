@@ -1,7 +1,5 @@
 """Small text tables, whatever their separator."""
 
-from __future__ import annotations
-
 import csv
 import io
 import re

@@ -1,7 +1,5 @@
 """Reading similarity and analogy files, as published and as spreadsheets save them."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """A benchmark for any corpus: are the words around a word in held-out lines among its neighbours?"""
 
-from __future__ import annotations
-
 import numpy as np
 
 from w2v.config.limits import BREAK

@@ -1,10 +1,8 @@
 """What each strategy did on each item of a benchmark. Scores, halves and intervals all come from this."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 import xxhash
@@ -27,7 +25,7 @@ class Outcomes:
     """Items of one group are not independent, and are resampled together."""
     categories: np.ndarray | None = None
 
-    def subset(self, keep: np.ndarray) -> Outcomes:
+    def subset(self, keep: np.ndarray) -> Self:
         arrays = {name: array[keep] for name, array in vars(self).items() if isinstance(array, np.ndarray)}
         return replace(self, values={name: value[keep] for name, value in self.values.items()}, **arrays)
 

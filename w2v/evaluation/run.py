@@ -1,7 +1,5 @@
 """Evaluation as a run's settings ask for it."""
 
-from __future__ import annotations
-
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.evaluation.heldout import HeldOut

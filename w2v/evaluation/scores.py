@@ -1,7 +1,5 @@
 """Every strategy of a model on every benchmark."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property

@@ -1,7 +1,5 @@
 """Word similarity: do cosines rank pairs of words as people do?"""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 

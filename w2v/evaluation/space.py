@@ -1,7 +1,5 @@
 """A model as the benchmarks see it: rows for their words, and unit vectors for each strategy."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property, partial

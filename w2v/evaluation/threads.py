@@ -4,8 +4,6 @@ The comparisons between the products then run in parallel too, and on a busy mac
 a thread that has lost its core.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager

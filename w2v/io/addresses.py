@@ -3,8 +3,6 @@
 Everything between sees `user:***@host`, so no output, log or saved file can show one.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Mapping
 from typing import Any

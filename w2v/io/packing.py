@@ -1,7 +1,5 @@
 """Compressed files: gzip, bzip2, xz and a zip of one file. Read by their content, written as named."""
 
-from __future__ import annotations
-
 import bz2
 import gzip
 import lzma

@@ -1,7 +1,5 @@
 """Storage that fails for a moment, as an object store or a network disk does."""
 
-from __future__ import annotations
-
 import errno
 import functools
 import time

@@ -1,7 +1,5 @@
 """What the user sees. Everything else that is printed meanwhile, mostly by Ray, goes to a file."""
 
-from __future__ import annotations
-
 import math
 import os
 import sys

@@ -1,7 +1,5 @@
 """Keys and settings as text. A key may hold anything, and must not act in a terminal or a spreadsheet."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator, Mapping

@@ -1,7 +1,5 @@
 """The report's charts, as the plain data that plotly.js draws."""
 
-from __future__ import annotations
-
 import html
 import math
 import unicodedata

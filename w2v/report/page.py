@@ -1,7 +1,5 @@
 """One HTML file that shows a run, and needs no network."""
 
-from __future__ import annotations
-
 import json
 import os
 import pkgutil

@@ -1,7 +1,5 @@
 """Words on a plane, by exact t-SNE (van der Maaten and Hinton, 2008) on a few hundred of them."""
 
-from __future__ import annotations
-
 import numpy as np
 
 _PERPLEXITY = 12

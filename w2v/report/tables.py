@@ -1,7 +1,5 @@
 """The report's HTML tables. Every text that comes from the user passes through `escape`."""
 
-from __future__ import annotations
-
 import html
 from collections.abc import Iterable, Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The output folder of a run or a search, and the record that lets it be resumed."""
 
-from __future__ import annotations
-
 import json
 import os
 import time

@@ -1,7 +1,5 @@
 """What a finished run holds: the model, its scores, the export and the report."""
 
-from __future__ import annotations
-
 import tempfile
 from pathlib import Path
 from typing import Any

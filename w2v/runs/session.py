@@ -1,7 +1,5 @@
 """What a run and a search share: checked inputs, an output folder, an MLflow run and a cluster."""
 
-from __future__ import annotations
-
 import shlex
 import threading
 import time

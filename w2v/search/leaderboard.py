@@ -1,7 +1,5 @@
 """The trials as a table and a CSV file, and the winner as a command."""
 
-from __future__ import annotations
-
 import csv
 import shlex
 from pathlib import Path

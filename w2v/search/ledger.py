@@ -1,7 +1,5 @@
 """The record of a search's trials. It is saved at every change, so a search can go on after any stop."""
 
-from __future__ import annotations
-
 from dataclasses import asdict, dataclass, field
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The search's settings, and the space that they describe."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any

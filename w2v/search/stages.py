@@ -1,7 +1,5 @@
 """The stages of a search."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from w2v.cluster.nodes import await_free

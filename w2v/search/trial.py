@@ -1,7 +1,5 @@
 """One trial, as Ray Tune runs it."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from dataclasses import dataclass

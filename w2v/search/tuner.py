@@ -1,7 +1,5 @@
 """Ray Tune, with Optuna to propose trials and ASHA to stop the weak ones."""
 
-from __future__ import annotations
-
 import math
 import os
 import uuid

@@ -1,7 +1,5 @@
 """MLflow. One background thread makes every call, in order, so that none holds up the run."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

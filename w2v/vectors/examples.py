@@ -1,7 +1,5 @@
 """Words worth showing, chosen by frequency and by their vectors, so in any language."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from w2v.vectors.model import Model

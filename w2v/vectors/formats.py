@@ -1,7 +1,5 @@
 """Exchanging vectors with other tools: the public names of the readers and writers in `files`."""
 
-from __future__ import annotations
-
 import os
 
 from w2v.vectors.files.reading import READABLE, chosen_format, read_table

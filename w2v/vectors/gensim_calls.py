@@ -1,7 +1,5 @@
 """What to tell someone who makes one of gensim's calls that `Model` and `Vectors` do not offer."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import wraps

@@ -1,7 +1,5 @@
 """From what a user types to a row of the table."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The saved model: `model.json`, `vocabulary.json`, `tables.safetensors` and maybe `tokenizer.json`."""
 
-from __future__ import annotations
-
 import json
 import shutil
 from pathlib import Path

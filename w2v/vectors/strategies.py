@@ -1,7 +1,5 @@
 """Ways to make one vector for a word from its input row in W and its output row in V."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Where the rows of a corpus come from: files, the Hub, or memory."""
 
-from __future__ import annotations
-
 from w2v.config.settings import CorpusSettings
 from w2v.corpus.sources.columns import Source
 

@@ -1,7 +1,5 @@
 """What the corpus stages ask of a dataset, wherever it lives."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Protocol
 

@@ -1,7 +1,5 @@
 """CSV and TSV files. Their values stay text, so `007` and `null` are words."""
 
-from __future__ import annotations
-
 import csv
 import itertools
 import re

@@ -1,7 +1,5 @@
 """From `corpus.path` to a list of files in one format."""
 
-from __future__ import annotations
-
 import codecs
 import glob
 import io

@@ -4,8 +4,6 @@ The driver's token travels inside each shard, as a task's argument. So it reache
 the job's environment, which Ray's dashboard shows.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import urllib.error

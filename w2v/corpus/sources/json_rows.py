@@ -1,7 +1,5 @@
 """JSON Lines, and JSON arrays. Only the chosen column is converted, so the others may hold anything."""
 
-from __future__ import annotations
-
 import json
 import re
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Files on a disk: how they are shared among tasks, and which reader each one gets."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager

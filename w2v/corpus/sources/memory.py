@@ -1,7 +1,5 @@
 """A corpus that Python already holds, or makes as it is read: texts or token lists, alone or in a table."""
 
-from __future__ import annotations
-
 import itertools
 import uuid
 from collections.abc import Iterable, Iterator, Mapping

@@ -1,7 +1,5 @@
 """Parquet files, on a disk or on the Hub. A task reads a run of row groups, and one column of them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import IO, Any

@@ -1,7 +1,5 @@
 """From Python's values, as a program or a JSON file gives them, to Arrow rows."""
 
-from __future__ import annotations
-
 import numbers
 import sys
 from collections.abc import Sequence

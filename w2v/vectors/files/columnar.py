@@ -1,7 +1,5 @@
 """Parquet, and the tab-separated files of TensorBoard's projector."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import IO

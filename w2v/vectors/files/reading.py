@@ -1,7 +1,5 @@
 """Reading a vector file of any format, with the checks that all formats share."""
 
-from __future__ import annotations
-
 import os
 import re
 import warnings

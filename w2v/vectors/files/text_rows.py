@@ -1,7 +1,5 @@
 """A line of a text vector file: where its key ends and its numbers begin. Spaces and tabs separate."""
 
-from __future__ import annotations
-
 import re
 
 import numpy as np

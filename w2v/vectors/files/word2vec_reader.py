@@ -1,7 +1,5 @@
 """Reading word2vec binary and text, and GloVe text. Memory grows with the rows read, never from a header."""
 
-from __future__ import annotations
-
 import codecs
 import re
 from collections.abc import Iterator

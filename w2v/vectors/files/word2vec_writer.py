@@ -1,7 +1,5 @@
 """Writing word2vec binary and text, and GloVe text."""
 
-from __future__ import annotations
-
 from typing import IO
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Writing a table in the format that a name or an argument asks for."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path
