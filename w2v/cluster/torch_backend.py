@@ -1,6 +1,7 @@
 """Ray Train's torch set-up, except that workers on one machine meet through a file.
 
 torch's TCP store listens on every interface, and looks its clients up in DNS.
+Workers on several machines are told which interface to exchange on.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import uuid
 from datetime import timedelta
 from typing import Any
 
+import psutil
 import ray
 import torch.distributed as dist
 from ray.train.torch import TorchConfig
@@ -25,10 +27,22 @@ def local_torch_config(backend: str) -> TorchConfig:
 def _meet_through_a_file(worker_group: Any, config: TorchConfig) -> bool:
     nodes = worker_group.execute(lambda: ray.get_runtime_context().get_node_id())
     if len(set(nodes)) > 1:
+        worker_group.execute(lambda: bind_gloo_to(ray.util.get_node_ip_address()))
         return False
     name, workers = f"w2v-group-{uuid.uuid4().hex}", len(nodes)
     ray.get([worker_group.execute_single_async(r, _join, config, name, r, workers) for r in range(workers)])
     return True
+
+
+def bind_gloo_to(address: str) -> None:
+    """Choose the interface that has this address, unless the user has named one that other nodes can reach.
+
+    Left alone, gloo listens where the host name resolves to, and on many machines that is loopback.
+    """
+    if os.environ.get("GLOO_SOCKET_IFNAME", "") in ("", "lo", "lo0"):
+        for interface, addresses in psutil.net_if_addrs().items():
+            if any(own.address == address for own in addresses):
+                os.environ["GLOO_SOCKET_IFNAME"] = interface
 
 
 def _join(config: TorchConfig, name: str, rank: int, workers: int) -> None:
