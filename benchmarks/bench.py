@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -38,7 +39,7 @@ ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
 
 @dataclass(frozen=True)
 class BenchmarkSettings:
-    kind: Literal["peers", "workers", "scale", "projection", "plot"] = "peers"
+    kind: Literal["peers", "workers", "scale", "network", "projection", "plot"] = "peers"
     repeats: int = bounded(1, 1)
     runs: tuple[Run, ...] = ()
     real: tuple[int, ...] = ()
@@ -46,6 +47,8 @@ class BenchmarkSettings:
     merges: tuple[Literal["curvature", "mean", "sum"], ...] = ()
     copies: int = bounded(10, 1)
     distinct_words: int = bounded(5_000_000, 100)
+    nodes: int = bounded(2, 2, 64)
+    megabits: tuple[int, ...] = (100, 1000, 10_000)
     results: tuple[str, ...] = ()
 
 
@@ -79,9 +82,14 @@ class Bench:
             "W"
         ]
 
-    def train(self, changes: dict[str, Any], cold: bool = False, memory: bool = False) -> dict[str, Any]:
-        """Run the real command in a process of its own. `cold` gives it an empty cache and MLflow store."""
-        folder = self.scratch / f"run-{time.time_ns()}"
+    def train(
+        self, changes: dict[str, Any], cold: bool = False, memory: bool = False, launcher: Sequence[str] = ()
+    ) -> dict[str, Any]:
+        """Run the real command in a process of its own. `cold` gives it an empty cache and MLflow store.
+
+        `launcher` goes before it on the command line.
+        """
+        folder = Path(changes.get("run.dir", self.scratch / f"run-{time.time_ns()}"))
         home = folder.with_suffix(".home") if cold else self.scratch
         given = {
             "run.dir": folder,
@@ -92,7 +100,9 @@ class Bench:
         kept = [override for override in self.overrides if override_key(override) not in given]
         command = [sys.executable, "-m", "w2v.workflows.run", *kept, *(f"{k}={v}" for k, v in given.items())]
         started = time.perf_counter()
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True)
+        process = subprocess.Popen(
+            [*launcher, *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        )
         peaks = _peak_megabytes(process) if memory else {}
         _, errors = process.communicate()
         seconds = time.perf_counter() - started

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.bench import Bench, BenchmarkSettings
+from benchmarks.network import across_links
 from benchmarks.plot import plot_speeds
 from benchmarks.projection import from_results
 from benchmarks.scale import by_size
@@ -21,7 +22,13 @@ from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, revealed
 
-KINDS = {"peers": side_by_side, "workers": by_workers, "scale": by_size, "projection": from_results}
+KINDS = {
+    "peers": side_by_side,
+    "workers": by_workers,
+    "scale": by_size,
+    "network": across_links,
+    "projection": from_results,
+}
 
 
 def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:

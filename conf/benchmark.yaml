@@ -3,7 +3,7 @@ defaults:
   - _self_
 
 benchmark:
-  kind: peers  # or workers, scale, projection, plot
+  kind: peers  # or workers, scale, network, projection, plot
   repeats: 1
   # For peers: any of cold, cached, two_workers, ingest, python, drop_in, gensim, gensim_lists, fasttext.
   # fastText is skipped where absent.
@@ -15,5 +15,8 @@ benchmark:
   # For scale: copies of the corpus, and distinct words in the generated one.
   copies: 10
   distinct_words: 5000000
+  # For network: Ray nodes, and the rate of each one's link in Mbit/s, with one run for each rate.
+  nodes: 2
+  megabits: [100, 1000, 10000]
   # For plot: the results.json files of peers runs. For projection: that of a workers run.
   results: []
