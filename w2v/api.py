@@ -93,7 +93,7 @@ def _fit(settings: Settings, corpus: EncodedCorpus, layout: Layout, terminal: Te
         def after_round(self, trained: Trained) -> None:
             terminal.status(trained.progress.bar(plan.epochs, corpus.tokens), trained.progress.done == 1)
 
-    plan = make_plan(settings, corpus.length, corpus.vocab_size, 1, layout.gpu)
+    plan = make_plan(settings, corpus.length, corpus.vocab_size, 1, layout.gpu, layout.threads)
     device = torch.device("cuda", torch.cuda.current_device()) if layout.gpu else torch.device("cpu")
     trained = fit(settings, corpus, Worker(device, layout.threads), Bar(), plan=plan)
     model = model_of(layout.applied(settings, plan), corpus, trained.W, trained.V)

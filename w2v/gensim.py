@@ -128,7 +128,8 @@ class Word2Vec(word2vec.Word2Vec):
         from w2v.training.engine import Worker
         from w2v.training.fit import fit
 
-        plan = replace(make_plan(settings, stream.length, len(keep), 1, on_gpu=False), final_rate=final_rate)
+        plan = make_plan(settings, stream.length, len(keep), 1, on_gpu=False)
+        plan = replace(plan, final_rate=final_rate, held_epochs=0)
         worker = Worker(threads=max(1, min(self.workers, usable_cores())))
         tables = {"W": self.wv.vectors, "V": self.syn1neg}
         trained = fit(settings, stream, worker, plan=plan, start=tables, keep=keep)

@@ -23,12 +23,12 @@ SHAPES = ["128,5,5", "100,5,5", "300,10,15", "1024,5,5", "128,50,5"]
 
 _TYPES = {
     **dict.fromkeys(["W", "V", "W_target", "V_target"], "*fp32"),
-    **dict.fromkeys(["first_rate", "last_rate"], "fp32"),
+    **dict.fromkeys(["rate", "first_rate", "last_rate"], "fp32"),
     **dict.fromkeys(["start", "length", "window", "vocabulary", "low", "high"], "i32"),
     "seed": "i64",
     "alias": "*i64",
     "totals": "*fp64",
-    **dict.fromkeys(["touched_W", "touched_V"], "*u8"),
+    **dict.fromkeys(["W_updates", "V_updates"], "*fp32"),
 }
 """The kernels' other arguments point to int32."""
 
@@ -67,7 +67,7 @@ def report(shapes: list[str], architectures: list[int]) -> list[dict[str, Any]]:
         "count": (draws.count_kernel, {}),
         "pack": (draws.pack_kernel, {}),
         "context": (draws.context_kernel, {"CBOW": True}),
-        "noise": (draws.noise_kernel, {"WIDTH": 6, "TRACK": True}),
+        "noise": (draws.noise_kernel, {"WIDTH": 6, "CBOW": True, "EXACT": True, "TRACK": True}),
     }
     rows = []
     for sm in architectures:

@@ -17,8 +17,9 @@ from torch import nn
 from w2v.config.settings import Settings
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
 from w2v.parallel.merge import ScaledSum
+from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.engine import Worker
-from w2v.training.fused import DistributedFusedEngine
+from w2v.training.plan import Plan
 
 WORDS, DIM, ROUND_TOKENS = 1000, 128, 20_000
 
@@ -68,13 +69,14 @@ def _hook_error(worker: Worker) -> float:
 
 
 def _rounds(worker: Worker) -> dict[str, Any]:
-    """Rounds of the fused engine: kernel, touched rows, hook and merge."""
+    """Rounds of the fused engine: kernel, turns, hook and merge."""
     settings = Settings().changed({"model.dim": DIM, "model.sample": 0})
-    engine = DistributedFusedEngine(settings, np.full(WORDS, 100), worker)
+    plan = Plan(ROUND_TOKENS * worker.workers, 6, worker.workers, ROUND_TOKENS, 0)
+    engine = DistributedFusedEngine(settings, np.full(WORDS, 10), worker, None, len(plan))
     random, losses = np.random.default_rng(worker.rank), []
-    for _ in range(3):
+    for index in range(len(plan)):
         tokens = random.integers(WORDS, size=ROUND_TOKENS, dtype=np.int32)
-        totals = engine.train_round(tokens, ROUND_TOKENS, (0.025, 0.025), int(random.integers(1 << 62)))
+        totals = engine.train_round(tokens, plan[index], (0.025, 0.025), int(random.integers(1 << 62)))
         losses.append(float(totals[0] / totals[1]))
     own = torch.cat(engine.tables)
     first = own.clone()

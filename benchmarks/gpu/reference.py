@@ -15,7 +15,7 @@ from w2v.kernels.gpu.draws import SKIP, WindowDrawer, Windows
 from w2v.kernels.gpu.step import GpuStep
 from w2v.kernels.gpu.tile import train_windows
 from w2v.kernels.gpu.tuning import Tuning
-from w2v.kernels.step import Pair, StepSpec, touched_marks
+from w2v.kernels.step import Pair, StepSpec, update_counts
 from w2v.nn import windows as model_windows
 from w2v.nn.tables import padded_dim, zero_table
 from w2v.nn.windows import Band
@@ -39,7 +39,7 @@ class Case:
     line: int = 8
     """The mean length of a line."""
     band: Band | None = None
-    """The offsets that `windows` draws. None is all of them. Rows are marked for all bands together."""
+    """The offsets that `windows` draws. None is all of them. Rows are counted for all bands together."""
 
     @property
     def settings(self) -> Settings:
@@ -67,7 +67,7 @@ class Case:
         W, V = (zero_table(self.words, self.dim, device).copy_(v / self.dim**0.25) for v in values)
         return W, V
 
-    def windows(self, device: torch.device, totals: torch.Tensor, touched: Pair) -> Windows:
+    def windows(self, device: torch.device, totals: torch.Tensor, updates: Pair) -> Windows:
         tokens = torch.tensor(self.tokens(), device=device)
         return WindowDrawer(self.spec, device)(
             tokens,
@@ -76,7 +76,8 @@ class Case:
             (1 << 62, 3 << 61),
             self.band or (-self.window, self.window),
             totals,
-            touched,
+            updates,
+            RATE,
         )
 
 
@@ -84,8 +85,8 @@ def against_autograd(case: Case, device: torch.device, tuning: Tuning, programs:
     """One step on all windows at once, by the kernels and by autograd, on the same windows and noise."""
     totals = torch.zeros(2, dtype=torch.float64, device=device)
     tables = case.tables(device)
-    touched = touched_marks(*tables, track=True)
-    windows = case.windows(device, totals, touched)
+    updates = update_counts(*tables, track=True)
+    windows = case.windows(device, totals, updates)
     dW, dV = torch.zeros((2, case.words, padded_dim(case.dim)), device=device)
     train_windows(tables, (dW, dV), windows, (RATE, RATE), totals, case.spec, tuning, programs)
 
@@ -101,7 +102,7 @@ def against_autograd(case: Case, device: torch.device, tuning: Tuning, programs:
         "V": _error(dV, expected[1]),
         "loss": _error(totals[0], loss.detach()),
         "predictions": _error(totals[1], predictions),
-    } | ({} if case.band else {"touched": _error(torch.stack(touched), gradients.any(2))})
+    } | ({} if case.band else {"touched": _error(torch.stack(updates) > 0, gradients.any(2))})
 
 
 def against_simulation(case: Case, device: torch.device, tuning: Tuning, calls: int) -> dict[str, float]:
@@ -124,7 +125,7 @@ def far_rows(device: torch.device, tuning: Tuning) -> dict[str, float]:
     """The same step on rows past cell 2³¹ of a table, and on a small table."""
     case = Case(dim=MAX_GPU_DIM, length=12)
     totals = torch.zeros(2, dtype=torch.float64, device=device)
-    windows = case.windows(device, totals, touched_marks(*case.tables(device), track=False))
+    windows = case.windows(device, totals, update_counts(*case.tables(device), track=False))
 
     def changes(first_row: int) -> torch.Tensor:
         """W, V and their targets overlap in one allocation, each shifted by the rows in use."""

@@ -17,7 +17,7 @@ from w2v.config.limits import BREAK
 from w2v.kernels.cpu.draws import alias_table, random_bits, thresholds
 from w2v.kernels.gpu.launches import Planner
 from w2v.kernels.gpu.tuning import Tuning
-from w2v.kernels.step import StepSpec, touched_marks
+from w2v.kernels.step import StepSpec, update_counts
 from w2v.nn.tables import padded
 from w2v.nn.windows import Band
 
@@ -163,10 +163,10 @@ def _train(
 
 
 class SimulatedStep:
-    """A `Step` that keeps no `touched`."""
+    """A `Step` that keeps no `updates`."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, tuning: Tuning) -> None:
-        self.touched = touched_marks(W, V, track=False)
+        self.updates = update_counts(W, V, track=False)
         self.in_flight: list[float] = []
         """Windows in flight, launch by launch."""
         self._spec, self._slots = spec, tuning.slots

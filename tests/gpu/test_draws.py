@@ -18,10 +18,10 @@ SPEC = StepSpec(False, 4, 3, keep=np.array([0.1, 0.5, 1, 1]), noise=np.array([0.
 
 
 def draw(tokens, spec, device, start=0):
-    totals, touched = torch.zeros(2, dtype=torch.float64), torch.zeros(0, dtype=torch.uint8)
+    totals, updates = torch.zeros(2, dtype=torch.float64), torch.zeros(0)
     staged = torch.tensor(tokens, dtype=torch.int32, device=device)
     windows = WindowDrawer(spec, device)(
-        staged, start, len(tokens), SEEDS, spec.bands[-1], totals.to(device), (touched.to(device),) * 2
+        staged, start, len(tokens), SEEDS, spec.bands[-1], totals.to(device), (updates.to(device),) * 2, 0.0
     )
     count = int(windows.length)
     outputs = windows.outputs[: count * (1 + spec.negatives)]

@@ -108,18 +108,20 @@ def test_nothing_to_predict_changes_nothing(device, tokens):
     step = GpuStep(*tables, case.spec, track=True)
     totals = step(np.array(tokens, np.int32), (0.1, 0.1), 0)
     assert totals.tolist() == [0, 0] and totals.dtype == torch.float64 and totals.device == device
-    assert not torch.stack(step.touched).any()
+    assert not torch.stack(step.updates).any()
     assert_close(tables, case.tables(device), rtol=0, atol=0)
 
 
-def test_touched_marks_the_changed_rows_if_asked(device):
-    case = Case(words=200, length=30)
+@pytest.mark.parametrize(("architecture", "gradient"), [("skipgram", "classic"), ("cbow", "classic")])
+def test_updates_are_counted_on_the_changed_rows_if_asked(architecture, gradient, device):
+    case = Case(architecture, gradient, words=200, length=30)
     tables, before = case.tables(device), case.tables(device)
     step = GpuStep(*tables, case.spec, track=True)
-    step(case.tokens(), (0.1, 0.1), 0)
-    assert torch.equal(torch.stack(step.touched).bool(), (torch.stack(tables) != torch.stack(before)).any(2))
-    assert 0 < step.touched[0].sum() < step.touched[1].sum() < case.words
-    assert list(map(len, GpuStep(*tables, case.spec, track=False).touched)) == [0, 0]
+    _, predictions = step(case.tokens(), (0.1, 0.1), 0)
+    assert torch.equal(torch.stack(step.updates) > 0, (torch.stack(tables) != torch.stack(before)).any(2))
+    W, V = (float(counts.sum() / (0.1 * 6 * predictions)) for counts in step.updates)
+    assert pytest.approx(1, rel=1e-5) == W and 0.9 < V <= 1.00001  # noise that is the centre word is skipped
+    assert list(map(len, GpuStep(*tables, case.spec, track=False).updates)) == [0, 0]
 
 
 @pytest.mark.parametrize("cbow", [False, True])

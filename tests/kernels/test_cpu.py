@@ -1,6 +1,7 @@
 import mmap
 import re
 import sys
+from dataclasses import replace
 
 import llvmlite.binding as llvm
 import numpy as np
@@ -16,11 +17,11 @@ from w2v.nn.tables import initial_tables, padded
 from w2v.nn.windows import Windows, batches
 from w2v.nn.word2vec import Word2Vec
 
-CPU = torch.device("cpu")
+CPU, NONE = torch.device("cpu"), np.zeros(0, np.float32)
 
 
 def run_windows(W, V, tokens, reach, noise, window, rate, cbow=False, exact=False, lanes=16, band=None):
-    shape = Shape(W.stride(0), 1 + noise.shape[1], cbow, lanes)
+    shape = Shape(W.stride(0), 1 + noise.shape[1], cbow, lanes, noise.shape[1])
     scratch = Scratch.allocate(shape, window)
     scratch.kept[: len(tokens)], scratch.reach[: len(tokens)] = tokens, reach
     outputs = np.column_stack([np.maximum(tokens, 0), noise]).ravel()
@@ -29,6 +30,8 @@ def run_windows(W, V, tokens, reach, noise, window, rate, cbow=False, exact=Fals
         shape,
         padded(W),
         padded(V),
+        NONE,
+        NONE,
         len(tokens),
         shape.outputs,
         band or (-window, window),
@@ -55,8 +58,11 @@ def run_windows(W, V, tokens, reach, noise, window, rate, cbow=False, exact=Fals
     ],
 )
 def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, window, negatives, lanes, band):
-    """Nine words, so that windows repeat them and the noise often hits the centre."""
-    random, words, rate = np.random.default_rng(0), 9, 0.05
+    """Nine words, so that windows repeat them and the noise often hits the centre.
+
+    A repeated word's second change starts from its first, which differs from autograd by the rate squared.
+    """
+    random, words, rate = np.random.default_rng(0), 9, 0.001
     tokens = np.where(random.random(90) < 0.12, -1, random.integers(words, size=90))
     reach, noise = random.integers(1, window + 1, 90), random.integers(words, size=(90, negatives))
     settings = ModelSettings(architecture, dim, window, cbow_gradient=gradient)
@@ -66,6 +72,7 @@ def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, win
         table.copy_(torch.from_numpy(random.normal(0, dim**-0.25, table.shape)))
         parameter.data.copy_(table)
 
+    before = [table.clone() for table in tables]
     totals = run_windows(
         *tables, tokens, reach, noise, window, rate, architecture == "cbow", gradient == "exact", lanes, band
     )
@@ -79,16 +86,17 @@ def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, win
         loss.backward()
         optimizer.step()
         expected += loss.item(), predictions.item()
-    np.testing.assert_allclose(totals, expected, rtol=1e-4)
-    for table, parameter in zip(tables, model.parameters(), strict=True):
-        np.testing.assert_allclose(table, parameter.detach(), atol=2e-4)
+    np.testing.assert_allclose(totals, expected, rtol=5e-4)
+    for table, old, parameter in zip(tables, before, model.parameters(), strict=True):
+        change = parameter.detach() - old
+        np.testing.assert_allclose(table - old, change, atol=0.005 * float(change.abs().max()))
         assert not padded(table)[:, dim:].any()
 
 
-def step_on(words, threads=1, window=5, keep=1.0, track=False):
+def step_on(words, threads=1, window=5, keep=1.0, track=False, **changes):
     tables = initial_tables((words, words), 128, 0, CPU)
     spec = StepSpec(False, window, 5, np.full(words, keep), np.arange(words) < 50)
-    return tables, CpuStep(*tables, spec, threads, track)
+    return tables, CpuStep(*tables, replace(spec, **changes), threads, track)
 
 
 @pytest.mark.parametrize("threads", [1, 3])
@@ -112,12 +120,25 @@ def test_the_loss_is_true_and_keeps_its_precision():
     assert loss / pairs == pytest.approx(6 * np.log(2), rel=2e-4)
 
 
-def test_touched_covers_every_changed_row():
-    tables, step = step_on(500, track=True)
+@pytest.mark.parametrize("changes", [{}, {"cbow": True}, {"noise_uses": 5}])
+def test_updates_are_counted_on_every_changed_row(changes):
+    tables, step = step_on(500, track=True, **changes)
     before = [table.clone() for table in tables]
-    step(100 + np.arange(3000, dtype=np.int32) % 30, (0.05, 0.05), 0)
-    for table, old, touched in zip(tables, before, step.touched, strict=True):
-        assert torch.equal((table != old).any(1), touched.bool())
+    _, predictions = step(100 + np.arange(30_000, dtype=np.int32) % 30, (0.05, 0.05), 0)
+    for table, old, updates in zip(tables, before, step.updates, strict=True):
+        assert torch.equal((table != old).any(1), updates > 0)
+        assert updates.sum().item() == pytest.approx(0.05 * 6 * predictions.item(), rel=1e-3)
+
+
+def test_private_rows_are_trained_in_place_of_the_shared_ones():
+    ids, _ = planted_stream()
+    (W, V), step = step_on(100, split=((-2, 2), (3, 5), (-5, -3)))
+    (own_W, own_V), private = step_on(100, split=step.spec.split)
+    own_W[90:] = start = W[:10].clone()
+    assert torch.equal(step(ids, (0.05, 0.05), 0), private(ids, (0.05, 0.05), 0, private=10))
+    assert torch.equal(own_W[:10], start) and not own_V[:10].any()
+    for own, table in ((own_W, W), (own_V, V)):
+        assert torch.equal(torch.cat([own[90:], own[10:90]]), table[:90])
 
 
 def test_not_a_number_spreads_without_a_crash():
@@ -154,8 +175,8 @@ def test_rows_past_two_to_the_31_cells():
 )
 def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_add):
     kernel = compiled(train_windows.py_func)
-    shape, table = Shape(128, 6, False, 8), np.zeros((1, 128), np.float32)
-    kernel(shape, table, table, 0, 6, (-5, 5), 0.1, False, False, Scratch.allocate(shape, 5))
+    shape, table = Shape(128, 6, False, 8, 1), np.zeros((1, 128), np.float32)
+    kernel(shape, table, table, NONE, NONE, 0, 6, (-5, 5), 0.1, False, False, Scratch.allocate(shape, 5))
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu)

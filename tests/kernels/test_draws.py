@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from w2v.kernels.cpu.draws import alias_table, draw_noise
+from w2v.kernels.cpu.draws import alias_table, draw_noise, share_noise
 from w2v.nn.distributions import noise_distribution
 
 
@@ -22,3 +22,15 @@ def test_draws_follow_the_table():
     noise = np.empty(400_000, np.int32)
     draw_noise(alias_table(wanted), np.uint64(7), noise)
     np.testing.assert_allclose(np.bincount(noise) / len(noise), wanted, atol=0.003)
+
+
+@given(st.integers(1, 20), st.integers(1, 5))
+def test_a_noise_word_serves_several_windows_but_meets_a_context_word_once(negatives, uses):
+    fresh, width, gap, windows = -(-negatives // uses), 1 + negatives, 11, 300
+    outputs = np.zeros((windows, width), np.int32)
+    share_noise(
+        np.arange(1, 1 + windows * fresh + width * gap, dtype=np.int32), fresh, gap, width, outputs.ravel()
+    )
+    noise = outputs[:, 1:]
+    assert noise.all() and np.bincount(noise.ravel()).max() == -(-negatives // fresh) <= uses
+    assert all(len(np.unique(noise[i : i + gap])) == gap * negatives for i in range(windows - gap))

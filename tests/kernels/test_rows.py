@@ -17,6 +17,7 @@ def test_row_moves_are_torchs(wire):
     add_rows(total, rows, steps)
     assert torch.equal(total, agreed.index_add(0, rows, steps.float()))
 
-    expected = agreed.index_add(0, rows, -steps.float())
-    descend_rows(agreed, working, rows, steps)
-    assert torch.equal(agreed, expected) and torch.equal(working[rows], expected[rows])
+    expected, trained_on = agreed.index_add(0, rows, -steps.float()), working[3] - steps[1]
+    descend_rows(agreed, working, (torch.arange(300) == 3).float(), rows, steps)
+    assert torch.equal(agreed, expected) and torch.equal(working[[0, 4, 299]], expected[[0, 4, 299]])
+    assert torch.equal(working[3], trained_on)

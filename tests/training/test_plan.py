@@ -47,3 +47,11 @@ def test_the_rate_falls_linearly_over_more_than_two_to_the_32_tokens():
     np.testing.assert_allclose(rates[1:, 0], rates[:-1, 1])
     np.testing.assert_allclose(rates[:, 0] - rates[:, 1], 0.025 / len(plan), rtol=1e-3)
     assert max(end for rank in range(8) for _, end in plan.spans(0, rank)) > 2**31
+
+
+@pytest.mark.parametrize(("changes", "held"), [({}, 7), ({"train.engine": "autograd"}, 0)])
+def test_the_fused_engine_holds_its_rate_at_first(changes, held):
+    settings = Settings().changed({"train.epochs": 2, "train.round_tokens": 100} | changes)
+    plan = make_plan(settings, 1000, 10, 1, False)
+    ends = [plan.rates(index, 1.0)[1] for index in range(20)]
+    np.testing.assert_allclose(ends, np.interp(range(1, 21), [held, 20], [1, 1e-4]))

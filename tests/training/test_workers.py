@@ -1,6 +1,7 @@
 """Several workers in real process groups."""
 
 import hashlib
+import threading
 from unittest import mock
 
 import numpy as np
@@ -10,13 +11,17 @@ import torch.distributed as dist
 
 from benchmarks.simulation import simulate_workers
 from tests.planted import planted_stream, purity
+from tests.training.checkpoints import negate_checkpoint
 from tests.training.group import on_ranks
 from w2v.config.settings import Settings
-from w2v.errors import DivergedError
-from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
+from w2v.errors import DivergedError, FormatError
+from w2v.io.folder import Folder
+from w2v.parallel.exchange import Exchange, Traffic, exchange_hook, merge_owned, merged_gradient
 from w2v.parallel.merge import CurvatureMerge, ScaledSum
+from w2v.training.checkpoint import load_part
 from w2v.training.engine import Worker
-from w2v.training.fit import ArrayCorpus, Observer, fit
+from w2v.training.fit import ArrayCorpus, Observer, fit, make_engine
+from w2v.training.plan import Plan
 
 IDS, COUNTS = planted_stream(600)
 CORPUS = ArrayCorpus(IDS, COUNTS)
@@ -48,6 +53,16 @@ def test_the_hooks_sum_is_a_dense_all_reduce():
         return errors
 
     assert np.max(on_ranks(3, compare)) < 1e-5
+
+
+def test_merged_rows_return_in_8_bits_with_a_scale_each():
+    values = (
+        torch.randn(6, 100, generator=torch.Generator().manual_seed(0)) * 10.0 ** -torch.arange(6)[:, None]
+    )
+    values, rows = torch.cat([values, torch.zeros(1, 100)]).bfloat16(), torch.arange(7, dtype=torch.int32)
+    labels, packed = merge_owned(rows, values, torch.ones(7), ScaledSum(1))
+    error = merged_gradient(labels, packed, values.shape).to_dense().float() - values
+    assert packed.dtype == torch.int8 and (error.abs().amax(1) <= values.abs().amax(1) / 100).all()
 
 
 def test_traffic_follows_the_rows_touched_and_not_the_vocabulary():
@@ -90,9 +105,58 @@ def test_fused_replicas_agree_after_every_round_and_with_the_simulation():
     assert first[0][0] == first[1][0]
     for case, (digests, trained) in enumerate(first):
         assert len(digests) > 10 and all(other[case][0] == digests for other in others)
-        assert np.array_equal(trained.W, simulate_workers(SMALL.changed(cases[case]), CORPUS, 3).W)
+        simulated = simulate_workers(SMALL.changed(cases[case]), CORPUS, 3)
+        assert np.array_equal(trained.W, simulated.W)
+        assert trained.progress.bytes_sent == simulated.progress.bytes_sent
         assert (purity(trained.W) > 0.95) == ("train.merge" not in cases[case])
         assert trained.progress.bytes_sent > 0 < trained.progress.exchange_seconds < trained.progress.seconds
+
+
+class StopAt(Observer):
+    def __init__(self, rounds):
+        self.stops = iter(index + 1 == rounds for index in range(10**6))
+
+    def wants_stop(self):
+        return next(self.stops)
+
+
+def test_workers_resume_with_their_unmerged_changes_and_without_them(tmp_path):
+    """A checkpoint of the first release has no parts, and its run must finish too."""
+    folders = [Folder.at(tmp_path / name) for name in ("parts", "none", "one lost")]
+
+    def work(rank):
+        worker = Worker(rank=rank, workers=2)
+        for folder in folders:
+            fit(SMALL, CORPUS, worker, StopAt(5) if rank else None, checkpoints=folder)
+        if rank == 0:
+            negate_checkpoint(folders[0])
+            for folder, lost in ((folders[1], 0), (folders[1], 1), (folders[2], 1)):
+                folder.remove(f"checkpoint-000000000005.worker-{lost}")
+        dist.barrier()
+        return [fit(SMALL, CORPUS, worker, checkpoints=folder) for folder in (None, *folders[:2])]
+
+    unbroken, resumed, without = on_ranks(2, work)[0]
+    assert np.array_equal([resumed.W, resumed.V], [-unbroken.W, -unbroken.V])
+    assert not np.array_equal(without.W, unbroken.W) and purity(without.W) > 0.95
+    assert list(folders[0].sizes()) == [f"checkpoint-{unbroken.progress.rounds:012}"]
+    with pytest.raises(FormatError, match="worker-1"):
+        load_part(folders[2], 5, 1)
+
+
+def test_training_goes_on_while_rows_are_exchanged():
+    """Each exchange is held until its worker has trained. Without the overlap, that would never happen."""
+
+    def work(rank):
+        engine = make_engine(SMALL, COUNTS, Worker(rank=rank, workers=2))
+        trained, half, exchanged = threading.Event(), engine.train_half, engine._exchanged
+        engine.train_half = lambda *given: (half(*given), trained.set())[0]
+        engine._exchanged = lambda *given: trained.wait(30) and exchanged(*given)
+        for index in range(2):
+            trained.clear()
+            engine.train_round(IDS, Plan(len(IDS), 3, 2, len(IDS), 0)[index], (0.02, 0.02), rank)
+        return engine.traffic.rows
+
+    assert on_ranks(2, work) == [2 * len(COUNTS)] * 2
 
 
 @pytest.mark.parametrize("spare", [(7, 0), (0, 3)])
@@ -148,8 +212,10 @@ def test_the_merge_turns_parallel_rounds_into_rounds_in_a_row_on_a_quadratic(mon
     def change(rounds):
         return ((error @ U) * torch.expm1(-rounds * rates[:, None] * steepness)) @ U.T
 
-    merged = CurvatureMerge(workers, rates, steepness, U)(torch.arange(3), workers * change(1))
+    merged = CurvatureMerge(steepness, U)(workers * change(1), workers * torch.stack([rates, rates**2]))
     torch.testing.assert_close(merged, change(workers), atol=1e-5, rtol=1e-4)
+    by_one_worker = CurvatureMerge(steepness, U)(change(1), torch.stack([rates, rates**2]))
+    torch.testing.assert_close(by_one_worker, change(1))
 
 
 def test_with_32_workers_curvature_keeps_what_mean_loses():

@@ -29,6 +29,8 @@ class StepSpec:
     """Divide the context rows' gradient by their number, as the mathematics says."""
     split: tuple[Band, ...] = ()
     """From `context_bands`. Empty trains a whole window in one step."""
+    noise_uses: int = 1
+    """On a CPU, the windows that share each draw of a noise word."""
 
     @property
     def bands(self) -> tuple[Band, ...]:
@@ -38,8 +40,11 @@ class StepSpec:
 class Step(Protocol):
     """Trains `W` and `V` in place. They are tables from `nn.tables`, each with its own number of rows."""
 
-    touched: Pair
-    """A uint8 for each row of W, and of V. A step marks the rows that it changes; callers clear them."""
+    updates: Pair
+    """A float32 for each row of W, and of V: a step adds rate × the scores through which it changes the row.
+
+    A word is in about as many contexts as its own context has words, so W's rows are counted as centre words.
+    """
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
         """Train on int32 word ids with `BREAK`s, the rate running linearly from `rates[0]` to `rates[1]`.
@@ -48,6 +53,6 @@ class Step(Protocol):
         """
 
 
-def touched_marks(W: torch.Tensor, V: torch.Tensor, track: bool) -> Pair:
+def update_counts(W: torch.Tensor, V: torch.Tensor, track: bool) -> Pair:
     """Empty unless `track`: a lone worker has no use for them."""
-    return W.new_zeros(len(W) * track, dtype=torch.uint8), V.new_zeros(len(V) * track, dtype=torch.uint8)
+    return W.new_zeros(len(W) * track), V.new_zeros(len(V) * track)

@@ -1,13 +1,13 @@
 """The DDP communication hook: sums sparse row gradients with dense collectives, on gloo or NCCL.
 
-The workers share the ids of their rows, and split the union among themselves. Each sends its values to
-the rows' owners; an owner sums and merges its share, and sends the result to all. A row is worked out
-once, so every worker ends with the same bits, even on unlike hardware.
+Row r belongs to worker r mod K. Each worker sends its rows to their owners. An owner sums and merges what it
+gets, and sends the result to all. A row is worked out once, so every worker gets the same bits, even on
+unlike hardware.
 """
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 import torch.distributed as dist
@@ -15,12 +15,12 @@ import torch.distributed as dist
 from w2v.parallel.rows import add_rows
 
 Merge = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
-"""From row ids and their summed gradients to the gradients to apply."""
+"""From summed gradients, and the sums of the workers' updates and of their squares, to those to apply."""
 
 
 @dataclass
 class Traffic:
-    """What one worker has handed to collectives for other workers."""
+    """What one worker has handed to collectives for other workers, and how long that held up its training."""
 
     rows: int = 0
     bytes: int = 0
@@ -29,29 +29,33 @@ class Traffic:
 
 @dataclass
 class Exchange:
-    """The hook's state."""
+    """The hook's state. Both mappings go by the `id` of a parameter."""
 
     merges: dict[int, Merge]
-    """By the `id` of each parameter."""
     traffic: Traffic
+    updates: dict[int, torch.Tensor] = field(default_factory=dict)
+    """For a gradient whose rows are already `by_owner`, the updates behind each."""
 
 
 # DDP checks these annotations as objects, so this module cannot postpone them.
 def exchange_hook(state: Exchange, bucket: dist.GradBucket) -> torch.futures.Future[torch.Tensor]:
-    started = time.perf_counter()
-    gradient, merge = bucket.buffer(), state.merges[id(bucket.parameters()[0])]
-    if gradient.is_sparse:
-        if not (gradient._indices()[0].diff() > 0).all():  # autograd forgets that rows were already in order
-            gradient = gradient.coalesce()
-        rows, values = exchange_rows(gradient._indices()[0], gradient._values(), merge, state)
-        result = sparse_rows(rows, values, gradient.shape)
-    else:  # full softmax touches every row
+    started, workers = time.perf_counter(), dist.get_world_size()
+    gradient, table = bucket.buffer(), bucket.parameters()[0]
+    merge, updates = state.merges[id(table)], state.updates.get(id(table))
+    if not gradient.is_sparse:  # full softmax touches every row
         dist.all_reduce(gradient)
-        rows = torch.arange(len(bucket.parameters()[0]), device=gradient.device)
-        result = merge(rows, gradient.view(len(rows), -1)).view(-1)
-        others = dist.get_world_size() - 1
-        state.traffic.rows += 2 * len(rows) * others // (others + 1)
-        state.traffic.bytes += 2 * gradient.nbytes * others // (others + 1)
+        result = merge(gradient, gradient.new_ones(()))
+        state.traffic.rows += 2 * len(table) * (workers - 1) // workers
+        state.traffic.bytes += 2 * gradient.nbytes * (workers - 1) // workers
+    else:
+        if updates is None:
+            gradient = gradient.coalesce()
+            order = by_owner(gradient._indices()[0], workers)
+            gradient = sparse_rows(gradient._indices()[0, order], gradient._values()[order], table.shape)
+            updates = table.new_ones(len(order))
+        sent = gradient._indices()[0], gradient._values(), updates
+        merged = merge_owned(*_to_owners(*sent, state.traffic), merge)
+        result = merged_gradient(*_to_all(*merged, state.traffic), table.shape)
     state.traffic.seconds += time.perf_counter() - started
     future: torch.futures.Future[torch.Tensor] = torch.futures.Future()
     future.set_result(result)
@@ -59,59 +63,73 @@ def exchange_hook(state: Exchange, bucket: dist.GradBucket) -> torch.futures.Fut
 
 
 def sparse_rows(rows: torch.Tensor, values: torch.Tensor, shape: torch.Size) -> torch.Tensor:
-    """A sparse gradient from sorted, distinct rows."""
-    return torch.sparse_coo_tensor(rows[None], values, shape, is_coalesced=True, check_invariants=False)
+    return torch.sparse_coo_tensor(rows[None], values, shape, check_invariants=False)
 
 
-def owned(union: int, workers: int) -> int:
-    """Rows of the union that each worker owns. The last workers may get fewer."""
-    return -(-union // workers)
+def by_owner(rows: torch.Tensor, workers: int) -> torch.Tensor:
+    """The order in which these rows are sent."""
+    return (rows % workers).to(torch.int16).argsort(stable=True)
 
 
-def exchange_rows(
-    rows: torch.Tensor, values: torch.Tensor, merge: Merge, state: Exchange
+def merge_owned(
+    rows: torch.Tensor, values: torch.Tensor, updates: torch.Tensor, merge: Merge
 ) -> tuple[torch.Tensor, torch.Tensor]:
-    """From this worker's sorted rows and their values to all workers' rows and their merged values."""
-    rank, workers, dim = dist.get_rank(), dist.get_world_size(), values.shape[1]
-    everyones = _share_ids(rows, state.traffic)
-    union, places = torch.cat(everyones).unique(return_inverse=True)
-    if not len(union):
-        return rows, values
-    share = owned(len(union), workers)
-    edges = torch.arange(workers + 1, device=rows.device) * share
-    places_of = places.split([len(ids) for ids in everyones])
-    cuts = torch.stack([torch.searchsorted(own, edges) for own in places_of]).tolist()
-    send = [cuts[rank][owner + 1] - cuts[rank][owner] for owner in range(workers)]
-    receive = [cut[rank + 1] - cut[rank] for cut in cuts]
+    """From all that the workers sent to one owner, its distinct rows with a scale each, and their values.
 
-    received = values.new_empty((sum(receive), dim))
-    dist.all_to_all_single(received, values, receive, send)
-    mine = union[rank * share : (rank + 1) * share].long()
-    total = values.new_zeros((len(mine), dim), dtype=torch.float32)
-    for own, cut, part in zip(places_of, cuts, received.split(receive), strict=True):
-        add_rows(total, own[cut[rank] : cut[rank + 1]] - rank * share, part)
-
-    gathered = values.new_empty((workers, share, dim))
-    gathered[rank, : len(mine)] = merge(mine, total)
-    gathered[rank, len(mine) :] = 0
-    # All-gather, as one broadcast from each owner: gloo's own passes everything through a second buffer.
-    for work in [dist.broadcast(part, owner, async_op=True) for owner, part in enumerate(gathered)]:
-        work.wait()
-
-    sent = len(rows) - send[rank] + share * (workers - 1)
-    state.traffic.rows += sent
-    state.traffic.bytes += sent * dim * values.element_size()
-    return union.long(), gathered.view(-1, dim)[: len(union)]
+    Most of the bytes are those that go back to everyone, so what came as bfloat16 returns in 8 bits.
+    """
+    distinct, places = rows.unique(return_inverse=True)
+    total = values.new_zeros((len(distinct), values.shape[1]), dtype=torch.float32)
+    add_rows(total, places, values)
+    moments = total.new_zeros((2, len(distinct))).index_add_(1, places, torch.stack([updates, updates**2]))
+    total, scales = merge(total, moments), total.new_ones(len(distinct))
+    if values.dtype == torch.bfloat16:
+        scales = (total.abs().amax(1) / 126).clamp(min=1e-30).bfloat16().float()
+        total = total.div_(scales[:, None]).round_().to(torch.int8)
+    return torch.stack([distinct.int(), scales.view(torch.int32)], 1), total
 
 
-def _share_ids(rows: torch.Tensor, traffic: Traffic) -> list[torch.Tensor]:
+def merged_gradient(labels: torch.Tensor, values: torch.Tensor, shape: torch.Size) -> torch.Tensor:
+    """From the results of `merge_owned`."""
+    if values.dtype == torch.int8:
+        values = values.bfloat16().mul_(labels[:, 1:].view(torch.float32).bfloat16())
+    return sparse_rows(labels[:, 0].long(), values, shape)
+
+
+def _to_owners(
+    rows: torch.Tensor, values: torch.Tensor, updates: torch.Tensor, traffic: Traffic
+) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     workers = dist.get_world_size()
+    sizes = (rows % workers).bincount(minlength=workers).repeat(2, 1)
+    dist.all_to_all_single(sizes[1], sizes[0])
+    send, receive = sizes.tolist()
+
+    def deliver(sent: torch.Tensor) -> torch.Tensor:
+        received = sent.new_empty((sum(receive), sent.shape[1]))
+        dist.all_to_all_single(received, sent, receive, send)
+        traffic.bytes += (len(sent) - send[dist.get_rank()]) * sent.shape[1] * sent.element_size()
+        return received
+
+    labels = deliver(torch.stack([rows.int(), updates.view(torch.int32)], 1))
+    traffic.rows += len(rows) - send[dist.get_rank()]
+    return labels[:, 0], deliver(values), labels[:, 1].view(torch.float32)
+
+
+def _to_all(rows: torch.Tensor, values: torch.Tensor, traffic: Traffic) -> tuple[torch.Tensor, torch.Tensor]:
+    rank, workers = dist.get_rank(), dist.get_world_size()
     counts = rows.new_empty((workers, 1))
     dist.all_gather(list(counts), rows.new_tensor([len(rows)]))
-    sizes = counts[:, 0].tolist()
-    padded = rows.new_zeros(max(*sizes, 1), dtype=torch.int32)
-    padded[: len(rows)] = rows
-    gathered = padded.new_empty((workers, len(padded)))
-    dist.all_gather(list(gathered), padded)
-    traffic.bytes += (padded.nbytes + counts[0].nbytes) * (workers - 1)
-    return [ids[:size] for ids, size in zip(gathered, sizes, strict=True)]
+    sizes, gathered, pending = counts[:, 0].tolist(), [], []
+    for own in (rows, values):
+        gathered.append(own.new_empty((sum(sizes), *own.shape[1:])))
+        parts = gathered[-1].split(sizes)
+        parts[rank].copy_(own)
+        # All-gather, as one broadcast from each owner: gloo's own needs equal sizes and a second buffer.
+        pending += [
+            dist.broadcast(part, owner, async_op=True) for owner, part in enumerate(parts) if len(part)
+        ]
+    for work in pending:
+        work.wait()
+    traffic.rows += len(rows) * (workers - 1)
+    traffic.bytes += (rows.nbytes + values.nbytes) * (workers - 1)
+    return gathered[0], gathered[1]

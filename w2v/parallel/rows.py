@@ -1,7 +1,7 @@
 """Row moves around an exchange.
 
 On a CPU they wait on memory, so each is compiled into one pass that also converts to or from the wire's
-bfloat16. Rows are distinct, and tables are float32.
+bfloat16. Tables are float32.
 """
 
 from __future__ import annotations
@@ -29,21 +29,24 @@ def row_differences(
 def add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
     """total[rows] += values"""
     if total.is_cpu:
-        _add(total.numpy(), _array(rows), _array(values))
+        _add(padded(total), _array(rows), _array(values))
     else:
         total.index_add_(0, rows, values.to(total.dtype))
 
 
 def descend_rows(
-    agreed: torch.Tensor, working: torch.Tensor, rows: torch.Tensor, steps: torch.Tensor
+    agreed: torch.Tensor,
+    working: torch.Tensor,
+    updates: torch.Tensor,
+    rows: torch.Tensor,
+    steps: torch.Tensor,
 ) -> None:
-    """Subtract `steps` from agreed[rows], and copy those rows to `working`."""
+    """Subtract `steps` from these distinct rows of both tables. A row with no `updates` ends up alike."""
     if agreed.is_cpu:
-        _descend(agreed.numpy(), padded(working), _array(rows), _array(steps))
+        _descend(agreed.numpy(), padded(working), updates.numpy(), _array(rows), _array(steps))
     else:
-        values = agreed.index_select(0, rows).sub_(steps)
-        agreed.index_copy_(0, rows, values)
-        working.index_copy_(0, rows, values)
+        agreed[rows] = values = agreed[rows].sub_(steps)
+        working[rows] = torch.where(updates[rows, None] > 0, working[rows].sub_(steps), values)
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
@@ -78,13 +81,20 @@ def _differences(agreed: np.ndarray, working: np.ndarray, rows: np.ndarray, out:
 @njit(cache=True, nogil=True)
 def _add(total: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     for i, row in enumerate(rows):
-        for column in range(total.shape[1]):
+        for column in range(values.shape[1]):
             total[row, column] += _widened(values[i, column])
 
 
 @njit(cache=True, nogil=True)
-def _descend(agreed: np.ndarray, working: np.ndarray, rows: np.ndarray, steps: np.ndarray) -> None:
+def _descend(
+    agreed: np.ndarray, working: np.ndarray, updates: np.ndarray, rows: np.ndarray, steps: np.ndarray
+) -> None:
     for i, row in enumerate(rows):
         for column in range(agreed.shape[1]):
-            value = agreed[row, column] - _widened(steps[i, column])
-            agreed[row, column] = working[row, column] = value
+            agreed[row, column] -= _widened(steps[i, column])
+        if updates[row] > 0:
+            for column in range(agreed.shape[1]):
+                working[row, column] -= _widened(steps[i, column])
+        else:
+            for column in range(agreed.shape[1]):
+                working[row, column] = agreed[row, column]

@@ -60,7 +60,9 @@ class TrainingStage:
         session, layout, terminal = self.session, self.layout, self.session.terminal
         check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
         saved = session.folder.record.get("plan")
-        new = make_plan(session.settings, corpus.length, corpus.vocab_size, layout.workers, layout.gpu)
+        new = make_plan(
+            session.settings, corpus.length, corpus.vocab_size, layout.workers, layout.gpu, layout.threads
+        )
         plan = Plan(**saved) if saved else new
         if plan.length != corpus.length:
             raise SettingsError(

@@ -18,7 +18,8 @@ from w2v.nn.windows import bands_within, batches, context_bands, subsample
 from w2v.nn.word2vec import Word2Vec
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
 from w2v.parallel.merge import ScaledSum
-from w2v.training.engine import Worker
+from w2v.training.engine import Engine, Worker
+from w2v.training.plan import Round
 
 
 def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
@@ -40,7 +41,7 @@ def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
     return int(np.clip(stable, 16, 16384 if on_gpu else 1024))
 
 
-class AutogradEngine:
+class AutogradEngine(Engine):
     def __init__(
         self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None
     ) -> None:
@@ -72,13 +73,13 @@ class AutogradEngine:
         return (torch.optim.SparseAdam if table.sparse else torch.optim.Adam)(table.parameters())
 
     def train_round(
-        self, tokens: np.ndarray, share: float, rates: tuple[float, float], seed: int
+        self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
     ) -> torch.Tensor:
         device, window = self.worker.device, self.settings.model.window
         generator = torch.Generator(device).manual_seed(seed)
         kept = subsample(torch.from_numpy(tokens.astype(np.int64)).to(device), self.keep, generator)
         reach = torch.randint(1, window + 1, kept.shape, generator=generator, device=device)
-        steps = math.ceil(share * self.steps_per_token)
+        steps = math.ceil((round_.end - round_.start) / self.worker.workers * self.steps_per_token)
         totals = torch.zeros(2, dtype=torch.float64, device=device)
         bands = self.bands[: self._most_of_any_worker(len(bands_within(self.bands, tokens)))]
         passes = (windows for band in bands for windows in batches(kept, reach, band, steps))

@@ -1,6 +1,7 @@
 """Checkpoints: the length of a JSON header, the header, then one NumPy array after another. No pickle.
 
-Each has a name of its own, and the one before is removed only once the new one is safe.
+Each has a name of its own, and the one before is removed only once the new one is safe. Workers that
+hold unmerged changes each save a part beside it, in the same layout. The parts are safe before it appears.
 """
 
 from __future__ import annotations
@@ -51,10 +52,11 @@ class Checkpointer:
     def __exit__(self, *_: object) -> None:
         self._background.shutdown()
 
-    def due(self, round_: Round) -> bool:
+    def due(self, round_: Round, copies: int = 1) -> bool:
+        """`copies` is how many times over a checkpoint holds the tables."""
         epochs, age = self.settings.checkpoint_epochs, time.monotonic() - self._saved_at
         if epochs == "auto":
-            by_epoch = round_.epoch == 0 or age >= AUTO_SECONDS
+            by_epoch = (round_.epoch == 0 and copies == 1) or age >= AUTO_SECONDS * copies
         else:
             by_epoch = epochs > 0 and (round_.epoch + 1) % epochs == 0
         return (round_.ends_epoch and by_epoch) or 0 < self.settings.checkpoint_seconds <= age
@@ -69,8 +71,12 @@ class Checkpointer:
             self._pending = self._background.submit(self._commit, retried(self._write)(progress, arrays))
         self._saved_at = time.monotonic()
 
-    def _write(self, progress: Progress, arrays: dict[str, np.ndarray]) -> Draft:
-        name = f"checkpoint-{progress.rounds:012}"
+    @retried
+    def save_part(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int) -> None:
+        self._write(progress, arrays, rank).commit(durable=True)
+
+    def _write(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int | None = None) -> Draft:
+        name = _name(progress.rounds, rank)
         draft = self.folder.draft(name)
         try:
             with naming(f"{self.folder}/{name}"):
@@ -89,22 +95,37 @@ class Checkpointer:
 
     def _commit(self, draft: Draft) -> None:
         draft.commit(durable=True)
-        for name in checkpoint_names(self.folder)[:-1]:
-            self.folder.remove(name)
+        latest = checkpoint_names(self.folder)[-1]
+        for name in sorted(self.folder.sizes()):  # a checkpoint before its parts
+            if name.startswith("checkpoint-") and name < latest:
+                self.folder.remove(name)
 
 
-@retried
 def load_checkpoint(folder: Folder) -> tuple[Progress, dict[str, np.ndarray]] | None:
     """The latest, if there is one."""
     names = checkpoint_names(folder)
-    if not names:
-        return None
-    with folder.open(names[-1]) as file:
-        try:
+    return _read(folder, names[-1]) if names else None
+
+
+def load_part(folder: Folder, rounds: int, rank: int) -> dict[str, np.ndarray]:
+    """Empty for a checkpoint in which every row is merged."""
+    if not any(name.startswith(f"{_name(rounds)}.worker-") for name in folder.sizes()):
+        return {}
+    return _read(folder, _name(rounds, rank))[1]
+
+
+def _name(rounds: int, rank: int | None = None) -> str:
+    return f"checkpoint-{rounds:012}" + ("" if rank is None else f".worker-{rank}")
+
+
+@retried
+def _read(folder: Folder, name: str) -> tuple[Progress, dict[str, np.ndarray]]:
+    try:
+        with folder.open(name) as file:
             header = json.loads(file.read(int(file.read(12))))
             if header["version"] > VERSION:
                 raise ValueError("a newer w2v wrote it")
             arrays = {name: npy.read_array(file) for name in header["arrays"]}
-        except ValueError as error:
-            raise FormatError(f"Cannot read the checkpoint {folder}/{names[-1]}: {error}") from error
+    except (ValueError, FileNotFoundError) as error:
+        raise FormatError(f"Cannot read the checkpoint {folder}/{name}: {error}") from error
     return Progress(**header["progress"]), arrays

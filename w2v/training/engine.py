@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from w2v.parallel.exchange import Traffic
+from w2v.training.plan import Round
 
 
 @dataclass(frozen=True)
@@ -25,15 +26,15 @@ class Engine(Protocol):
     traffic: Traffic
 
     def train_round(
-        self, tokens: np.ndarray, share: float, rates: tuple[float, float], seed: int
+        self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
     ) -> torch.Tensor:
-        """Train, and end with the same tables as every other worker. Returns float64 [loss, predictions].
-
-        `share` is the mean number of tokens that a worker has in this round: unlike `len(tokens)`, it is
-        the same everywhere.
-        """
+        """Train on this worker's tokens. Returns float64 [loss, predictions]."""
 
     def state(self) -> dict[str, torch.Tensor]:
-        """The live tensors that a checkpoint holds: `W`, `V` unless tied, and the optimizer's."""
+        """The live tensors that all workers hold alike: `W`, `V` unless tied, and the optimizer's."""
+
+    def own_state(self) -> dict[str, torch.Tensor]:
+        """Those in which workers differ until the last round has ended."""
+        return {}
 
     def restore(self, state: dict[str, torch.Tensor]) -> None: ...

@@ -15,10 +15,10 @@ import torch
 import torch.distributed as dist
 
 from w2v.config.settings import Settings
-from w2v.training.checkpoint import Checkpointer, load_checkpoint
+from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_part
 from w2v.training.engine import Engine, Worker
 from w2v.training.loop import run_rounds
-from w2v.training.plan import Plan
+from w2v.training.plan import Plan, Round
 from w2v.training.progress import Progress
 from w2v.training.sizing import make_plan
 
@@ -73,7 +73,7 @@ class Trained:
 
 
 class Observer:
-    """Looks on between rounds, when all workers hold the same tables. This one does nothing."""
+    """Looks on between rounds, at the tables that all workers have agreed on. This one does nothing."""
 
     def wants_stop(self) -> bool:
         return False
@@ -102,35 +102,51 @@ def fit(
     """
     worker, observer, counts = worker or Worker(), observer or Observer(), corpus.counts()
     if plan is None:
-        plan = make_plan(settings, corpus.length, len(counts), worker.workers, worker.device.type != "cpu")
-    saving = Checkpointer(settings.train, checkpoints) if checkpoints and worker.rank == 0 else None
-    with _torch_threads(worker.threads), saving or nullcontext():
-        engine = make_engine(settings, counts, worker, keep)
+        plan = make_plan(
+            settings, corpus.length, len(counts), worker.workers, worker.device.type != "cpu", worker.threads
+        )
+    saving = Checkpointer(settings.train, checkpoints) if checkpoints else None
+    # The fused kernel has its own threads, and torch's would go on spinning beside them after each merge.
+    with _torch_threads(1 if settings.engine == "fused" else worker.threads), saving or nullcontext():
+        engine = make_engine(settings, counts, worker, keep, len(plan))
         progress = _resume(engine, worker, checkpoints, start)
         own = (plan.tokens(i, worker.rank, corpus.read_into) for i in range(progress.rounds, len(plan)))
         tokens = rounds(progress.rounds) if rounds else own
+        copies = 1 + worker.workers * bool(engine.own_state())
 
-        def trained() -> Trained:
-            return Trained(engine.state(), len(counts), settings.has_V, progress)
+        def wishes(round_: Round) -> tuple[bool, bool]:
+            return observer.wants_stop(), bool(saving and worker.rank == 0 and saving.due(round_, copies))
 
-        for round_, last in run_rounds(engine, settings, plan, worker, tokens, progress, observer.wants_stop):
-            observer.after_round(trained())
-            if saving and (last or saving.due(round_)):
-                arrays = {name: value.cpu().numpy() for name, value in engine.state().items()}
-                saving.save(progress, arrays, wait=last)
-        return trained()
+        for last, save in run_rounds(engine, settings, plan, worker, tokens, progress, wishes):
+            observer.after_round(Trained(engine.state(), len(counts), settings.has_V, progress))
+            if saving and save:
+                _save(saving, engine, worker, progress, last)
+        return Trained(engine.state(), len(counts), settings.has_V, progress)
 
 
 def make_engine(
-    settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None
+    settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None, rounds: int = 1
 ) -> Engine:
     if settings.engine == "autograd":
         from w2v.training.autograd import AutogradEngine
 
         return AutogradEngine(settings, counts, worker, keep)
-    from w2v.training.fused import DistributedFusedEngine, FusedEngine
+    from w2v.training.distributed import DistributedFusedEngine, FusedEngine
 
-    return (DistributedFusedEngine if worker.workers > 1 else FusedEngine)(settings, counts, worker, keep)
+    if worker.workers == 1:
+        return FusedEngine(settings, counts, worker, keep, rounds)
+    return DistributedFusedEngine(settings, counts, worker, keep, rounds)
+
+
+def _save(saving: Checkpointer, engine: Engine, worker: Worker, progress: Progress, last: bool) -> None:
+    def arrays(state: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+        return {name: value.cpu().numpy() for name, value in state.items()}
+
+    if progress.done < 1 and engine.own_state():
+        saving.save_part(progress, arrays(engine.own_state()), worker.rank)
+        dist.barrier()
+    if worker.rank == 0:
+        saving.save(progress, arrays(engine.state()), wait=last)
 
 
 def _resume(
@@ -139,6 +155,10 @@ def _resume(
     progress, arrays = (load_checkpoint(checkpoints) if checkpoints else None) or (Progress(), start)
     if arrays:
         engine.restore({name: torch.from_numpy(array) for name, array in arrays.items()})
+    del arrays
+    if checkpoints and (own := engine.own_state()):
+        for name, array in load_part(checkpoints, progress.rounds, worker.rank).items():
+            own[name].copy_(torch.from_numpy(array))
     if worker.workers > 1:
         extremes = torch.tensor([progress.rounds, -progress.rounds], device=worker.device)
         dist.all_reduce(extremes, dist.ReduceOp.MAX)

@@ -146,7 +146,7 @@ def _on_gpus(settings: Settings, gpus: int) -> Layout:
 def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence[Node]) -> int:
     """How many such runs the nodes hold at once; none is refused. A GPU's worker checks its own memory."""
     if settings.engine == "fused":
-        tables = 2 if layout.workers == 1 or layout.gpu else 7
+        tables = 2 if layout.workers == 1 or layout.gpu else 5  # four, and the buffers
     else:
         tables = {"sgd": 2, "adagrad": 4, "adam": 6}[settings.optimizer]
     each = tables * words * settings.model.dim * 4

@@ -30,12 +30,12 @@ def run_rounds(
     worker: Worker,
     rounds: Iterable[np.ndarray],
     progress: Progress,
-    wants_stop: Callable[[], bool],
-) -> Iterator[tuple[Round, bool]]:
+    wishes: Callable[[Round], tuple[bool, bool]],
+) -> Iterator[tuple[bool, bool]]:
     """Train on this worker's `rounds` of tokens, from `progress.rounds` on.
 
-    Yields a round whenever `progress` is up to date and all workers hold the same tables, and with it
-    whether it is the last: the plan is finished, or some worker wants to stop.
+    `wishes` says whether this worker wants to stop after a round, and whether to save it. Whenever `progress`
+    is up to date, this yields the same on all workers: whether the round is the last, and is to be saved.
     """
     later = iter(rounds)
     first = list(itertools.islice(later, 1))  # the clock starts once every worker has tokens
@@ -43,15 +43,14 @@ def run_rounds(
     meter = _ProgressMeter(progress, engine.traffic, worker)
     for index, tokens in zip(range(progress.rounds, len(plan)), itertools.chain(first, later), strict=True):
         round_ = plan[index]
-        share = (round_.end - round_.start) / plan.workers
         seed = plan.round_seed(index, worker.rank)
-        meter.unread += engine.train_round(tokens, share, plan.rates(index, settings.lr), seed)
+        meter.unread += engine.train_round(tokens, round_, plan.rates(index, settings.lr), seed)
         if not (round_.ends_epoch or meter.due()):
             continue
-        stop, loss = meter.read(index, round_, wants_stop())
+        stop, save, loss = meter.read(round_, wishes(round_))
         last = stop or index + 1 == len(plan)
         _check(settings, engine, loss, last)
-        yield round_, last
+        yield last, save or last
         if last:
             return
 
@@ -69,16 +68,16 @@ class _ProgressMeter:
         lone_gpu = self.worker.workers == 1 and self.worker.device.type != "cpu"
         return not lone_gpu or time.perf_counter() - self._read_at > GPU_READ_SECONDS
 
-    def read(self, index: int, round_: Round, stop: bool) -> tuple[bool, float]:
-        """Whether any worker wants to stop, and the mean loss since the last reading."""
+    def read(self, round_: Round, wishes: tuple[bool, bool]) -> tuple[bool, bool, float]:
+        """Whether any worker wants to stop, or to save, and the mean loss since the last reading."""
         progress, new, old = self.progress, self.traffic, self._counted
         own = torch.cat(
-            [self.unread, self.unread.new_tensor([new.rows - old.rows, new.bytes - old.bytes, stop])]
+            [self.unread, self.unread.new_tensor([new.rows - old.rows, new.bytes - old.bytes, *wishes])]
         )
-        loss, predictions, rows, size, stops = _sum_over_workers(own, self.worker).tolist()
+        loss, predictions, rows, size, stops, saves = _sum_over_workers(own, self.worker).tolist()
         self.unread.zero_()
         now = time.perf_counter()
-        progress.rounds, progress.done = index + 1, round_.done[1]
+        progress.rounds, progress.done = round_.index + 1, round_.done[1]
         progress.seconds += now - self._read_at
         progress.exchange_seconds += new.seconds - old.seconds
         progress.rows_sent += int(rows)
@@ -96,7 +95,7 @@ class _ProgressMeter:
                 [progress.done, progress.seconds, self._since_point[0] / self._since_point[1]]
             )
             self._since_point[:] = 0
-        return stops > 0, loss / max(predictions, 1)
+        return stops > 0, saves > 0, loss / max(predictions, 1)
 
 
 def _sum_over_workers(values: torch.Tensor, worker: Worker) -> torch.Tensor:

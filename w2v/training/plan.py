@@ -24,6 +24,7 @@ Read = Callable[[int, np.ndarray], None]
 
 @dataclass(frozen=True)
 class Round:
+    index: int
     epoch: int
     ends_epoch: bool
     start: int
@@ -46,6 +47,8 @@ class Plan:
     """The most that one worker trains in a round of a later epoch."""
     final_rate: float = 1e-4
     """The learning rate at the end, as a share of that at the start."""
+    held_epochs: float = 0.0
+    """How long the learning rate stays as it is at the start."""
 
     def __len__(self) -> int:
         return self._first_rounds[-1]
@@ -55,7 +58,7 @@ class Plan:
         first, following = self._first_rounds[epoch], self._first_rounds[epoch + 1]
         start, end = (self.length * (cut - first) // (following - first) for cut in (index, index + 1))
         before, after = ((epoch + cut / self.length) / self.epochs for cut in (start, end))
-        return Round(epoch, end == self.length, start, end, (before, after))
+        return Round(index, epoch, end == self.length, start, end, (before, after))
 
     def spans(self, index: int, rank: int) -> list[Span]:
         """One worker's share of a round, as stretches of the encoded corpus."""
@@ -74,8 +77,10 @@ class Plan:
         return gather(self.spans(index, rank), read)
 
     def rates(self, index: int, lr: float) -> tuple[float, float]:
-        """The learning rate before and after a round. It falls linearly from `lr` over the whole run."""
-        before, after = (lr * (1 - (1 - self.final_rate) * share) for share in self[index].done)
+        """The learning rate before and after a round. After `held_epochs` it falls linearly from `lr`."""
+        held = self.held_epochs / self.epochs
+        fallen = (max(share - held, 0) / (1 - held) for share in self[index].done)
+        before, after = (lr * (1 - (1 - self.final_rate) * share) for share in fallen)
         return before, after
 
     def round_seed(self, index: int, rank: int) -> int:

@@ -9,35 +9,51 @@ from w2v.training.plan import Plan
 
 TOKENS_PER_WORD = 64
 """An exchange sends at most every row. It costs about as much as training a few tokens for each."""
+HELD_EPOCHS = 0.7
+"""The vectors start near zero, and learn little until they have grown. A falling rate starves a short run."""
 LONGEST_ROUND = 1 << 26
 MOST_GROWTH = 4
 """The last epoch's rounds are at most this many times as long as the first's."""
 
 
-def round_tokens(settings: Settings, length: int, words: int, workers: int, on_gpu: bool) -> int:
+def rounds_for_merging(settings: Settings, copies: int) -> int:
+    """The merge is approximate, and needs rounds to correct itself. CBOW's context rows move together."""
+    return min((35 if settings.model.architecture == "cbow" else 20) * (copies - 1), 200)
+
+
+def round_tokens(
+    settings: Settings, length: int, words: int, workers: int, on_gpu: bool, threads: int
+) -> int:
     """Tokens a worker trains in the first round. Nothing is timed, so the same job always gets the same."""
     if settings.train.round_tokens != "auto":
         return settings.train.round_tokens
     if settings.engine == "autograd":
         return max(1, (1 << 21 if on_gpu else 1 << 17) // workers)
-    if workers == 1:
-        return 1 << 23 if on_gpu else 1 << 21
-    # Long rounds make the exchange cheap...
-    cheap = max(TOKENS_PER_WORD * words, 1 << 16)
-    # ...but the merge is an approximation, and needs enough rounds to correct itself: more with more
-    # workers, and more for CBOW, whose context rows move together.
-    per_worker = 35 if settings.model.architecture == "cbow" else 20
-    rounds = min(per_worker * (workers - 1), 200)
+    if workers == 1 and on_gpu:
+        return 1 << 23
+    rounds = max(1, rounds_for_merging(settings, threads if workers == 1 else workers))
     accurate = -(-length * settings.train.epochs // (workers * rounds))
-    return min(cheap, accurate, LONGEST_ROUND)
+    if workers == 1:
+        return max(1 << 21, min(threads << 21, accurate, LONGEST_ROUND))
+    return min(max(TOKENS_PER_WORD * words, 1 << 16), accurate, LONGEST_ROUND)
 
 
-def make_plan(settings: Settings, length: int, words: int, workers: int, on_gpu: bool) -> Plan:
+def make_plan(
+    settings: Settings, length: int, words: int, workers: int, on_gpu: bool, threads: int = 1
+) -> Plan:
     check_vocabulary(settings, words)
-    size = round_tokens(settings, length, words, workers, on_gpu)
+    size = round_tokens(settings, length, words, workers, on_gpu, threads)
     merged = workers > 1 and settings.engine == "fused"
     longest = min(MOST_GROWTH * size, LONGEST_ROUND) if merged else size
-    return Plan(length, settings.train.epochs, workers, size, settings.seed, longest)
+    return Plan(
+        length,
+        settings.train.epochs,
+        workers,
+        size,
+        settings.seed,
+        longest,
+        held_epochs=HELD_EPOCHS * (settings.engine == "fused"),
+    )
 
 
 def check_vocabulary(settings: Settings, words: int) -> None:

@@ -53,9 +53,11 @@ def subsample(
     tokens: np.ndarray, keep: np.ndarray, seed: np.uint64, kept: np.ndarray, stays: np.ndarray
 ) -> int:
     """Fill `kept` with the tokens that stay, and return their number. `keep[0]` is for `BREAK`."""
-    # Deciding is a loop of its own, so that its table look-ups overlap.
+    # Drawing and deciding are loops of their own: the one vectorizes, and the other's look-ups overlap.
     for i in range(len(tokens)):
-        stays[i] = (random_bits(seed, i) & _LOW) <= keep[np.uint32(tokens[i] - BREAK)]
+        stays[i] = random_bits(seed, i) & _LOW
+    for i in range(len(tokens)):
+        stays[i] = np.uint32(stays[i]) <= keep[np.uint32(tokens[i] - BREAK)]
     count = np.uint64(0)
     for i in range(len(tokens)):
         # Always write, and advance or not: a branch here would be mispredicted half of the time.
@@ -79,6 +81,21 @@ def draw_noise(alias: np.ndarray, seed: np.uint64, noise: np.ndarray) -> None:
         # All ones where the coin is past the threshold. LLVM would turn an `if` into a branch.
         past = np.uint64(np.int64((alias[row] & _LOW) - (bits & _LOW)) >> 32)
         noise[i] = row ^ ((row ^ other) & past)
+
+
+@compiled
+def share_noise(drawn: np.ndarray, fresh: int, gap: int, width: int, outputs: np.ndarray) -> None:
+    """Each window takes `fresh` new noise words, then those that earlier windows took, `gap` windows apart.
+
+    Every slot still follows the noise distribution, but a row of V is fetched once for several windows.
+    """
+    windows = len(outputs) // width
+    for slot in range(1, width):
+        age, place = divmod(slot - 1, fresh)
+        source = drawn[((width - 2) // fresh - age) * gap * fresh + place :]
+        target = outputs[slot:]
+        for i in range(windows):
+            target[np.uint64(i * width)] = source[np.uint64(i * fresh)]
 
 
 @compiled

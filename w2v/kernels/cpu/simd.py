@@ -48,6 +48,8 @@ class Shape:
     """The centre word and its noise words."""
     cbow: bool
     lanes: int
+    fresh: int
+    """The noise words that are new to a window. Its others are in the cache already."""
 
     @property
     def registers(self) -> int:
@@ -80,7 +82,7 @@ class Value:
             return other.ir
         if isinstance(self.ir.type, ir.VectorType) and not isinstance(other, Sequence):
             other = [other] * self.ir.type.count
-        return ir.Constant(self.ir.type, other)
+        return ir.Constant(self.ir.type, list(other) if isinstance(other, range) else other)
 
     def _apply(self, floats: str, integers: str, other: Operand) -> Value:
         operation = getattr(self.builder, floats if self.is_float else integers)
@@ -117,6 +119,9 @@ class Value:
         empty = ir.Constant(ir.VectorType(self.ir.type, 1), ir.Undefined)
         one = Value(self.builder, self.builder.insert_element(empty, self.ir, I32(0)))
         return one.shuffle(one, [0] * lanes)
+
+    def narrowed(self) -> Value:
+        return Value(self.builder, self.builder.trunc(self.ir, I32))
 
     def reinterpret(self) -> Value:
         """The same bits, as integers if they were floats and as floats if they were integers."""
@@ -156,11 +161,11 @@ class Pointer:
         self.store(self.load(value.ir.type.count) + value)
 
     def prefetch(self) -> None:
-        """Start fetching this cache line."""
+        """Start fetching this cache line, for writing."""
         address = self._as(ir.IntType(8))
         kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
         prefetch = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
-        self.builder.call(prefetch, [address, I32(0), I32(3), I32(1)])
+        self.builder.call(prefetch, [address, I32(1), I32(3), I32(1)])
 
 
 class Code:

@@ -16,18 +16,21 @@ from w2v.kernels.cpu.draws import (
     draw_reach,
     longest_line,
     random_bits,
+    share_noise,
     subsample,
     thresholds,
 )
 from w2v.kernels.cpu.logistic import SCORES
 from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
-from w2v.kernels.cpu.window import AHEAD, groups, prefetch_row, train_window
-from w2v.kernels.step import StepSpec, touched_marks
+from w2v.kernels.cpu.window import AHEAD, copy_context, groups, prefetch, train_window
+from w2v.kernels.step import StepSpec, update_counts
 from w2v.nn.tables import padded
 from w2v.nn.windows import Band
 
 CHUNK = 4096
 """Tokens that a thread claims at once. Their draws stay in its cache."""
+LONGEST_GAP = 21
+"""Windows between the uses of a noise word. Within a window's span, a context word would meet it twice."""
 
 
 class Scratch(NamedTuple):
@@ -37,8 +40,10 @@ class Scratch(NamedTuple):
     reach: np.ndarray
     outputs: np.ndarray
     """For each kept token, a slot for itself and then its noise words."""
+    noise: np.ndarray
     context: np.ndarray
-    panel: np.ndarray
+    hidden: np.ndarray
+    """CBOW's mean row, and its error."""
     gradients: np.ndarray
     loss: np.ndarray
     totals: np.ndarray
@@ -47,11 +52,12 @@ class Scratch(NamedTuple):
     def allocate(cls, shape: Shape, window: int) -> Scratch:
         tokens = 2 * CHUNK
         return cls(
-            kept=_apart(tokens, np.int32),
+            kept=_apart(tokens + SCORES, np.int32),
             reach=_apart(tokens, np.int32),
-            outputs=_apart((tokens + AHEAD) * shape.outputs + SCORES, np.int32),
-            context=_apart(2 * window + 2, np.int32),
-            panel=_apart((shape.outputs + 2) * shape.stride, np.float32),
+            outputs=_apart((tokens + AHEAD + 1) * shape.outputs + SCORES, np.int32),
+            noise=_apart(max(1 << 16, tokens * shape.fresh + shape.outputs * LONGEST_GAP), np.int32),
+            context=_apart(2 * window + SCORES, np.int32),
+            hidden=_apart(2 * shape.stride, np.float32),
             gradients=_apart((window + 1) * groups(shape) * SCORES, np.float32),
             loss=_apart(SCORES, np.float32),
             totals=_apart(2, np.float64),
@@ -71,6 +77,8 @@ def train_windows(
     shape: Shape,
     W: np.ndarray,
     V: np.ndarray,
+    W_updates: np.ndarray,
+    V_updates: np.ndarray,
     count: int,
     width: int,
     band: Band,
@@ -80,7 +88,7 @@ def train_windows(
     scratch: Scratch,
 ) -> None:
     """Train on the first `count` kept tokens of `scratch`, with the reach and noise found there."""
-    kept, reach, outputs, context, panel, gradients, loss, totals = scratch
+    kept, reach, outputs, _, context, hidden, gradients, loss, totals = scratch
     line_start = line_end = predictions = 0
     for i in range(count):
         if kept[i] == BREAK:
@@ -95,21 +103,37 @@ def train_windows(
         size = last - first + 1 - has_centre
         if size <= 0:
             continue
-        for j in range(size):
-            context[j] = kept[first + j + (has_centre & (first + j >= i))]
+        copy_context(shape, context, kept[first:], size, i - first if has_centre else size)
         context[size] = context[size - 1]
 
-        prefetch_row(shape, W, np.int64(kept[min(i + band[1] + AHEAD, count - 1)]))
+        coming = np.int64(kept[min(i + band[1] + AHEAD, count - 1)])
 
         mean = np.float32(1) / np.float32(size)
-        back = mean if exact_cbow else np.float32(1)
+        back = mean if cbow and exact_cbow else np.float32(1)
         own = outputs[i * width :]
-        train_window(shape, W, V, context, size, own, np.float32(rate), mean, back, panel, gradients, loss)
+        train_window(
+            shape, W, V, context, size, coming, own, np.float32(rate), mean, back, hidden, gradients, loss
+        )
         predictions += 1 if cbow else size
+        if W_updates.size:
+            prefetch(shape, W_updates, coming)
+            for m in range(2):
+                prefetch(shape, V_updates, np.int64(own[AHEAD * width + m]))
+            each = np.float32(rate if cbow else rate * size)
+            W_updates[np.uint32(kept[i])] += np.float32(width) * back * each
+            for m in range(width):
+                V_updates[np.uint32(own[m])] += each
     for lane in range(SCORES):
         totals[0] += loss[lane]
         loss[lane] = 0
     totals[1] += predictions
+
+
+@compiled
+def _redirect(rows: np.ndarray, first: int, count: int, distance: int) -> None:
+    """Move the `count` rows from `first` on by `distance`."""
+    for i in range(len(rows) if count else 0):
+        rows[i] += np.int32(distance if first <= rows[i] < first + count else 0)
 
 
 @compiled(cache=True)
@@ -117,12 +141,14 @@ def _train_chunks(
     shape: Shape,
     W: np.ndarray,
     V: np.ndarray,
-    touched_W: np.ndarray,
-    touched_V: np.ndarray,
+    W_updates: np.ndarray,
+    V_updates: np.ndarray,
     tokens: np.ndarray,
     next_chunk: np.ndarray,
     keep: np.ndarray,
     alias: np.ndarray,
+    private: tuple[int, int, int],
+    fresh: int,
     width: int,
     window: int,
     bands: np.ndarray,
@@ -132,7 +158,8 @@ def _train_chunks(
     seed: np.uint64,
     scratch: Scratch,
 ) -> None:
-    kept, outputs = scratch.kept, scratch.outputs
+    kept, outputs, gap = scratch.kept, scratch.outputs, min(2 * window + 1, LONGEST_GAP)
+    unused = scratch.noise[:0]
     while True:
         chunk = claim(next_chunk)
         start = chunk_start(tokens, chunk * CHUNK, CHUNK // 2)
@@ -148,54 +175,70 @@ def _train_chunks(
             low, high = bands[band, 0], bands[band, 1]
             if max(low, -high) >= longest:
                 break
-            draw_noise(alias, noise_seed, outputs[: count * width])
+            if fresh == width - 1:
+                draw_noise(alias, noise_seed, outputs[: count * width])
+            else:
+                needed = count * fresh + width * gap
+                if len(unused) < needed:  # for many chunks at once, while the alias table is in the cache
+                    unused = scratch.noise[: needed + (len(tokens) - end) * fresh]
+                    draw_noise(alias, noise_seed, unused)
+                share_noise(unused, fresh, gap, width, outputs[: count * width])
+                unused = unused[needed:]
             noise_seed = random_bits(noise_seed, -1)
             for i in range(count):
                 outputs[i * width] = max(kept[i], 0)
-            if touched_W.size:
-                for i in range(count):
-                    if kept[i] != BREAK:
-                        touched_W[kept[i]] = 1
-                        for m in range(i * width, (i + 1) * width):
-                            touched_V[outputs[m]] = 1
-            train_windows(shape, W, V, count, width, (low, high), rate, cbow, exact_cbow, scratch)
+            _redirect(kept[:count], 0, private[0], private[1])
+            _redirect(outputs[: count * width], 0, private[0], private[2])
+            train_windows(
+                shape, W, V, W_updates, V_updates, count, width, (low, high), rate, cbow, exact_cbow, scratch
+            )
+            _redirect(kept[:count], private[1], private[0], -private[1])
 
 
 class CpuStep:
     """The `Step` for CPUs. With one thread, the same seed gives the same bits."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
-        self.spec = spec
-        self.shape = Shape(W.stride(0), 1 + spec.negatives, spec.cbow, native_lanes())
-        self.touched = touched_marks(W, V, track)
-        self._tables = padded(W), padded(V), *(marks.numpy() for marks in self.touched)
+        self.spec, fresh = spec, -(-spec.negatives // spec.noise_uses)
+        self.shape = Shape(W.stride(0), 1 + spec.negatives, spec.cbow, native_lanes(), fresh)
+        self.updates = update_counts(W, V, track)
+        self._tables = padded(W), padded(V), *(counts.numpy() for counts in self.updates)
         self._keep = thresholds(np.append(1.0, spec.keep))
         self._alias = alias_table(spec.noise)
         self._bands = np.array(spec.bands, np.int64)
         self._scratch = [Scratch.allocate(self.shape, spec.window) for _ in range(threads)]
         self(np.zeros(0, np.int32), (0.0, 0.0), 0)  # compiles, or loads from numba's cache
 
-    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+    @property
+    def predictions(self) -> list[float]:
+        """Each thread's, in the last call that all took part in."""
+        return [float(scratch.totals[1]) for scratch in self._scratch]
+
+    def __call__(
+        self, tokens: np.ndarray, rates: tuple[float, float], seed: int, private: int = 0
+    ) -> torch.Tensor:
+        """Each thread trains its own copy of the first `private` rows. The tables end in those copies."""
         tokens = np.ascontiguousarray(tokens, np.int32).view()
         tokens.flags.writeable = False  # as Ray's blocks are: one array type, so one compilation
         next_chunk = np.zeros(1, np.int64)
-        spec = self.spec
+        spec, shape, threads = self.spec, self.shape, len(self._scratch)
 
-        def work(scratch: Scratch) -> np.ndarray:
+        def work(thread: int) -> np.ndarray:
+            scratch = self._scratch[thread]
             scratch.totals[:] = 0
+            copies = (len(table) - (threads - thread) * private for table in self._tables[:2])
             _train_chunks(
-                self.shape, *self._tables, tokens, next_chunk, self._keep, self._alias, self.shape.outputs,
-                spec.window, self._bands,
-                (float(rates[0]), float(rates[1])), spec.cbow, spec.exact_cbow, np.uint64(seed),
-                scratch,
+                shape, *self._tables, tokens, next_chunk, self._keep, self._alias, (private, *copies),
+                shape.fresh, shape.outputs, spec.window, self._bands, (float(rates[0]), float(rates[1])),
+                spec.cbow, spec.exact_cbow, np.uint64(seed), scratch,
             )  # fmt: skip
             return scratch.totals
 
         if len(tokens) <= CHUNK:
-            return torch.tensor(work(self._scratch[0]))
+            return torch.tensor(work(0))
         # The caller's thread only waits, since Ctrl-C cannot interrupt compiled code.
-        with ThreadPoolExecutor(len(self._scratch), "w2v-kernel") as threads:
+        with ThreadPoolExecutor(threads, "w2v-kernel") as pool:
             try:
-                return torch.from_numpy(np.sum(list(threads.map(work, self._scratch)), axis=0))
+                return torch.from_numpy(np.sum(list(pool.map(work, range(threads))), axis=0))
             finally:
                 next_chunk[0] = len(tokens)  # past the last chunk, so the threads stop at their next claim

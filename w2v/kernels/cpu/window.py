@@ -4,14 +4,15 @@ With X the input rows and Y the output rows (the centre word, then its noise wor
 
     G = rate · (label − σ(X·Yᵀ))        Y += Gᵀ·X        X += G·Y
 
-All three read the values from before the step, so it is the exact gradient even where words repeat.
+The scores are all taken before the step. A word that is in the window twice gets both of its changes.
 Skip-gram's X is the context's W rows, taken two at a time. CBOW's X is their mean.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from w2v.kernels.cpu.logistic import SCORES, lane_sums, sigmoid_and_softplus
 from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, piece
@@ -23,7 +24,7 @@ AHEAD_FLOATS = 2560
 
 
 def ahead(shape: Shape) -> int:
-    return max(1, min(AHEAD, AHEAD_FLOATS // (shape.outputs * shape.stride)))
+    return max(1, min(AHEAD, AHEAD_FLOATS // ((1 + shape.fresh) * shape.stride)))
 
 
 def groups(shape: Shape) -> int:
@@ -43,10 +44,10 @@ class _Step:
     """Rows in X. Skip-gram repeats the last row of an odd count, with a zero gradient."""
     together: int
     """Rows of X in a register tile."""
+    coming: Pointer
+    """The row of W that joins the context a few windows on."""
     V: Pointer
     outputs: Pointer
-    panel: Pointer
-    """Y before the step, contiguous."""
     gradients: Pointer
 
     def groups(self) -> Iterator[tuple[Value, int]]:
@@ -55,23 +56,19 @@ class _Step:
     def strips(self) -> Iterator[list[Value]]:
         """Runs of columns, as wide as the registers that are left allow."""
         shape = self.code.shape
-        width = (shape.registers - 1) // (group_size(shape) + 1)
+        width = max(1, (shape.registers - 2) // (2 * group_size(shape) + 2))
         for start, length in self.code.tiles(shape.stride, min(width, 4) * shape.lanes):
             yield [start + column for column in range(0, length, shape.lanes)]
 
     def output(self, index: Value) -> Pointer:
         return self.V + (self.outputs + index).index() * self.code.shape.stride
 
-    def prefetch(self, third: int, first: Value, size: int, columns: Sequence[Value]) -> None:
-        """Fetch a third of a later window's outputs. All at once, they would stall the loads in use."""
+    def upcoming(self, first: Value) -> list[Pointer]:
+        """This group's share of the rows that a later window needs, and that are not in the cache."""
         shape = self.code.shape
-        for m in range(size * third // 3, size * (third + 1) // 3):
-            row = self.output(first + (m + ahead(shape) * shape.outputs))
-            for column in columns[:: LINE // shape.lanes]:
-                (row + column).prefetch()
-
-    def old_output(self, index: Value) -> Pointer:
-        return self.panel + index * self.code.shape.stride
+        each = -(-(1 + shape.fresh) // groups(shape))
+        start = first / group_size(shape) * each + ahead(shape) * shape.outputs
+        return [self.coming, *(self.output(start + m) for m in range(each))]
 
     def tile(self, row: Value, first: Value) -> Pointer:
         """G from input `row` and output `first` on. Lane `together · m + i` is output m and input i."""
@@ -82,31 +79,21 @@ class _Step:
         return (self.tile(row, first) + (self.together * m + i)).load().spread(self.code.shape.lanes)
 
 
-def _copy_outputs(step: _Step) -> None:
-    shape = step.code.shape
-    for m in step.code.loop(shape.outputs):
-        row = step.output(m)
-        for column in step.code.loop(shape.stride, shape.lanes):
-            (step.old_output(m) + column).store((row + column).load(shape.lanes))
-
-
 def _score(step: _Step) -> None:
     """X·Yᵀ, into the place of G."""
     code, lanes = step.code, step.code.shape.lanes
     for row in code.loop(step.count, step.together):
         rows = [step.inputs(row + i) for i in range(step.together)]
         for first, size in step.groups():
-            sums = [[code.accumulator() for _ in rows] for _ in range(size)]
+            ys = [step.output(first + m) for m in range(size)]
+            sums = [[code.accumulator() for _ in rows] for _ in ys]
             for column in code.loop(code.shape.stride, lanes):
                 xs = [(x + column).load(lanes) for x in rows]
                 for m in range(size):
-                    y = (step.old_output(first + m) + column).load(lanes)
+                    y = (ys[m] + column).load(lanes)
                     for total, x in zip(sums[m], xs, strict=True):
                         total.add(x * y)
             step.tile(row, first).store(lane_sums(code, [t.load(lanes) for totals in sums for t in totals]))
-    for first, size in step.groups():
-        for start, length in code.tiles(code.shape.stride, 8 * lanes):
-            step.prefetch(0, first, size, [start + column for column in range(0, length, lanes)])
 
 
 def _gradients(step: _Step, rate: Value, loss: Pointer) -> None:
@@ -132,43 +119,33 @@ def _gradients(step: _Step, rate: Value, loss: Pointer) -> None:
             loss.add(softplus * weight)
 
 
-def _update_outputs(step: _Step) -> None:
-    """Y += Gᵀ·X."""
+def _update(step: _Step, targets: Callable[[Value], Pointer]) -> None:
+    """Y += Gᵀ·X and targets += G·Y, with a strip of Y and of its change held in registers."""
     code, lanes = step.code, step.code.shape.lanes
     for first, size in step.groups():
+        outputs = [step.output(first + m) for m in range(size)]
+        upcoming = step.upcoming(first)
         for columns in step.strips():
-            step.prefetch(1, first, size, columns)
-            sums = [[code.accumulator() for _ in columns] for _ in range(size)]
+            # A few lines at a time: whole rows at once would stall the loads in use.
+            for later, column in product(upcoming, columns[:: LINE // lanes]):
+                (later + column).prefetch()
+            ys = [[(output + column).load(lanes) for column in columns] for output in outputs]
+            changes = [[code.accumulator() for _ in columns] for _ in outputs]
             for row in code.loop(step.count, step.together):
                 for i in range(step.together):
-                    source = step.inputs(row + i)
+                    source, target = step.inputs(row + i), targets(row + i)
                     xs = [(source + column).load(lanes) for column in columns]
+                    moved = [(target + column).load(lanes) for column in columns]
                     for m in range(size):
                         g = step.gradient(row, first, i, m)
-                        for total, x in zip(sums[m], xs, strict=True):
-                            total.add(g * x)
-            for m in range(size):
-                target = step.output(first + m)
-                for total, column in zip(sums[m], columns, strict=True):
-                    (target + column).add(total.load(lanes))
-
-
-def _update_inputs(step: _Step, targets: Callable[[Value], Pointer]) -> None:
-    """targets += G·Y."""
-    code, lanes = step.code, step.code.shape.lanes
-    for first, size in step.groups():
-        for columns in step.strips():
-            step.prefetch(2, first, size, columns)
-            ys = [[(step.old_output(first + m) + c).load(lanes) for c in columns] for m in range(size)]
-            for row in code.loop(step.count, step.together):
-                for i in range(step.together):
-                    target = targets(row + i)
-                    xs = [(target + column).load(lanes) for column in columns]
-                    for m in range(size):
-                        g = step.gradient(row, first, i, m)
-                        xs = [x + g * y for x, y in zip(xs, ys[m], strict=True)]
-                    for x, column in zip(xs, columns, strict=True):
+                        moved = [x + g * y for x, y in zip(moved, ys[m], strict=True)]
+                        for change, x in zip(changes[m], xs, strict=True):
+                            change.add(g * x)
+                    for x, column in zip(moved, columns, strict=True):
                         (target + column).store(x)
+            for output, own in zip(outputs, changes, strict=True):
+                for change, column in zip(own, columns, strict=True):
+                    (output + column).add(change.load(lanes))
 
 
 @piece
@@ -178,11 +155,12 @@ def train_window(
     V: Pointer,
     context: Pointer,
     count: Value,
+    coming: Value,
     outputs: Pointer,
     rate: Value,
     mean_weight: Value,
     error_weight: Value,
-    panel: Pointer,
+    hidden: Pointer,
     gradients: Pointer,
     loss: Pointer,
 ) -> None:
@@ -192,18 +170,17 @@ def train_window(
     def context_row(index: Value) -> Pointer:
         return W + (context + index).index() * stride
 
+    row = W + coming * stride
+
     def descend(step: _Step, targets: Callable[[Value], Pointer]) -> None:
-        _copy_outputs(step)
         _score(step)
         _gradients(step, rate, loss)
-        _update_outputs(step)
-        _update_inputs(step, targets)
+        _update(step, targets)
 
     if not code.shape.cbow:
-        descend(_Step(code, context_row, count, 2, V, outputs, panel, gradients), context_row)
+        descend(_Step(code, context_row, count, 2, row, V, outputs, gradients), context_row)
         return
 
-    hidden = panel + code.shape.outputs * stride
     error = hidden + stride
     for start, length in code.tiles(stride, 8 * lanes):
         columns = [start + column for column in range(0, length, lanes)]
@@ -215,7 +192,7 @@ def train_window(
         for total, column in zip(sums, columns, strict=True):
             (hidden + column).store(total.load(lanes) * mean_weight.spread(lanes))
             (error + column).store(code.floats([0] * lanes))
-    descend(_Step(code, lambda _: hidden, code.integer(1), 1, V, outputs, panel, gradients), lambda _: error)
+    descend(_Step(code, lambda _: hidden, code.integer(1), 1, row, V, outputs, gradients), lambda _: error)
     for start, length in code.tiles(stride, 8 * lanes):
         columns = [start + column for column in range(0, length, lanes)]
         changes = [(error + column).load(lanes) * error_weight.spread(lanes) for column in columns]
@@ -226,7 +203,13 @@ def train_window(
 
 
 @piece
-def prefetch_row(code: Code, table: Pointer, row: Value) -> None:
-    start = table + row * code.shape.stride
-    for column in code.loop(code.shape.stride, LINE):
-        (start + column).prefetch()
+def prefetch(code: Code, array: Pointer, index: Value) -> None:
+    (array + index).prefetch()
+
+
+@piece
+def copy_context(code: Code, context: Pointer, words: Pointer, size: Value, centre: Value) -> None:
+    """`size` words, leaving out that at `centre`. The end of a loop by words would be mispredicted."""
+    for start in code.loop(size, SCORES):
+        before = (centre - start).narrowed().spread(SCORES).compare(">", range(SCORES))
+        (context + start).store((words + start).load(SCORES).where(before, (words + start + 1).load(SCORES)))

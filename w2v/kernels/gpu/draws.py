@@ -150,12 +150,15 @@ def noise_kernel(
     vocabulary: tl.tensor,
     seed: tl.tensor,
     outputs: tl.tensor,
-    touched_W: tl.tensor,
-    touched_V: tl.tensor,
+    W_updates: tl.tensor,
+    V_updates: tl.tensor,
+    rate: tl.tensor,
     WIDTH: tl.constexpr,
+    CBOW: tl.constexpr,
+    EXACT: tl.constexpr,
     TRACK: tl.constexpr,
 ) -> None:
-    """Fill the slots by Walker's alias method, and mark the rows that training will change."""
+    """Fill the slots by Walker's alias method, and count the updates that training will make."""
     slot = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     window, is_centre = slot // WIDTH, slot % WIDTH == 0
     real = window < tl.load(count)
@@ -170,9 +173,11 @@ def noise_kernel(
     used = has_context & (is_centre | (noise != centre))
     tl.store(outputs + slot, tl.where(used, word, SKIP), real)
     if TRACK:
-        # A word that has a context is in the context of its neighbour, so its row of W changes too.
-        tl.store(touched_W + word, 1, used & is_centre)
-        tl.store(touched_V + word, 1, used)
+        size = tl.maximum(last - first + ((window < first) | (last < window)).to(tl.int32), 1).to(tl.float32)
+        to_V = rate * (tl.full(size.shape, 1.0, tl.float32) if CBOW else size)
+        to_W = WIDTH * (to_V / size if CBOW and EXACT else to_V)
+        tl.atomic_add(W_updates + word, to_W, used & is_centre, sem="relaxed")
+        tl.atomic_add(V_updates + word, to_V, used, sem="relaxed")
 
 
 class WindowDrawer:
@@ -197,9 +202,10 @@ class WindowDrawer:
         seeds: tuple[int, int],
         band: Band,
         totals: torch.Tensor,
-        touched: Pair,
+        updates: Pair,
+        rate: float,
     ) -> Windows:
-        """The windows of `tokens[start:end]`. Adds their predictions to `totals[1]`, and marks `touched`."""
+        """The windows of `tokens[start:end]`. Adds their predictions to `totals[1]`, and to `updates`."""
         spec, (count, words, first, last, outputs) = self._spec, self._windows
         length, width = end - start, 1 + spec.negatives
         blocks = length // BLOCK.value + 1
@@ -212,7 +218,7 @@ class WindowDrawer:
         )
         context_kernel[(blocks,)](count, *lines, *band, first, last, totals, CBOW=spec.cbow, **OPTIONS)
         noise_kernel[(length * width // BLOCK.value + 1,)](
-            count, words, first, last, self._alias, len(self._alias), seeds[1], outputs, *touched,
-            WIDTH=width, TRACK=touched[0].numel() > 0, **OPTIONS,
+            count, words, first, last, self._alias, len(self._alias), seeds[1], outputs, *updates, rate,
+            WIDTH=width, CBOW=spec.cbow, EXACT=spec.exact_cbow, TRACK=updates[0].numel() > 0, **OPTIONS,
         )  # fmt: skip
         return self._windows

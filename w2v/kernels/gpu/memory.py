@@ -9,10 +9,10 @@ from w2v.nn.tables import padded_dim
 
 WORKING_BYTES = 1 << 29
 """Staged tokens, the draws of one launch, and the compiled kernels."""
-BYTES_PER_WORD = 14
-"""The subsampling threshold, the alias entry and two touched marks."""
-TABLES_ALONE, TABLES_SHARED = 2, 7
-"""Several workers keep a second copy of both tables, and at worst three more for the exchange."""
+BYTES_PER_WORD = 24
+"""The subsampling threshold, the alias entry and for each table its updates and its turn."""
+TABLES_ALONE, TABLES_SHARED = 2, 5
+"""Several workers keep a second copy of both tables, and less than one more in the exchange's buffers."""
 
 
 def bytes_needed(words: int, dim: int, workers: int) -> int:

@@ -12,7 +12,7 @@ from w2v.kernels.gpu.launches import Planner
 from w2v.kernels.gpu.staging import Staging, unstaged
 from w2v.kernels.gpu.tile import train_windows
 from w2v.kernels.gpu.tuning import TileShape, Tuning
-from w2v.kernels.step import StepSpec, touched_marks
+from w2v.kernels.step import StepSpec, update_counts
 
 
 class GpuStep:
@@ -27,7 +27,7 @@ class GpuStep:
                 f"not {spec.window:,} and {spec.negatives:,}."
             )
         self.spec, self.tuning = spec, tuning or Tuning()
-        self.touched = touched_marks(W, V, track)
+        self.updates = update_counts(W, V, track)
         self._tables = W.detach(), V.detach()
         self._planner = Planner(spec, self.tuning)
         self._draw = WindowDrawer(spec, W.device)
@@ -45,7 +45,14 @@ class GpuStep:
         with self._stage(tokens) as staged:
             for launch in self._planner.launches(tokens, rates, seed):
                 windows = self._draw(
-                    staged, launch.start, launch.end, launch.seeds, launch.band, totals, self.touched
+                    staged,
+                    launch.start,
+                    launch.end,
+                    launch.seeds,
+                    launch.band,
+                    totals,
+                    self.updates,
+                    sum(launch.rates) / 2,
                 )
                 programs = min(launch.programs, self._most_programs)
                 train_windows(tables, tables, windows, launch.rates, totals, self.spec, self.tuning, programs)

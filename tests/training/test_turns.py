@@ -1,0 +1,23 @@
+import numpy as np
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from w2v.parallel.turns import LEAST_TURNS, LONGEST_PERIOD, Turns
+
+CPU = torch.device("cpu")
+
+
+@given(st.integers(1, 3000), st.integers(1, 200), st.integers(1, 33), st.integers(0, 1000))
+def test_each_row_is_merged_once_in_its_period(rows, rounds, workers, start):
+    turns = Turns(10**6 // np.arange(1, rows + 1) ** 2, rounds, workers, CPU)
+    merges = sum(turns.due(start + index).int() for index in range(LONGEST_PERIOD))
+    assert (merges * turns.periods == LONGEST_PERIOD).all()
+    assert turns.periods[0] == 1 and (turns.periods.int().diff() >= 0).all()
+    assert turns.periods.max() <= max(1, rounds // LEAST_TURNS)
+
+
+def test_a_round_takes_a_small_even_share_of_a_large_vocabulary():
+    turns = Turns(10**12 // np.arange(1, 10**6), 200, 32, CPU)
+    by_owner = torch.stack([(turns.due(index).nonzero()[:, 0] % 32).bincount() for index in range(20)])
+    assert by_owner.max() < 1.02 * by_owner.min() and by_owner[0].sum() < 10**6 / 7

@@ -1,0 +1,113 @@
+"""The fused engine on several workers. A worker's change to the tables is its sparse gradient for DDP.
+
+A round begins by sending off the rows whose turn it is. They are exchanged in the background, and their
+merged values take effect halfway through the round. With a whole round's delay the frequent rows, which each
+round corrects in full, would be corrected twice.
+"""
+
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+
+import numpy as np
+import torch
+from torch import nn
+
+from w2v.config.settings import Settings
+from w2v.parallel.exchange import Exchange, Merge, exchange_hook
+from w2v.parallel.merge import Merger
+from w2v.parallel.replica import Change, Replica
+from w2v.parallel.turns import Turns
+from w2v.training.engine import Worker
+from w2v.training.fused import FusedEngine
+from w2v.training.plan import Round
+
+
+class ReplicatedEngine(FusedEngine):
+    """What one of several workers does on its own."""
+
+    def __init__(
+        self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None, rounds: int
+    ) -> None:
+        super().__init__(settings, counts, worker, keep, rounds)
+        self.merger = Merger(settings.train.merge, self.spec, counts, self.tables, worker.workers)
+        self.replica = Replica(self.tables, self.step.updates, settings.train.wire, worker.workers)
+        occurrences = (np.pad(counts * settings.train.epochs, (0, len(t) - len(counts))) for t in self.tables)
+        self.turns = [Turns(own, rounds, worker.workers, worker.device) for own in occurrences]
+
+    def train_half(
+        self, half: int, tokens: np.ndarray, rates: tuple[float, float], seed: int
+    ) -> torch.Tensor:
+        edges = rates[0], sum(rates) / 2, rates[1]
+        return self.step(np.array_split(tokens, 2)[half], (edges[half], edges[half + 1]), seed + half)
+
+    def state(self) -> dict[str, torch.Tensor]:
+        return {"W": self.replica.W.weight.detach(), "V": self.replica.V.weight.detach()}
+
+    def own_state(self) -> dict[str, torch.Tensor]:
+        return super().state() | dict(zip(("W.updates", "V.updates"), self.step.updates, strict=True))
+
+    def restore(self, state: dict[str, torch.Tensor]) -> None:
+        super().restore(state)
+        self.replica.load_state_dict({f"{name}.weight": state[name] for name in "WV"})
+
+
+class DistributedFusedEngine(ReplicatedEngine):
+    def __init__(
+        self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None, rounds: int
+    ) -> None:
+        super().__init__(settings, counts, worker, keep, rounds)
+        self.exchange = Exchange({}, self.traffic)
+        self.ddp = nn.parallel.DistributedDataParallel(self.replica)
+        self.ddp.register_comm_hook(self.exchange, exchange_hook)
+        self.restore(self.state())  # DDP has copied in the first worker's tables
+        self._background = ThreadPoolExecutor(1, "w2v-exchange")
+        self._stream = torch.cuda.Stream(worker.device) if worker.device.type == "cuda" else None
+        # An empty exchange compiles the row moves, and lets DDP settle its buckets, before the clock starts.
+        self.send(next(self.replica.slices()), self.merger())()
+
+    def train_round(
+        self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
+    ) -> torch.Tensor:
+        receive = self.send([turns.due(round_.index) for turns in self.turns], self.merger())
+        totals = self.train_half(0, tokens, rates, seed)
+        receive()
+        totals += self.train_half(1, tokens, rates, seed)
+        if round_.done[1] == 1:
+            merges = self.merger()
+            for due in self.replica.slices():
+                self.send(due, merges)()
+        return totals
+
+    def send(self, due: Sequence[torch.Tensor], merges: Sequence[Merge]) -> Callable[[], None]:
+        """Start an exchange. Calling the result waits for it, and applies it."""
+        started, before = self._clock(), self.traffic.seconds
+        changes = self.replica.take(due)
+        sending = self._clock() - started
+        merged = self._background.submit(self._exchanged, changes, merges)
+
+        def receive() -> None:
+            started = self._clock()
+            self.replica.descend(changes, merged.result())
+            self.traffic.seconds = before + sending + self._clock() - started
+
+        return receive
+
+    def _exchanged(self, changes: Sequence[Change], merges: Sequence[Merge]) -> list[torch.Tensor]:
+        tables = list(self.replica.parameters())
+        for table, change, merge in zip(tables, changes, merges, strict=True):
+            self.exchange.merges[id(table)], self.exchange.updates[id(table)] = merge, change.updates
+        # On a stream of its own, or it would queue behind the training kernels.
+        with torch.cuda.stream(self._stream) if self._stream else nullcontext():
+            self.ddp(changes).backward()
+            self._clock()
+        gradients = [table.grad for table in tables if table.grad is not None]
+        self.replica.zero_grad()
+        return gradients
+
+    def _clock(self) -> float:
+        """The time once this thread's GPU stream is idle. That also orders the two streams' use of memory."""
+        if self._stream:
+            torch.cuda.current_stream(self._stream.device).synchronize()
+        return time.perf_counter()
