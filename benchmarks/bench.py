@@ -32,16 +32,26 @@ from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
 
 Run = Literal[
-    "cold", "cached", "two_workers", "ingest", "python", "drop_in", "gensim", "gensim_lists", "fasttext"
+    "cold",
+    "cached",
+    "baseline",
+    "two_workers",
+    "ingest",
+    "python",
+    "drop_in",
+    "gensim",
+    "gensim_lists",
+    "fasttext",
 ]
 ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
 
 
 @dataclass(frozen=True)
 class BenchmarkSettings:
-    kind: Literal["peers", "workers", "scale", "network", "projection", "plot"] = "peers"
+    kind: Literal["peers", "threads", "workers", "scale", "network", "projection", "plot"] = "peers"
     repeats: int = bounded(1, 1)
     runs: tuple[Run, ...] = ()
+    baseline: str | None = None
     real: tuple[int, ...] = ()
     simulated: tuple[int, ...] = ()
     merges: tuple[Literal["curvature", "mean", "sum"], ...] = ()

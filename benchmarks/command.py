@@ -14,6 +14,7 @@ from benchmarks.plot import plot_speeds
 from benchmarks.projection import from_results
 from benchmarks.scale import by_size
 from benchmarks.speed import ratios, side_by_side
+from benchmarks.threads import by_threads
 from benchmarks.workers import by_workers
 from w2v.cli.workflow import run_command
 from w2v.config.overrides import override_key
@@ -24,6 +25,7 @@ from w2v.io.addresses import hidden, revealed
 
 KINDS = {
     "peers": side_by_side,
+    "threads": by_threads,
     "workers": by_workers,
     "scale": by_size,
     "network": across_links,

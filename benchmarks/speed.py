@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from statistics import median
 from typing import Any
 
@@ -32,6 +33,7 @@ RATIOS: dict[str, tuple[tuple[str, str], tuple[str, str]]] = {
     ),
     "w2v.train, × gensim's constructor": (("gensim_lists", "total_seconds"), ("python", "total_seconds")),
     "w2v.gensim, × gensim's constructor": (("gensim_lists", "total_seconds"), ("drop_in", "total_seconds")),
+    "training, × the baseline": (("cached", "tokens_per_second"), ("baseline", "tokens_per_second")),
     "two workers / one": (("two_workers", "tokens_per_second"), ("cached", "tokens_per_second")),
     "ingestion, × re and build_vocab": (("gensim", "ingest_seconds"), ("ingest", "encode_seconds")),
 }
@@ -41,11 +43,18 @@ def side_by_side(bench: Bench) -> Iterator[Row]:
     settings = bench.settings
     if settings.loss.name != "negative_sampling" or settings.model.tied:
         raise SettingsError("The peers are compared on loss=negative_sampling with two tables")
+    if "baseline" in bench.own.runs and not Path(str(bench.own.baseline), "w2v/conf").is_dir():
+        raise SettingsError(
+            "benchmark.baseline must be a folder that `pip install --no-deps --target` filled"
+        )
     one = {"train.workers": 1, "train.threads": bench.threads}
     two = {"train.workers": 2, "train.threads": max(1, bench.threads // 2)}
     runs: dict[str, Callable[[], Row]] = {
         "cold": lambda: bench.train(one, cold=True),
         "cached": lambda: bench.train(one),
+        "baseline": lambda: bench.train(
+            one, launcher=["env", "PYTHONSAFEPATH=1", f"PYTHONPATH={bench.own.baseline}"]
+        ),
         "two_workers": lambda: bench.train(two),
         "ingest": lambda: _ingest(bench),
         "gensim": lambda: _with_tokenizing(bench, run_gensim(bench)),

@@ -24,6 +24,7 @@ def by_workers(bench: Bench) -> Iterator[dict[str, Any]]:
             settings = bench.settings.changed({"train.merge": merge, "train.engine": "fused"})
             trained = simulate_workers(settings, corpus, workers, bench.threads)
             row = {"run": f"{workers} simulated, {merge}", "rounds": trained.progress.rounds}
+            row |= {"bytes_sent": trained.progress.bytes_sent}
             if np.isfinite(trained.W).all():
                 yield row | bench.scores(
                     Model(corpus.words(), corpus.counts(), trained.W, None, corpus.tokenizer, {})

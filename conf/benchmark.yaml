@@ -3,11 +3,12 @@ defaults:
   - _self_
 
 benchmark:
-  kind: peers  # or workers, scale, network, projection, plot
+  kind: peers  # or threads, workers, scale, network, projection, plot
   repeats: 1
-  # For peers: any of cold, cached, two_workers, ingest, python, drop_in, gensim, gensim_lists, fasttext.
-  # fastText is skipped where absent.
+  # For peers: any of cold, cached, baseline, two_workers, ingest, python, drop_in, gensim,
+  # gensim_lists, fasttext. fastText is skipped where absent.
   runs: [cached, gensim, fasttext]
+  baseline: null  # a folder with another version of w2v installed in it
   # For workers: how many to start, and how many to simulate in one process.
   real: [1, 2, 4, 8]
   simulated: [32]

@@ -1,16 +1,25 @@
+import numpy as np
 import pytest
 
 from benchmarks.projection import project
+from benchmarks.simulation import simulate_workers
 from w2v.config.settings import Settings
+from w2v.training.fit import ArrayCorpus
+
+SETTINGS = Settings().changed({"model.dim": 16, "train.epochs": 2})
+COSTS = {"counting": 1.1, "seconds_a_round": 0.01, "seconds_a_row": 0, "copy_bytes_a_second": np.inf}
+SHARES = 1 / np.arange(10, 5010)
+IDS = np.sort(np.random.default_rng(0).choice(5000, 400_000, p=SHARES / SHARES.sum())).astype(np.int32)
+COUNTS = np.bincount(IDS)
 
 
-def test_measured_rounds_that_send_half_of_all_rows_are_projected_so():
-    """Two workers, 10 rounds, 1,000 words of 256 bytes in each of two tables. A second for 1.28 MB."""
-    two = {"rounds": 10, "words": 1000, "tokens": 10**5, "bytes_sent": 2 * 10 * 256_000}
-    real = {1: {"tokens_per_second": 5e6}, 2: two | {"exchange_share": 0.25, "train_seconds": 8}}
-    gpus, nodes = project(Settings().changed({"model.dim": 128, "train.epochs": 5}), real, cores=2)
-    assert gpus["gb_a_worker"] == pytest.approx(gpus["rounds"] * 0.512 * 7 / 8)
-    assert gpus["link_seconds"] == pytest.approx(gpus["gb_a_worker"] / 10)
-    assert "kernel_seconds" not in gpus
-    assert nodes["exchange_seconds"] == pytest.approx(nodes["gb_a_worker"] * 1000 / 1.28)
-    assert (nodes["one_node_seconds"], nodes["kernel_seconds"]) == (500, 500 / 32)
+def test_the_projected_bytes_are_those_that_workers_send():
+    ids = np.random.default_rng(0).permutation(IDS)
+    sent = simulate_workers(SETTINGS, ArrayCorpus(ids, COUNTS), 4).progress.bytes_sent
+    assert project(SETTINGS, COUNTS, 4, 1e6, 1e9, COSTS)["gb_a_worker"] == pytest.approx(sent / 4e9, rel=0.07)
+
+
+def test_a_link_costs_only_what_training_cannot_hide():
+    fast, slow = (project(SETTINGS, COUNTS, 4, 1e4, link, COSTS) for link in (1e9, 1e3))
+    assert fast["seconds"] == pytest.approx(20 * 1.1 + 0.01 * fast["rounds"], rel=1e-3)
+    assert slow["waiting_seconds"] == pytest.approx(slow["link_seconds"] - 20 / 2, abs=0.5)

@@ -1,0 +1,59 @@
+"""The bare kernel by how its threads share the tables, and the scores of many threads."""
+
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+from typing import Any
+from unittest import mock
+
+import numpy as np
+import torch
+
+from benchmarks.bench import Bench
+from w2v.parallel import threads as working_sets
+from w2v.training.engine import Worker
+from w2v.training.fit import fit
+from w2v.training.fused import FusedEngine
+from w2v.training.result import model_of
+from w2v.training.sizing import make_plan, rounds_for_merging
+
+MANY = 64
+
+
+def by_threads(bench: Bench) -> Iterator[dict[str, Any]]:
+    """The layouts take turns on each round of a run, so that all meet the same machine."""
+    settings, corpus, threads = bench.settings, bench.corpus, bench.threads
+    plan, counts = make_plan(settings, corpus.length, corpus.vocab_size, 1, False, threads), corpus.counts()
+    layouts = {
+        "tables of their own": [FusedEngine(settings, counts, Worker()) for _ in range(threads)],
+        "as a run does": [FusedEngine(settings, counts, Worker(threads=threads), rounds=len(plan))],
+        "every row shared": [FusedEngine(settings, counts, Worker(threads=threads))],
+    }
+    seconds = np.zeros((bench.own.repeats, len(layouts)))
+    torch.set_num_threads(1)
+    with ThreadPoolExecutor(threads) as pool:
+        for repeat, index in np.ndindex(len(seconds), len(plan)):
+            tokens, rates = plan.tokens(index, 0, corpus.read_into), plan.rates(index, settings.lr)
+            for place, engines in enumerate(layouts.values()):
+                started, parts = time.perf_counter(), np.array_split(tokens, len(engines))
+                calls = [
+                    pool.submit(e.step, part, rates, index) for e, part in zip(engines, parts, strict=True)
+                ]
+                for call in calls:
+                    call.result()
+                seconds[repeat, place] += time.perf_counter() - started
+    for name, own in zip(layouts, seconds.T, strict=True):
+        speed = corpus.tokens * plan.epochs / median(own)
+        yield {"run": name, "tokens_per_second": speed, "of_own_tables": median(seconds[:, 0] / own)}
+
+    # A corpus this small gives many threads no working sets, so the last run shortens its rounds for them.
+    short = {"train.round_tokens": corpus.length * plan.epochs // rounds_for_merging(settings, MANY)}
+    for name, count, changes in (
+        ("1 thread", 1, {}),
+        (f"{MANY} threads", MANY, {}),
+        ("with working sets", MANY, short),
+    ):
+        with mock.patch.object(working_sets, "LEAST_TOKENS", 0):
+            trained = fit(settings.changed(changes), corpus, Worker(threads=count))
+        yield {"run": name} | bench.scores(model_of(settings, corpus, trained.W, None))
