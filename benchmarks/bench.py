@@ -35,6 +35,7 @@ Run = Literal[
     "cold",
     "cached",
     "baseline",
+    "avx2",
     "two_workers",
     "ingest",
     "python",
@@ -52,6 +53,7 @@ class BenchmarkSettings:
     repeats: int = bounded(1, 1)
     runs: tuple[Run, ...] = ()
     baseline: str | None = None
+    gensim_epochs: int | None = bounded(None, 1)
     real: tuple[int, ...] = ()
     simulated: tuple[int, ...] = ()
     merges: tuple[Literal["curvature", "mean", "sum"], ...] = ()

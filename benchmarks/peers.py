@@ -47,10 +47,11 @@ def tokenize_with_re(bench: Bench) -> float:
 
 
 def gensim_options(bench: Bench) -> dict[str, Any]:
-    s = bench.settings
+    s, tree = bench.settings, bench.settings.loss.name == "hierarchical_softmax"
     return dict(
         sg=s.model.architecture == "skipgram", vector_size=s.model.dim, window=s.model.window,
-        sample=s.model.sample, negative=s.loss.negatives, ns_exponent=s.loss.exponent, alpha=s.lr,
+        sample=s.model.sample, hs=int(tree), negative=0 if tree else s.loss.negatives,
+        ns_exponent=s.loss.exponent, alpha=s.lr,
         min_count=s.vocab.min_count, max_final_vocab=s.vocab.max_size, workers=bench.threads,
         epochs=s.train.epochs, seed=s.seed % 2**32,
     )  # fmt: skip
@@ -61,11 +62,11 @@ def run_gensim(bench: Bench) -> dict[str, Any]:
     from gensim.test.utils import datapath
 
     s, file = bench.settings, str(write_tokens(bench))
-    model = Word2Vec(**gensim_options(bench))
+    model, epochs = Word2Vec(**gensim_options(bench)), bench.own.gensim_epochs or s.train.epochs
     marks = [time.perf_counter()]
     model.build_vocab(corpus_file=file)
     marks.append(time.perf_counter())
-    model.train(corpus_file=file, total_words=model.corpus_total_words, epochs=s.train.epochs)
+    model.train(corpus_file=file, total_words=model.corpus_total_words, epochs=epochs)
     marks.append(time.perf_counter())
     for name in ("wordsim353.tsv", "simlex999.txt"):
         with suppress(ValueError):  # too few pairs are covered
@@ -74,7 +75,7 @@ def run_gensim(bench: Bench) -> dict[str, Any]:
     marks.append(time.perf_counter())
     model.wv.save_word2vec_format(bench.scratch / "gensim.bin", binary=True)
     return {
-        "tokens_per_second": model.corpus_total_words * s.train.epochs / (marks[2] - marks[1]),
+        "tokens_per_second": model.corpus_total_words * epochs / (marks[2] - marks[1]),
         "vocab_seconds": marks[1] - marks[0],
         "total_seconds": marks[3] - marks[0],
     } | bench.scores(w2v.load_vectors(bench.scratch / "gensim.bin"))
@@ -87,7 +88,7 @@ def run_fasttext(bench: Bench) -> dict[str, Any]:
         "input": write_tokens(bench), "output": bench.scratch / "fasttext", "dim": s.model.dim,
         "ws": s.model.window, "t": s.model.sample or 1, "neg": s.loss.negatives, "lr": s.lr,
         "minCount": s.vocab.min_count, "epoch": s.train.epochs, "thread": bench.threads,
-        "minn": 0, "maxn": 0, "bucket": 0,
+        "loss": "hs" if s.loss.name == "hierarchical_softmax" else "ns", "minn": 0, "maxn": 0, "bucket": 0,
     }  # fmt: skip
     command = [
         "fasttext",

@@ -34,6 +34,7 @@ RATIOS: dict[str, tuple[tuple[str, str], tuple[str, str]]] = {
     "w2v.train, × gensim's constructor": (("gensim_lists", "total_seconds"), ("python", "total_seconds")),
     "w2v.gensim, × gensim's constructor": (("gensim_lists", "total_seconds"), ("drop_in", "total_seconds")),
     "training, × the baseline": (("cached", "tokens_per_second"), ("baseline", "tokens_per_second")),
+    "the AVX2 build, × gensim": (("avx2", "tokens_per_second"), ("gensim", "tokens_per_second")),
     "two workers / one": (("two_workers", "tokens_per_second"), ("cached", "tokens_per_second")),
     "ingestion, × re and build_vocab": (("gensim", "ingest_seconds"), ("ingest", "encode_seconds")),
 }
@@ -41,8 +42,9 @@ RATIOS: dict[str, tuple[tuple[str, str], tuple[str, str]]] = {
 
 def side_by_side(bench: Bench) -> Iterator[Row]:
     settings = bench.settings
-    if settings.loss.name != "negative_sampling" or settings.model.tied:
-        raise SettingsError("The peers are compared on loss=negative_sampling with two tables")
+    shared = settings.loss.name in ("negative_sampling", "hierarchical_softmax") and not settings.model.tied
+    if not shared and {"gensim", "gensim_lists", "drop_in", "fasttext"} & set(bench.own.runs):
+        raise SettingsError("The peers have only negative sampling and hierarchical softmax, with two tables")
     if "baseline" in bench.own.runs and not Path(str(bench.own.baseline), "w2v/conf").is_dir():
         raise SettingsError(
             "benchmark.baseline must be a folder that `pip install --no-deps --target` filled"
@@ -54,6 +56,9 @@ def side_by_side(bench: Bench) -> Iterator[Row]:
         "cached": lambda: bench.train(one),
         "baseline": lambda: bench.train(
             one, launcher=["env", "PYTHONSAFEPATH=1", f"PYTHONPATH={bench.own.baseline}"]
+        ),
+        "avx2": lambda: bench.train(
+            one, launcher=["env", "NUMBA_CPU_NAME=haswell", "NUMBA_CPU_FEATURES=+avx2,+fma"]
         ),
         "two_workers": lambda: bench.train(two),
         "ingest": lambda: _ingest(bench),

@@ -5,10 +5,11 @@ defaults:
 benchmark:
   kind: peers  # or threads, workers, scale, network, projection, plot
   repeats: 1
-  # For peers: any of cold, cached, baseline, two_workers, ingest, python, drop_in, gensim,
+  # For peers: any of cold, cached, baseline, avx2, two_workers, ingest, python, drop_in, gensim,
   # gensim_lists, fasttext. fastText is skipped where absent.
   runs: [cached, gensim, fasttext]
   baseline: null  # a folder with another version of w2v installed in it
+  gensim_epochs: null  # for the run `gensim`, whose speed does not depend on them. Null is train.epochs
   # For workers: how many to start, and how many to simulate in one process.
   real: [1, 2, 4, 8]
   simulated: [32]

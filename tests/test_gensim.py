@@ -49,6 +49,20 @@ def test_integer_keys_callbacks_and_the_loss_are_as_in_gensim(sg):
     assert ours.train(WALKS, **totals) == theirs.train(WALKS, **totals) == (30_000, 30_000)
 
 
+@pytest.mark.parametrize(("sg", "negative"), [(1, 0), (0, 0), (1, 5)])
+def test_hierarchical_softmax_trains_gensims_own_tree(sg, negative, request):
+    options = SMALL | {"sg": sg, "hs": 1, "negative": negative, "epochs": 4}
+    theirs = gensim.models.Word2Vec(WALKS, **options)
+    request.getfixturevalue("without_gensims_training")
+    ours = Word2Vec(WALKS, **options)
+    assert quality(ours) > 0.95
+    assert ours.score(WALKS, len(WALKS)).mean() == pytest.approx(
+        theirs.score(WALKS, len(WALKS)).mean(), rel=0.03
+    )
+    if negative:
+        assert all((word - WALKS[0][0]) % 8 == 0 for word, _ in ours.predict_output_word(WALKS[0][:1], 5))
+
+
 def test_a_file_trains_as_its_sentences_do(without_gensims_training, tmp_path):
     (tmp_path / "a.txt").write_text(planted_text())
     from_file = Word2Vec(corpus_file=str(tmp_path / "a.txt"), **SMALL)
@@ -100,9 +114,7 @@ def test_the_rate_and_subsampling_are_gensims(monkeypatch):
     assert ours.running_training_loss == pytest.approx(theirs.running_training_loss, rel=0.12)
 
 
-@pytest.mark.parametrize(
-    "setting", [{"hs": 1, "negative": 0}, {"sg": 0, "cbow_mean": 0}, {"shrink_windows": False}]
-)
+@pytest.mark.parametrize("setting", [{"sg": 0, "cbow_mean": 0}, {"shrink_windows": False}])
 def test_what_the_kernel_cannot_do_trains_on_gensims_code_with_one_warning(setting):
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

@@ -14,7 +14,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from itertools import chain, islice, repeat
+from itertools import chain, islice, product, repeat
 from typing import IO, Any
 
 import numpy as np
@@ -24,12 +24,15 @@ from gensim.models.word2vec import LineSentence, PathLineSentences, Text8Corpus
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
+from w2v.nn.huffman import ABOVE_ROOT, Tree
 from w2v.training.layout import usable_cores
 from w2v.training.sizing import make_plan
 
 __all__ = ["LineSentence", "PathLineSentences", "Text8Corpus", "Word2Vec"]
 
 BATCH_TOKENS = 1 << 18
+LEAST_TURNS = 10
+"""For each of two losses, in a whole training."""
 _UNKNOWN = BREAK - 1
 _SAME_EACH_EPOCH = (list, tuple, np.ndarray, LineSentence, PathLineSentences, Text8Corpus)
 """Any other iterable is read again for each epoch, since it may give new sentences, such as random walks."""
@@ -115,7 +118,9 @@ class Word2Vec(word2vec.Word2Vec):
         share = stream.lines / total_examples if total_examples else stream.tokens / (total_words or 1)
         final_rate = max(self._get_next_alpha(share, cur_epoch), 0) / settings.lr
         keep = (self.wv.expandos["sample_int"] + 1.0) / 2**32 if self.sample else np.ones(len(self.wv))
-        rounds = self._fit(settings, stream, keep, final_rate) if stream.length else 0
+        if self.hs and training.tree is None:
+            training.tree = _tree_of(self.wv)
+        rounds = self._fit(settings, stream, keep, training.tree, final_rate)
 
         kept, seconds = round(stream.occurrences @ keep), time.perf_counter() - started
         self._log_epoch_end(
@@ -124,24 +129,42 @@ class Word2Vec(word2vec.Word2Vec):
         self.total_train_time += seconds
         return kept, stream.tokens, rounds
 
-    def _fit(self, settings: Settings, stream: _Stream, keep: np.ndarray, final_rate: float) -> int:
-        from w2v.training.engine import Worker
+    def _fit(
+        self, settings: Settings, stream: _Stream, keep: np.ndarray, tree: Tree | None, final_rate: float
+    ) -> int:
+        """With both `hs` and `negative`, gensim trains both on each pair. Here they take turns."""
+        from w2v.training.engine import Given, Worker
         from w2v.training.fit import fit
 
-        plan = make_plan(settings, stream.length, len(keep), 1, on_gpu=False)
-        plan = replace(plan, final_rate=final_rate, held_epochs=0)
-        worker = Worker(threads=max(1, min(self.workers, usable_cores())))
-        tables = {"W": self.wv.vectors, "V": self.syn1neg}
-        trained = fit(settings, stream, worker, plan=plan, start=tables, keep=keep)
-        self.wv.vectors[:], self.syn1neg[:] = trained.W, trained.V
-        if self.compute_loss:
-            self.running_training_loss += trained.progress.epoch_totals[0][0]
-        return len(plan)
+        outputs = {"hierarchical_softmax": self.syn1[-2::-1]} if self.hs else {}
+        outputs |= {"negative_sampling": self.syn1neg} if self.negative else {}
+        turns = 1 if len(outputs) == 1 else -(-LEAST_TURNS // self.epochs)
+        edges, rates = np.linspace((0, 1), (stream.length, final_rate), turns + 1).T
+        worker, rounds = Worker(threads=max(1, min(self.workers, usable_cores()))), 0
+        for turn, (loss, V) in product(range(turns), outputs.items()):
+            part = replace(stream, first=int(edges[turn]), length=int(edges[turn + 1]) - int(edges[turn]))
+            if not part.length or rates[turn] <= 0:
+                continue
+            changes = {
+                "loss.name": loss,
+                "train.lr": settings.lr * float(rates[turn]),
+                "seed": settings.seed + turn,
+            }
+            own = settings.changed(changes)
+            plan = make_plan(own, part.length, len(keep), 1, on_gpu=False)
+            plan = replace(plan, final_rate=float(rates[turn + 1] / rates[turn]), held_epochs=0)
+            tables = {"W": self.wv.vectors, "V": V.copy() if loss == "hierarchical_softmax" else V}
+            trained = fit(own, part, worker, plan=plan, start=tables, given=Given(keep, tree))
+            self.wv.vectors[:], V[:] = trained.W, trained.state["V"].numpy()
+            if self.compute_loss:
+                self.running_training_loss += trained.progress.epoch_totals[0][0]
+            rounds += len(plan)
+        return rounds
 
     def _settings(self, epoch: int) -> Settings:
         """For one epoch. Raises `SettingsError` with what our kernel cannot do."""
         unserved = {
-            "hs=1": self.hs,
+            "hs=1 on one word": self.hs and len(self.wv) < 2,
             "cbow_mean=0": not (self.sg or self.cbow_mean),
             "shrink_windows=False": not self.shrink_windows,
             "wv.vectors_lockf": (self.wv.vectors_lockf != 1).any(),
@@ -157,8 +180,8 @@ class Word2Vec(word2vec.Word2Vec):
         return Settings.from_dict(
             {
                 "model": model,
-                "loss": {"negatives": self.negative, "exponent": float(self.ns_exponent)},
-                "train": {"epochs": 1, "lr": float(self._get_next_alpha(0.0, epoch))},
+                "loss": {"negatives": self.negative or 1, "exponent": float(self.ns_exponent)},
+                "train": {"engine": "fused", "epochs": 1, "lr": float(self._get_next_alpha(0.0, epoch))},
                 "seed": int(self.random.randint(1 << 31)),
             }
         )
@@ -175,6 +198,7 @@ class _Stream:
     lines: int = 0
     tokens: int = 0
     length: int = 0
+    first: int = 0
 
     @classmethod
     def encode(cls, sentences: Iterable[Any], wv: Any, file: IO[bytes]) -> _Stream:
@@ -191,7 +215,7 @@ class _Stream:
         return self.word_counts
 
     def read_into(self, start: int, out: np.ndarray) -> None:
-        self.file.seek(4 * start)
+        self.file.seek(4 * (self.first + start))
         out[:] = np.frombuffer(self.file.read(out.nbytes), np.int32)
 
 
@@ -201,11 +225,23 @@ class _Training:
 
     files: ExitStack
     stream: _Stream | None = None
+    tree: Tree | None = None
     warned: bool = False
 
 
 _TRAINING: dict[int, _Training] = {}
 """By the `id` of the model. As an attribute it would be pickled by a callback that saves the model."""
+
+
+def _tree_of(wv: Any) -> Tree:
+    """gensim's own, so that `syn1` stays true to it. Its paths run down from the root, its last node."""
+    words, paths = len(wv), wv.expandos["point"]
+    rows, codes = words - 2 - np.concatenate(paths).astype(np.int64), np.concatenate(wv.expandos["code"])
+    children = words + np.roll(rows, -1)
+    children[np.cumsum(list(map(len, paths))) - 1] = np.arange(words)
+    links = np.full(2 * words - 1, ABOVE_ROOT, np.int32)
+    links[children] = 2 * rows + (codes == 0)
+    return Tree(links)
 
 
 def _batches(sentences: Iterable[Any]) -> Iterator[tuple[list[Any], list[int]]]:

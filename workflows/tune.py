@@ -9,22 +9,25 @@ from w2v.cli.workflow import run_command
 from w2v.config.overrides import override_key
 from w2v.config.schema import build
 from w2v.config.settings import Settings
+from w2v.runs.folder import with_saved_space
 from w2v.runs.session import open_session
 from w2v.search.space import Space, TuneSettings
 
 
 def tune(config: dict[str, Any], overrides: list[str]) -> Path:
     """Returns the output folder."""
+    config = with_saved_space(config, overrides)
     settings = Settings.from_dict({group: values for group, values in config.items() if group != "tune"})
     tuning = build(TuneSettings, config["tune"], "tune.")
     pinned = {"loss.name" if key == "loss" else key for key in map(override_key, overrides)}
     space = Space(tuning, settings, pinned)
     with open_session(settings, config, overrides) as session:
-        from w2v.search.stages import choose_objective, conclude, search  # these import Ray
+        from w2v.search.stages import choose_objective, conclude, repeat_finalists, search  # these import Ray
 
         objective = choose_objective(session, tuning)
-        runner, ledger = search(session, tuning, space, objective)
-        conclude(session, runner, ledger)
+        tuner, trials = search(session, tuning, space, objective)
+        repeats = repeat_finalists(tuner, trials)
+        conclude(session, tuner.runner, trials, repeats)
     return session.folder.path
 
 

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import product
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ import triton
 
 from benchmarks.gpu.bundle import Bundle
 from benchmarks.gpu.exchange import check_exchange
-from benchmarks.gpu.reference import Case, against_autograd, against_simulation, far_rows
+from benchmarks.gpu.reference import LOSSES, Case, against_autograd, against_simulation, far_rows
 from benchmarks.gpu.scores import Recipe, train_and_score
 from benchmarks.gpu.speed import StepTimer, engine_speed
 from w2v.kernels.cpu.step import CpuStep
@@ -98,6 +99,9 @@ class Checks:
                 errors = against_autograd(case, device, tuning, 2 if self.small else 64)
                 record("autograd", tuning, errors, **asdict(case))
         if not self.small:
+            for architecture, loss, shape in product(ARCHITECTURES, LOSSES[1:], SHAPES[1:3]):
+                case = Case(architecture, "classic", **shape, **text, loss=loss)
+                record("autograd", default, against_autograd(case, device, default, 64), **asdict(case))
             case = Case(dim=128, window=40, band=(11, 30), **text)
             record("autograd", default, against_autograd(case, device, default, 64), **asdict(case))
         # On a card these calls outgrow the first staging buffers, and take several launches.

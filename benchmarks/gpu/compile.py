@@ -14,6 +14,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
+from benchmarks.gpu.reference import LOSSES, Case
 from w2v.kernels.gpu import draws
 from w2v.kernels.gpu.tile import kernel_constants, train_kernel
 from w2v.kernels.gpu.tuning import OPTIONS, TileShape, Tuning
@@ -22,7 +23,7 @@ from w2v.nn.tables import padded_dim
 SHAPES = ["128,5,5", "100,5,5", "300,10,15", "1024,5,5", "128,50,5"]
 
 _TYPES = {
-    **dict.fromkeys(["W", "V", "W_target", "V_target"], "*fp32"),
+    **dict.fromkeys(["W", "V", "W_target", "V_target", "marks", "slot_marks", "offsets", "factors"], "*fp32"),
     **dict.fromkeys(["rate", "first_rate", "last_rate"], "fp32"),
     **dict.fromkeys(["start", "length", "window", "vocabulary", "low", "high"], "i32"),
     "seed": "i64",
@@ -53,28 +54,31 @@ def resources(kernel: Any, constants: dict[str, Any], architecture: int, warps: 
     }
 
 
-def training_resources(
-    dim: int, window: int, negatives: int, cbow: bool, architecture: int, tuning: Tuning
-) -> dict[str, Any]:
-    shape = TileShape.choose(padded_dim(dim), window, negatives, tuning)
+def training_resources(case: Case, architecture: int, tuning: Tuning) -> dict[str, Any]:
+    shape = TileShape.choose(padded_dim(case.dim), case.spec, tuning)
     return resources(
-        train_kernel, kernel_constants(shape, cbow, False, tuning), architecture, tuning.warps * shape.scale
+        train_kernel, kernel_constants(shape, case.spec, tuning), architecture, tuning.warps * shape.scale
     )
 
 
-def report(shapes: list[str], architectures: list[int]) -> list[dict[str, Any]]:
+def report(shapes: list[str], architectures: list[int], loss: str = LOSSES[0]) -> list[dict[str, Any]]:
     drawing: dict[str, tuple[Any, dict[str, Any]]] = {
         "count": (draws.count_kernel, {}),
         "pack": (draws.pack_kernel, {}),
         "context": (draws.context_kernel, {"CBOW": True}),
-        "noise": (draws.noise_kernel, {"WIDTH": 6, "CBOW": True, "EXACT": True, "TRACK": True}),
+        "outputs": (
+            draws.outputs_kernel,
+            {"WIDTH": 8, "OUTPUTS": 6, "LOSS": loss, "CBOW": True, "EXACT": True, "TRACK": True},
+        ),
     }
     rows = []
     for sm in architectures:
         for shape in shapes:
             dim, window, negatives = map(int, shape.split(","))
             for name in ("skipgram", "cbow"):
-                used = training_resources(dim, window, negatives, name == "cbow", sm, Tuning())
+                used = training_resources(
+                    Case(name, "classic", dim, window, negatives, 5000, loss=loss), sm, Tuning()
+                )
                 rows.append({"kernel": name, "sm": sm, "shape": shape, **used})
         rows += [{"kernel": name, "sm": sm, **resources(*draw, sm)} for name, draw in drawing.items()]
     return rows
@@ -95,8 +99,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", nargs="+", default=SHAPES, metavar="DIM,WINDOW,NEGATIVES")
     parser.add_argument("--architectures", nargs="+", type=int, default=[80, 90], metavar="SM")
+    parser.add_argument("--loss", choices=LOSSES, default=LOSSES[0])
     arguments = parser.parse_args()
-    for row in report(arguments.shapes, arguments.architectures):
+    for row in report(arguments.shapes, arguments.architectures, arguments.loss):
         print(json.dumps(row))
 
 

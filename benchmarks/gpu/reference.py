@@ -14,15 +14,16 @@ from w2v.config.settings import Settings
 from w2v.kernels.gpu.draws import SKIP, WindowDrawer, Windows
 from w2v.kernels.gpu.step import GpuStep
 from w2v.kernels.gpu.tile import train_windows
-from w2v.kernels.gpu.tuning import Tuning
+from w2v.kernels.gpu.tuning import Tuning, window_slots
 from w2v.kernels.step import Pair, StepSpec, update_counts
 from w2v.nn import windows as model_windows
-from w2v.nn.tables import padded_dim, zero_table
+from w2v.nn.tables import padded_dim, table_rows, zero_table
 from w2v.nn.windows import Band
 from w2v.nn.word2vec import Word2Vec
 from w2v.training.fused import step_spec
 
 RATE = 0.5
+LOSSES = ("negative_sampling", "sampled_softmax", "nce", "hierarchical_softmax")
 
 
 @dataclass(frozen=True)
@@ -40,12 +41,14 @@ class Case:
     """The mean length of a line."""
     band: Band | None = None
     """The offsets that `windows` draws. None is all of them. Rows are counted for all bands together."""
+    loss: str = LOSSES[0]
+    tied: bool = False
 
     @property
     def settings(self) -> Settings:
         model = {"architecture": self.architecture, "cbow_gradient": self.gradient, "sample": 0.05}
-        model |= {"dim": self.dim, "window": self.window}
-        return Settings.from_dict({"model": model, "loss": {"negatives": self.negatives}})
+        model |= {"dim": self.dim, "window": self.window, "tied": self.tied}
+        return Settings.from_dict({"model": model, "loss": {"name": self.loss, "negatives": self.negatives}})
 
     @property
     def counts(self) -> np.ndarray:
@@ -65,7 +68,7 @@ class Case:
     def tables(self, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
         values = torch.randn(2, self.words, self.dim, generator=torch.Generator().manual_seed(0))
         W, V = (zero_table(self.words, self.dim, device).copy_(v / self.dim**0.25) for v in values)
-        return W, V
+        return W, W if self.tied else V[: table_rows(self.settings.loss, self.words)[1]]
 
     def windows(self, device: torch.device, totals: torch.Tensor, updates: Pair) -> Windows:
         tokens = torch.tensor(self.tokens(), device=device)
@@ -87,22 +90,27 @@ def against_autograd(case: Case, device: torch.device, tuning: Tuning, programs:
     tables = case.tables(device)
     updates = update_counts(*tables, track=True)
     windows = case.windows(device, totals, updates)
-    dW, dV = torch.zeros((2, case.words, padded_dim(case.dim)), device=device)
-    train_windows(tables, (dW, dV), windows, (RATE, RATE), totals, case.spec, tuning, programs)
+    dW, dV = (torch.zeros((len(table), padded_dim(case.dim)), device=device) for table in tables)
+    train_windows(
+        tables, (dW, dW if case.tied else dV), windows, (RATE, RATE), totals, case.spec, tuning, programs
+    )
+
+    def in_models_order(pair: Pair) -> Pair:
+        return pair[0], pair[1].flip(0) if case.spec.tree else pair[1]
 
     model = Word2Vec(case.settings.model, case.settings.loss, case.counts).double()
-    model.load_state_dict({"W.weight": tables[0], "V.weight": tables[1]})
+    model.load_state_dict(dict(zip(("W.weight", "V.weight"), in_models_order(tables), strict=True)))
     loss, predictions = model(*_for_autograd(windows, case))
-    gradients = torch.stack(
-        [g.to_dense() for g in torch.autograd.grad(loss, [model.W.weight, model.V.weight])]
-    )
-    expected = torch.nn.functional.pad(-RATE * gradients, (0, dW.shape[1] - case.dim))
-    return {
-        "W": _error(dW, expected[0]),
-        "V": _error(dV, expected[1]),
-        "loss": _error(totals[0], loss.detach()),
-        "predictions": _error(totals[1], predictions),
-    } | ({} if case.band else {"touched": _error(torch.stack(updates) > 0, gradients.any(2))})
+    gradients = [g.to_dense() for g in torch.autograd.grad(loss, list(model.parameters()))]
+    errors = {"loss": _error(totals[0], loss.detach()), "predictions": _error(totals[1], predictions)}
+    for name, gradient, change, counted in zip(
+        "WV", gradients, in_models_order((dW, dV)), in_models_order(updates), strict=False
+    ):
+        rates = RATE * torch.from_numpy(case.spec.factors)[:, None] if len(case.spec.factors) else RATE
+        errors[name] = _error(change, torch.nn.functional.pad(-rates * gradient, (0, dW.shape[1] - case.dim)))
+        if not case.band:
+            errors["touched"] = errors.get("touched", 0) + _error(counted > 0, gradient.any(1))
+    return errors
 
 
 def against_simulation(case: Case, device: torch.device, tuning: Tuning, calls: int) -> dict[str, float]:
@@ -148,14 +156,14 @@ def _unwritten(rows: int, dim: int, device: torch.device) -> torch.Tensor:
 
 
 def _for_autograd(windows: Windows, case: Case) -> tuple[model_windows.Windows, torch.Tensor]:
-    count, width = int(windows.length), 1 + case.negatives
+    count, width = int(windows.length), window_slots(case.spec)
     words, first, last = (part[:count, None].long().cpu() for part in windows[1:4])
     places = torch.arange(count)[:, None] + torch.tensor(
         [*range(-case.window, 0), *range(1, case.window + 1)]
     )
     mask = (first <= places) & (places <= last)
     context = torch.where(mask, words[places.clamp(0, count - 1), 0], words)
-    noise = windows.outputs[: count * width].view(count, width)[:, 1:].long().cpu()
+    noise = windows.outputs[: count * width].view(count, width)[:, 1 : case.spec.width].long().cpu()
     # The model skips a noise word that equals the centre word.
     return model_windows.Windows(words[:, 0], context, mask), torch.where(noise == SKIP.value, words, noise)
 

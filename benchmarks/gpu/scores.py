@@ -44,7 +44,8 @@ class Recipe:
         return StepSpec(self.cbow, self.window, self.negatives, keep, noise)
 
     def tables(self, counts: np.ndarray, device: torch.device) -> tuple[torch.Tensor, torch.Tensor]:
-        return initial_tables((len(counts), len(counts)), self.dim, self.seed, device)
+        W, V = initial_tables((len(counts), len(counts)), self.dim, self.seed, device)
+        return W, V
 
 
 def train(step: Step, bundle: Bundle, recipe: Recipe) -> float:

@@ -14,9 +14,9 @@ import torch
 from numba import njit
 
 from w2v.config.limits import BREAK
-from w2v.kernels.cpu.draws import alias_table, random_bits, thresholds
+from w2v.kernels.cpu.draws import alias_table, random_bits, thresholds, walk_paths
 from w2v.kernels.gpu.launches import Planner
-from w2v.kernels.gpu.tuning import Tuning
+from w2v.kernels.gpu.tuning import TileShape, Tuning, window_slots
 from w2v.kernels.step import StepSpec, update_counts
 from w2v.nn.tables import padded
 from w2v.nn.windows import Band
@@ -41,6 +41,7 @@ def draw_windows(
     alias: np.ndarray,
     window: int,
     width: int,
+    hits: bool,
     seeds: tuple[int, int],
     band: Band,
 ) -> Drawn:
@@ -67,7 +68,7 @@ def draw_windows(
                 bits = random_bits(np.uint64(seeds[1]), slot)
                 row = np.int64((bits >> _HALF) * np.uint64(len(alias)) >> _HALF)
                 noise = row if bits & _LOW <= alias[row] & _LOW else np.int64(alias[row] >> _HALF)
-                outputs[slot] = SKIP if noise == words[i] else noise
+                outputs[slot] = SKIP if noise == words[i] and not hits else noise
     return Drawn(words[:count], first[:count], last[:count], outputs)
 
 
@@ -80,22 +81,23 @@ def _gather(table: np.ndarray, rows: np.ndarray, tile: np.ndarray) -> None:
 
 
 @njit(inline="always")
-def _land(table: np.ndarray, rows: np.ndarray, changes: np.ndarray) -> None:
+def _land(table: np.ndarray, rows: np.ndarray, changes: np.ndarray, factors: np.ndarray) -> None:
     for i in range(len(rows)):
         if rows[i] != SKIP:
             source, target = changes[i], table[rows[i]]
+            factor = factors[rows[i]] if len(factors) else np.float32(1)
             for column in range(len(target)):
-                target[column] += source[column]
+                target[column] += source[column] * factor
             rows[i] = SKIP
 
 
 @njit(inline="always")
-def _logistic(score: float, is_centre: bool) -> tuple[float, float, float]:
+def _logistic(score: float, wanted: bool) -> tuple[float, float, float]:
     """The slope downhill, and the loss as a + log(b): one logarithm then serves many scores."""
-    z = -score if is_centre else score
+    z = -score if wanted else score
     small = np.exp(np.float32(-min(abs(z), 30)))
     sigmoid = (1 if z > 0 else small) / (1 + small)
-    return sigmoid if is_centre else -sigmoid, max(z, 0), 1 + small
+    return sigmoid if wanted else -sigmoid, max(z, 0), 1 + small
 
 
 @njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "arcp"})
@@ -103,6 +105,10 @@ def _train(
     W: np.ndarray,
     V: np.ndarray,
     drawn: Drawn,
+    factors: np.ndarray,
+    offsets: np.ndarray,
+    wanted: np.ndarray,
+    softmax: bool,
     rates: tuple[float, float],
     programs: int,
     slots: int,
@@ -121,8 +127,8 @@ def _train(
     loss = 0.0
     for turn in range((steps + 1) * programs):
         step, program = divmod(turn, programs)
-        _land(W, W_rows[program], dX[program])
-        _land(V, V_rows[program], dY[program])
+        _land(W, W_rows[program], dX[program], factors)
+        _land(V, V_rows[program], dY[program], factors)
         start = (program * steps + step) * slots
         end = min(start + slots, len(outputs))
         if step == steps or start >= end:
@@ -137,26 +143,33 @@ def _train(
         rate = rates[0] + (rates[1] - rates[0]) * (step + 0.5) / steps
         G[:] = 0
         for m in range(end - start):
+            centre = (start + m) // width
+            if cbow and outputs[start + m] != SKIP:  # the mean score, in every row
+                around = P[first[centre] - base : last[centre] + 1 - base, m]
+                P[:used, m] = (around.sum() - P[centre - base, m]) / (len(around) - 1)
+            P[:used, m] -= np.inf if outputs[start + m] == SKIP else offsets[start + m]
+        for m in range(0, (end - start) * softmax, width):
+            for row in range(used):
+                scores = P[row, m : m + width]
+                scores -= scores.max()
+                scores -= np.log(np.exp(scores).sum())
+        for m in range(end - start):
             if outputs[start + m] == SKIP:
                 continue
-            centre, place = divmod(start + m, width)
-            size, product = last[centre] - first[centre], 1.0
+            centre, label = (start + m) // width, wanted[start + m]
+            size, own, product = last[centre] - first[centre], 0.0, 1.0
             context = range(first[centre] - base, last[centre] + 1 - base)
-            if cbow:
-                total = -P[centre - base, m]
-                for row in context:
-                    total += P[row, m]
-                slope, linear, product = _logistic(total / size, place == 0)
-                loss += linear
             for row in context:
                 if row == centre - base:
                     continue
-                if not cbow:
-                    slope, linear, factor = _logistic(P[row, m], place == 0)
-                    loss, product = loss + linear, product * factor
+                if softmax:
+                    slope, linear, factor = label - np.exp(P[row, m]), -P[row, m] * label, 1.0
+                else:
+                    slope, linear, factor = _logistic(P[row, m], label)
+                own, product = own + linear, product * factor
                 G[0, row, m] = rate * slope / (size if cbow and exact_cbow else 1)
                 G[1, row, m] = rate * slope / (size if cbow else 1)
-            loss += np.log(product)
+            loss += (own + np.log(product)) / (size if cbow else 1)
         np.dot(G[0, :used], Y, dX[program, :used])
         np.dot(G[1, :used].T, X[:used], dY[program])
     return loss
@@ -169,20 +182,25 @@ class SimulatedStep:
         self.updates = update_counts(W, V, track=False)
         self.in_flight: list[float] = []
         """Windows in flight, launch by launch."""
-        self._spec, self._slots = spec, tuning.slots
+        self._spec, self._slots = spec, TileShape.choose(W.stride(0), spec, tuning).slots
         self._tables = padded(W), padded(V)
         self._planner = Planner(spec, tuning)
         self._chances = thresholds(spec.keep), alias_table(spec.noise)
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
-        spec, width = self._spec, 1 + self._spec.negatives
+        spec, width = self._spec, window_slots(self._spec)
         totals = torch.zeros(2, dtype=torch.float64)
         for start, end, ends, seeds, programs, band in self._planner.launches(tokens, rates, seed):
             self.in_flight.append(programs * self._slots / width)
-            drawn = draw_windows(tokens[start:end], *self._chances, spec.window, width, seeds, band)
+            drawn = draw_windows(
+                tokens[start:end], *self._chances, spec.window, width, spec.loss == "nce", seeds, band
+            )
             totals[0] += _train(
                 *self._tables,
                 drawn,
+                spec.factors,
+                *self._for_the_loss(drawn, width),
+                spec.loss == "sampled_softmax",
                 ends,
                 programs,
                 self._slots,
@@ -195,3 +213,14 @@ class SimulatedStep:
             sizes = drawn.last - drawn.first + ((centres < drawn.first) | (drawn.last < centres))
             totals[1] += int(np.count_nonzero(sizes) if spec.cbow else sizes.sum())
         return totals
+
+    def _for_the_loss(self, drawn: Drawn, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Mends the slots that are not negative sampling's. Returns their offsets and their labels."""
+        spec, outputs, marks = self._spec, drawn.outputs, np.zeros(len(drawn.outputs), np.float32)
+        if spec.tree:
+            idle = np.repeat(outputs[::width] == SKIP, width)
+            walk_paths(spec.tree.links, drawn.words, width, outputs, marks, np.empty_like(drawn.words))
+            outputs[idle | (marks == 0)] = SKIP
+            return np.zeros_like(marks), marks > 0
+        outputs.reshape(-1, width)[:, spec.width :] = SKIP
+        return spec.offsets[outputs] if len(spec.offsets) else marks, np.arange(len(outputs)) % width == 0

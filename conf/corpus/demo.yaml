@@ -6,4 +6,5 @@ defaults:
 corpus:
   source: demo
 train:
-  epochs: 15  # two million tokens need more passes than a large corpus
+  # Two million tokens need more passes than a large corpus. A search trains dozens of models, and has fewer.
+  epochs: ${oc.select:tune.demo_epochs,15}

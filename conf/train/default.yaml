@@ -12,3 +12,4 @@ wire: bfloat16
 checkpoint_epochs: auto
 checkpoint_seconds: 600
 max_failures: 3
+version: 2

@@ -1,6 +1,9 @@
 trials: 16
 objective: auto
 milestones: 4
+seeds: 3
+trials_per_gpu: auto
+demo_epochs: 3
 
 # A list is a choice, {low, high, log} is a range, a plain value is fixed, and null is left alone.
 # A setting given on the command line is left alone too.
@@ -12,8 +15,7 @@ space:
     window: {low: 2, high: 10}
     sample: {low: 2.0e-5, high: 5.0e-4, log: true}
 
-# Drawn once the loss is known. Negative sampling runs on the fused kernel with SGD. The others run on
-# autograd with Adagrad, so their rates are higher, and they get the epochs that a search has time for.
+# Drawn once the loss is known. Every loss gets the same tokens and epochs.
 per_loss:
   negative_sampling:
     loss:
@@ -23,17 +25,17 @@ per_loss:
       lr: {low: 0.01, high: 0.1, log: true}
   sampled_softmax: &sampled
     loss:
-      negatives: {low: 5, high: 25, log: true}
+      negatives: {low: 2, high: 20, log: true}
       exponent: {low: 0.25, high: 1.0}
-    train:
-      lr: {low: 0.05, high: 0.5, log: true}
-      epochs: 3
+    train: &train
+      lr: {low: 0.015, high: 0.1, log: true}
+      epochs: null
   nce: *sampled
   hierarchical_softmax:
-    train:
-      lr: {low: 0.05, high: 0.5, log: true}
-      epochs: 3
+    train: *train
   softmax:
+    model:
+      architecture: skipgram  # CBOW's windows share no hidden vector, and cost ten times as much
     train:
-      lr: {low: 0.1, high: 0.5, log: true}
-      epochs: 1
+      lr: {low: 0.1, high: 0.5, log: true}  # for Adagrad
+      epochs: null

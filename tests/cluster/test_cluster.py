@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from pathlib import Path
 import boto3
 import psutil
 import pytest
+import requests
 from moto.server import ThreadedMotoServer
 
 import w2v
@@ -86,6 +88,14 @@ def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted
     done = subprocess.run(submit, env=environment, capture_output=True, text=True, timeout=400)
     assert done.returncode == 0, done.stdout + done.stderr
     assert model_purity(w2v.load(folder)) > 0.95
+    token = Path(environment["RAY_AUTH_TOKEN_PATH"]).read_text()
+    tasks = requests.get(
+        f"{dashboard}/api/v0/tasks?limit=10000", headers={"Authorization": f"Bearer {token}"}
+    )
+    assert set(re.findall(r"(worker \d): epoch [\d.]+/2, loss [\d.]+, [\d,]+ tokens/s", tasks.text)) == {
+        "worker 0",
+        "worker 1",
+    }
     assert json.loads((folder / "metrics.json").read_text())["train"]["bytes_sent"] > 0
     assert any(key.endswith("manifest.json") for key in keys())
     assert not any("checkpoint-" in key for key in keys())
@@ -118,7 +128,7 @@ def test_a_node_that_is_not_there_yet_or_is_lost_is_waited_for(two_nodes, plante
     driver.kill()
     driver.wait()
 
-    given = [f"ray.address={address}", "train.round_tokens=20", "train.max_failures=1", "run.dir=again"]
+    given = [f"ray.address={address}", "train.round_tokens=60", "train.max_failures=1", "run.dir=again"]
     driver = start("run.py", *planted, *given, cwd=tmp_path, env=environment)
     await_line("tokens/s")
     change("remove")

@@ -62,7 +62,7 @@ def test_paths_need_no_quoting(path):
         ("corpus.path=a.txt", "needs corpus=local"),
         ("corpus.encoding=klingon", "not a known encoding"),
         ("corpus.delimiter=tab", "one character"),
-        ("train.engine=fused loss=nce", "needs loss=negative_sampling"),
+        ("train.engine=fused loss=nce train.optimizer=adam", "train.optimizer=sgd, not adam"),
         ("model.tied=true loss=hierarchical_softmax", "does not go with"),
         ("model.tied=true export.strategy=concat", "have only W"),
         ("run.resume=true", "needs run.dir"),
@@ -138,6 +138,6 @@ def test_a_search_fits_its_largest_trial_and_the_given_model():
     largest = Space(tuning, Settings()).largest(Settings())
     layout, nodes = Layout(1, 1, False, 1), [Node(16, 0, 2**33)]
     assert (
-        min(check_memory(settings, 2**20, layout, nodes) for settings in largest) == 2
-    )  # Adagrad's 4 tables
+        min(check_memory(settings, 2**19, layout, nodes) for settings in largest) == 3
+    )  # softmax's 5 tables
     assert "hierarchical_softmax" not in Space(tuning, Settings().changed({"model.tied": True})).losses

@@ -2,11 +2,19 @@
 
 import errno
 import json
+import os
+import re
+import shutil
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
 from unittest import mock
+from urllib.parse import parse_qs
 
 import mlflow
 import numpy as np
 import pytest
+import requests
 import yaml
 from gensim.models import KeyedVectors
 
@@ -18,8 +26,17 @@ from w2v.errors import CorpusError, DivergedError, SettingsError, W2VError
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
+    """Also keeps the log that the job's page names. Ray serves it from a port that other tests may hold."""
     folder = tmp_path_factory.mktemp("demo")
-    output = finish(start("run.py", "+experiment=sgns", cwd=folder))
+    with tempfile.TemporaryDirectory() as logs:
+        driver = start("run.py", "+experiment=sgns", cwd=folder, env=os.environ | {"RAY_TMPDIR": logs})
+        first = driver.stdout.readline()
+        token = {"Authorization": f"Bearer {(Path.home() / '.ray/auth_token').read_text()}"}
+        job = requests.get(f"{first.split()[2]}/api/jobs/01000000", headers=token).json()
+        output = first + driver.stdout.read() + finish(driver)
+        shutil.copy(
+            f"{logs}/ray/session_latest/logs/job-driver-{job['submission_id']}.log", folder / "job.log"
+        )
     (run_dir,) = (folder / "outputs").iterdir()
     return output, run_dir, f"sqlite:///{folder}/mlflow.db"
 
@@ -37,6 +54,11 @@ def test_the_terminal_tells_the_story_without_rays_noise(demo):
     ):
         assert expected in output
     assert "INFO" not in output and "INFO" in (run_dir / "ray.log").read_text()
+
+
+def test_the_jobs_page_shows_the_training(demo):
+    log = (demo[1].parents[1] / "job.log").read_text()
+    assert re.match(r"worker 0: epoch [\d.]+/15, loss \d\.\d+, [\d,]+ tokens/s\n", log)
 
 
 def test_the_folder_holds_the_public_files(demo):
@@ -67,12 +89,25 @@ def test_mlflow_has_a_parent_and_comparable_children(demo):
     assert len(children) == 5 and {run.info.status for run in runs} == {"FINISHED"}
     assert {run.data.tags["mlflow.parentRunId"] for run in children.values()} == {parent.info.run_id}
     assert len({frozenset(run.data.metrics) for run in children.values()}) == 1
+    link = parse_qs(demo[0].split("#/compare-runs?")[1].strip())
+    assert json.loads(link["runs"][0]) == [
+        children[name].info.run_id for name in ("W", "V", "concat", "mean", "sum")
+    ]
+    assert next(iter(children["W"].data.metrics)) == "wordsim353"  # on which the Compare view opens
     assert parent.data.params["model.dim"] == "128" and parent.inputs.dataset_inputs
     for curve in ("loss", "tokens_per_second", "epoch_loss"):
         assert len(client.get_metric_history(parent.info.run_id, curve)) == 15
     artifacts = {file.path for file in client.list_artifacts(parent.info.run_id)}
     assert parent.info.run_name == f"State of the Union addresses skipgram-negative_sampling ({demo[1].name})"
-    assert artifacts >= {"model", "vectors", "vectors.bin", "report.html", "metrics.json", "config.yaml"}
+    assert artifacts >= {
+        "model",
+        "vectors",
+        "vectors.bin",
+        "report.html",
+        "comparison.html",
+        "metrics.json",
+        "config.yaml",
+    }
 
 
 def test_the_tables_are_stored_once(demo):
@@ -100,7 +135,12 @@ def test_a_finished_run_is_never_overwritten(demo, tmp_path):
 
 def test_four_workers_share_two_cores_and_uncovered_benchmarks_fail_nothing(train, planted, tmp_path):
     folder = train(
-        *planted, "+experiment=cbow", "train.workers=4", "corpus.holdout=0.1", f"run.dir={tmp_path}"
+        *planted,
+        "+experiment=cbow",
+        "train.workers=4",
+        "train.round_tokens=200",
+        "corpus.holdout=0.1",
+        f"run.dir={tmp_path}",
     )
     metrics = json.loads((folder / "metrics.json").read_text())
     assert model_purity(w2v.load(folder)) > 0.95
@@ -173,6 +213,33 @@ def test_cores_that_other_jobs_hold_are_waited_for_up_to_a_setting(
         assert "free. Waiting up to 0.5 s" in capsys.readouterr().out
     finally:
         ray.util.remove_placement_group(held)
+
+
+def test_a_trainers_figures_are_ray_metrics(cluster):
+    import ray
+
+    from w2v.cluster.dashboard import Display
+    from w2v.training.fit import Trained
+    from w2v.training.progress import Progress
+
+    @ray.remote(num_cpus=0)
+    class Trainer:
+        def train(self):
+            job = SimpleNamespace(
+                corpus=SimpleNamespace(tokens=600), plan=SimpleNamespace(epochs=4, workers=2)
+            )
+            Display("worker 7", job).after_round(Trained({}, 0, False, Progress(done=0.5, seconds=3), 1.5))
+
+    def exported():
+        token = {"Authorization": f"Bearer {(Path.home() / '.ray/auth_token').read_text()}"}
+        text = requests.get(
+            f"http://127.0.0.1:{ray.nodes()[0]['MetricsExportPort']}/metrics", headers=token
+        ).text
+        return dict(re.findall(r'ray_w2v_(\w+){.*trainer="worker 7"} (.*)', text))
+
+    trainer = Trainer.remote()
+    ray.get(trainer.train.remote())
+    assert wait_for(exported, 60, pause=1) == {"epoch": "2.0", "loss": "1.5", "tokens_per_second": "200.0"}
 
 
 def test_workers_end_when_their_job_never_comes(train, planted, tmp_path, monkeypatch):

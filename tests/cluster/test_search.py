@@ -19,7 +19,7 @@ def trials_of(folder):
         return list(csv.DictReader(file))
 
 
-def test_items_are_tuned_by_hit_rate_over_every_loss(search, train, store, tmp_path):
+def test_items_are_tuned_by_hit_rate_over_every_loss(search, train, store, tmp_path, capsys):
     pq.write_table(pa.table({"basket": (planted_lines() + 800).tolist()}), tmp_path / "baskets.parquet")
     given = [
         "+experiment=item2vec",
@@ -33,11 +33,22 @@ def test_items_are_tuned_by_hit_rate_over_every_loss(search, train, store, tmp_p
         "train.epochs=2",
         f"tracking.uri={store}",
         "tune.trials=7",
+        "tune.seeds=2",
         f"run.dir={tmp_path}/s",
     )
 
     trials, best = trials_of(folder), yaml.safe_load((folder / "best.yaml").read_text())
-    assert len({trial["loss"] for trial in trials}) == 5 and {trial["sample"] for trial in trials} == {"0.0"}
+    finished = {trial["loss"] for trial in trials if trial["status"] == "finished"}
+    assert len(finished) == 5 and {(trial["sample"], trial["epochs"]) for trial in trials} == {("0.0", "2")}
+    losses, output = best["losses"], capsys.readouterr().out
+    assert losses.keys() == finished and {own["seeds"] for own in losses.values()} == {2}
+    assert (
+        list(losses["nce"]["scores"]) == ["W", "concat", "mean"]
+        and losses["nce"]["scores"]["W"]["value"] > 0.8
+    )
+    assert [loss for loss, own in losses.items() if not own["verdict"]] == ["negative_sampling"]
+    assert all("vs negative sampling" in text for text in (output, (folder / "report.html").read_text()))
+    assert {repeat["changes"]["seed"] for repeat in json.loads((folder / "repeats.json").read_text())} == {1}
     assert best["objective"] == ["hit_rate"] and best["search_score"] == float(trials[0]["score"]) > 0.9
     assert set(best["reporting_half"]) == {"winner", "defaults"}
     assert best["reporting_half"]["winner"]["hit_rate"] > 0.9
@@ -52,6 +63,9 @@ def test_items_are_tuned_by_hit_rate_over_every_loss(search, train, store, tmp_p
     )
     assert sorted(int(child.data.tags["trial"]) for child in children) == list(range(7))
     assert all("score" in child.data.metrics and child.info.status != "RUNNING" for child in children)
+    finalists = {child.data.tags["finalist"]: child for child in children if "finalist" in child.data.tags}
+    assert finalists.keys() == finished and all(run.info.run_id in output for run in finalists.values())
+    assert finalists["nce"].data.metrics["concat"] == losses["nce"]["scores"]["concat"]["value"]
 
     again = train(*shlex.split(best["command"])[1:], "train.threads=1", f"run.dir={tmp_path}/again")
     assert np.array_equal(w2v.load(again).vectors("W").matrix, model.vectors("W").matrix)
@@ -64,7 +78,7 @@ def test_trials_have_several_workers_and_one_that_diverges_fails_alone(search, p
         "+tune.space.train.lr=[1e30]",
     ]
     defaults, diverged = trials_of(
-        search(*planted, *space, "train.workers=2", "tune.trials=2", f"run.dir={tmp_path}")
+        search(*planted, *space, "train.workers=2", "tune.trials=2", "tune.seeds=1", f"run.dir={tmp_path}")
     )
     assert defaults["status"] == "finished" and float(defaults["score"]) > 0.9
     assert (
@@ -80,7 +94,10 @@ def test_a_killed_search_resumes(planted, tmp_path):
             [t for t in json.loads(ledger.read_text()) if t["status"] != "running"] if ledger.exists() else []
         )
 
-    driver = start("tune.py", *planted, "tune.trials=9", "ray.dashboard=false", "run.dir=s", cwd=tmp_path)
+    kernels = ["tune.space.loss.name=[negative_sampling,softmax]", "loss.negatives=5", "tune.seeds=1"]
+    driver = start(
+        "tune.py", *planted, *kernels, "tune.trials=9", "ray.dashboard=false", "run.dir=s", cwd=tmp_path
+    )
     wait_for(lambda: len(ended()) >= 2)
     driver.kill()
     driver.communicate()

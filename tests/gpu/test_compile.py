@@ -14,7 +14,7 @@ from triton.backends.compiler import GPUTarget  # noqa: E402
 from triton.runtime.jit import JITFunction  # noqa: E402
 
 from benchmarks.gpu.compile import report, training_resources  # noqa: E402
-from benchmarks.gpu.reference import Case  # noqa: E402
+from benchmarks.gpu.reference import LOSSES, Case  # noqa: E402
 from w2v.kernels.gpu import tuning as gpu_tuning  # noqa: E402
 from w2v.kernels.gpu.step import GpuStep  # noqa: E402
 from w2v.kernels.gpu.tuning import Tuning  # noqa: E402
@@ -26,7 +26,7 @@ SHARED_BYTES = 99 << 10
 @pytest.mark.parametrize("sm", [80, 90])
 def test_the_reference_shape_compiles_without_spills(sm):
     rows = {row["kernel"]: row for row in report(["128,5,5"], [sm])}
-    assert rows.keys() == {"skipgram", "cbow", "count", "pack", "context", "noise"}
+    assert rows.keys() == {"skipgram", "cbow", "count", "pack", "context", "outputs"}
     assert all(row["registers"] > 0 and row["spill_bytes"] == 0 for row in rows.values())
     for name in ("skipgram", "cbow"):
         assert rows[name]["tensor_cores"] and rows[name]["vector_atomics"] == (sm == 90)
@@ -34,7 +34,13 @@ def test_the_reference_shape_compiles_without_spills(sm):
 
 @pytest.mark.parametrize("cbow", [False, True])
 def test_the_largest_shape_fits_a_card(cbow):
-    assert training_resources(1024, 10_000, 1000, cbow, 80, Tuning())["shared_bytes"] <= SHARED_BYTES
+    case = Case("cbow" if cbow else "skipgram", "classic", 1024, 10_000, 1000)
+    assert training_resources(case, 80, Tuning())["shared_bytes"] <= SHARED_BYTES
+
+
+@pytest.mark.parametrize("loss", LOSSES[1:])
+def test_the_other_losses_compile_with_few_spills(loss):
+    assert all(row["spill_bytes"] <= 64 and row["registers"] for row in report(["128,5,15"], [90], loss))
 
 
 def test_no_call_compiles_again_after_the_constructor(monkeypatch):

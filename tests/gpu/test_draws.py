@@ -61,7 +61,7 @@ def test_windows_fill_their_line_and_never_leave_it(device):
 def test_the_simulation_makes_the_same_draws(device, length, band):
     tokens = np.random.default_rng(length).integers(BREAK, 4, 3 + length, dtype=np.int32)
     expected = draw_windows(
-        tokens[3:], thresholds(SPEC.keep), alias_table(SPEC.noise), SPEC.window, 4, SEEDS, band
+        tokens[3:], thresholds(SPEC.keep), alias_table(SPEC.noise), SPEC.window, 4, False, SEEDS, band
     )
     for found, wanted in zip(
         draw(tokens, replace(SPEC, split=(band,)), device, start=3), expected, strict=True

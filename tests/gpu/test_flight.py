@@ -46,7 +46,7 @@ def test_a_frequent_word_lowers_the_bound_under_uniform_noise():
 
 def test_launches_share_out_the_tokens_and_the_rate():
     spec = replace(uniform_spec(2), negatives=1000)
-    tokens = np.zeros(3 * piece_tokens(1000), np.int32)
+    tokens = np.zeros(3 * piece_tokens(spec), np.int32)
     launches = list(Planner(spec, Tuning()).launches(tokens, (0.3, 0.0), 1))
     assert np.allclose([launch.rates for launch in launches], [(0.3, 0.2), (0.2, 0.1), (0.1, 0.0)])
     assert [launch.programs for launch in launches] == [1, 1, 1]
@@ -62,7 +62,7 @@ def test_pieces_end_at_line_ends_where_they_can():
 @pytest.mark.parametrize("negatives", [1, 2, 5, 6, 15, 40])
 @pytest.mark.parametrize("window", [1, 5, 6, 13])
 def test_a_tile_said_to_hold_its_whole_context_does(window, negatives):
-    shape = TileShape.choose(128, window, negatives, Tuning())
+    shape = TileShape.choose(128, replace(uniform_spec(2), window=window, negatives=negatives), Tuning())
     starts = np.arange(100) * shape.slots
     most = ((starts + shape.slots - 1) // shape.width - starts // shape.width).max() + 1 + 2 * window
     assert shape.whole_context == (most <= shape.rows)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
@@ -7,7 +8,7 @@ from torch.testing import assert_close
 
 pytest.importorskip("triton")
 
-from benchmarks.gpu.reference import Case, against_autograd, against_simulation, far_rows
+from benchmarks.gpu.reference import LOSSES, Case, against_autograd, against_simulation, far_rows
 from benchmarks.gpu.simulation import SimulatedStep
 from w2v.config.limits import BREAK, MAX_NEGATIVES, MAX_WINDOW
 from w2v.errors import SettingsError
@@ -43,6 +44,20 @@ def test_matches_autograd(device, form, shape):
     assert all(error < 1e-5 for error in errors.values()), errors
 
 
+@pytest.mark.parametrize("form", FORMS[:2], ids="-".join)
+@pytest.mark.parametrize("loss", LOSSES[1:])
+@pytest.mark.parametrize("shape", ["odd dim", "context in parts", "window in several tiles"])
+def test_the_other_losses_match_autograd(device, form, loss, shape):
+    errors = against_autograd(Case(*form, **SHAPES[shape], loss=loss), device, PRECISE)
+    assert all(error < 1e-5 for error in errors.values()), errors
+
+
+@pytest.mark.parametrize("loss", LOSSES[:3])
+def test_a_tied_table_matches_autograd(device, loss):
+    errors = against_autograd(Case(loss=loss, tied=True, length=30), device, PRECISE)
+    assert "V" not in errors and all(error < 1e-5 for error in errors.values()), errors
+
+
 @pytest.mark.parametrize(
     "tuning", [{"slots": 16}, {"slots": 64}, {"most_rows": 16}, {"most_columns": 16}], ids=str
 )
@@ -65,11 +80,13 @@ def test_rows_past_2_to_the_31_cells(device):
     assert errors["changes"] < 1e-5, errors
 
 
-@pytest.mark.parametrize("form", FORMS, ids="-".join)
-def test_training_in_place_is_what_the_simulation_does(device, form):
+@pytest.mark.parametrize(
+    ("form", "loss"), [*product(FORMS, LOSSES[:1]), *product(FORMS[:2], LOSSES[1:])], ids=str
+)
+def test_training_in_place_is_what_the_simulation_does(device, form, loss):
     if device.type == "cuda":
         pytest.skip("On a card, a tile's reads may overtake the atomics of the tile before.")
-    case, one_program = Case(*form), replace(PRECISE, overlap=1e-9)
+    case, one_program = Case(*form, loss=loss), replace(PRECISE, overlap=1e-9)
     found, expected = case.tables(device), case.tables(device)
     totals = GpuStep(*found, case.spec, False, one_program)(case.tokens(), (0.1, 0.01), 2**64 - 1)
     assert_close(

@@ -9,86 +9,102 @@ import pytest
 import torch
 
 from tests.planted import planted_stream
-from w2v.config.settings import LossSettings, ModelSettings
+from w2v.config.settings import Settings
+from w2v.kernels.cpu.draws import look_up, walk_paths
 from w2v.kernels.cpu.simd import Shape, compiled
-from w2v.kernels.cpu.step import CHUNK, CpuStep, Scratch, train_windows
+from w2v.kernels.cpu.step import CHUNK, NODES, CpuStep, Scratch, train_windows
 from w2v.kernels.step import StepSpec
 from w2v.nn.tables import initial_tables, padded
 from w2v.nn.windows import Windows, batches
 from w2v.nn.word2vec import Word2Vec
+from w2v.training.fused import step_spec
 
 CPU, NONE = torch.device("cpu"), np.zeros(0, np.float32)
 
 
-def run_windows(W, V, tokens, reach, noise, window, rate, cbow=False, exact=False, lanes=16, band=None):
-    shape = Shape(W.stride(0), 1 + noise.shape[1], cbow, lanes, noise.shape[1])
-    scratch = Scratch.allocate(shape, window)
+def run_windows(W, V, spec, tokens, reach, noise, rate, lanes=16):
+    outputs = NODES[lanes] if spec.tree else spec.width
+    shape = Shape(W.stride(0), outputs, spec.cbow, lanes, outputs - 1, spec.loss)
+    width, kept = -(-spec.width // outputs) * outputs, tokens.astype(np.int32)
+    scratch = Scratch.allocate(shape, spec.window, width)
     scratch.kept[: len(tokens)], scratch.reach[: len(tokens)] = tokens, reach
-    outputs = np.column_stack([np.maximum(tokens, 0), noise]).ravel()
-    scratch.outputs[: len(outputs)] = outputs
-    train_windows(
-        shape,
-        padded(W),
-        padded(V),
-        NONE,
-        NONE,
-        len(tokens),
-        shape.outputs,
-        band or (-window, window),
-        rate,
-        cbow,
-        exact,
-        scratch,
+    if spec.tree:
+        walk_paths(spec.tree.links, kept, width, scratch.outputs, scratch.marks, scratch.lengths)
+    else:
+        scratch.outputs[: len(tokens) * width] = np.column_stack([np.maximum(tokens, 0), noise]).ravel()
+        look_up(spec.offsets, scratch.outputs[: len(tokens) * width], scratch.marks)
+    tables, how = (
+        (padded(W), padded(V), NONE, NONE, spec.factors),
+        (spec.bands[0], rate, spec.cbow, spec.exact_cbow),
     )
+    train_windows(shape, *tables, len(tokens), width, *how, scratch)
     return scratch.totals
 
 
+CBOW, EXACT = {"model.architecture": "cbow"}, {"model.architecture": "cbow", "model.cbow_gradient": "exact"}
+SAMPLED, NCE, TREE = ({"loss.name": name} for name in ("sampled_softmax", "nce", "hierarchical_softmax"))
+TIED = {"model.tied": True}
+
+
 @pytest.mark.parametrize(
-    ("architecture", "gradient", "dim", "window", "negatives", "lanes", "band"),
+    ("changes", "dim", "window", "negatives", "lanes", "band"),
     [
-        ("skipgram", "classic", 128, 5, 5, 16, None),
-        ("skipgram", "classic", 100, 12, 16, 16, None),
-        ("skipgram", "classic", 1, 1, 1, 16, None),
-        ("skipgram", "classic", 300, 3, 12, 8, None),
-        ("skipgram", "classic", 128, 9, 5, 16, (3, 7)),
-        ("skipgram", "classic", 128, 9, 5, 16, (-4, -2)),
-        ("cbow", "classic", 128, 5, 5, 16, None),
-        ("cbow", "exact", 128, 5, 5, 16, None),
-        ("cbow", "exact", 150, 7, 20, 8, None),
+        ({}, 128, 5, 5, 16, None),
+        ({}, 100, 12, 16, 16, None),
+        ({}, 1, 1, 1, 16, None),
+        ({}, 300, 3, 12, 8, None),
+        ({}, 128, 9, 5, 16, (3, 7)),
+        ({}, 128, 9, 5, 16, (-4, -2)),
+        (TIED, 128, 5, 5, 16, None),
+        (CBOW, 128, 5, 5, 16, None),
+        (EXACT, 128, 5, 5, 16, None),
+        (EXACT, 150, 7, 20, 8, None),
+        (SAMPLED, 20, 5, 18, 16, None),
+        (SAMPLED | TIED, 20, 5, 18, 16, None),
+        (SAMPLED | CBOW, 20, 5, 7, 8, None),
+        (NCE, 20, 5, 9, 8, None),
+        (NCE | EXACT | TIED, 20, 5, 5, 16, None),
+        (TREE, 20, 5, 5, 16, None),
+        (TREE | CBOW, 20, 5, 5, 8, None),
     ],
+    ids=str,
 )
-def test_kernel_takes_the_autograd_models_steps(architecture, gradient, dim, window, negatives, lanes, band):
-    """Nine words, so that windows repeat them and the noise often hits the centre.
+def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives, lanes, band):
+    """Twelve words, so windows repeat them and the noise often hits the centre. Paths have 1 to 11 nodes.
 
     A repeated word's second change starts from its first, which differs from autograd by the rate squared.
     """
-    random, words, rate = np.random.default_rng(0), 9, 0.001
-    tokens = np.where(random.random(90) < 0.12, -1, random.integers(words, size=90))
-    reach, noise = random.integers(1, window + 1, 90), random.integers(words, size=(90, negatives))
-    settings = ModelSettings(architecture, dim, window, cbow_gradient=gradient)
-    model = Word2Vec(settings, LossSettings(negatives=negatives), np.ones(words)).double()
-    tables = initial_tables((words, words), dim, 0, CPU)
-    for table, parameter in zip(tables, model.parameters(), strict=True):
+    random, counts, rate = np.random.default_rng(0), 2 ** np.arange(12, 0, -1), 0.0001
+    tokens = np.where(random.random(90) < 0.12, -1, random.integers(12, size=90))
+    reach, noise = random.integers(1, window + 1, 90), random.integers(12, size=(90, negatives))
+    sizes = {"model.dim": dim, "model.window": window, "loss.negatives": negatives}
+    settings, band = Settings().changed(changes | sizes), band or (-window, window)
+    spec = replace(step_spec(settings, counts), split=(band,))
+    model = Word2Vec(settings.model, settings.loss, counts).double()
+    tables = initial_tables([len(parameter) for parameter in model.parameters()], dim, 0, CPU)
+    orders = [torch.arange(len(table)) for table in tables]
+    orders[-1] = orders[-1].flip(0) if spec.tree else orders[-1]  # the kernel has the root first
+    for table, parameter, order in zip(tables, model.parameters(), orders, strict=True):
         table.copy_(torch.from_numpy(random.normal(0, dim**-0.25, table.shape)))
-        parameter.data.copy_(table)
+        parameter.data.copy_(table[order])
 
     before = [table.clone() for table in tables]
-    totals = run_windows(
-        *tables, tokens, reach, noise, window, rate, architecture == "cbow", gradient == "exact", lanes, band
-    )
+    totals = run_windows(tables[0], tables[-1], spec, tokens, reach, noise, rate, lanes)
 
-    (windows,) = batches(torch.from_numpy(tokens), torch.from_numpy(reach), band or (-window, window), 1)
+    (windows,) = batches(torch.from_numpy(tokens), torch.from_numpy(reach), band, 1)
     optimizer, expected = torch.optim.SGD(model.parameters(), rate), np.zeros(2)
     for i, own in enumerate(torch.from_numpy(noise[tokens >= 0])):
         one = Windows(windows.centre[[i]], windows.context[[i]], windows.mask[[i]])
         loss, predictions = model(one, own[None])
         optimizer.zero_grad()
         loss.backward()
+        for parameter in model.parameters() if len(spec.factors) else ():
+            parameter.grad = parameter.grad.to_dense() * torch.from_numpy(spec.factors)[:, None]
         optimizer.step()
         expected += loss.item(), predictions.item()
     np.testing.assert_allclose(totals, expected, rtol=5e-4)
-    for table, old, parameter in zip(tables, before, model.parameters(), strict=True):
-        change = parameter.detach() - old
+    for table, old, parameter, order in zip(tables, before, model.parameters(), orders, strict=True):
+        change = parameter.detach()[order] - old
         np.testing.assert_allclose(table - old, change, atol=0.005 * float(change.abs().max()))
         assert not padded(table)[:, dim:].any()
 
@@ -160,8 +176,9 @@ def test_rows_past_two_to_the_31_cells():
     tokens, noise = random.integers(8, size=30), random.integers(8, size=(30, 5))
     small, large = initial_tables((8, 8), 128, 0, CPU), (lazy_table(), lazy_table())
     large[0][-8:] = small[0]
-    run_windows(*small, tokens, 2, noise, 2, 0.1)
-    run_windows(*large, tokens + rows - 8, 2, noise + rows - 8, 2, 0.1)
+    spec = StepSpec(False, 2, 5, NONE, NONE)
+    run_windows(*small, spec, tokens, 2, noise, 0.1)
+    run_windows(*large, spec, tokens + rows - 8, 2, noise + rows - 8, 0.1)
     assert small[1].any()
     assert all(torch.equal(a, b[-8:]) for a, b in zip(small, large, strict=True))
 
@@ -176,7 +193,9 @@ def test_rows_past_two_to_the_31_cells():
 def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_add):
     kernel = compiled(train_windows.py_func)
     shape, table = Shape(128, 6, False, 8, 1), np.zeros((1, 128), np.float32)
-    kernel(shape, table, table, NONE, NONE, 0, 6, (-5, 5), 0.1, False, False, Scratch.allocate(shape, 5))
+    kernel(
+        shape, table, table, NONE, NONE, NONE, 0, 6, (-5, 5), 0.1, False, False, Scratch.allocate(shape, 5, 6)
+    )
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu)

@@ -18,7 +18,12 @@ def today():
 def lost(released, today, where):
     """What is gone or has changed. Additions do not count."""
     if not (isinstance(released, dict) and isinstance(today, dict)):
-        return [] if released == today else [f"{where} was {released!r} and is {today!r}"]
+        # The search's ranges follow its engines. Their keys stay, and a stopped search keeps its own.
+        return (
+            []
+            if released == today or (where.startswith("keys/tune/per_loss") and today != "gone")
+            else [f"{where} was {released!r} and is {today!r}"]
+        )
     return [
         line
         for name, old in released.items()

@@ -19,6 +19,7 @@ def card(monkeypatch, tmp_path):
     """An A100 on which everything works."""
     answers = {"is_available": True, "device_count": 1, "get_device_capability": (8, 0)}
     answers |= {"get_arch_list": ["sm_75", "sm_90a", "sm_120"], "get_device_name": "A card"}
+    answers["get_device_properties"] = mock.Mock(total_memory=40 << 30)
     for name, answer in answers.items():
         monkeypatch.setattr(torch.cuda, name, mock.Mock(return_value=answer))
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)

@@ -22,8 +22,9 @@ SMALL = Settings().changed(
 LOSSES = ["negative_sampling", "softmax", "sampled_softmax", "nce", "hierarchical_softmax"]
 MODELS = [
     *({"loss.name": loss, "train.engine": "autograd"} for loss in LOSSES),
-    {"loss.name": "softmax", "model.tied": True},
-    {"train.engine": "fused"},
+    *({"loss.name": loss} for loss in LOSSES),
+    *({"loss.name": loss, "model.tied": True} for loss in ("softmax", "sampled_softmax", "nce")),
+    {"loss.name": "softmax", "model.tied": True, "train.engine": "autograd"},
     {"train.optimizer": "adagrad"},
     {"train.optimizer": "adam"},
     {"train.optimizer": "adam", "loss.name": "softmax"},
@@ -41,6 +42,32 @@ def test_learns_planted_classes(architecture, changes):
     assert purity(trained.W) > 0.95
     first, second = trained.progress.epoch_losses
     assert second < first
+
+
+@pytest.mark.parametrize(
+    ("changes", "expected"),
+    [
+        ({}, ("fused", "sgd", 0.035)),
+        ({"model.tied": True}, ("fused", "sgd", 0.035)),
+        ({"loss.name": "softmax"}, ("fused", "adagrad", 0.3)),
+        ({"train.engine": "autograd"}, ("autograd", "adagrad", 0.2)),
+        ({"train.optimizer": "adagrad"}, ("autograd", "adagrad", 0.2)),
+        ({"train.optimizer": "sgd"}, ("autograd", "sgd", 0.025)),
+        ({"train.batch": 64}, ("autograd", "adagrad", 0.2)),
+        ({"train.lr": 0.1}, ("fused", "sgd", 0.1)),
+        ({"train.lr": 0.2}, ("autograd", "adagrad", 0.2)),
+        ({"train.version": 1}, ("autograd", "adagrad", 0.2)),
+        ({"train.version": 1, "loss.name": "negative_sampling"}, ("fused", "sgd", 0.025)),
+        (
+            {"train.version": 1, "loss.name": "negative_sampling", "model.tied": True},
+            ("autograd", "sgd", 0.025),
+        ),
+    ],
+    ids=str,
+)
+def test_auto_is_the_kernel_unless_something_was_asked_for(changes, expected):
+    train = Settings().changed({"loss.name": "nce"} | changes).resolved().resolved().train
+    assert (train.engine, train.optimizer, train.lr) == expected
 
 
 def test_the_seed_decides_the_bits():
@@ -63,6 +90,10 @@ class StopAfter(Observer):
         ({"train.epochs": 4, "model.dim": 10}, 6),
         ({"train.engine": "autograd"}, 2),
         ({"loss.name": "nce", "model.tied": True}, 2),
+        ({"loss.name": "nce", "train.engine": "autograd"}, 2),
+        ({"loss.name": "hierarchical_softmax"}, 2),
+        ({"loss.name": "softmax"}, 2),
+        ({"loss.name": "softmax", "model.architecture": "cbow"}, 2),
         ({"loss.name": "softmax", "train.optimizer": "adam"}, 4),
     ],
 )
@@ -100,7 +131,13 @@ def test_a_failed_write_keeps_the_last_checkpoint_and_a_cut_one_is_named(tmp_pat
 
 
 @pytest.mark.parametrize(
-    "changes", [{}, {"model.architecture": "cbow"}, {"train.engine": "autograd"}, {"loss.name": "nce"}]
+    "changes",
+    [
+        {},
+        {"model.architecture": "cbow"},
+        {"train.engine": "autograd"},
+        *({"loss.name": loss, "train.engine": "fused"} for loss in LOSSES[1:]),
+    ],
 )
 def test_divergence_names_the_rate(changes):
     with pytest.raises(DivergedError, match=r"train.lr=1e\+30"):

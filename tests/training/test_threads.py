@@ -26,11 +26,18 @@ def test_only_a_run_with_rounds_enough_for_the_merge_has_them(count, rounds, pri
     assert [len(table) for table in engine.state().values()] == [len(COUNTS)] * 2
 
 
-@pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
-def test_they_learn_what_one_thread_does(architecture):
-    settings = SMALL.changed(
-        {"model.architecture": architecture, "train.round_tokens": 55_000, "train.epochs": 30}
-    )
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"model.architecture": "cbow"},
+        {"loss.name": "hierarchical_softmax"},
+        {"loss.name": "nce", "model.tied": True},
+    ],
+    ids=str,
+)
+def test_they_learn_what_one_thread_does(changes):
+    settings = SMALL.changed(changes | {"train.round_tokens": 55_000, "train.epochs": 30})
     alone, together = (fit(settings, ArrayCorpus(IDS, COUNTS), Worker(threads=count)) for count in (1, 4))
     assert purity(together.W) > 0.95
     np.testing.assert_allclose(together.progress.epoch_losses, alone.progress.epoch_losses, rtol=0.05)

@@ -21,3 +21,7 @@ def test_a_round_takes_a_small_even_share_of_a_large_vocabulary():
     turns = Turns(10**12 // np.arange(1, 10**6), 200, 32, CPU)
     by_owner = torch.stack([(turns.due(index).nonzero()[:, 0] % 32).bincount() for index in range(20)])
     assert by_owner.max() < 1.02 * by_owner.min() and by_owner[0].sum() < 10**6 / 7
+
+
+def test_a_few_equally_frequent_rows_are_merged_in_every_round():
+    assert Turns(np.full(80, 10**6), 200, 4, CPU).periods.tolist() == [1] * 80

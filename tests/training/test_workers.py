@@ -164,7 +164,7 @@ def test_the_tables_may_differ_in_their_rows(spare):
     def work(rank):
         worker = Worker(rank=rank, workers=2)
         with mock.patch(
-            "w2v.training.fused.table_rows", lambda _, words: (words + spare[0], words + spare[1])
+            "w2v.training.fused.table_rows", lambda _, words, __: (words + spare[0], words + spare[1])
         ):
             longer = fit(SMALL, CORPUS, worker)
         return longer, fit(SMALL, CORPUS, worker)
@@ -178,13 +178,44 @@ def test_every_loss_trains_on_two_workers():
     losses = ["negative_sampling", "softmax", "sampled_softmax", "nce", "hierarchical_softmax"]
     cases = [{"loss.name": loss, "train.engine": "autograd"} for loss in losses]
     cases += [
-        {"loss.name": "softmax", "model.tied": True},
+        {"loss.name": "softmax", "model.tied": True, "train.engine": "autograd"},
         {"model.architecture": "cbow", "train.optimizer": "adam"},
     ]
     first, second = train_all(2, [case | {"train.round_tokens": 1000, "train.batch": 50} for case in cases])
     for (digests, trained), (others, _) in zip(first, second, strict=True):
         assert digests == others
         assert purity(trained.W) > 0.95
+
+
+def test_every_fused_loss_trains_on_two_workers_as_in_the_simulation():
+    cases = [{"loss.name": loss} for loss in ("softmax", "sampled_softmax", "nce", "hierarchical_softmax")]
+    cases += [
+        cases[0] | {"model.architecture": "cbow"},
+        cases[0] | {"model.tied": True},
+        cases[2] | {"model.tied": True},
+    ]
+    cases = [case | {"train.epochs": 4} for case in cases]
+    for case, (digests, trained), (others, _) in zip(cases, *train_all(2, cases), strict=True):
+        assert digests == others and purity(trained.W) > 0.95, case
+        assert np.array_equal(trained.W, simulate_workers(SMALL.changed(case), CORPUS, 2).W)
+
+
+@pytest.mark.parametrize(
+    "changes", [{"loss.name": "softmax"}, {"loss.name": "nce", "model.tied": True}], ids=str
+)
+def test_workers_resume_with_adagrads_sums_and_with_one_table(changes, tmp_path):
+    settings, folder = SMALL.changed(changes), Folder.at(tmp_path)
+
+    def work(rank):
+        worker = Worker(rank=rank, workers=2)
+        fit(settings, CORPUS, worker, StopAt(5), checkpoints=folder)
+        if rank == 0:
+            negate_checkpoint(folder)
+        dist.barrier()
+        return [fit(settings, CORPUS, worker, checkpoints=own).W for own in (folder, None)]
+
+    resumed, unbroken = on_ranks(2, work)[0]
+    assert np.array_equal(resumed, -unbroken)
 
 
 def test_fewer_tokens_than_workers_do_not_hang():

@@ -17,7 +17,7 @@ from w2v.cluster.connection import Cluster
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.io.folder import Folder
-from w2v.kernels.gpu.support import gpu_problems
+from w2v.kernels.gpu.support import gpu_facts
 from w2v.training.layout import Layout, Node, TooFewNodes, fit_layout, this_machine
 
 HANDOVER_SECONDS = 10
@@ -62,13 +62,13 @@ def cluster_nodes(cluster: Cluster, settings: Settings) -> list[Node]:
             replace(own, cores=min(own.cores, seen.cores), gpus=min(own.gpus, seen.gpus), memory=seen.memory)
         ]
     check = ray.remote(num_cpus=0, max_calls=1, runtime_env={"env_vars": ray_internals.SEE_ALL_GPUS})(
-        gpu_problems
+        gpu_facts
     )
     checks = [
         _on(check, raw).remote() if n.gpus and settings.train.device != "cpu" else None
         for raw, n in zip(alive, nodes, strict=True)
     ]
-    return [replace(n, gpu_problems=ray.get(c)) if c else n for n, c in zip(nodes, checks, strict=True)]
+    return [replace(n, **ray.get(c)) if c else n for n, c in zip(nodes, checks, strict=True)]
 
 
 def await_nodes(cluster: Cluster, settings: Settings, say: Callable[[str], None]) -> list[Node]:

@@ -11,6 +11,7 @@ from typing import Self
 import numpy as np
 import torch.distributed as dist
 
+from w2v.cluster.dashboard import Display
 from w2v.cluster.mailbox import Mailbox
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
@@ -26,8 +27,8 @@ Milestone = Callable[[Trained], None]
 class Reporter(Observer):
     """Talks to the driver from a thread, so that slow storage never holds up a round."""
 
-    def __init__(self, mailbox: Mailbox, milestone: Milestone | None) -> None:
-        self.mailbox, self.milestone, self._stop = mailbox, milestone, False
+    def __init__(self, mailbox: Mailbox, *callbacks: Milestone | None) -> None:
+        self.mailbox, self.callbacks, self._stop = mailbox, callbacks, False
         self._unposted: list[Progress] = []
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._talk, daemon=True)
@@ -44,8 +45,8 @@ class Reporter(Observer):
         return self._stop
 
     def after_round(self, trained: Trained) -> None:
-        if self.milestone:
-            self.milestone(trained)
+        for callback in filter(None, self.callbacks):
+            callback(trained)
         if not self._unposted:
             self._unposted.append(copy.deepcopy(trained.progress))
 
@@ -57,7 +58,9 @@ class Reporter(Observer):
                     self.mailbox.post_progress(asdict(self._unposted.pop()), ended=False)
 
 
-def ray_train_worker(settings: Settings, threads: int, mailbox: Mailbox, milestone: Milestone | None) -> None:
+def ray_train_worker(
+    settings: Settings, threads: int, mailbox: Mailbox, milestone: Milestone | None, prefix: str
+) -> None:
     """Errors that a retry would only repeat go to the driver. Ray Train retries the rest."""
     import ray.train.torch
 
@@ -66,17 +69,21 @@ def ray_train_worker(settings: Settings, threads: int, mailbox: Mailbox, milesto
     worker = Worker(ray.train.torch.get_device(), threads, dist.get_rank(), dist.get_world_size())
     on_gpu = worker.device.type != "cpu"
     try:
-        if settings.engine == "fused" and not on_gpu:  # compile while the corpus is encoded
+        if settings.window_kernel and not on_gpu:  # compile while the corpus is encoded
             make_engine(settings, np.ones(2, np.int64), Worker())
         if (job := mailbox.await_job()) is None:
             return
         rounds = partial(feed, job.corpus, job.plan, worker.rank, on_gpu=on_gpu)
-        folder = mailbox.folder
-        with Reporter(mailbox, milestone) if worker.rank == 0 else nullcontext() as reporter:
+        folder, display = mailbox.folder, Display(f"{prefix}worker {worker.rank}", job)
+        with (
+            nullcontext(display)
+            if worker.rank
+            else Reporter(mailbox, display.after_round, milestone) as observer
+        ):
             trained = fit(
-                settings, job.corpus, worker, reporter, plan=job.plan, rounds=rounds, checkpoints=folder
+                settings, job.corpus, worker, observer, plan=job.plan, rounds=rounds, checkpoints=folder
             )
-        if reporter:
+        if worker.rank == 0:
             mailbox.post_progress(asdict(trained.progress), ended=True)
     except W2VError as error:
         mailbox.post_error(error)

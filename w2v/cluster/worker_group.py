@@ -30,11 +30,14 @@ STOP_SECONDS = 60
 class WorkerGroup:
     """Ray Train workers for one job. They start at once: they import and compile while it is prepared."""
 
-    def __init__(self, settings: Settings, layout: Layout, mailbox: Mailbox, milestone: Any = None) -> None:
+    def __init__(
+        self, settings: Settings, layout: Layout, mailbox: Mailbox, milestone: Any = None, prefix: str = ""
+    ) -> None:
+        """`prefix` goes before the workers' names in the dashboard."""
         self.settings, self.layout, self.mailbox = settings, layout, mailbox
         mailbox.clear()
         self._fitted: Future[None] = Future()
-        arguments = settings, layout, milestone
+        arguments = settings, layout, milestone, prefix
         threading.Thread(target=self._fit, args=arguments, name="w2v-fit", daemon=True).start()
 
     def follow(self, say: Callable[[str], None] = print) -> Iterator[Progress]:
@@ -67,16 +70,16 @@ class WorkerGroup:
         """Wait for Ray Train to release the workers."""
         wait([self._fitted], STOP_SECONDS)
 
-    def _fit(self, settings: Settings, layout: Layout, milestone: Any) -> None:
+    def _fit(self, settings: Settings, layout: Layout, milestone: Any, prefix: str) -> None:
         try:
-            _trainer(settings, layout, self.mailbox, milestone).fit()
+            _trainer(settings, layout, self.mailbox, milestone, prefix).fit()
             self._fitted.set_result(None)
         except BaseException as error:
             traceback.print_exception(error)
             self._fitted.set_exception(error)
 
 
-def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: Any) -> Any:
+def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: Any, prefix: str) -> Any:
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
@@ -90,7 +93,7 @@ def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: An
         from w2v.cluster.worker import ray_train_worker
 
         addresses.known.update(passwords)
-        ray_train_worker(settings, layout.threads, mailbox, milestone)
+        ray_train_worker(settings, layout.threads, mailbox, milestone, prefix)
 
     exchanges_on_cpus = layout.workers > 1 and not layout.gpu
     failures = settings.train.max_failures

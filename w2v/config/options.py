@@ -14,7 +14,7 @@ from w2v.errors import SettingsError
 _ALL_KEYS = flatten(Settings().to_dict())
 _OF_THE_WORKFLOW = (
     *("run.", "ray.", "tracking.", "corpus.source", "corpus.path", "corpus.config", "corpus.split"),
-    "corpus.revision",
+    *("corpus.revision", "train.version"),
     *("train.workers", "train.merge", "train.wire", "train.checkpoint_", "train.max_failures"),
 )
 _RENAMED = {"loss.name": "loss", "tokenizer.name": "tokenizer", "tokenizer.path": "tokenizer_path"}

@@ -13,6 +13,14 @@ Auto = Literal["auto"]
 LossName = Literal["negative_sampling", "softmax", "sampled_softmax", "nce", "hierarchical_softmax"]
 CORPUS_VERSION = 2
 """Raise it when the same input would be encoded differently, and keep the earlier rules for stopped runs."""
+TRAIN_VERSION = 2
+"""Likewise, when `auto` would choose another engine. In version 1 only negative sampling had a kernel."""
+SGD_RATES = {"skipgram": 0.025, "classic": 0.05, "exact": 0.15}
+"""For skip-gram, and for each of CBOW's gradients."""
+FUSED_RATES: dict[str, dict[str, float]] = {
+    "sampled_softmax": {"skipgram": 0.025, "classic": 0.07, "exact": 0.2},
+    "nce": {"skipgram": 0.035, "classic": 0.1, "exact": 0.3},
+}
 
 
 @dataclass(frozen=True)
@@ -96,7 +104,7 @@ class TrainSettings:
     epochs: int = bounded(5, 1)
     lr: float | Auto = bounded("auto", 0, 1e38, above=True)
     batch: int | Auto = bounded("auto", 1)
-    """Windows in one autograd step, over all workers."""
+    """Windows in one autograd step, over all workers. The fused engine ignores it."""
     workers: int | Auto = bounded("auto", 1)
     threads: int | Auto = bounded("auto", 1, 4096)
     device: Literal["auto", "cpu", "gpu", "cuda"] = "auto"
@@ -109,6 +117,8 @@ class TrainSettings:
     """Epochs between checkpoints. `auto` is every epoch, but at most every 30 seconds."""
     checkpoint_seconds: float = bounded(600.0, 0)
     max_failures: int = bounded(3, 0)
+    version: int = bounded(TRAIN_VERSION, 1, TRAIN_VERSION)
+    """Of the rules for `engine=auto`. A resumed run keeps the one that it began with."""
 
 
 @dataclass(frozen=True)
@@ -184,9 +194,10 @@ class Settings:
     seed: int = bounded(0, 0, 2**63 - 1)
 
     def __post_init__(self) -> None:
-        if self.train.engine == "fused" and not self._fusable:
+        if self.train.engine == "fused" and self.optimizer != self._fused_optimizer:
             raise SettingsError(
-                "train.engine=fused needs loss=negative_sampling, model.tied=false and train.optimizer=sgd"
+                f"train.engine=fused trains loss={self.loss.name} with "
+                f"train.optimizer={self._fused_optimizer}, not {self.optimizer}. Leave either at auto."
             )
         if self.model.tied and self.loss.name == "hierarchical_softmax":
             raise SettingsError(
@@ -225,12 +236,21 @@ class Settings:
     def engine(self) -> Literal["fused", "autograd"]:
         if self.train.engine != "auto":
             return self.train.engine
-        return "fused" if self._fusable else "autograd"
+        if self.loss.name == "negative_sampling" and not self.model.tied:
+            return "fused" if self.train.optimizer in ("auto", "sgd") else "autograd"
+        return "autograd" if self.train.version == 1 or self._meant_for_autograd else "fused"
+
+    @property
+    def window_kernel(self) -> bool:
+        """Whether a compiled kernel trains window by window. Full softmax is matrix products in torch."""
+        return self.engine == "fused" and self.loss.name != "softmax"
 
     @property
     def optimizer(self) -> Literal["sgd", "adagrad", "adam"]:
         if self.train.optimizer != "auto":
             return self.train.optimizer
+        if self.engine == "fused":
+            return self._fused_optimizer
         return "sgd" if self.loss.name == "negative_sampling" else "adagrad"
 
     @property
@@ -238,11 +258,22 @@ class Settings:
         if self.train.lr != "auto":
             return self.train.lr
         if self.optimizer != "sgd":
-            return {"adagrad": 0.2, "adam": 0.01}[self.optimizer]
-        if self.model.architecture == "skipgram":
-            return 0.025
-        return 0.05 if self.model.cbow_gradient == "classic" else 0.15
+            return {"adagrad": 0.3 if self.engine == "fused" else 0.2, "adam": 0.01}[self.optimizer]
+        return self._rate_in(
+            FUSED_RATES.get(self.loss.name, SGD_RATES) if self.engine == "fused" else SGD_RATES
+        )
+
+    def _rate_in(self, rates: Mapping[str, float]) -> float:
+        return rates["skipgram" if self.model.architecture == "skipgram" else self.model.cbow_gradient]
 
     @property
-    def _fusable(self) -> bool:
-        return self.loss.name == "negative_sampling" and not self.model.tied and self.optimizer == "sgd"
+    def _meant_for_autograd(self) -> bool:
+        """An optimizer, a batch size, or a rate that suits Adagrad and at which SGD might diverge."""
+        train, highest = self.train, max(0.1, 1.5 * self._rate_in(FUSED_RATES.get(self.loss.name, SGD_RATES)))
+        same_optimizer = self.loss.name in ("negative_sampling", "softmax")
+        too_high = train.lr != "auto" and train.lr > highest and not same_optimizer
+        return too_high or (train.optimizer, train.batch) != ("auto", "auto")
+
+    @property
+    def _fused_optimizer(self) -> Literal["sgd", "adagrad"]:
+        return "adagrad" if self.loss.name == "softmax" else "sgd"

@@ -102,6 +102,13 @@ class Evaluation:
         covered = [score for score in scores if score is not None]
         return sum(covered) / len(covered) if covered else None
 
+    def resampled_objective(self, strategy: str, names: Sequence[str]) -> np.ndarray:
+        """On resamples that are the same for all models of one vocabulary. Empty if items are too few."""
+        covered = [
+            self._resampled[strategy][name] for name in names if self.scores[strategy][name] is not None
+        ]
+        return np.mean(covered, 0) if covered and all(map(len, covered)) else np.empty(0)
+
     def best_strategy(self, names: Sequence[str] | None = None) -> str:
         """The strategy with the highest objective. Of equals the first wins, and that is W."""
         objectives = {strategy: self.objective(strategy, names) for strategy in self.strategies}
@@ -109,12 +116,13 @@ class Evaluation:
         return max(known, key=lambda strategy: round(known[strategy], 12), default="W")
 
     def metrics(self, strategy: str) -> dict[str, float]:
-        """One strategy's numbers under names that MLflow accepts. What is not covered is left out."""
-        flat = {}
-        for name, score in self.scores[strategy].items():
+        """One strategy's numbers under names that MLflow accepts. What is not covered is left out.
+
+        The scores come first, since MLflow's Compare view opens on the first metric that was logged.
+        """
+        flat = {name: score for name, score in self.scores[strategy].items() if score is not None}
+        for name in self.scores[strategy]:
             flat[f"coverage/{name}"] = self.coverage[name]
-            if score is not None:
-                flat[name] = score
             if ends := self.intervals[strategy][name]:
                 flat[f"low/{name}"], flat[f"high/{name}"] = ends
         return flat

@@ -2,21 +2,30 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 import torch
 
+from w2v.config.settings import LossName
+from w2v.nn.huffman import Tree
 from w2v.nn.windows import Band
 
 Pair = tuple[torch.Tensor, torch.Tensor]
-"""One tensor for W, and one for V."""
+"""One tensor for W, and one for V. A tied model has the same in both places."""
+Tables = tuple[torch.Tensor, ...]
+"""One tensor for W, and one for V unless the model is tied."""
+NOISE_USES = 5
+"""The most windows that share a draw of a noise word, and so the number that the CPU's prefetches expect."""
+CORRECTED = ("sampled_softmax", "nce")
+"""The losses whose scores have offsets, and whose rows have rate factors."""
 
 
 @dataclass(frozen=True)
 class StepSpec:
-    """Everything about negative-sampling training that stays the same for a whole run."""
+    """Everything about training that stays the same for a whole run."""
 
     cbow: bool
     window: int
@@ -31,6 +40,35 @@ class StepSpec:
     """From `context_bands`. Empty trains a whole window in one step."""
     noise_uses: int = 1
     """On a CPU, the windows that share each draw of a noise word."""
+    loss: LossName = "negative_sampling"
+    tree: Tree | None = None
+    """For hierarchical softmax. A window's outputs are then the nodes above its centre word."""
+    factors: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
+    """float32, by word id, for the `CORRECTED` losses: on the learning rate of its rows."""
+
+    @cached_property
+    def width(self) -> int:
+        """The most rows of V that a window scores."""
+        return self.tree.depth if self.tree else 1 + self.negatives
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """float32, by row of V: what sampled softmax and NCE take off a score. Empty for other losses."""
+        if self.loss not in CORRECTED:
+            return np.zeros(0, np.float32)
+        Z = len(self.noise) if self.loss == "nce" else 1
+        return np.log(Z * self.negatives * self.noise / self.noise.sum()).astype(np.float32)
+
+    def output_uses(self, shares: np.ndarray) -> np.ndarray:
+        """How often a prediction scores each row of V, if words are its target in these shares."""
+        if self.tree:
+            return self.tree.totals(shares)
+        if self.loss == "softmax":  # it scores all, but moves each by its probability
+            return shares
+        return (
+            np.pad(shares, (0, len(self.noise) - len(shares)))
+            + self.negatives * self.noise / self.noise.sum()
+        )
 
     @property
     def bands(self) -> tuple[Band, ...]:
@@ -55,4 +93,5 @@ class Step(Protocol):
 
 def update_counts(W: torch.Tensor, V: torch.Tensor, track: bool) -> Pair:
     """Empty unless `track`: a lone worker has no use for them."""
-    return W.new_zeros(len(W) * track), V.new_zeros(len(V) * track)
+    of_W = W.new_zeros(len(W) * track)
+    return of_W, of_W if V is W else V.new_zeros(len(V) * track)

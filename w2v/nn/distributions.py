@@ -1,8 +1,10 @@
-"""The two distributions that word counts decide: subsampling and noise."""
+"""What word counts decide: subsampling, noise, and some losses' learning rates."""
 
 from __future__ import annotations
 
 import numpy as np
+
+RARE, MOST_FACTOR = 200, 4
 
 
 def keep_probability(counts: np.ndarray, sample: float) -> np.ndarray:
@@ -11,6 +13,11 @@ def keep_probability(counts: np.ndarray, sample: float) -> np.ndarray:
         return np.ones(len(counts))
     ratio = sample * float(counts.sum()) / counts
     return np.minimum(np.sqrt(ratio) + ratio, 1.0)
+
+
+def rate_factors(counts: np.ndarray) -> np.ndarray:
+    """For a word kept under `RARE` times an epoch, ∝ 1/√count, as Adagrad's rates come to be. Else 1."""
+    return np.sqrt(RARE / np.clip(counts, RARE / MOST_FACTOR**2, RARE))
 
 
 def noise_distribution(counts: np.ndarray, exponent: float) -> np.ndarray:

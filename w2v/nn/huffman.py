@@ -2,7 +2,48 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
+
+ABOVE_ROOT = -1
+
+
+@dataclass(frozen=True)
+class Tree:
+    """As the kernels walk it. Inner nodes are rows of V, the busiest first, as words are in other tables."""
+
+    links: np.ndarray
+    """int32, for each word and then each row: 2 × the parent's row, plus 1 on the side where σ(V·h) leads."""
+
+    @classmethod
+    def of(cls, counts: np.ndarray) -> Tree:
+        parent, side = huffman_tree(counts)
+        links = np.where(side == 0, ABOVE_ROOT, 2 * (len(parent) - 1 - parent) + (side > 0))
+        return cls(np.concatenate([links[: len(counts)], links[len(counts) :][::-1]]).astype(np.int32))
+
+    @property
+    def words(self) -> int:
+        return (len(self.links) + 1) // 2
+
+    @property
+    def depth(self) -> int:
+        return sum(1 for _ in self._levels())
+
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """For each row, the sum of `values` over the words below it."""
+        return np.asarray(
+            sum(np.bincount(rows, values[words], self.words - 1) for words, rows in self._levels())
+        )
+
+    def _levels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Step by step upward: the words that have a node so far above them, and its row."""
+        words = nodes = np.arange(self.words)
+        while (below := self.links[nodes] != ABOVE_ROOT).any():
+            words, rows = words[below], self.links[nodes[below]] // 2
+            yield words, rows
+            nodes = self.words + rows
 
 
 def huffman_tree(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

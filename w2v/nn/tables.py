@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mmap
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,9 +15,9 @@ ROW_ALIGN = 16
 """Floats in a cache line. The kernels' rows are padded with zeros to a multiple of it."""
 
 
-def table_rows(loss: LossSettings, words: int) -> tuple[int, int]:
-    """The rows of W and of V. Hierarchical softmax has a row of V for each inner node of its tree."""
-    return words, words - (loss.name == "hierarchical_softmax")
+def table_rows(loss: LossSettings, words: int, tied: bool = False) -> tuple[int, ...]:
+    """The rows of W, and of V unless tied. Hierarchical softmax has one of V for each inner node."""
+    return (words,) if tied else (words, words - (loss.name == "hierarchical_softmax"))
 
 
 def padded_dim(dim: int) -> int:
@@ -35,14 +36,14 @@ def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> t
 
 
 def initial_tables(
-    rows: tuple[int, int], dim: int, seed: int, device: torch.device, pad: bool = True
-) -> tuple[torch.Tensor, torch.Tensor]:
+    rows: Sequence[int], dim: int, seed: int, device: torch.device, pad: bool = True
+) -> tuple[torch.Tensor, ...]:
     """W uniform in ±1/dim and V zero, as in gensim. Drawn on the CPU, so every device starts the same."""
     W = zero_table(rows[0], dim, device, pad)
     generator = torch.Generator().manual_seed(seed)
     for block in W.split(1 << 14):
         block.copy_(torch.empty(block.shape).uniform_(-1 / dim, 1 / dim, generator=generator))
-    return W, zero_table(rows[1], dim, device, pad)
+    return W, *(zero_table(size, dim, device, pad) for size in rows[1:])
 
 
 def padded(table: torch.Tensor) -> np.ndarray:

@@ -63,21 +63,31 @@ def subsample(tokens: torch.Tensor, keep: torch.Tensor, generator: torch.Generat
     return tokens[(tokens == BREAK) | (draws < keep[tokens])]
 
 
+class WindowsOf:
+    """Cuts windows out of `tokens`, in which token i sees `reach[i]` to each side."""
+
+    def __init__(self, tokens: torch.Tensor, reach: torch.Tensor, band: Band) -> None:
+        self.tokens, self._reach, self._margin = tokens, reach, max(map(abs, band))
+        self._offsets = torch.tensor([o for o in range(band[0], band[1] + 1) if o], device=tokens.device)
+        self.padded = torch.nn.functional.pad(tokens, (self._margin, self._margin), value=BREAK)
+        self._line = (self.padded == BREAK).cumsum(0)
+        self.places = (tokens != BREAK).nonzero()[:, 0]
+        """Of the words, each the centre of one window."""
+
+    def at(self, places: torch.Tensor) -> Windows:
+        middle = places[:, None] + self._margin
+        around = middle + self._offsets
+        centre, context = self.tokens[places], self.padded[around]
+        mask = (self._offsets.abs() <= self._reach[places, None]) & (self._line[around] == self._line[middle])
+        mask &= (context != BREAK) & (centre != BREAK)[:, None]
+        return Windows(centre, torch.where(mask, context, centre[:, None]), mask)
+
+
 def batches(tokens: torch.Tensor, reach: torch.Tensor, band: Band, count: int) -> Iterator[Windows]:
-    """All windows of `tokens` in `count` batches, some perhaps empty. Token i sees `reach[i]` to each side.
+    """All windows of `tokens` in `count` batches, some perhaps empty.
 
     Batch j takes every `count`-th window from the j-th on. Neighbouring windows share their words, so in
     one batch their steps would pile up on the same rows.
     """
-    offsets = torch.tensor([offset for offset in range(band[0], band[1] + 1) if offset], device=tokens.device)
-    window = max(map(abs, band))
-    padded = torch.nn.functional.pad(tokens, (window, window), value=BREAK)
-    line = (padded == BREAK).cumsum(0)
-    words = (tokens != BREAK).nonzero()[:, 0]
-    for first in range(count):
-        places = words[first::count]
-        around = places[:, None] + window + offsets
-        centre, context = tokens[places], padded[around]
-        mask = (offsets.abs() <= reach[places, None]) & (line[around] == line[places + window, None])
-        mask &= context != BREAK
-        yield Windows(centre, torch.where(mask, context, centre[:, None]), mask)
+    windows = WindowsOf(tokens, reach, band)
+    return (windows.at(windows.places[first::count]) for first in range(count))

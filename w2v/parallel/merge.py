@@ -23,7 +23,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from w2v.kernels.step import Pair, StepSpec
+from w2v.kernels.step import StepSpec, Tables
 from w2v.parallel.exchange import Merge
 
 SLOPE = 0.1
@@ -38,14 +38,18 @@ CBOW_POOL = 3
 and move together, so a row of W also counts this many times as steep."""
 
 
-def row_shares(spec: StepSpec, counts: np.ndarray, rows: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
-    """The share of all scored pairs in which each row of W, and of V, takes part."""
+def row_uses(spec: StepSpec, counts: np.ndarray, rows: Sequence[int]) -> list[np.ndarray]:
+    """For each table, the scores in which each row takes part, in the mean prediction."""
     kept = counts * spec.keep / (counts @ spec.keep)
-    words, outputs, noise = (
-        np.pad(values, (0, size - len(values)))
-        for values, size in zip((kept, kept, spec.noise), (*rows, rows[1]), strict=True)
-    )
-    return words, (outputs + spec.negatives * noise) / (1 + spec.negatives)
+    outputs = spec.output_uses(kept)
+    uses = [kept * outputs.sum(), outputs] if len(rows) > 1 else [kept * outputs.sum() + outputs]
+    return [np.pad(own, (0, size - len(own))) for own, size in zip(uses, rows, strict=True)]
+
+
+def slope(spec: StepSpec) -> float:
+    """The loss's mean second derivative by a score. A softmax's sum to less than 1 over all its scores."""
+    others = {"hierarchical_softmax": 0.2, "sampled_softmax": 0.7 / spec.width, "softmax": 1.0}
+    return others.get(spec.loss, SLOPE)
 
 
 def merge_factor(a: torch.Tensor, workers: torch.Tensor) -> torch.Tensor:
@@ -89,29 +93,27 @@ class CurvatureMerge:
 class Merger:
     """Makes a round's merges for W and for V from one worker's tables."""
 
-    def __init__(self, kind: str, spec: StepSpec, counts: np.ndarray, tables: Pair, workers: int) -> None:
+    def __init__(self, kind: str, spec: StepSpec, counts: np.ndarray, tables: Tables, workers: int) -> None:
         self.kind, self.workers, self._tables = kind, workers, tables
-        self._pools = CBOW_POOL if spec.cbow else 1, 1
-        random, self.shares = (
-            np.random.default_rng(0),
-            row_shares(spec, counts, [len(table) for table in tables]),
-        )
+        self.uses, random = row_uses(spec, counts, [len(table) for table in tables]), np.random.default_rng(0)
+        pool = CBOW_POOL if spec.cbow else 1
+        self._slopes = slope(spec) * pool, slope(spec)
         self._samples = [
-            torch.from_numpy(random.choice(len(p), (SAMPLE, pool), p=p / p.sum())).to(tables[0].device)
-            for p, pool in zip(self.shares, self._pools, strict=True)
+            torch.from_numpy(random.choice(len(p), (SAMPLE, size), p=p / p.sum())).to(tables[0].device)
+            for p, size in zip(self.uses, (pool, 1)[-len(tables) :], strict=True)
         ]
 
     def __call__(self) -> list[Merge]:
         if self.kind != "curvature":
-            return [ScaledSum(1 / self.workers if self.kind == "mean" else 1)] * 2
+            return [ScaledSum(1 / self.workers if self.kind == "mean" else 1)] * len(self._tables)
         merges: list[Merge] = []
-        for own, other in ((0, 1), (1, 0)):
+        for own, other in enumerate(reversed(range(len(self._tables)))):
             # The curvature for a row of one table is the mean outer product of the other table's rows
             # that it is scored against.
             met = self._tables[other][self._samples[other]].mean(1)
             # A diverged worker must still reach the exchange; the loop then stops all workers together.
             moment = (met.T @ met / SAMPLE).nan_to_num(0, 0, 0)
             values, vectors = torch.linalg.eigh(moment.double())
-            steepness = SLOPE * self._pools[own] * values.flip(0).clamp(min=0)
+            steepness = self._slopes[own] * values.flip(0).clamp(min=0)
             merges.append(CurvatureMerge(steepness.float(), vectors.flip(1).float()))
         return merges

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from w2v.kernels.step import Pair
+from w2v.kernels.step import Tables
 from w2v.nn.tables import embedding, zero_table
 from w2v.parallel.exchange import by_owner, sparse_rows
 from w2v.parallel.rows import add_rows, descend_rows, row_differences
@@ -25,10 +25,10 @@ class Change(NamedTuple):
 class Replica(nn.Module):
     """Each row as all workers last agreed on it. The kernel trains a working copy, and counts its updates."""
 
-    def __init__(self, working: Pair, updates: Pair, wire: str, workers: int) -> None:
+    def __init__(self, working: Tables, updates: Tables, wire: str, workers: int) -> None:
         super().__init__()
         self.working, self.updates, self.wire, self.workers = working, updates, getattr(torch, wire), workers
-        self.W, self.V = (
+        self.agreed = nn.ModuleList(
             embedding(zero_table(len(t), t.shape[1], t.device, pad=False).copy_(t)) for t in working
         )
         for table in self.parameters():
@@ -36,7 +36,7 @@ class Replica(nn.Module):
 
     def forward(self, changes: Sequence[Change]) -> torch.Tensor:
         """A scalar whose gradients are `changes`."""
-        return _WithGradients.apply(changes, self.W.weight, self.V.weight)
+        return _WithGradients.apply(changes, *self.parameters())
 
     def take(self, due: Sequence[torch.Tensor]) -> list[Change]:
         """The changes to the rows that are due. Their updates are counted anew from here."""
@@ -57,7 +57,7 @@ class Replica(nn.Module):
 
     def slices(self) -> Iterator[list[torch.Tensor]]:
         """Masks that cover all rows, few enough at a time that the exchange's buffers stay small."""
-        size = max(1, SLICE_CELLS // self.W.embedding_dim)
+        size = max(1, SLICE_CELLS // self.working[0].shape[1])
         parts = [torch.arange(len(updates), device=updates.device) // size for updates in self.updates]
         for part in range(-(-max(map(len, parts)) // size)):
             yield [own == part for own in parts]

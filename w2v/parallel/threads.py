@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from w2v.kernels.cpu.step import CpuStep
-from w2v.kernels.step import Pair
+from w2v.kernels.step import Tables
 from w2v.parallel.merge import Merger
 
 PRIVATE_ROWS = 2048
@@ -21,16 +21,12 @@ LEAST_TOKENS = 1 << 19
 class WorkingSets:
     """A `Step` around one whose tables end in `private` spare rows for each thread."""
 
-    def __init__(self, step: CpuStep, whole: Pair, private: int, threads: int, merger: Merger) -> None:
-        self._step, self._whole, self._private, self._threads, self._merger = (
-            step,
-            whole,
-            private,
-            threads,
-            merger,
-        )
+    def __init__(self, step: CpuStep, whole: Tables, private: int, threads: int, merger: Merger) -> None:
+        self._step, self._whole, self._merger = step, whole, merger
+        self._private, self._threads = private, threads
         self.updates = step.updates[0][: -threads * private], step.updates[1][: -threads * private]
-        self._shares = [torch.from_numpy(share[:private]).float() for share in merger.shares]
+        factors = step.spec.factors[:private] if len(step.spec.factors) else 1
+        self._shares = [torch.from_numpy(uses[:private] * factors).float() for uses in merger.uses]
         self._calls = 0
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
@@ -47,11 +43,13 @@ class WorkingSets:
             self._merges = self._merger()
         self._calls += 1
         # Threads take chunks in turn, so a row's updates are spread among them as all predictions are.
-        each = torch.tensor(self._step.predictions) * self._step.shape.outputs * sum(rates) / 2
+        each = torch.tensor(self._step.predictions) * sum(rates) / 2
         for (shared, changes), share, merge in zip(tables, self._shares, self._merges, strict=True):
             moments = torch.stack([share * each.sum(), share**2 * each.square().sum()])
             shared += merge(changes.sum(0), moments) - changes[0]
-        for total, updates in (self._split(counts) for counts in self._step.updates if len(counts)):
+        for total, updates in (
+            self._split(counts) for counts in self._step.updates[: len(tables)] if len(counts)
+        ):
             total += updates.sum(0)
             updates.zero_()
         return totals

@@ -19,8 +19,9 @@ BUSIEST = 1 << 14, 32
 class Turns:
     def __init__(self, occurrences: np.ndarray, rounds: int, workers: int, device: torch.device) -> None:
         """`occurrences` are each row's in a whole run of `rounds`."""
-        rank = min(max(BUSIEST[0], len(occurrences) // BUSIEST[1]), len(occurrences))
-        enough = max(OCCURRENCES * rounds, np.partition(occurrences, -rank)[-rank])
+        rank, enough = max(BUSIEST[0], len(occurrences) // BUSIEST[1]), OCCURRENCES * rounds
+        if rank < len(occurrences):
+            enough = max(enough, np.partition(occurrences, -rank)[-rank])
         longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD)
         wanted = np.clip(2 * enough / np.maximum(occurrences, 1), 1, longest)
         self.periods = torch.from_numpy(2 ** np.log2(wanted).astype(np.uint8)).to(device)

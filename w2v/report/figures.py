@@ -27,24 +27,42 @@ _LISTED = {"type": "category", "autorange": "reversed"}
 
 def score_figure(evaluation: Evaluation, name: str) -> Figure:
     """Each strategy's score on one benchmark, with its interval."""
-    traces = []
-    for strategy in evaluation.strategies:
-        score, ends = evaluation.scores[strategy][name], evaluation.intervals[strategy][name]
-        if score is None:
-            continue
-        low, high = ends or (score, score)
-        bars = {"array": [max(0, high - score)], "arrayminus": [max(0, score - low)], "visible": bool(ends)}
-        hover = f"{strategy}: {score:.3f}" + (f" ({low:.3f} to {high:.3f})" if ends else "")
-        trace = {
-            "x": [score],
-            "y": [strategy],
-            "mode": "markers",
-            "marker": {"color": COLOURS[strategy], "size": 10},
-            "error_x": {"type": "data", "symmetric": False, "color": COLOURS[strategy], **bars},
-            "hovertemplate": hover + "<extra></extra>",
-        }
-        traces.append(trace)
+    scores = {strategy: evaluation.scores[strategy][name] for strategy in evaluation.strategies}
+    traces = [
+        _dot(strategy, strategy, score, evaluation.intervals[strategy][name])
+        for strategy, score in scores.items()
+        if score is not None
+    ]
     return _figure(traces, name, 90 + 28 * len(evaluation.strategies), yaxis=_LISTED)
+
+
+def comparison_figure(points: Mapping[str, Mapping[str, tuple[float, float | None]]]) -> Figure:
+    """By label and then strategy, a score and its margin."""
+    traces = [
+        _dot(
+            f"{_label(label)}, {strategy}",
+            strategy,
+            score,
+            None if margin is None else (score - margin, score + margin),
+        )
+        for label, row in points.items()
+        for strategy, (score, margin) in row.items()
+    ]
+    return _figure(traces, "objective", 90 + 24 * len(traces), yaxis=_LISTED)
+
+
+def _dot(label: str, strategy: str, score: float, ends: tuple[float, float] | None) -> dict[str, Any]:
+    low, high = ends or (score, score)
+    bars = {"array": [max(0, high - score)], "arrayminus": [max(0, score - low)], "visible": bool(ends)}
+    hover = f"{label}: {score:.3f}" + (f" ({low:.3f} to {high:.3f})" if ends else "")
+    return {
+        "x": [score],
+        "y": [label],
+        "mode": "markers",
+        "marker": {"color": COLOURS[strategy], "size": 10},
+        "error_x": {"type": "data", "symmetric": False, "color": COLOURS[strategy], **bars},
+        "hovertemplate": hover + "<extra></extra>",
+    }
 
 
 def category_figure(evaluation: Evaluation, name: str) -> Figure:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
@@ -24,6 +24,15 @@ MAP_WORDS = 500
 EXAMPLE_WORDS = 8
 
 
+class Comparison(NamedTuple):
+    """Of several models, as a search makes."""
+
+    title: str
+    note: str
+    rows: list[list[str]]
+    points: Mapping[str, Mapping[str, tuple[float, float | None]]]
+
+
 @threadpool_limits.wrap(limits=1, user_api="blas")  # the products are too small to gain from threads
 def write_report(
     path: str | os.PathLike[str],
@@ -32,12 +41,14 @@ def write_report(
     history: Mapping[str, Sequence[float]],
     title: str,
     settings: Mapping[str, Any],
+    comparison: Comparison | None = None,
 ) -> None:
     """`history` has the lists `epoch`, `loss` and `tokens_per_second`, with one entry a measurement."""
     strategy = model.checked_strategy(None)
     space = Space(model, model.strategies, evaluation.center)
     charts = _Charts()
     sections = [
+        _comparison(comparison, charts),
         _strategies(evaluation, strategy, charts),
         _analogies(evaluation, charts),
         _training(history, charts),
@@ -47,6 +58,20 @@ def write_report(
     ]
     facts = [f"{len(model.words):,} words", f"dim {model.dim}", f"default strategy {strategy}"]
     facts += ["mean-centred"] * evaluation.center
+    _write_page(Path(path), title, facts, sections, charts)
+
+
+def write_comparison(
+    path: Path, evaluation: Evaluation, chosen: str, title: str, comparison: Comparison | None
+) -> None:
+    """The top of the report, on a page of its own."""
+    charts = _Charts()
+    _write_page(
+        path, title, [], [_comparison(comparison, charts) or _strategies(evaluation, chosen, charts)], charts
+    )
+
+
+def _write_page(path: Path, title: str, facts: list[str], sections: list[str], charts: "_Charts") -> None:
     page = Template((files("w2v.report") / "page.html").read_text(encoding="utf-8")).substitute(
         title=tables.escape(title),
         facts=" · ".join(facts),
@@ -56,7 +81,7 @@ def write_report(
         figures=json.dumps(charts.figures, allow_nan=False).replace("<", "\\u003c"),
         plotly=(pkgutil.get_data("plotly", "package_data/plotly.min.js") or b"").decode(),
     )
-    with new_file(Path(path)) as new:
+    with new_file(path) as new:
         new.write_text(page, encoding="utf-8")
 
 
@@ -72,6 +97,15 @@ class _Charts:
         name = f"{kind}-{len(self.figures)}"
         self.figures[name] = figure
         return f'<div class="chart {kind}" id="{name}" style="height:{figure["layout"]["height"]}px"></div>'
+
+
+def _comparison(comparison: Comparison | None, charts: _Charts) -> str:
+    if not (comparison and comparison.points):
+        return ""
+    plot = charts.add("comparison", figures.comparison_figure(comparison.points))
+    return _section(
+        comparison.title, tables.escape(comparison.note), tables.text_table(comparison.rows) + plot
+    )
 
 
 def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:

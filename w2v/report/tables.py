@@ -48,6 +48,12 @@ def neighbours_table(space: Space, rows: list[int]) -> str:
     return _table("neighbours", ["word", *titles], cells)
 
 
+def text_table(rows: list[list[str]]) -> str:
+    """The first row has the titles."""
+    titles, *body = ([escape(cell) for cell in row] for row in rows)
+    return _table("comparison", titles, body)
+
+
 def settings_table(settings: Mapping[str, Any]) -> str:
     items = (
         f"<div><dt>{escape(key)}</dt><dd>{escape(value)}</dd></div>" for key, value in as_typed(settings)

@@ -1,5 +1,6 @@
 """The output folder of a run or a search, and the record that lets it be resumed."""
 
+import copy
 import json
 import os
 import time
@@ -11,8 +12,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from w2v.config.schema import flatten
-from w2v.config.settings import Settings
+from w2v.config.schema import build, flatten
+from w2v.config.settings import RunSettings, Settings
 from w2v.errors import DivergedError, SettingsError, W2VError
 from w2v.io import addresses
 from w2v.io.atomic import new_file
@@ -21,6 +22,7 @@ from w2v.io.folder import Draft, Folder
 RECORD, PASSWORDS, LOCK, VERSION = "run.json", ".passwords.json", ".lock", 1
 FREE_ON_RESUME = (
     *("run.dir", "run.resume", "ray.", "tracking.", "export.", "corpus.", "tokenizer.path", "tune.trials"),
+    *("tune.seeds", "tune.trials_per_gpu"),
     *("train.threads", "train.device", "train.workers", "train.checkpoint_", "train.max_failures"),
 )
 """Settings that may differ on resuming. The corpus is compared by content, and the workers by the plan."""
@@ -34,10 +36,35 @@ def saved_overrides(path: Path) -> list[str]:
     return (_read_record(path) or {}).get("overrides", [])
 
 
-def saved_corpus_version(settings: Settings) -> int:
-    """A resumed run reads its corpus by the rules that it began with. The first records name none."""
-    record = _read_record(Path(str(settings.run.dir)).expanduser()) if settings.run.resume else None
-    return record["config"].get("corpus", {}).get("version", 1) if record else settings.corpus.version
+def _resumed_record(run: RunSettings) -> dict[str, Any] | None:
+    return _read_record(Path(str(run.dir)).expanduser()) if run.resume else None
+
+
+def saved_versions(settings: Settings) -> dict[str, int]:
+    """By config group. A resumed run keeps the rules that it began with. The first records name none."""
+    if record := _resumed_record(settings.run):
+        return {group: record["config"].get(group, {}).get("version", 1) for group in ("corpus", "train")}
+    return {}
+
+
+def with_saved_space(config: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+    """A resumed search keeps its space, seeds and epochs, even if their defaults have changed."""
+    record = _resumed_record(build(RunSettings, config["run"], "run."))
+    if not record or "tune" not in record["config"]:
+        return config
+    saved, added = record["config"], " ".join(set(overrides) - set(record["overrides"]))
+    config = copy.deepcopy(config)
+    for group, key in (
+        ("tune", "space"),
+        ("tune", "per_loss"),
+        ("tune", "seeds"),
+        ("train", "epochs"),
+    ):
+        if f"{group}.{key}" not in added:
+            config[group][key] = saved[group].get(
+                key, 1
+            )  # the first searches had one seed, and no key for it
+    return config
 
 
 def _read_record(path: Path) -> dict[str, Any] | None:

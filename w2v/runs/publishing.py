@@ -11,7 +11,7 @@ from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import score_table
 from w2v.io.folder import Folder
 from w2v.io.text import visible
-from w2v.report.page import write_report
+from w2v.report.page import Comparison, write_comparison, write_report
 from w2v.runs.session import Session
 from w2v.tracking.pyfunc import save_pyfunc
 from w2v.training.result import Result
@@ -36,9 +36,17 @@ def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> 
         child = session.tracker.start_run(strategy, params, {"strategy": strategy}, session.run)
         session.tracker.log_metrics(child, [(0, evaluation.metrics(strategy))])
         session.tracker.end_run(child)
+        session.tracker.compared.append(child)
 
 
-def publish(session: Session, result: Result, evaluation: Evaluation, strategy: str, **extra: Any) -> None:
+def publish(
+    session: Session,
+    result: Result,
+    evaluation: Evaluation,
+    strategy: str,
+    comparison: Comparison | None = None,
+    **extra: Any,
+) -> None:
     """Write the run's folder, log it to MLflow, and show the scores. `metrics.json` is written last."""
     path, tracker, terminal, run = session.folder.path, session.tracker, session.terminal, session.run
     settings, model = result.settings, result.model
@@ -51,7 +59,8 @@ def publish(session: Session, result: Result, evaluation: Evaluation, strategy: 
         terminal.say(f"Warning: {warning}")
     history = result.progress.history(settings.train.epochs, result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
-    write_report(path / "report.html", model, evaluation, history, title, settings.to_dict())
+    write_report(path / "report.html", model, evaluation, history, title, settings.to_dict(), comparison)
+    write_comparison(path / "comparison.html", evaluation, strategy, title, comparison)
     metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "strategy": strategy}
     metrics |= evaluation.to_json() | extra
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
@@ -60,7 +69,9 @@ def publish(session: Session, result: Result, evaluation: Evaluation, strategy: 
     totals |= {key: metrics[key] for key in ("tokens", "vocab_size")} | evaluation.metrics(strategy)
     losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
     tracker.log_metrics(run, [(0, totals), *losses])
-    tracker.log_files(run, [path / name for name in ("config.yaml", "metrics.json", "report.html")])
+    tracker.log_files(
+        run, [path / name for name in ("config.yaml", "metrics.json", "report.html", "comparison.html")]
+    )
 
     terminal.show(score_table(evaluation, strategy))
     for word in example_words(model, 5):

@@ -23,7 +23,7 @@ from w2v.evaluation.outcomes import Benchmark
 from w2v.io.addresses import hidden, masked
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal, quiet_terminal
-from w2v.runs.folder import RunFolder, cache_folder, open_run_folder, saved_corpus_version
+from w2v.runs.folder import RunFolder, cache_folder, open_run_folder, saved_versions
 from w2v.tracking.tracker import Run, Tracker, tracking_uri
 from w2v.training.layout import Node, fit_layout, this_machine
 
@@ -85,9 +85,10 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
     """All that can be refused without Ray is refused before it starts."""
     config, overrides = hidden(config), hidden(overrides)
     settings = Settings.from_dict(hidden(settings.to_dict()))
-    if (version := saved_corpus_version(settings)) != settings.corpus.version:
-        settings, config["corpus"]["version"] = settings.changed({"corpus.version": version}), version
-        overrides = [*overrides, f"corpus.version={version}"]
+    for group, version in saved_versions(settings).items():
+        if version != getattr(settings, group).version:
+            settings, config[group]["version"] = settings.changed({f"{group}.version": version}), version
+            overrides = [*overrides, f"{group}.version={version}"]
     if address_of(settings.ray) is None and not connected():
         fit_layout(settings, [this_machine(settings)])
     scoring = settings.evaluation

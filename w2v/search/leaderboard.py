@@ -51,11 +51,18 @@ def write_csv(rows: list[dict[str, Any]], path: Path) -> None:
 def leaderboard_table(rows: list[dict[str, Any]]) -> Table:
     columns = [name for name in rows[0] if name != "error"]
     short = {"architecture": "model", "negatives": "k", "exponent": "exp"}
-    titles = [short.get(name, name) for name in columns]
-    table = Table(*titles, box=box.SIMPLE_HEAD, padding=0, show_edge=False)
+    text = [[short.get(name, name) for name in columns]]
     for row in rows:
         cells = row | {"score": None if row["score"] is None else f"{row['score']:.4f}"}
-        table.add_row(*("" if cells[name] is None else str(cells[name]) for name in columns))
+        text.append(["" if cells[name] is None else str(cells[name]) for name in columns])
+    return text_table(text)
+
+
+def text_table(rows: list[list[str]]) -> Table:
+    """The first row has the titles."""
+    table = Table(*rows[0], box=box.SIMPLE_HEAD, padding=0, show_edge=False)
+    for row in rows[1:]:
+        table.add_row(*row)
     return table
 
 

@@ -1,11 +1,12 @@
 """The record of a search's trials. It is saved at every change, so a search can go on after any stop."""
 
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from w2v.io.folder import Folder
 
-FILE = "trials.json"
+Kind = Literal["trial", "repeat"]
+"""A repeat is a finalist on another seed."""
 
 
 @dataclass
@@ -13,7 +14,7 @@ class Trial:
     number: int
     """Trial 0 has the settings as given: the defaults that the winner is compared with."""
     params: dict[str, Any]
-    """As Optuna drew them."""
+    """As Optuna drew them. A repeat has the `trial` that it repeats."""
     changes: dict[str, Any]
     status: str = "running"
     """Then `finished`, `stopped` by ASHA, or `failed`."""
@@ -28,14 +29,17 @@ class Trial:
     def score(self) -> float | None:
         return self.scores[-1] if self.scores and self.status != "failed" else None
 
+    def loss(self, base_loss: str) -> str:
+        return str(self.changes.get("loss.name", base_loss))
+
 
 class Ledger:
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
-        self.trials = [Trial(**trial) for trial in folder.read_json(FILE) or []]
+    def __init__(self, folder: Folder, kind: Kind = "trial") -> None:
+        self.folder, self.kind = folder, kind
+        self.trials = [Trial(**trial) for trial in folder.read_json(f"{kind}s.json") or []]
 
     def save(self) -> None:
-        self.folder.write_json(FILE, [asdict(trial) for trial in self.trials], durable=True)
+        self.folder.write_json(f"{self.kind}s.json", [asdict(trial) for trial in self.trials], durable=True)
 
     def add(self, params: dict[str, Any], changes: dict[str, Any]) -> Trial:
         self.trials.append(Trial(len(self.trials), params, changes))
@@ -49,3 +53,11 @@ class Ledger:
 
     def best(self) -> Trial | None:
         return next((trial for trial in self.ranked() if trial.status == "finished"), None)
+
+    def finalists(self, base_loss: str) -> dict[str, Trial]:
+        """Each loss's best finished trial, the best first."""
+        found: dict[str, Trial] = {}
+        for trial in self.ranked():
+            if trial.status == "finished":
+                found.setdefault(trial.loss(base_loss), trial)
+        return found

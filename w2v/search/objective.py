@@ -57,3 +57,12 @@ class Objective:
         evaluation = score(model, self.benchmarks, self.settings, "search", intervals=False)
         progress.strategy = evaluation.best_strategy(self.names)
         progress.scores += [evaluation.objective(progress.strategy, self.names) or 0.0] * due
+
+    def on_reporting_half(self, model: Model) -> dict[str, list[float]]:
+        """By strategy, the objective and then its bootstrap resamples."""
+        evaluation = score(model, self.benchmarks, self.settings, "report")
+        return {
+            strategy: [value, *evaluation.resampled_objective(strategy, self.names).round(5).tolist()]
+            for strategy in evaluation.strategies
+            if (value := evaluation.objective(strategy, self.names)) is not None
+        }

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from w2v.config.schema import bounded, flatten
-from w2v.config.settings import Settings
+from w2v.config.settings import Auto, Settings
 from w2v.errors import SettingsError
 
 SEARCHABLE = ("model.", "loss.", "train.lr", "train.epochs", "train.optimizer", "train.batch", "train.engine")
@@ -19,6 +19,11 @@ class TuneSettings:
     """The scores whose mean ranks the trials."""
     milestones: int = bounded(4, 1, 100)
     """How often a trial is scored, at equal shares of its training. ASHA may stop it at any but the last."""
+    seeds: int = bounded(3, 1, 100)
+    """On how many each loss's best trial is trained, its own included."""
+    trials_per_gpu: int | Auto = bounded("auto", 1, 64)
+    demo_epochs: int = bounded(3, 1)
+    """What `train.epochs` is on the demo corpus, unless it is given."""
     space: dict[str, Any] = field(default_factory=dict)
     per_loss: dict[str, Any] = field(default_factory=dict)
 

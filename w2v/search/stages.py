@@ -1,20 +1,25 @@
 """The stages of a search."""
 
+from dataclasses import asdict, astuple, replace
+from itertools import product
 from typing import Any
 
 from w2v.cluster.nodes import await_free
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.run import score, with_heldout
 from w2v.io.folder import Folder
+from w2v.report.page import Comparison
 from w2v.runs.publishing import publish, write_config
 from w2v.runs.session import Session
-from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
+from w2v.search.comparison import NOTE, LossResult, as_rows, compare_losses
+from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, text_table, write_csv
 from w2v.search.ledger import Ledger
 from w2v.search.objective import Objective, objective_names
 from w2v.search.space import Space, TuneSettings
 from w2v.search.trial import TrialRunner
-from w2v.search.tuner import run_trials
-from w2v.training.layout import check_memory, fit_layout
+from w2v.search.tuner import Tuner, trials_per_gpu
+from w2v.tracking.tracker import known_run
+from w2v.training.layout import bytes_on_gpu, check_memory, fit_layout
 from w2v.training.result import Result
 
 HOLDOUT = 0.05
@@ -39,9 +44,7 @@ def choose_objective(session: Session, tune: TuneSettings) -> Objective:
         session.settings = settings.changed({"corpus.holdout": HOLDOUT})
 
 
-def search(
-    session: Session, tune: TuneSettings, space: Space, objective: Objective
-) -> tuple[TrialRunner, Ledger]:
+def search(session: Session, tune: TuneSettings, space: Space, objective: Objective) -> tuple[Tuner, Ledger]:
     # Small trials side by side use a cluster better than one large trial at a time.
     train = session.settings.train
     ones = {f"train.{key}": 1 for key in ("workers", "threads") if getattr(train, key) == "auto"}
@@ -60,12 +63,51 @@ def search(
     ranked_by = ", ".join(objective.names)
     session.terminal.say(f"Searching: {tune.trials} trials of {layout}, ranked by {ranked_by}")
     runner = TrialRunner(settings, layout, objective, session.folder.state)
+    largest = max(bytes_on_gpu(large, words) for large in space.largest(settings))
+    tuner = Tuner(session, tune, runner, room, trials_per_gpu(tune, session.nodes, largest))
     ledger = Ledger(Folder.at(session.folder.path))
-    run_trials(session, tune, space, runner, ledger, room)
-    return runner, ledger
+    tuner.search(space, ledger)
+    return tuner, ledger
 
 
-def conclude(session: Session, runner: TrialRunner, ledger: Ledger) -> None:
+def repeat_finalists(tuner: Tuner, trials: Ledger) -> Ledger:
+    """Train each loss's best trial on other seeds, the slowest first."""
+    base, repeats = tuner.runner.settings, Ledger(trials.folder, "repeat")
+    finalists = sorted(trials.finalists(base.loss.name).values(), key=lambda trial: -trial.seconds)
+    for trial, step in product(finalists, range(1, tuner.settings.seeds)):
+        params = {"trial": trial.number, "seed": (base.seed + step) % 2**63}
+        if all(old.params != params for old in repeats.trials):
+            repeats.add(params, trial.changes | {"seed": params["seed"]})
+    if any(repeat.status == "running" for repeat in repeats.trials):
+        tuner.session.terminal.say(
+            f"Repeating each loss's best trial, for {tuner.settings.seeds} seeds in all"
+        )
+    tuner.repeat(repeats)
+    return repeats
+
+
+def _compared(runner: TrialRunner, trials: Ledger, repeats: Ledger) -> list[LossResult]:
+    finalists, runs = trials.finalists(runner.settings.loss.name), {}
+    for loss, trial in finalists.items():
+        again = [r for r in repeats.trials if r.params["trial"] == trial.number and r.status == "finished"]
+        found = [replace(runner, kind="repeat").reported(r.number, r.changes) for r in again]
+        runs[loss] = list(filter(None, [runner.reported(trial.number, trial.changes), *found]))
+    return compare_losses(finalists, runs)
+
+
+def _log_losses(session: Session, trials: Ledger, losses: list[LossResult]) -> None:
+    """On the finalists' own runs, with the same metric names, for MLflow's Compare view."""
+    assert session.run
+    tracker = session.tracker
+    for own in losses:
+        tracker.log_metrics(session.run, [(0, {f"{own.loss}/{key}": v for key, v in own.metrics().items()})])
+        if run_id := trials.trials[own.trial].mlflow_run:
+            tracker.compared.append(run := known_run(run_id))
+            tracker.log_metrics(run, [(0, own.metrics())])
+            tracker.set_tags(run, {"finalist": own.loss, "versus_negative_sampling": own.verdict or ""})
+
+
+def conclude(session: Session, runner: TrialRunner, ledger: Ledger, repeats: Ledger) -> None:
     """Show the leaderboard, and publish the winner with its scores on the half that the search never saw."""
     path, terminal, objective = session.folder.path, session.terminal, runner.objective
     rows = leaderboard(ledger, runner.settings)
@@ -88,17 +130,32 @@ def conclude(session: Session, runner: TrialRunner, ledger: Ledger) -> None:
             reported[name] |= evaluation.scores[strategy]
 
     extra: dict[str, object] = {"export.strategy": strategy, "train.workers": runner.layout.workers}
+    extra |= {"train.epochs": settings.train.epochs} if settings.corpus.source == "demo" else {}
     extra |= {"corpus.holdout": settings.corpus.holdout} if settings.corpus.holdout else {}
     command = retraining_command(best, session.folder.record["overrides"], extra)
     summary = {"objective": objective.names, "search_score": best.score, "reporting_half": reported}
+    losses = _compared(runner, ledger, repeats)
+    summary["losses"] = {own.loss: asdict(own) | {"verdict": own.verdict} for own in losses}
     write_config(path / "best.yaml", {"command": command, "changes": best.changes} | summary)
     assert session.run
     session.tracker.log_files(session.run, [path / "trials.csv", path / "best.yaml"])
     objectives = {name: own["objective"] for name, own in reported.items() if own["objective"] is not None}
-    points = {f"{name}/objective": value for name, value in objectives.items()}
-    session.tracker.log_metrics(session.run, [(0, points)])
+    session.tracker.log_metrics(
+        session.run, [(0, {f"{name}/objective": v for name, v in objectives.items()})]
+    )
 
     terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
-    publish(session, result, evaluation, strategy, search=summary)
+    _log_losses(session, ledger, losses)
+    points = {own.loss: {name: astuple(score) for name, score in own.scores.items()} for own in losses}
+    publish(
+        session,
+        result,
+        evaluation,
+        strategy,
+        Comparison("Losses", NOTE, as_rows(losses), points),
+        search=summary,
+    )
     terminal.say("Objective on that half: " + ", ".join(f"{n} {v:.4f}" for n, v in objectives.items()))
+    terminal.say(f"\n{NOTE}")
+    terminal.show(text_table(as_rows(losses)))
     terminal.say(f"Retrain the winner: {command}")

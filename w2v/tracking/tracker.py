@@ -13,7 +13,7 @@ from functools import partial, wraps
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
 from urllib.request import url2pathname
 
 from filelock import FileLock
@@ -64,6 +64,8 @@ class Tracker:
         self._thread = ThreadPoolExecutor(1, "w2v-mlflow")
         self._name, self._artifacts = experiment, ""
         self._opened: Future[None] | None = None
+        self.compared: list[Run] = []
+        """The runs whose comparison the link from `viewing` opens."""
         if not uri.startswith(_SQLITE):  # a server that is down should stop the run before Ray starts
             self.check()
 
@@ -119,6 +121,11 @@ class Tracker:
 
         self._submit(log)
 
+    @_queued
+    def set_tags(self, run: Run, tags: Mapping[str, str]) -> None:
+        for key, value in tags.items():
+            self._client.set_tag(run.result(), key, value)
+
     @property
     def can_link(self) -> bool:
         """Whether the artifacts are kept on a disk of this machine."""
@@ -154,8 +161,13 @@ class Tracker:
         self._thread.submit(int).result()
 
     def viewing(self) -> tuple[str | None, str]:
-        """The command that serves the UI, unless a server already does, and the experiment's page in it."""
+        """The command that serves the UI, unless a server already does, and the page to open in it."""
         page = f"/#/experiments/{self._experiment}/runs?workflowType=machine_learning"
+        if len(ids := [run.result() for run in self.compared if not run.exception()]) > 1:
+            query = {"runs": ids, "experiments": [self._experiment]}
+            page = "/#/compare-runs?workflowType=machine_learning&" + urlencode(
+                {k: json.dumps(v, separators=(",", ":")) for k, v in query.items()}
+            )
         if self.uri.startswith("http"):
             return None, re.sub("//[^/]*@", "//", self.uri).rstrip("/") + page
         return f"mlflow ui --backend-store-uri {shlex.quote(self.uri)}", f"http://127.0.0.1:5000{page}"

@@ -19,7 +19,7 @@ from w2v.parallel.exchange import Exchange, Merge, exchange_hook
 from w2v.parallel.merge import Merger
 from w2v.parallel.replica import Change, Replica
 from w2v.parallel.turns import Turns
-from w2v.training.engine import Worker
+from w2v.training.engine import Given, Worker
 from w2v.training.fused import FusedEngine
 from w2v.training.plan import Round
 
@@ -28,13 +28,19 @@ class ReplicatedEngine(FusedEngine):
     """What one of several workers does on its own."""
 
     def __init__(
-        self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None, rounds: int
+        self, settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None, rounds: int
     ) -> None:
-        super().__init__(settings, counts, worker, keep, rounds)
+        super().__init__(settings, counts, worker, given, rounds)
         self.merger = Merger(settings.train.merge, self.spec, counts, self.tables, worker.workers)
-        self.replica = Replica(self.tables, self.step.updates, settings.train.wire, worker.workers)
-        occurrences = (np.pad(counts * settings.train.epochs, (0, len(t) - len(counts))) for t in self.tables)
-        self.turns = [Turns(own, rounds, worker.workers, worker.device) for own in occurrences]
+        updates = self.step.updates[: len(self.tables)]
+        self.replica = Replica(self.tables, updates, settings.train.wire, worker.workers)
+        by_row = counts, self.spec.tree.totals(counts) if self.spec.tree else counts
+        self.turns = [
+            Turns(
+                np.pad(own * settings.train.epochs, (0, len(t) - len(own))), rounds, worker.workers, t.device
+            )
+            for own, t in zip(by_row, self.tables, strict=False)
+        ]
 
     def train_half(
         self, half: int, tokens: np.ndarray, rates: tuple[float, float], seed: int
@@ -43,21 +49,22 @@ class ReplicatedEngine(FusedEngine):
         return self.step(np.array_split(tokens, 2)[half], (edges[half], edges[half + 1]), seed + half)
 
     def state(self) -> dict[str, torch.Tensor]:
-        return {"W": self.replica.W.weight.detach(), "V": self.replica.V.weight.detach()}
+        return {name: table.detach() for name, table in zip("WV", self.replica.parameters(), strict=False)}
 
     def own_state(self) -> dict[str, torch.Tensor]:
-        return super().state() | dict(zip(("W.updates", "V.updates"), self.step.updates, strict=True))
+        return super().state() | dict(zip(("W.updates", "V.updates"), self.replica.updates, strict=False))
 
     def restore(self, state: dict[str, torch.Tensor]) -> None:
         super().restore(state)
-        self.replica.load_state_dict({f"{name}.weight": state[name] for name in "WV"})
+        for working, agreed in zip(self.tables, self.state().values(), strict=True):
+            working.copy_(agreed)
 
 
 class DistributedFusedEngine(ReplicatedEngine):
     def __init__(
-        self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None, rounds: int
+        self, settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None, rounds: int
     ) -> None:
-        super().__init__(settings, counts, worker, keep, rounds)
+        super().__init__(settings, counts, worker, given, rounds)
         self.exchange = Exchange({}, self.traffic)
         self.ddp = nn.parallel.DistributedDataParallel(self.replica)
         self.ddp.register_comm_hook(self.exchange, exchange_hook)

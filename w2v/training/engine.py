@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 
+from w2v.nn.huffman import Tree
 from w2v.parallel.exchange import Traffic
 from w2v.training.plan import Round
 
@@ -20,6 +21,14 @@ class Worker:
     threads: int = 1
     rank: int = 0
     workers: int = 1
+
+
+class Given(NamedTuple):
+    """A caller's own, in place of those that follow from the words' counts."""
+
+    keep: np.ndarray | None = None
+    """The subsampling chances."""
+    tree: Tree | None = None
 
 
 class Engine(Protocol):

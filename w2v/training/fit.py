@@ -5,6 +5,7 @@ Its callers supply only the data, the process group and an observer.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ import torch.distributed as dist
 
 from w2v.config.settings import Settings
 from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_part
-from w2v.training.engine import Engine, Worker
+from w2v.training.engine import Engine, Given, Worker
 from w2v.training.loop import run_rounds
 from w2v.training.plan import Plan, Round
 from w2v.training.progress import Progress
@@ -61,6 +62,8 @@ class Trained:
     words: int
     has_V: bool
     progress: Progress
+    loss: float = math.nan
+    """The mean of this worker's own predictions since it was last observed."""
 
     @property
     def W(self) -> np.ndarray:
@@ -92,13 +95,12 @@ def fit(
     rounds: Callable[[int], Iterable[np.ndarray]] | None = None,
     checkpoints: Folder | None = None,
     start: dict[str, np.ndarray] | None = None,
-    keep: np.ndarray | None = None,
+    given: Given | None = None,
 ) -> Trained:
     """Train until the plan ends or the observer wants to stop. The default worker is one CPU thread.
 
     `rounds(first)` streams this worker's tokens from round `first` on, in place of reading `corpus`.
     Training goes on from the latest of `checkpoints`, else from the tables in `start`, else from random ones.
-    `keep` replaces the subsampling chances that follow from the counts.
     """
     worker, observer, counts = worker or Worker(), observer or Observer(), corpus.counts()
     if plan is None:
@@ -106,9 +108,9 @@ def fit(
             settings, corpus.length, len(counts), worker.workers, worker.device.type != "cpu", worker.threads
         )
     saving = Checkpointer(settings.train, checkpoints) if checkpoints else None
-    # The fused kernel has its own threads, and torch's would go on spinning beside them after each merge.
-    with _torch_threads(1 if settings.engine == "fused" else worker.threads), saving or nullcontext():
-        engine = make_engine(settings, counts, worker, keep, len(plan))
+    # The window kernel has its own threads, and torch's would go on spinning beside them after each merge.
+    with _torch_threads(1 if settings.window_kernel else worker.threads), saving or nullcontext():
+        engine = make_engine(settings, counts, worker, given, len(plan))
         progress = _resume(engine, worker, checkpoints, start)
         own = (plan.tokens(i, worker.rank, corpus.read_into) for i in range(progress.rounds, len(plan)))
         tokens = rounds(progress.rounds) if rounds else own
@@ -117,25 +119,25 @@ def fit(
         def wishes(round_: Round) -> tuple[bool, bool]:
             return observer.wants_stop(), bool(saving and worker.rank == 0 and saving.due(round_, copies))
 
-        for last, save in run_rounds(engine, settings, plan, worker, tokens, progress, wishes):
-            observer.after_round(Trained(engine.state(), len(counts), settings.has_V, progress))
+        for last, save, loss in run_rounds(engine, settings, plan, worker, tokens, progress, wishes):
+            observer.after_round(Trained(engine.state(), len(counts), settings.has_V, progress, loss))
             if saving and save:
                 _save(saving, engine, worker, progress, last)
         return Trained(engine.state(), len(counts), settings.has_V, progress)
 
 
 def make_engine(
-    settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None, rounds: int = 1
+    settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None = None, rounds: int = 1
 ) -> Engine:
     if settings.engine == "autograd":
         from w2v.training.autograd import AutogradEngine
 
-        return AutogradEngine(settings, counts, worker, keep)
+        return AutogradEngine(settings, counts, worker, (given or Given()).keep)
     from w2v.training.distributed import DistributedFusedEngine, FusedEngine
 
     if worker.workers == 1:
-        return FusedEngine(settings, counts, worker, keep, rounds)
-    return DistributedFusedEngine(settings, counts, worker, keep, rounds)
+        return FusedEngine(settings, counts, worker, given, rounds)
+    return DistributedFusedEngine(settings, counts, worker, given, rounds)
 
 
 def _save(saving: Checkpointer, engine: Engine, worker: Worker, progress: Progress, last: bool) -> None:

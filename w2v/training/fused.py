@@ -7,32 +7,40 @@ import torch
 
 from w2v.config.settings import Settings
 from w2v.kernels.cpu.step import CpuStep
-from w2v.kernels.step import Step, StepSpec
-from w2v.nn.distributions import keep_probability, noise_distribution
+from w2v.kernels.gpu.memory import require_room
+from w2v.kernels.softmax.step import SoftmaxStep
+from w2v.kernels.step import CORRECTED, NOISE_USES, Step, StepSpec
+from w2v.nn.distributions import keep_probability, noise_distribution, rate_factors
+from w2v.nn.huffman import Tree
 from w2v.nn.tables import initial_tables, table_rows
 from w2v.nn.windows import context_bands
 from w2v.parallel.exchange import Traffic
 from w2v.parallel.merge import Merger
 from w2v.parallel.threads import PRIVATE_ROWS, WorkingSets
-from w2v.training.engine import Engine, Worker
+from w2v.training.engine import Engine, Given, Worker
 from w2v.training.plan import Round
 from w2v.training.sizing import rounds_for_merging
 
-NOISE_USES = 5
 CACHED_ROWS = 4096
 """A table this small stays in the cache, so its windows gain nothing by sharing their noise words."""
 
 
-def step_spec(settings: Settings, counts: np.ndarray, keep: np.ndarray | None = None) -> StepSpec:
+def step_spec(settings: Settings, counts: np.ndarray, given: Given | None = None) -> StepSpec:
+    keep, tree = given or Given()
+    keep = keep_probability(counts, settings.model.sample) if keep is None else keep
+    factors = rate_factors(counts * keep) if settings.loss.name in CORRECTED else np.zeros(0)
     return StepSpec(
         cbow=settings.model.architecture == "cbow",
         window=settings.model.window,
         negatives=settings.loss.negatives,
-        keep=keep_probability(counts, settings.model.sample) if keep is None else keep,
+        keep=keep,
         noise=noise_distribution(counts, settings.loss.exponent),
         exact_cbow=settings.model.cbow_gradient == "exact",
         split=tuple(context_bands(settings)),
         noise_uses=NOISE_USES if len(counts) > CACHED_ROWS else 1,
+        loss=settings.loss.name,
+        tree=(tree or Tree.of(counts)) if settings.loss.name == "hierarchical_softmax" else None,
+        factors=factors.astype(np.float32),
     )
 
 
@@ -44,30 +52,35 @@ class FusedEngine(Engine):
         settings: Settings,
         counts: np.ndarray,
         worker: Worker,
-        keep: np.ndarray | None = None,
+        given: Given | None = None,
         rounds: int = 1,
     ) -> None:
-        rows, dim, track = table_rows(settings.loss, len(counts)), settings.model.dim, worker.workers > 1
-        self.spec, self.traffic = step_spec(settings, counts, keep), Traffic()
+        rows, dim = table_rows(settings.loss, len(counts), settings.model.tied), settings.model.dim
+        self.spec, self.traffic = step_spec(settings, counts, given), Traffic()
+        threads, track, on_gpu = worker.threads, worker.workers > 1, worker.device.type != "cpu"
+        full = settings.loss.name == "softmax"
+        merged = not (on_gpu or full) and 0 < rounds_for_merging(settings, threads) <= rounds
+        private = min(PRIVATE_ROWS, *rows) * merged
+        require_room(max(rows), dim, worker.workers, worker.device)
+        spare = threads * private
+        whole = initial_tables([own + spare for own in rows], dim, settings.seed, worker.device, pad=not full)
+        self.tables = tuple(table[:own] for table, own in zip(whole, rows, strict=True))
+        W, V = whole[0], whole[-1]
         self.step: Step
-        if worker.device.type != "cpu":
-            from w2v.kernels.gpu.memory import require_room
+        self.sums: dict[str, torch.Tensor] = {}
+        """Adagrad's, for full softmax."""
+        if full:
+            self.step = softmax = SoftmaxStep(W, V, self.spec, counts, settings.train.epochs, track)
+            self.sums = dict(zip(("W.sum", "V.sum"), softmax.optimizer.sums[: len(rows)], strict=False))
+        elif on_gpu:
             from w2v.kernels.gpu.step import GpuStep
 
-            require_room(max(rows), dim, worker.workers, worker.device)
-            self.tables = initial_tables(rows, dim, settings.seed, worker.device)
-            self.step = GpuStep(*self.tables, self.spec, track)
-            return
-        threads = worker.threads
-        private = min(PRIVATE_ROWS, *rows) if 0 < rounds_for_merging(settings, threads) <= rounds else 0
-        whole = initial_tables(
-            (rows[0] + threads * private, rows[1] + threads * private), dim, settings.seed, worker.device
-        )
-        self.tables = whole[0][: rows[0]], whole[1][: rows[1]]
-        self.step = step = CpuStep(*whole, self.spec, threads, track)
-        if private:
-            merger = Merger("curvature", self.spec, counts, self.tables, threads)
-            self.step = WorkingSets(step, whole, private, threads, merger)
+            self.step = GpuStep(W, V, self.spec, track)
+        else:
+            self.step = step = CpuStep(W, V, self.spec, threads, track)
+            if private:
+                merger = Merger("curvature", self.spec, counts, self.tables, threads)
+                self.step = WorkingSets(step, whole, private, threads, merger)
 
     def train_round(
         self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
@@ -75,8 +88,8 @@ class FusedEngine(Engine):
         return self.step(tokens, rates, seed)
 
     def state(self) -> dict[str, torch.Tensor]:
-        return dict(zip("WV", self.tables, strict=True))
+        return dict(zip("WV", self.tables, strict=False)) | self.sums
 
     def restore(self, state: dict[str, torch.Tensor]) -> None:
-        for name, table in zip("WV", self.tables, strict=True):
-            table.copy_(state[name])
+        for name, own in self.state().items():
+            own.copy_(state[name])

@@ -14,7 +14,7 @@ import psutil
 from w2v.config import limits
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
-from w2v.kernels.gpu.support import gpu_problems
+from w2v.kernels.gpu.support import gpu_facts
 from w2v.training.plan import Plan
 
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
@@ -29,6 +29,7 @@ class Node:
     memory: float
     gpu_problems: Mapping[str, str] = field(default_factory=dict)
     """By engine, why it cannot use this node's GPUs."""
+    gpu_memory: int = 0
 
 
 class TooFewNodes(SettingsError):
@@ -73,7 +74,7 @@ def this_machine(settings: Settings) -> Node:
         return node
     import torch
 
-    return replace(node, gpus=torch.cuda.device_count(), gpu_problems=gpu_problems())
+    return replace(node, gpus=torch.cuda.device_count(), **gpu_facts())
 
 
 def usable_cores() -> int:
@@ -89,7 +90,8 @@ def usable_cores() -> int:
 def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
     device, gpus = settings.train.device, sum(node.gpus for node in nodes)
     # Ray may put a worker on any GPU, so one that cannot train rules out all.
-    problem = next(filter(None, (node.gpu_problems.get(settings.engine) for node in nodes)), None)
+    engine = "fused" if settings.window_kernel else "autograd"  # the latter needs torch alone
+    problem = next(filter(None, (node.gpu_problems.get(engine) for node in nodes)), None)
     if device in ("gpu", "cuda") and (problem or not gpus):
         message = f"train.device={device}, but there is no GPU to use{f': {problem}' if problem else ''}."
         raise SettingsError(f"{message} Or set train.device=cpu.") if problem else TooFewNodes(message, True)
@@ -135,7 +137,7 @@ def _on_gpus(settings: Settings, gpus: int) -> Layout:
             f"train.workers={workers} needs as many GPUs, and there are {gpus}. Or set train.device=cpu.",
             True,
         )
-    if settings.engine == "fused" and settings.model.dim > limits.MAX_GPU_DIM:
+    if settings.window_kernel and settings.model.dim > limits.MAX_GPU_DIM:
         raise SettingsError(
             f"model.dim={settings.model.dim} is past the GPU kernel's {limits.MAX_GPU_DIM:,}. "
             "Set train.device=cpu or train.engine=autograd."
@@ -143,13 +145,23 @@ def _on_gpus(settings: Settings, gpus: int) -> Layout:
     return Layout(workers, 1 if settings.train.threads == "auto" else settings.train.threads, True, 0)
 
 
-def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence[Node]) -> int:
-    """How many such runs the nodes hold at once; none is refused. A GPU's worker checks its own memory."""
+def _table_bytes(settings: Settings, words: int, workers: int) -> int:
     if settings.engine == "fused":
-        tables = 2 if layout.workers == 1 or layout.gpu else 5  # four, and the buffers
+        tables = 2 if workers == 1 else 5  # four, and the buffers
+        tables += 3 * (not settings.window_kernel)  # Adagrad's sums, and V's gradient
     else:
         tables = {"sgd": 2, "adagrad": 4, "adam": 6}[settings.optimizer]
-    each = tables * words * settings.model.dim * 4
+    return tables * words * settings.model.dim * 4
+
+
+def bytes_on_gpu(settings: Settings, words: int) -> int:
+    """For a lone worker, with room for CUDA's context, the draws and a batch's scores."""
+    return _table_bytes(settings, words, 1) + (2 << 30)
+
+
+def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence[Node]) -> int:
+    """How many such runs the nodes hold at once; none is refused. A GPU's worker checks its own memory."""
+    each = _table_bytes(settings, words, 1 if layout.gpu else layout.workers)
     runs = sum(int(node.memory // each) for node in nodes) // layout.workers
     if not runs:
         raise SettingsError(

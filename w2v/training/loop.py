@@ -31,11 +31,12 @@ def run_rounds(
     rounds: Iterable[np.ndarray],
     progress: Progress,
     wishes: Callable[[Round], tuple[bool, bool]],
-) -> Iterator[tuple[bool, bool]]:
+) -> Iterator[tuple[bool, bool, float]]:
     """Train on this worker's `rounds` of tokens, from `progress.rounds` on.
 
     `wishes` says whether this worker wants to stop after a round, and whether to save it. Whenever `progress`
-    is up to date, this yields the same on all workers: whether the round is the last, and is to be saved.
+    is up to date, this yields whether the round is the last and is to be saved, on which all workers
+    agree, and this worker's own mean loss.
     """
     later = iter(rounds)
     first = list(itertools.islice(later, 1))  # the clock starts once every worker has tokens
@@ -47,10 +48,11 @@ def run_rounds(
         meter.unread += engine.train_round(tokens, round_, plan.rates(index, settings.lr), seed)
         if not (round_.ends_epoch or meter.due()):
             continue
+        own_loss = float(meter.unread[0] / meter.unread[1].clamp(min=1))
         stop, save, loss = meter.read(round_, wishes(round_))
         last = stop or index + 1 == len(plan)
         _check(settings, engine, loss, last)
-        yield last, save or last
+        yield last, save or last, own_loss
         if last:
             return
 

@@ -31,6 +31,9 @@ def round_tokens(
         return max(1, (1 << 21 if on_gpu else 1 << 17) // workers)
     if workers == 1 and on_gpu:
         return 1 << 23
+    if workers == 1 and settings.loss.name == "softmax":  # skip-gram pays for each distinct word of a round
+        few_seconds = max(1 << 12, min(1 << 19, (1 << 39) // (words * settings.model.dim)))
+        return 1 << 21 if settings.model.architecture == "skipgram" else few_seconds
     rounds = max(1, rounds_for_merging(settings, threads if workers == 1 else workers))
     accurate = -(-length * settings.train.epochs // (workers * rounds))
     if workers == 1:
@@ -52,7 +55,7 @@ def make_plan(
         size,
         settings.seed,
         longest,
-        held_epochs=HELD_EPOCHS * (settings.engine == "fused"),
+        held_epochs=HELD_EPOCHS * settings.window_kernel,
     )
 
 

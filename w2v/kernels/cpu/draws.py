@@ -1,4 +1,4 @@
-"""The random choices of the CPU kernel: which tokens stay, how far windows reach, which words are noise."""
+"""The random choices of the CPU kernel: which tokens stay, how far windows reach, which rows are outputs."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from numba import njit
 
 from w2v.config.limits import BREAK
 from w2v.kernels.cpu.simd import compiled
+from w2v.nn.huffman import ABOVE_ROOT
 
 _HALF = np.uint64(32)
 _LOW = np.uint64(0xFFFFFFFF)
@@ -96,6 +97,34 @@ def share_noise(drawn: np.ndarray, fresh: int, gap: int, width: int, outputs: np
         target = outputs[slot:]
         for i in range(windows):
             target[np.uint64(i * width)] = source[np.uint64(i * fresh)]
+
+
+@compiled
+def walk_paths(
+    links: np.ndarray,
+    kept: np.ndarray,
+    width: int,
+    outputs: np.ndarray,
+    sides: np.ndarray,
+    lengths: np.ndarray,
+) -> None:
+    """The rows above each word, the lowest first. Its other slots repeat that one, with side 0."""
+    words = np.uint64((len(links) + 1) // 2)
+    for i in range(len(kept)):
+        link, first = links[np.uint32(max(kept[i], 0))], np.uint64(i * width)
+        for spare in range(first, first + np.uint64(width)):
+            outputs[spare], sides[spare] = link >> 1, 0
+        slot = first
+        while link != ABOVE_ROOT:
+            outputs[slot], sides[slot] = link >> 1, 2 * (link & 1) - 1
+            link, slot = links[words + np.uint64(link >> 1)], slot + np.uint64(1)
+        lengths[i] = slot - first
+
+
+@compiled
+def look_up(values: np.ndarray, rows: np.ndarray, found: np.ndarray) -> None:
+    for i in range(len(rows) if len(values) else 0):
+        found[i] = values[np.uint32(rows[i])]
 
 
 @compiled

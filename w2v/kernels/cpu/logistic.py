@@ -1,8 +1,8 @@
-"""Sixteen dot products to sixteen sigmoids, all in one vector."""
+"""Sixteen dot products, and their sigmoids, exponentials and logarithms, all in one vector."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -38,18 +38,32 @@ def sigmoid_and_softplus(code: Code, z: Value) -> tuple[Value, Value]:
     """σ(z) and log(1 + e^z), within 1e-5. Both come from e^−|z|, which cannot overflow."""
     one = code.floats([1] * SCORES)
     negative = z.compare("<", 0.0)  # false for NaN, which therefore reaches the loss
-    small = _exp(z.where(negative, z * -1.0))
+    small = exp(z.where(negative, z * -1.0))
     sigmoid = small.where(negative, one) / (one + small)
     return sigmoid, code.floats([0] * SCORES).where(negative, z) + small * _polynomial(small, _LOG1P_OVER_X)
 
 
-def _exp(x: Value) -> Value:
+def exp(x: Value) -> Value:
     """e^x for x ≤ 0, as 2^whole · 2^fraction. The floor keeps updates clear of slow denormal floats."""
-    power = x * float(np.log2(np.e))
-    power = power.where(power.compare(">", -40.0), -40.0)
+    power = (x * float(np.log2(np.e))).maximum(-40.0)
     rounded = power + _ROUNDER
     fraction = power - (rounded - _ROUNDER)
     return (_polynomial(fraction, _EXP2).reinterpret() + rounded.reinterpret() * (1 << 23)).reinterpret()
+
+
+def log(x: Value) -> Value:
+    """For x ≥ 1, from the exponent and the fraction in its bits."""
+    whole = x.reinterpret() / (1 << 23) - 127
+    fraction = (x.reinterpret() - whole * (1 << 23)).reinterpret() - 1.0
+    exponent = (whole + int(np.float32(_ROUNDER).view(np.int32))).reinterpret() - _ROUNDER
+    return exponent * float(np.log(2)) + fraction * _polynomial(fraction, _LOG1P_OVER_X)
+
+
+def across_lanes(x: Value, apart: int, combine: Callable[[Value, Value], Value]) -> Value:
+    """Each lane becomes the combination of all those that are a multiple of `apart` away."""
+    while apart < SCORES:
+        x, apart = combine(x, x.shuffle(x, [lane ^ apart for lane in range(SCORES)])), 2 * apart
+    return x
 
 
 def _polynomial(x: Value, coefficients: np.ndarray) -> Value:

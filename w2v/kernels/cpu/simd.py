@@ -45,11 +45,12 @@ class Shape:
     stride: int
     """Floats in a table row, padding included."""
     outputs: int
-    """The centre word and its noise words."""
+    """The centre word and its noise words, or as many nodes of a path as are trained at once."""
     cbow: bool
     lanes: int
     fresh: int
     """The noise words that are new to a window. Its others are in the cache already."""
+    loss: str = "negative_sampling"
 
     @property
     def registers(self) -> int:
@@ -109,6 +110,9 @@ class Value:
     def where(self, condition: Value, otherwise: Operand) -> Value:
         return Value(self.builder, self.builder.select(condition.ir, self.ir, self.like(otherwise)))
 
+    def maximum(self, other: Operand) -> Value:
+        return self.where(self.compare(">", other), other)
+
     def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
         """Pick lanes from this vector followed by `other`."""
         order = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
@@ -160,12 +164,12 @@ class Pointer:
     def add(self, value: Value) -> None:
         self.store(self.load(value.ir.type.count) + value)
 
-    def prefetch(self) -> None:
-        """Start fetching this cache line, for writing."""
+    def prefetch(self, far: bool = False) -> None:
+        """Start fetching this cache line for writing, or if `far` only into the second-level cache."""
         address = self._as(ir.IntType(8))
         kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
         prefetch = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
-        self.builder.call(prefetch, [address, I32(1), I32(3), I32(1)])
+        self.builder.call(prefetch, [address, I32(int(not far)), I32(3 - far), I32(1)])
 
 
 class Code:
@@ -180,11 +184,11 @@ class Code:
     def floats(self, numbers: Sequence[float]) -> Value:
         return Value(self.builder, ir.Constant(ir.VectorType(F32, len(numbers)), list(map(float, numbers))))
 
-    def accumulator(self) -> Pointer:
-        """A zeroed vector on the stack, which LLVM moves into a register."""
-        slot = cgutils.alloca_once(self.builder, ir.VectorType(F32, self.shape.lanes))
-        pointer = Pointer(self.builder, slot, F32)
-        pointer.store(self.floats([0] * self.shape.lanes))
+    def accumulator(self, start: Value | None = None) -> Pointer:
+        """A vector on the stack, zero by default, which LLVM moves into a register."""
+        start = start or self.floats([0] * self.shape.lanes)
+        pointer = Pointer(self.builder, cgutils.alloca_once(self.builder, start.ir.type), F32)
+        pointer.store(start)
         return pointer
 
     def loop(self, stop: Value | int, step: int = 1) -> Iterator[Value]:

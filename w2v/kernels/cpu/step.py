@@ -15,15 +15,17 @@ from w2v.kernels.cpu.draws import (
     draw_noise,
     draw_reach,
     longest_line,
+    look_up,
     random_bits,
     share_noise,
     subsample,
     thresholds,
+    walk_paths,
 )
 from w2v.kernels.cpu.logistic import SCORES
 from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
 from w2v.kernels.cpu.window import AHEAD, copy_context, groups, prefetch, train_window
-from w2v.kernels.step import StepSpec, update_counts
+from w2v.kernels.step import NOISE_USES, StepSpec, update_counts
 from w2v.nn.tables import padded
 from w2v.nn.windows import Band
 
@@ -31,6 +33,17 @@ CHUNK = 4096
 """Tokens that a thread claims at once. Their draws stay in its cache."""
 LONGEST_GAP = 21
 """Windows between the uses of a noise word. Within a window's span, a context word would meet it twice."""
+NODES = {16: 8, 8: 6}
+"""By the CPU's lanes, the nodes of a path that fit its registers at once."""
+
+
+class Lookups(NamedTuple):
+    """What the draws read. A loss that has no use for the last two leaves them empty."""
+
+    keep: np.ndarray
+    alias: np.ndarray
+    offsets: np.ndarray
+    links: np.ndarray
 
 
 class Scratch(NamedTuple):
@@ -39,7 +52,11 @@ class Scratch(NamedTuple):
     kept: np.ndarray
     reach: np.ndarray
     outputs: np.ndarray
-    """For each kept token, a slot for itself and then its noise words."""
+    """For each kept token, a slot for itself and then its noise words, or slots for the nodes above it."""
+    marks: np.ndarray
+    """For each slot, the offset of its score or the side of its node."""
+    lengths: np.ndarray
+    """For each kept token, the slots in use."""
     noise: np.ndarray
     context: np.ndarray
     hidden: np.ndarray
@@ -49,12 +66,15 @@ class Scratch(NamedTuple):
     totals: np.ndarray
 
     @classmethod
-    def allocate(cls, shape: Shape, window: int) -> Scratch:
+    def allocate(cls, shape: Shape, window: int, width: int) -> Scratch:
         tokens = 2 * CHUNK
-        return cls(
+        slots = (tokens + AHEAD + 1) * width + SCORES
+        scratch = cls(
             kept=_apart(tokens + SCORES, np.int32),
             reach=_apart(tokens, np.int32),
-            outputs=_apart((tokens + AHEAD + 1) * shape.outputs + SCORES, np.int32),
+            outputs=_apart(slots, np.int32),
+            marks=_apart(slots, np.float32),
+            lengths=_apart(tokens, np.int32),
             noise=_apart(max(1 << 16, tokens * shape.fresh + shape.outputs * LONGEST_GAP), np.int32),
             context=_apart(2 * window + SCORES, np.int32),
             hidden=_apart(2 * shape.stride, np.float32),
@@ -62,6 +82,8 @@ class Scratch(NamedTuple):
             loss=_apart(SCORES, np.float32),
             totals=_apart(2, np.float64),
         )
+        scratch.lengths[:] = width
+        return scratch
 
 
 def _apart(size: int, dtype: type) -> np.ndarray:
@@ -73,12 +95,18 @@ def _apart(size: int, dtype: type) -> np.ndarray:
 
 
 @compiled
+def _factor(factors: np.ndarray, row: int) -> np.float32:
+    return factors[np.uint32(row)] if len(factors) else np.float32(1)
+
+
+@compiled
 def train_windows(
     shape: Shape,
     W: np.ndarray,
     V: np.ndarray,
     W_updates: np.ndarray,
     V_updates: np.ndarray,
+    factors: np.ndarray,
     count: int,
     width: int,
     band: Band,
@@ -88,7 +116,7 @@ def train_windows(
     scratch: Scratch,
 ) -> None:
     """Train on the first `count` kept tokens of `scratch`, with the reach and noise found there."""
-    kept, reach, outputs, _, context, hidden, gradients, loss, totals = scratch
+    kept, reach, outputs, marks, lengths, _, context, hidden, gradients, loss, totals = scratch
     line_start = line_end = predictions = 0
     for i in range(count):
         if kept[i] == BREAK:
@@ -110,19 +138,20 @@ def train_windows(
 
         mean = np.float32(1) / np.float32(size)
         back = mean if cbow and exact_cbow else np.float32(1)
-        own = outputs[i * width :]
+        own, length = outputs[i * width :], np.int64(lengths[i])
         train_window(
-            shape, W, V, context, size, coming, own, np.float32(rate), mean, back, hidden, gradients, loss
-        )
+            shape, W, V, factors, context, size, coming, own, marks[i * width :], length, width,
+            np.float32(rate), mean, back, hidden, gradients, loss,
+        )  # fmt: skip
         predictions += 1 if cbow else size
         if W_updates.size:
             prefetch(shape, W_updates, coming)
             for m in range(2):
                 prefetch(shape, V_updates, np.int64(own[AHEAD * width + m]))
             each = np.float32(rate if cbow else rate * size)
-            W_updates[np.uint32(kept[i])] += np.float32(width) * back * each
-            for m in range(width):
-                V_updates[np.uint32(own[m])] += each
+            W_updates[np.uint32(kept[i])] += np.float32(length) * back * each * _factor(factors, kept[i])
+            for m in range(length):
+                V_updates[np.uint32(own[m])] += each * _factor(factors, own[m])
     for lane in range(SCORES):
         totals[0] += loss[lane]
         loss[lane] = 0
@@ -143,10 +172,10 @@ def _train_chunks(
     V: np.ndarray,
     W_updates: np.ndarray,
     V_updates: np.ndarray,
+    factors: np.ndarray,
     tokens: np.ndarray,
     next_chunk: np.ndarray,
-    keep: np.ndarray,
-    alias: np.ndarray,
+    lookups: Lookups,
     private: tuple[int, int, int],
     fresh: int,
     width: int,
@@ -159,7 +188,7 @@ def _train_chunks(
     scratch: Scratch,
 ) -> None:
     kept, outputs, gap = scratch.kept, scratch.outputs, min(2 * window + 1, LONGEST_GAP)
-    unused = scratch.noise[:0]
+    (keep, alias, offsets, links), unused = lookups, scratch.noise[:0]
     while True:
         chunk = claim(next_chunk)
         start = chunk_start(tokens, chunk * CHUNK, CHUNK // 2)
@@ -175,7 +204,9 @@ def _train_chunks(
             low, high = bands[band, 0], bands[band, 1]
             if max(low, -high) >= longest:
                 break
-            if fresh == width - 1:
+            if len(links):
+                walk_paths(links, kept[:count], width, outputs, scratch.marks, scratch.lengths)
+            elif fresh == width - 1:
                 draw_noise(alias, noise_seed, outputs[: count * width])
             else:
                 needed = count * fresh + width * gap
@@ -185,12 +216,25 @@ def _train_chunks(
                 share_noise(unused, fresh, gap, width, outputs[: count * width])
                 unused = unused[needed:]
             noise_seed = random_bits(noise_seed, -1)
-            for i in range(count):
+            for i in range(0 if len(links) else count):
                 outputs[i * width] = max(kept[i], 0)
+            look_up(offsets, outputs[: count * width], scratch.marks)
             _redirect(kept[:count], 0, private[0], private[1])
             _redirect(outputs[: count * width], 0, private[0], private[2])
             train_windows(
-                shape, W, V, W_updates, V_updates, count, width, (low, high), rate, cbow, exact_cbow, scratch
+                shape,
+                W,
+                V,
+                W_updates,
+                V_updates,
+                factors,
+                count,
+                width,
+                (low, high),
+                rate,
+                cbow,
+                exact_cbow,
+                scratch,
             )
             _redirect(kept[:count], private[1], private[0], -private[1])
 
@@ -199,14 +243,21 @@ class CpuStep:
     """The `Step` for CPUs. With one thread, the same seed gives the same bits."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
-        self.spec, fresh = spec, -(-spec.negatives // spec.noise_uses)
-        self.shape = Shape(W.stride(0), 1 + spec.negatives, spec.cbow, native_lanes(), fresh)
+        outputs, fresh = spec.width, -(-spec.negatives // NOISE_USES)
+        if spec.tree:
+            outputs, fresh = NODES[native_lanes()], NODES[native_lanes()] // 2 - 1
+        self.spec, self.shape = spec, Shape(W.stride(0), outputs, spec.cbow, native_lanes(), fresh, spec.loss)
+        self._fresh = -(-spec.negatives // spec.noise_uses)
+        self._width = -(-spec.width // outputs) * outputs
         self.updates = update_counts(W, V, track)
-        self._tables = padded(W), padded(V), *(counts.numpy() for counts in self.updates)
-        self._keep = thresholds(np.append(1.0, spec.keep))
-        self._alias = alias_table(spec.noise)
+        self._factors = np.resize(spec.factors, max(len(W), len(V)) * bool(len(spec.factors)))
+        self._tables = padded(W), padded(V), *(counts.numpy() for counts in self.updates), self._factors
+        links = spec.tree.links if spec.tree else np.zeros(0, np.int32)
+        self._lookups = Lookups(
+            thresholds(np.append(1.0, spec.keep)), alias_table(spec.noise), spec.offsets, links
+        )
         self._bands = np.array(spec.bands, np.int64)
-        self._scratch = [Scratch.allocate(self.shape, spec.window) for _ in range(threads)]
+        self._scratch = [Scratch.allocate(self.shape, spec.window, self._width) for _ in range(threads)]
         self(np.zeros(0, np.int32), (0.0, 0.0), 0)  # compiles, or loads from numba's cache
 
     @property
@@ -222,14 +273,16 @@ class CpuStep:
         tokens.flags.writeable = False  # as Ray's blocks are: one array type, so one compilation
         next_chunk = np.zeros(1, np.int64)
         spec, shape, threads = self.spec, self.shape, len(self._scratch)
+        if private and len(self._factors):
+            self._factors[-threads * private :] = np.tile(self._factors[:private], threads)
 
         def work(thread: int) -> np.ndarray:
             scratch = self._scratch[thread]
             scratch.totals[:] = 0
             copies = (len(table) - (threads - thread) * private for table in self._tables[:2])
             _train_chunks(
-                shape, *self._tables, tokens, next_chunk, self._keep, self._alias, (private, *copies),
-                shape.fresh, shape.outputs, spec.window, self._bands, (float(rates[0]), float(rates[1])),
+                shape, *self._tables, tokens, next_chunk, self._lookups, (private, *copies),
+                self._fresh, self._width, spec.window, self._bands, (float(rates[0]), float(rates[1])),
                 spec.cbow, spec.exact_cbow, np.uint64(seed), scratch,
             )  # fmt: skip
             return scratch.totals

@@ -1,8 +1,8 @@
 """One gradient step on one window, as three small matrix products held in registers.
 
-With X the input rows and Y the output rows (the centre word, then its noise words):
+With X the input rows and Y the output rows (the centre word and its noise words, or the nodes above it):
 
-    G = rate · (label − σ(X·Yᵀ))        Y += Gᵀ·X        X += G·Y
+    P = X·Yᵀ        G = −rate · ∂loss/∂P        Y += Gᵀ·X        X += G·Y
 
 The scores are all taken before the step. A word that is in the window twice gets both of its changes.
 Skip-gram's X is the context's W rows, taken two at a time. CBOW's X is their mean.
@@ -12,15 +12,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
-from w2v.kernels.cpu.logistic import SCORES, lane_sums, sigmoid_and_softplus
+from w2v.kernels.cpu.logistic import SCORES, lane_sums
+from w2v.kernels.cpu.losses import LOSSES, Rows, Tile
 from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, piece
+from w2v.kernels.step import CORRECTED
 
 AHEAD = 3
 """The most windows between the prefetch of a row and its use."""
 AHEAD_FLOATS = 2560
 """Past this much, prefetched rows push those in use out of the first-level cache."""
+Row = Callable[[Value], Pointer]
+Factor = Callable[[Value], Value] | None
+"""On the learning rate of a row, in every lane. None is 1."""
 
 
 def ahead(shape: Shape) -> int:
@@ -39,7 +45,7 @@ def group_size(shape: Shape) -> int:
 @dataclass
 class _Step:
     code: Code
-    inputs: Callable[[Value], Pointer]
+    inputs: Row
     count: Value
     """Rows in X. Skip-gram repeats the last row of an odd count, with a zero gradient."""
     together: int
@@ -48,6 +54,9 @@ class _Step:
     """The row of W that joins the context a few windows on."""
     V: Pointer
     outputs: Pointer
+    marks: Pointer
+    later: Pointer
+    """The outputs of a window a few on, those that are not in the cache first."""
     gradients: Pointer
 
     def groups(self) -> Iterator[tuple[Value, int]]:
@@ -61,14 +70,17 @@ class _Step:
             yield [start + column for column in range(0, length, shape.lanes)]
 
     def output(self, index: Value) -> Pointer:
-        return self.V + (self.outputs + index).index() * self.code.shape.stride
+        return self._row(self.outputs + index)
+
+    def _row(self, slot: Pointer) -> Pointer:
+        return self.V + slot.index() * self.code.shape.stride
 
     def upcoming(self, first: Value) -> list[Pointer]:
         """This group's share of the rows that a later window needs, and that are not in the cache."""
         shape = self.code.shape
         each = -(-(1 + shape.fresh) // groups(shape))
-        start = first / group_size(shape) * each + ahead(shape) * shape.outputs
-        return [self.coming, *(self.output(start + m) for m in range(each))]
+        start = self.later + first / group_size(shape) * each
+        return [self.coming, *(self._row(start + m) for m in range(each))]
 
     def tile(self, row: Value, first: Value) -> Pointer:
         """G from input `row` and output `first` on. Lane `together · m + i` is output m and input i."""
@@ -104,22 +116,23 @@ def _gradients(step: _Step, rate: Value, loss: Pointer) -> None:
     code = step.code
     output_of = [lane // step.together for lane in range(SCORES)]
     centre = step.outputs.load().spread(SCORES)
-    for row in code.loop(step.count, step.together):
+
+    def tiles(row: Value) -> Iterator[Tile]:
         has_last = (row + (step.together - 1)).compare("<", step.count)
         real_inputs = code.floats([1] * SCORES).where(has_last, [1.0, 0.0] * (SCORES // 2))
         for first, size in step.groups():
             label = code.floats([m == 0 for m in output_of]).where(first.compare("==", 0), 0.0)
-            words = (step.outputs + first).load(SCORES)
-            # A noise word that happens to be the centre word is skipped.
-            weight = real_inputs.where(words.shuffle(words, output_of).compare("!=", centre), label)
-            weight = weight * real_inputs * [float(m < size) for m in output_of]
-            sign = label * -2.0 + 1.0
-            sigmoid, softplus = sigmoid_and_softplus(code, step.tile(row, first).load(SCORES) * sign)
-            step.tile(row, first).store(sigmoid * (sign * weight * (rate * -1.0).spread(SCORES)))
-            loss.add(softplus * weight)
+            words, marks = ((slots + first).load(SCORES) for slots in (step.outputs, step.marks))
+            real = real_inputs * [float(m < size) for m in output_of]
+            distinct = real.where(words.shuffle(words, output_of).compare("!=", centre), label * real)
+            yield Tile(step.tile(row, first), real, label, distinct, marks.shuffle(marks, output_of))
+
+    downhill = (rate * -1.0).spread(SCORES)
+    for row in code.loop(step.count, step.together):
+        LOSSES[code.shape.loss](Rows(code, partial(tiles, row), step.together, downhill, loss))
 
 
-def _update(step: _Step, targets: Callable[[Value], Pointer]) -> None:
+def _update(step: _Step, targets: Row, of_target: Factor, of_output: Factor) -> None:
     """Y += Gᵀ·X and targets += G·Y, with a strip of Y and of its change held in registers."""
     code, lanes = step.code, step.code.shape.lanes
     for first, size in step.groups():
@@ -135,17 +148,33 @@ def _update(step: _Step, targets: Callable[[Value], Pointer]) -> None:
                 for i in range(step.together):
                     source, target = step.inputs(row + i), targets(row + i)
                     xs = [(source + column).load(lanes) for column in columns]
-                    moved = [(target + column).load(lanes) for column in columns]
+                    moved = old = [(target + column).load(lanes) for column in columns]
+                    if of_target:
+                        moved = [
+                            code.floats([-0.0] * lanes) for _ in columns
+                        ]  # adding to −0 compiles to nothing
                     for m in range(size):
                         g = step.gradient(row, first, i, m)
                         moved = [x + g * y for x, y in zip(moved, ys[m], strict=True)]
                         for change, x in zip(changes[m], xs, strict=True):
                             change.add(g * x)
+                    if of_target:
+                        factor = of_target(row + i)
+                        moved = [x + change * factor for x, change in zip(old, moved, strict=True)]
                     for x, column in zip(moved, columns, strict=True):
                         (target + column).store(x)
-            for output, own in zip(outputs, changes, strict=True):
-                for change, column in zip(own, columns, strict=True):
-                    (output + column).add(change.load(lanes))
+            for m, (output, own) in enumerate(zip(outputs, changes, strict=True)):
+                _add(
+                    output,
+                    columns,
+                    [change.load(lanes) for change in own],
+                    of_output and of_output(first + m),
+                )
+
+
+def _add(row: Pointer, columns: list[Value], changes: list[Value], factor: Value | None) -> None:
+    for change, column in zip(changes, columns, strict=True):
+        (row + column).add(change * factor if factor else change)
 
 
 @piece
@@ -153,10 +182,14 @@ def train_window(
     code: Code,
     W: Pointer,
     V: Pointer,
+    factors: Pointer,
     context: Pointer,
     count: Value,
     coming: Value,
     outputs: Pointer,
+    marks: Pointer,
+    length: Value,
+    width: Value,
     rate: Value,
     mean_weight: Value,
     error_weight: Value,
@@ -164,26 +197,41 @@ def train_window(
     gradients: Pointer,
     loss: Pointer,
 ) -> None:
-    """CBOW scales its context's sum by `mean_weight`, and the error it hands back by `error_weight`."""
-    stride, lanes = code.shape.stride, code.shape.lanes
+    """The window has `length` outputs, and the next one's lie `width` further on.
+
+    CBOW scales its context's sum by `mean_weight`, and the error it hands back by `error_weight`.
+    """
+    shape, stride, lanes = code.shape, code.shape.stride, code.shape.lanes
 
     def context_row(index: Value) -> Pointer:
         return W + (context + index).index() * stride
 
-    row = W + coming * stride
+    def factor_of(rows: Pointer) -> Factor:
+        if shape.loss not in CORRECTED:
+            return None
+        return lambda index: (factors + (rows + index).index()).load().spread(lanes)
 
-    def descend(step: _Step, targets: Callable[[Value], Pointer]) -> None:
-        _score(step)
-        _gradients(step, rate, loss)
-        _update(step, targets)
+    row, of_context = W + coming * stride, factor_of(context)
+
+    def descend(inputs: Row, count: Value, targets: Row) -> None:
+        """Paths differ in length. Their nodes are separate predictions, so they go a few at a time."""
+        on_path = shape.loss == "hierarchical_softmax"
+        for start in code.loop(length, shape.outputs) if on_path else [code.integer(0)]:
+            later = outputs + (width * ahead(shape) + start / 2)
+            step = _Step(
+                code, inputs, count, 2 - shape.cbow, row, V, outputs + start, marks + start, later, gradients
+            )
+            _score(step)
+            _gradients(step, rate, loss)
+            _update(step, targets, None if shape.cbow else of_context, factor_of(outputs))
 
     if not code.shape.cbow:
-        descend(_Step(code, context_row, count, 2, row, V, outputs, gradients), context_row)
+        descend(context_row, count, context_row)
         return
 
     error = hidden + stride
-    for start, length in code.tiles(stride, 8 * lanes):
-        columns = [start + column for column in range(0, length, lanes)]
+    for start, size in code.tiles(stride, 8 * lanes):
+        columns = [start + column for column in range(0, size, lanes)]
         sums = [code.accumulator() for _ in columns]
         for index in code.loop(count):
             source = context_row(index)
@@ -192,14 +240,12 @@ def train_window(
         for total, column in zip(sums, columns, strict=True):
             (hidden + column).store(total.load(lanes) * mean_weight.spread(lanes))
             (error + column).store(code.floats([0] * lanes))
-    descend(_Step(code, lambda _: hidden, code.integer(1), 1, row, V, outputs, gradients), lambda _: error)
-    for start, length in code.tiles(stride, 8 * lanes):
-        columns = [start + column for column in range(0, length, lanes)]
+    descend(lambda _: hidden, code.integer(1), lambda _: error)
+    for start, size in code.tiles(stride, 8 * lanes):
+        columns = [start + column for column in range(0, size, lanes)]
         changes = [(error + column).load(lanes) * error_weight.spread(lanes) for column in columns]
         for index in code.loop(count):
-            target = context_row(index)
-            for change, column in zip(changes, columns, strict=True):
-                (target + column).add(change)
+            _add(context_row(index), columns, changes, of_context and of_context(index))
 
 
 @piece

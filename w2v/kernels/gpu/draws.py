@@ -1,4 +1,4 @@
-"""The random choices of the GPU step: which tokens stay, how far windows reach, which words are noise.
+"""The random choices of the GPU step: which tokens stay, how far windows reach, which rows are outputs.
 
 They are made ahead of training, by kernels that fill the card. The training kernel runs few programs,
 which would wait out every one of these dependent look-ups.
@@ -15,18 +15,20 @@ import triton.language as tl
 
 from w2v.config import limits
 from w2v.kernels.cpu.draws import alias_table, thresholds
-from w2v.kernels.gpu.tuning import OPTIONS, piece_tokens
+from w2v.kernels.gpu.tuning import OPTIONS, piece_tokens, window_slots
 from w2v.kernels.step import Pair, StepSpec
+from w2v.nn import huffman
 from w2v.nn.windows import Band
 
 BREAK = tl.constexpr(limits.BREAK)
+ABOVE_ROOT = tl.constexpr(huffman.ABOVE_ROOT)
 SKIP = tl.constexpr(-1)
 """In place of an output word that takes no part."""
 BLOCK = tl.constexpr(1024)
 
 
 class Windows(NamedTuple):
-    """One window for each kept token, in int32 tensors that may be longer than `length`."""
+    """One window for each kept token, in tensors that may be longer than `length`."""
 
     length: torch.Tensor
     """[1]. It stays on the device, so the host never waits for it."""
@@ -36,7 +38,11 @@ class Windows(NamedTuple):
     last: torch.Tensor
     """The context of window i is `words[first[i] : last[i] + 1]`, less `words[i]`."""
     outputs: torch.Tensor
-    """1 + negatives slots for each window: its centre word, then its noise words."""
+    """`window_slots` for each window: its centre word and then its noise words, or the nodes above it."""
+    marks: torch.Tensor
+    """float32, for each slot: the offset of its score, or the side of its node."""
+    factors: torch.Tensor
+    """`StepSpec.factors`"""
 
 
 @triton.jit
@@ -140,44 +146,65 @@ def context_kernel(
     tl.atomic_add(totals + 1, tl.sum(predictions).to(tl.float64), sem="relaxed")
 
 
+@triton.jit
+def _noise(
+    alias: tl.tensor, rows: tl.tensor, seed: tl.tensor, slot: tl.tensor, wanted: tl.tensor
+) -> tl.tensor:
+    """Walker's alias method."""
+    high, low = _random_halves(seed, slot)
+    row = _below(high, rows)
+    entry = tl.load(alias + row, wanted, other=0)  # threshold and alias in one load
+    return tl.where(low <= entry.to(tl.uint32), row, (entry >> 32).to(tl.int32))
+
+
+@triton.jit
+def _link_above(
+    links: tl.tensor, words: tl.tensor, word: tl.tensor, height: tl.tensor, DEPTH: tl.constexpr
+) -> tl.tensor:
+    """The link that is `height` steps above the word's own, or `ABOVE_ROOT`."""
+    link = tl.load(links + word)
+    for step in range(DEPTH - 1):
+        link = tl.load(links + words + (link >> 1), (step < height) & (link != ABOVE_ROOT), other=link)
+    return link
+
+
 @triton.jit(do_not_specialize=["vocabulary", "seed"])
-def noise_kernel(
-    count: tl.tensor,
-    words: tl.tensor,
-    firsts: tl.tensor,
-    lasts: tl.tensor,
-    alias: tl.tensor,
-    vocabulary: tl.tensor,
-    seed: tl.tensor,
-    outputs: tl.tensor,
-    W_updates: tl.tensor,
-    V_updates: tl.tensor,
-    rate: tl.tensor,
-    WIDTH: tl.constexpr,
-    CBOW: tl.constexpr,
-    EXACT: tl.constexpr,
-    TRACK: tl.constexpr,
-) -> None:
-    """Fill the slots by Walker's alias method, and count the updates that training will make."""
+def outputs_kernel(
+    count: tl.tensor, words: tl.tensor, firsts: tl.tensor, lasts: tl.tensor, outputs: tl.tensor,
+    marks: tl.tensor, factors: tl.tensor, alias: tl.tensor, offsets: tl.tensor, links: tl.tensor,
+    vocabulary: tl.tensor, seed: tl.tensor, W_updates: tl.tensor, V_updates: tl.tensor, rate: tl.tensor,
+    WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, LOSS: tl.constexpr,
+    CBOW: tl.constexpr, EXACT: tl.constexpr, TRACK: tl.constexpr,
+) -> None:  # fmt: skip
+    """Fill the first `OUTPUTS` of each window's slots, and count the updates that training will make."""
     slot = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    window, is_centre = slot // WIDTH, slot % WIDTH == 0
+    window, place = slot // WIDTH, slot % WIDTH
     real = window < tl.load(count)
     centre = tl.load(words + window, real, other=0)
     first, last = tl.load(firsts + window, real, other=0), tl.load(lasts + window, real, other=0)
-    has_context = real & ((first != window) | (last != window))
-    high, low = _random_halves(seed, slot)
-    row = _below(high, vocabulary)
-    entry = tl.load(alias + row, has_context & ~is_centre, other=0)  # threshold and alias in one load
-    noise = tl.where(low <= entry.to(tl.uint32), row, (entry >> 32).to(tl.int32))
-    word = tl.where(is_centre, centre, noise)
-    used = has_context & (is_centre | (noise != centre))
-    tl.store(outputs + slot, tl.where(used, word, SKIP), real)
+    used = real & ((first != window) | (last != window)) & (place < OUTPUTS)
+    if LOSS == "hierarchical_softmax":
+        link = _link_above(links, vocabulary, centre, place, OUTPUTS)
+        row, used = link >> 1, used & (link != ABOVE_ROOT)
+        tl.store(marks + slot, (2 * (link & 1) - 1).to(tl.float32), real)
+        counts_W, scores = used, 1.0
+    else:
+        row = tl.where(place == 0, centre, _noise(alias, vocabulary, seed, slot, used & (place > 0)))
+        if LOSS != "nce":
+            used &= (place == 0) | (row != centre)
+        if LOSS != "negative_sampling":
+            tl.store(marks + slot, tl.load(offsets + row, used, other=0.0), real)
+        counts_W, scores = used & (place == 0), OUTPUTS
+    tl.store(outputs + slot, tl.where(used, row, SKIP), real)
     if TRACK:
         size = tl.maximum(last - first + ((window < first) | (last < window)).to(tl.int32), 1).to(tl.float32)
         to_V = rate * (tl.full(size.shape, 1.0, tl.float32) if CBOW else size)
-        to_W = WIDTH * (to_V / size if CBOW and EXACT else to_V)
-        tl.atomic_add(W_updates + word, to_W, used & is_centre, sem="relaxed")
-        tl.atomic_add(V_updates + word, to_V, used, sem="relaxed")
+        to_W = scores * (to_V / size if CBOW and EXACT else to_V)
+        if LOSS == "sampled_softmax" or LOSS == "nce":
+            factor = tl.load(factors + row, used, other=0.0)
+            to_W, to_V = to_W * factor, to_V * factor
+        tl.atomic_add(W_updates + centre, to_W, counts_W, sem="relaxed")
+        tl.atomic_add(V_updates + row, to_V, used, sem="relaxed")
 
 
 class WindowDrawer:
@@ -189,10 +216,17 @@ class WindowDrawer:
 
         self._spec = spec
         self._keep = torch.from_numpy(thresholds(spec.keep).view(np.int32)).to(device)
-        self._alias = torch.from_numpy(alias_table(spec.noise).view(np.int64)).to(device)
-        most = piece_tokens(spec.negatives)
+        links = spec.tree.links if spec.tree else np.zeros(0, np.int32)
+        lookups = alias_table(spec.noise).view(np.int64), spec.offsets, links
+        self._lookups = [torch.from_numpy(array).to(device) for array in lookups]
+        most = piece_tokens(spec)
+        slots = most * window_slots(spec)
         self._lines, self._reaches, self._line_ends = integers(most), integers(most), integers(most + 1)
-        self._windows = Windows(*map(integers, (1, most, most, most, most * (1 + spec.negatives))))
+        marks = torch.empty(
+            1 if spec.loss == "negative_sampling" else slots, dtype=torch.float32, device=device
+        )
+        factors = torch.from_numpy(spec.factors).to(device)
+        self._windows = Windows._make([*map(integers, (1, most, most, most, slots)), marks, factors])
 
     def __call__(
         self,
@@ -206,8 +240,8 @@ class WindowDrawer:
         rate: float,
     ) -> Windows:
         """The windows of `tokens[start:end]`. Adds their predictions to `totals[1]`, and to `updates`."""
-        spec, (count, words, first, last, outputs) = self._spec, self._windows
-        length, width = end - start, 1 + spec.negatives
+        spec, (count, words, first, last, *_) = self._spec, self._windows
+        length, width = end - start, window_slots(spec)
         blocks = length // BLOCK.value + 1
         source = tokens, start, length, self._keep, seeds[0]
         lines = self._lines, self._reaches, self._line_ends
@@ -217,8 +251,9 @@ class WindowDrawer:
             *source, sums.cumsum(1, dtype=torch.int32), spec.window, count, words, *lines, **OPTIONS
         )
         context_kernel[(blocks,)](count, *lines, *band, first, last, totals, CBOW=spec.cbow, **OPTIONS)
-        noise_kernel[(length * width // BLOCK.value + 1,)](
-            count, words, first, last, self._alias, len(self._alias), seeds[1], outputs, *updates, rate,
-            WIDTH=width, CBOW=spec.cbow, EXACT=spec.exact_cbow, TRACK=updates[0].numel() > 0, **OPTIONS,
+        outputs_kernel[(length * width // BLOCK.value + 1,)](
+            *self._windows, *self._lookups, len(spec.noise), seeds[1], *updates, rate,
+            WIDTH=width, OUTPUTS=spec.width, LOSS=spec.loss,
+            CBOW=spec.cbow, EXACT=spec.exact_cbow, TRACK=updates[0].numel() > 0, **OPTIONS,
         )  # fmt: skip
         return self._windows

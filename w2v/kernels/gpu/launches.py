@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from w2v.config.limits import BREAK
-from w2v.kernels.gpu.tuning import Tuning, piece_tokens
+from w2v.kernels.gpu.tuning import Tuning, piece_tokens, window_slots
 from w2v.kernels.step import StepSpec
 from w2v.nn.windows import Band, bands_within
 
@@ -28,6 +28,9 @@ MOST_WINDOWS = 4096
 
 HOT_ROW_ALLOWANCE = 32
 """One frequent row among many rare ones only swings, and bears this many times more than the whole table."""
+
+TREE_STEEPNESS = 4.0
+"""The root's sigmoid stays at its steepest, so it counts as this many rows that every window updates."""
 
 _SAMPLE = 1 << 14
 
@@ -53,10 +56,10 @@ class Planner:
     def launches(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> Iterator[Launch]:
         random = np.random.default_rng(int(seed))
         slope = (rates[1] - rates[0]) / max(1, len(tokens))
-        for start, end in pieces(tokens, piece_tokens(self._spec.negatives)):
+        for start, end in pieces(tokens, piece_tokens(self._spec)):
             ends = float(rates[0] + slope * start), float(rates[0] + slope * end)
             windows = self.windows_in_flight(tokens[start:end], max(ends))
-            programs = max(1, windows * (1 + self._spec.negatives) // self._tuning.slots)
+            programs = max(1, windows * window_slots(self._spec) // self._tuning.slots)
             # Triton types an integer by its size. These are always int64, so nothing is compiled again.
             bands = bands_within(self._spec.bands, tokens[start:end])
             first, *others = random.integers(1 << 62, 1 << 63, 1 + len(bands)).tolist()
@@ -88,6 +91,8 @@ class Planner:
         inputs = np.square(q).sum()
         outputs = inputs + 2 * k * (q * noise).sum() + k * k * self._noise_square
         hot_row = max((1 + k) * q.max(), (q + k * noise).max(), k * self._top_noise)
+        if spec.tree:  # a node at depth d is in about 2^−d of the paths, and the root in all
+            outputs, hot_row = 2.0, TREE_STEEPNESS
         # CBOW updates an output row once a window, not once a pair. Its exact form shares out the error.
         to_W = 1.0 if spec.cbow and spec.exact_cbow else context
         to_V = 1.0 if spec.cbow else context

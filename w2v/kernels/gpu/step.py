@@ -35,7 +35,7 @@ class GpuStep:
         self._most_programs = 1  # the interpreter runs programs one after another
         if W.is_cuda:
             multiprocessors = torch.cuda.get_device_properties(W.device).multi_processor_count
-            scale = TileShape.choose(W.stride(0), spec.window, spec.negatives, self.tuning).scale
+            scale = TileShape.choose(W.stride(0), spec, self.tuning).scale
             self._most_programs = multiprocessors * max(1, self.tuning.programs_per_multiprocessor // scale)
         self(np.array([BREAK], np.int32), (0.0, 0.0), 0)  # compiles every kernel, and changes nothing
 

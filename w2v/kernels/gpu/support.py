@@ -7,6 +7,7 @@ import shutil
 import sysconfig
 import warnings
 from importlib.util import find_spec
+from typing import Any
 
 LEAST_CAPABILITY = (8, 0)
 
@@ -16,6 +17,16 @@ def gpu_problems() -> dict[str, str]:
     if problem := _torch_problem():
         return dict.fromkeys(("fused", "autograd"), problem)
     return {"fused": problem} if (problem := _triton_problem()) else {}
+
+
+def gpu_facts() -> dict[str, Any]:
+    """`gpu_problems`, and `gpu_memory` in bytes of the smallest card."""
+    import torch
+
+    problems = gpu_problems()
+    cards = range(0 if "autograd" in problems else torch.cuda.device_count())
+    memory = min((torch.cuda.get_device_properties(card).total_memory for card in cards), default=0)
+    return {"gpu_problems": problems, "gpu_memory": memory}
 
 
 def _torch_problem() -> str | None:

@@ -18,6 +18,7 @@ import triton
 import triton.language as tl
 
 from w2v.kernels.gpu.draws import SKIP, Windows
+from w2v.kernels.gpu.losses import loss_and_slope
 from w2v.kernels.gpu.tuning import OPTIONS, TileShape, Tuning
 from w2v.kernels.step import StepSpec
 
@@ -92,15 +93,6 @@ def _descend(
 
 
 @triton.jit
-def _logistic(score: tl.tensor, is_centre: tl.tensor) -> tl.tuple:
-    """The loss of a score, and its slope downhill. Both come from e^−|z|, which cannot overflow."""
-    z = tl.where(is_centre, -score, score)
-    small = tl.exp(-tl.abs(z))
-    sigmoid = tl.where(z > 0, 1.0, small) / (1.0 + small)
-    return tl.where(z < 0, 0.0, z) + tl.log(1.0 + small), tl.where(is_centre, sigmoid, -sigmoid)
-
-
-@triton.jit
 def _context(
     words: tl.tensor, start: tl.tensor, end: tl.tensor, spans: tl.tuple, ROWS: tl.constexpr
 ) -> tl.tuple:
@@ -115,9 +107,9 @@ def _context(
 @triton.jit
 def _train_part(
     tables: Pair, targets: Pair, inputs: tl.tensor, outputs: tl.tensor, paired: tl.tensor,
-    is_centre: tl.tensor, size: tl.tensor, scores: tl.tensor, rate: tl.tensor,
+    slots: tl.tuple, factors: tl.tensor, size: tl.tensor, scores: tl.tensor, rate: tl.tensor,
     STRIDE: tl.constexpr, COLUMNS: tl.constexpr, CBOW: tl.constexpr, EXACT: tl.constexpr,
-    PRECISION: tl.constexpr,
+    PRECISION: tl.constexpr, LOSS: tl.constexpr, WIDTH: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
     """One step on ROWS context words. CBOW brings its `scores` if its context has other parts too.
 
@@ -127,15 +119,18 @@ def _train_part(
     if CBOW:
         if scores is None:
             scores = tl.sum(tl.where(paired, P, 0.0), 0) / size
-        loss, slope = _logistic(scores, is_centre)
-        loss = tl.where(outputs != SKIP, loss, 0.0)
-        to_outputs = tl.where(paired, (rate * slope / size)[None, :], 0.0)
-        to_inputs = to_outputs if EXACT else tl.where(paired, (rate * slope)[None, :], 0.0)
+        loss, slope = loss_and_slope(scores[None, :], slots, LOSS, WIDTH)
+        loss = tl.where(slots[1], loss, 0.0)
+        to_outputs = tl.where(paired, rate * slope / size[None, :], 0.0)
+        to_inputs = to_outputs if EXACT else tl.where(paired, rate * slope, 0.0)
     else:
-        loss, slope = _logistic(P, is_centre[None, :])
+        loss, slope = loss_and_slope(P, slots, LOSS, WIDTH)
         loss = tl.where(paired, loss, 0.0)
         to_outputs = tl.where(paired, rate * slope, 0.0)
         to_inputs = to_outputs
+    if LOSS == "sampled_softmax" or LOSS == "nce":
+        to_inputs *= tl.load(factors + inputs, inputs != SKIP, other=0.0)[:, None]
+        to_outputs *= tl.load(factors + outputs, outputs != SKIP, other=0.0)[None, :]
     # Atomics are the scarce resource, so none is spent on a word that no window reached.
     reached = tl.where(tl.max(paired.to(tl.int32), 1) > 0, inputs, SKIP)
     _descend(tables, targets, (reached, outputs), strips, (to_inputs, to_outputs), STRIDE, COLUMNS, PRECISION)
@@ -162,10 +157,10 @@ def _mean_products(
 def train_kernel(
     W: tl.tensor, V: tl.tensor, W_target: tl.tensor, V_target: tl.tensor,
     count: tl.tensor, words: tl.tensor, firsts: tl.tensor, lasts: tl.tensor, slot_words: tl.tensor,
-    first_rate: tl.tensor, last_rate: tl.tensor, totals: tl.tensor,
+    slot_marks: tl.tensor, factors: tl.tensor, first_rate: tl.tensor, last_rate: tl.tensor, totals: tl.tensor,
     WIDTH: tl.constexpr, WINDOW: tl.constexpr, STRIDE: tl.constexpr,
     SLOTS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, WHOLE_CONTEXT: tl.constexpr,
-    CBOW: tl.constexpr, EXACT: tl.constexpr, PRECISION: tl.constexpr,
+    CBOW: tl.constexpr, EXACT: tl.constexpr, PRECISION: tl.constexpr, LOSS: tl.constexpr,
 ) -> None:  # fmt: skip
     tables, targets = (W, V), (W_target, V_target)
     windows = tl.load(count)
@@ -174,13 +169,15 @@ def train_kernel(
     steps = tl.cdiv(tiles, tl.num_programs(0))
     first_tile = tl.program_id(0) * steps
     tile, end_tile = first_tile, tl.minimum(first_tile + steps, tiles)
-    loss = tl.zeros((SLOTS,), tl.float64) if CBOW else tl.zeros((ROWS, SLOTS), tl.float64)
+    loss = tl.zeros((1 if CBOW else ROWS, SLOTS), tl.float64)
     while tile < end_tile:  # not `range`: Triton 3.6's interpreter cannot take a run-time bound there
         rate = first_rate + (last_rate - first_rate) * (tile - first_tile + 0.5) / steps
         slot = tile * SLOTS + tl.arange(0, SLOTS)
         centre, is_centre = slot // WIDTH, slot % WIDTH == 0
         real = centre < windows
         outputs = tl.load(slot_words + slot, real, other=SKIP)
+        marks = tl.load(slot_marks + slot, real & (LOSS != "negative_sampling"), other=0.0)
+        slots = is_centre[None, :], (outputs != SKIP)[None, :], marks[None, :]
         first, last = tl.load(firsts + centre, real, other=0), tl.load(lasts + centre, real, other=0)
         size = tl.maximum(last - first, 1).to(tl.float32)
         first, last = tl.where(outputs != SKIP, first, windows), tl.where(outputs != SKIP, last, -1)
@@ -189,8 +186,8 @@ def train_kernel(
             # This start waits for no load, so the ids of X and of Y are fetched together.
             inputs, paired = _context(words, tile * SLOTS // WIDTH - WINDOW, windows, spans, ROWS)
             loss += _train_part(
-                tables, targets, inputs, outputs, paired, is_centre, size, None, rate,
-                STRIDE, COLUMNS, CBOW, EXACT, PRECISION,
+                tables, targets, inputs, outputs, paired, slots, factors, size, None, rate,
+                STRIDE, COLUMNS, CBOW, EXACT, PRECISION, LOSS, WIDTH,
             )  # fmt: skip
         else:
             start, end = tl.min(first), tl.max(last) + 1
@@ -202,8 +199,8 @@ def train_kernel(
             while start < end:
                 inputs, paired = _context(words, start, end, spans, ROWS)
                 part = _train_part(
-                    tables, targets, inputs, outputs, paired, is_centre, size, scores, rate,
-                    STRIDE, COLUMNS, CBOW, EXACT, PRECISION,
+                    tables, targets, inputs, outputs, paired, slots, factors, size, scores, rate,
+                    STRIDE, COLUMNS, CBOW, EXACT, PRECISION, LOSS, WIDTH,
                 )  # fmt: skip
                 start += ROWS
                 loss += tl.where(start >= end, part, 0.0) if CBOW else part  # CBOW's parts share one loss
@@ -211,9 +208,14 @@ def train_kernel(
     tl.atomic_add(totals, tl.sum(loss), sem="relaxed")
 
 
-def kernel_constants(shape: TileShape, cbow: bool, exact_cbow: bool, tuning: Tuning) -> dict[str, Any]:
+def kernel_constants(shape: TileShape, spec: StepSpec, tuning: Tuning) -> dict[str, Any]:
     sides = {name.upper(): value for name, value in vars(shape).items()}
-    return sides | {"CBOW": cbow, "EXACT": exact_cbow, "PRECISION": tuning.precision}
+    return sides | {
+        "CBOW": spec.cbow,
+        "EXACT": spec.exact_cbow,
+        "LOSS": spec.loss,
+        "PRECISION": tuning.precision,
+    }
 
 
 def train_windows(
@@ -231,8 +233,8 @@ def train_windows(
     Training makes the tables their own targets. Other targets receive the exact gradient step of all the
     windows, in whatever order the programs run.
     """
-    shape = TileShape.choose(tables[0].stride(0), spec.window, spec.negatives, tuning)
-    constants = kernel_constants(shape, spec.cbow, spec.exact_cbow, tuning)
+    shape = TileShape.choose(tables[0].stride(0), spec, tuning)
+    constants = kernel_constants(shape, spec, tuning)
     return train_kernel[(programs,)](
         *tables,
         *targets,

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 from w2v.errors import SettingsError
+from w2v.kernels.step import StepSpec
 
 SMALLEST_SIDE = 16
 """Tensor cores take no smaller matrix."""
@@ -22,7 +23,7 @@ class Tuning:
     """`workflows/gpu_check.py` times other values of each field."""
 
     slots: int = 32
-    """Output words in a tile. Each window takes one for its centre and one for each noise word."""
+    """Output words in a tile. Each window takes `window_slots` of them."""
     most_rows: int = 32
     """Context words in a tile. A wider context is walked in several parts."""
     most_columns: int = 128
@@ -57,12 +58,17 @@ class TileShape:
     """Whether `rows` holds the context of every window that has a slot in the tile."""
 
     @classmethod
-    def choose(cls, stride: int, window: int, negatives: int, tuning: Tuning) -> TileShape:
-        width = 1 + negatives
-        latest_start = width - math.gcd(width, tuning.slots)
-        context = -(-(latest_start + tuning.slots) // width) + 2 * window
-        rows, columns = _side(context, tuning.most_rows), _side(stride, tuning.most_columns)
-        return cls(width, window, stride, tuning.slots, rows, columns, whole_context=context <= rows)
+    def choose(cls, stride: int, spec: StepSpec, tuning: Tuning) -> TileShape:
+        width = window_slots(spec)
+        slots = max(tuning.slots, width) if spec.loss == "sampled_softmax" else tuning.slots
+        latest_start = width - math.gcd(width, slots)
+        context = -(-(latest_start + slots) // width) + 2 * spec.window
+        # A tile that had to grow in slots gives up as much in its other sides.
+        rows, columns = (
+            _side(wanted, max(SMALLEST_SIDE, most * tuning.slots // slots))
+            for wanted, most in ((context, tuning.most_rows), (stride, tuning.most_columns))
+        )
+        return cls(width, spec.window, stride, slots, rows, columns, whole_context=context <= rows)
 
     @property
     def scale(self) -> int:
@@ -70,9 +76,14 @@ class TileShape:
         return 2 if self.rows > SMALLEST_SIDE or self.stride > self.columns else 1
 
 
-def piece_tokens(negatives: int) -> int:
+def window_slots(spec: StepSpec) -> int:
+    """Sampled softmax needs a window's scores together. Padded to a power of two, they lie in one tile."""
+    return 1 << (spec.width - 1).bit_length() if spec.loss == "sampled_softmax" else spec.width
+
+
+def piece_tokens(spec: StepSpec) -> int:
     """Tokens whose windows are drawn at once. It bounds the memory of the draws, whatever a call carries."""
-    return min(MOST_PIECE_TOKENS, MOST_PIECE_SLOTS // (1 + negatives))
+    return min(MOST_PIECE_TOKENS, MOST_PIECE_SLOTS // window_slots(spec))
 
 
 def _side(wanted: int, most: int) -> int:

@@ -1,0 +1,1 @@
+"""Full softmax as batched matrix products, on CPUs or a GPU, with no backward graph."""

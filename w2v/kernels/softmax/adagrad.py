@@ -1,0 +1,65 @@
+"""Adagrad for steps that hold many predictions of each word.
+
+Such a step overshoots along the few steep directions, and their swings then fill Adagrad's sums and stall
+all the others. So along each of them a row's gradient is first divided by 1 + a, as in an implicit step:
+
+    a = the row's learning rate × its predictions × the curvature's eigenvalue
+"""
+
+import torch
+
+from w2v.kernels.softmax.gradients import Gradients
+from w2v.kernels.step import update_counts
+
+STEEP, CBOW_STEEP = 24, 128
+"""Directions that are damped. CBOW's steps are fewer and longer."""
+SAMPLE = 1024
+"""Rows from which the curvature is estimated."""
+CBOW_POOL = 3
+"""CBOW's hidden vectors vary like the mean of this many rows, and related rows move together."""
+
+
+class DampedAdagrad:
+    def __init__(
+        self, W: torch.Tensor, V: torch.Tensor, shares: torch.Tensor, cbow: bool, track: bool
+    ) -> None:
+        """`shares` are the words' among all targets."""
+        self._tables, self._shares, self._pool = (W, V), shares, CBOW_POOL if cbow else 1
+        self._sample, self._steep = _quantiles(shares), CBOW_STEEP if cbow else STEEP
+        of_W = torch.full_like(W, 0.1)
+        self.sums, self.updates = (
+            (of_W, of_W if V is W else torch.full_like(V, 0.1)),
+            update_counts(W, V, track),
+        )
+
+    def __call__(self, found: Gradients, rate: float) -> None:
+        (W, V), (rows, dW, dV, uses, totals) = self._tables, found
+        steps = uses[:, 0] / self.sums[0][rows].mean(1).sqrt() * rate
+        V_steps = self._shares / self.sums[1].mean(1).sqrt() * (rate * totals[1].float())
+        # W's curvature is the outputs' covariance, and V's the hidden vectors' mean outer product.
+        outputs, inputs = V[self._sample], W[rows[_quantiles(uses[:, 0])]]
+        _damp(dW, outputs - outputs.mean(0), steps * self._pool, self._steep)
+        _damp(dV, inputs.mean(0).lerp(inputs, self._pool**-0.5), V_steps, self._steep)
+        if V is W:
+            dV.index_add_(0, rows, dW)
+        else:
+            self.sums[0].index_add_(0, rows, dW.square())
+            W.index_add_(0, rows, dW / self.sums[0][rows].sqrt_(), alpha=-rate)
+        V.addcdiv_(dV, self.sums[1].addcmul_(dV, dV).sqrt(), value=-rate)
+        if len(self.updates[0]):
+            self.updates[0].index_add_(0, rows, steps)
+            self.updates[1].add_(V_steps)
+
+
+def _quantiles(weights: torch.Tensor) -> torch.Tensor:
+    """Rows in proportion to their weights."""
+    edges = weights.cumsum(0)
+    return torch.searchsorted(edges, (torch.arange(SAMPLE).to(edges) + 0.5) * edges[-1] / SAMPLE).clamp(
+        max=len(edges) - 1
+    )
+
+
+def _damp(gradient: torch.Tensor, met: torch.Tensor, steps: torch.Tensor, steep: int = STEEP) -> None:
+    values, vectors = torch.linalg.eigh((met.T @ met / SAMPLE).nan_to_num(0, 0, 0).double())
+    a, U = steps[:, None] * values[-steep:].clamp(min=0).float(), vectors[:, -steep:].float()
+    gradient.addmm_(gradient @ U * (a / (1 + a)), U.T, alpha=-1)
