@@ -1,9 +1,11 @@
+from unittest import mock
+
 import pytest
 from w2v.workflows.run import run
 from w2v.workflows.tune import tune
 
 from tests.planted import planted_text
-from w2v.cluster.connection import connect
+from w2v.cluster import connection
 from w2v.config.overrides import compose
 from w2v.config.settings import RaySettings
 
@@ -11,7 +13,11 @@ from w2v.config.settings import RaySettings
 @pytest.fixture(scope="session")
 def cluster():
     """Shared by the tests that call the workflows as functions."""
-    with connect(RaySettings(dashboard=False)):
+    preloaded = [*connection.PRELOADED, "torch._dynamo"]  # or each worker of DDP spends seconds on it
+    with (
+        mock.patch.object(connection, "PRELOADED", preloaded),
+        connection.connect(RaySettings(dashboard=False)),
+    ):
         yield
 
 

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import tempfile
-import time
 import uuid
 from pathlib import Path
 
@@ -19,10 +18,20 @@ from tests.cluster.commands import finish, is_worker, start, wait_for
 from tests.planted import planted_text
 from tests.tracking.server import mlflow_server
 from tests.training.checkpoints import negate_checkpoint
+from tests.training.group import on_ranks
+from w2v.config.overrides import compose
+from w2v.config.settings import Settings
+from w2v.corpus.encoding import encode_corpus
+from w2v.corpus.mappers import map_here
+from w2v.corpus.sources import open_source
+from w2v.corpus.tokenizers import load_tokenizer
 from w2v.io.folder import Folder
+from w2v.training.engine import Worker
+from w2v.training.fit import fit
 
-SLOW = ["train.workers=2", "train.threads=1", "train.round_tokens=20", "train.checkpoint_seconds=1e-9"]
-ROUNDS = 413 + 207
+SLOW = ["train.workers=2", "train.threads=1", "train.round_tokens=40", "train.checkpoint_seconds=1e-9"]
+ROUNDS = 207 + 104
+STARTED = "Started training worker group"
 
 
 def saved_round(folder):
@@ -40,27 +49,21 @@ def is_alive(process):
 
 @pytest.fixture(scope="module")
 def unbroken(planted, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("unbroken")
-    finish(
-        start(
-            "run.py",
-            *planted,
-            *SLOW,
-            "ray.dashboard=false",
-            "ray.fork_server=false",
-            "run.dir=run",
-            cwd=folder,
-        )
+    """The same job on two ranks without Ray."""
+    settings, cache = (
+        Settings.from_dict(compose([*planted, *SLOW])),
+        Folder.at(tmp_path_factory.mktemp("cache")),
     )
-    return folder / "run"
+    corpus = encode_corpus(
+        open_source(settings.corpus), load_tokenizer("words", None), settings, cache, map_here
+    )
+    return on_ranks(2, lambda rank: fit(settings, corpus, Worker(rank=rank, workers=2)))[0]
 
 
-def assert_same(folder, unbroken, sign=1):
-    for strategy in "WV":
-        ours, theirs = (w2v.load(run).vectors(strategy).matrix for run in (folder, unbroken))
-        assert np.array_equal(ours, sign * theirs)
-    ours, theirs = (json.loads((run / "metrics.json").read_text())["train"] for run in (folder, unbroken))
-    assert (ours["loss"], ours["rounds"]) == (theirs["loss"], ROUNDS)
+def assert_negated(folder, unbroken):
+    model, train = w2v.load(folder), json.loads((folder / "metrics.json").read_text())["train"]
+    assert np.array_equal([model.W, model.V], [-unbroken.W, -unbroken.V])
+    assert (train["loss"], train["rounds"]) == (unbroken.progress.epoch_losses, ROUNDS)
 
 
 def test_a_run_bound_to_one_core_has_one_thread_and_the_bits_of_w2v_train(planted, tmp_path):
@@ -69,6 +72,7 @@ def test_a_run_bound_to_one_core_has_one_thread_and_the_bits_of_w2v_train(plante
         "run.py",
         *planted,
         "ray.dashboard=false",
+        "ray.fork_server=false",
         "run.dir=run",
         cwd=tmp_path,
         preexec_fn=lambda: os.sched_setaffinity(0, one),
@@ -82,28 +86,14 @@ def test_a_run_bound_to_one_core_has_one_thread_and_the_bits_of_w2v_train(plante
     assert json.loads(json.dumps(model.info["settings"])) == run.info["settings"]
 
 
-def test_a_killed_worker_is_replaced(planted, unbroken, tmp_path):
-    driver = start("run.py", *planted, *SLOW, "ray.dashboard=false", "run.dir=run", cwd=tmp_path)
-    wait_for(lambda: saved_round(tmp_path / "run") > 20)
-    children = psutil.Process(driver.pid).children(recursive=True)
-    worker = next(filter(is_worker, children))
-    assert worker.nice() == psutil.Process().nice()
-    worker.suspend()  # which holds up the other worker too
-    time.sleep(1)  # for the checkpoint that is being written
-    assert saved_round(tmp_path / "run") < ROUNDS
-    negate_checkpoint(Folder.at(tmp_path / "run/state"))
-    worker.kill()
-    finish(driver)
-    assert (tmp_path / "run/ray.log").read_text().count("Started training worker group") == 2
-    assert_same(tmp_path / "run", unbroken, sign=-1)
-
-
 def holding(password, *folders):
     files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
     return [file.name for file in files if password.encode() in file.read_bytes()]
 
 
-def test_a_driver_that_is_killed_then_stopped_resumes_and_shows_no_password(planted, unbroken, tmp_path):
+def test_a_run_outlives_its_driver_two_signals_and_a_worker_and_shows_no_password(
+    planted, unbroken, tmp_path
+):
     folder, resume, password = tmp_path / "run", ["run.dir=run", "run.resume=true"], uuid.uuid4().hex
     (tmp_path / "server").mkdir()
     with mlflow_server(tmp_path / "server", password) as uri, tempfile.TemporaryDirectory() as logs:
@@ -116,6 +106,7 @@ def test_a_driver_that_is_killed_then_stopped_resumes_and_shows_no_password(plan
         driver.kill()
         wait_for(lambda: not any(map(is_alive, children)), 30)  # Ray's agents would stay for a minute
         output = driver.communicate()[0]
+        negate_checkpoint(Folder.at(folder / "state"))  # a fresh start at any later point would undo this
         assert holding(password, folder) == [".passwords.json"]
         assert (folder / ".passwords.json").stat().st_mode & 0o777 == 0o600
 
@@ -141,9 +132,15 @@ def test_a_driver_that_is_killed_then_stopped_resumes_and_shows_no_password(plan
             )
             assert client.get_run(run_id).info.status == "KILLED"
 
-        negate_checkpoint(Folder.at(folder / "state"))
-        output += finish(start("run.py", *resume, **options))
-        assert_same(folder, unbroken, sign=-1)
+        before, starts = saved_round(folder), (folder / "ray.log").read_text().count(STARTED)
+        driver = start("run.py", *resume, "train.checkpoint_seconds=1e-9", **options)
+        wait_for(lambda: saved_round(folder) > before, pause=0.01)
+        worker = next(filter(is_worker, psutil.Process(driver.pid).children(recursive=True)))
+        assert worker.nice() == psutil.Process().nice()
+        worker.kill()
+        output += finish(driver)
+        assert starts + 2 == (folder / "ray.log").read_text().count(STARTED)
+        assert_negated(folder, unbroken)
         assert client.get_run(run_id).info.status == "FINISHED"
         assert len(client.get_metric_history(run_id, "epoch_loss")) == 2
         assert password not in output and not holding(password, tmp_path, Path(logs))
