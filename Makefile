@@ -3,14 +3,18 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --constraint constraints.txt
 # A command to run the demo and the tests under, such as a network sandbox.
 RUN ?=
+PYTEST = $(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint
+.PHONY: demo test test-all lint
 
 demo: .venv/installed
 	$(RUN) $(BIN)/python workflows/run.py +experiment=sgns
 
 test: .venv/installed-dev
-	$(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow"
+
+test-all: .venv/installed-dev
+	$(PYTEST)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -49,7 +49,9 @@ ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
 
 @dataclass(frozen=True)
 class BenchmarkSettings:
-    kind: Literal["peers", "threads", "workers", "scale", "network", "projection", "plot"] = "peers"
+    kind: Literal["peers", "phrases", "threads", "workers", "scale", "network", "projection", "plot"] = (
+        "peers"
+    )
     repeats: int = bounded(1, 1)
     runs: tuple[Run, ...] = ()
     baseline: str | None = None
@@ -115,7 +117,7 @@ class Bench:
         process = subprocess.Popen(
             [*launcher, *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
         )
-        peaks = _peak_megabytes(process) if memory else {}
+        peaks = peak_megabytes(process) if memory else {}
         _, errors = process.communicate()
         seconds = time.perf_counter() - started
         if process.returncode:
@@ -136,7 +138,7 @@ class Bench:
         return counts | speed | times | metrics["strategies"]["W"] | peaks
 
 
-def _peak_megabytes(driver: subprocess.Popen[str]) -> dict[str, int]:
+def peak_megabytes(driver: subprocess.Popen[str]) -> dict[str, int]:
     """Resident memory, the object store's pages included, of the largest process in each role."""
     peaks: dict[str, int] = {}
     while driver.poll() is None:

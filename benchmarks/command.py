@@ -10,6 +10,7 @@ from typing import Any
 
 from benchmarks.bench import Bench, BenchmarkSettings
 from benchmarks.network import across_links
+from benchmarks.phrases import beside_gensim
 from benchmarks.plot import plot_speeds
 from benchmarks.projection import from_results
 from benchmarks.scale import by_size
@@ -25,6 +26,7 @@ from w2v.io.addresses import hidden, revealed
 
 KINDS = {
     "peers": side_by_side,
+    "phrases": beside_gensim,
     "threads": by_threads,
     "workers": by_workers,
     "scale": by_size,

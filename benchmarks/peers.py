@@ -7,14 +7,14 @@ import subprocess
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import w2v
 from benchmarks.bench import Bench
 from w2v.corpus.sources import open_source
-from w2v.corpus.sources.columns import is_text
+from w2v.corpus.sources.columns import Source, is_text
 from w2v.errors import W2VError
 
 
@@ -38,7 +38,7 @@ def tokenize_with_re(bench: Bench) -> float:
     """Seconds that a gensim user spends to turn the raw rows into a `corpus_file`."""
     word, started = re.compile(r"[^\W_]+"), time.perf_counter()
     with (bench.scratch / "re.txt").open("w", encoding="utf-8") as file:
-        for shard in open_source(bench.settings.corpus).shards():
+        for shard in cast(Source, open_source(bench.settings.corpus)).shards():
             for rows in shard.rows():
                 for row in rows.drop_null().to_pylist():
                     text = row if is_text(rows.type) else " ".join(map(str, row))
@@ -82,13 +82,14 @@ def run_gensim(bench: Bench) -> dict[str, Any]:
 
 
 def run_fasttext(bench: Bench) -> dict[str, Any]:
-    """Subwords off. Its noise is always count^0.5, and it is timed by its progress lines."""
+    """With our n-grams. Its noise is always count^0.5, and it is timed by its progress lines."""
     s = bench.settings
     options = {
         "input": write_tokens(bench), "output": bench.scratch / "fasttext", "dim": s.model.dim,
         "ws": s.model.window, "t": s.model.sample or 1, "neg": s.loss.negatives, "lr": s.lr,
         "minCount": s.vocab.min_count, "epoch": s.train.epochs, "thread": bench.threads,
-        "loss": "hs" if s.loss.name == "hierarchical_softmax" else "ns", "minn": 0, "maxn": 0, "bucket": 0,
+        "loss": "hs" if s.loss.name == "hierarchical_softmax" else "ns",
+        "minn": s.model.min_n, "maxn": s.model.max_n, "bucket": s.model.buckets * bool(s.model.max_n),
     }  # fmt: skip
     command = [
         "fasttext",
@@ -108,4 +109,4 @@ def run_fasttext(bench: Bench) -> dict[str, Any]:
     return {
         "tokens_per_second": bench.corpus.tokens * s.train.epochs / (ticks[-1] - ticks[0]),
         "total_seconds": time.perf_counter() - started,
-    } | bench.scores(w2v.load_vectors(bench.scratch / "fasttext.vec"))
+    } | bench.scores(w2v.load_vectors(bench.scratch / "fasttext.bin"))

@@ -7,8 +7,8 @@ import torch
 from w2v.config.settings import Settings
 from w2v.parallel.exchange import Merge, merge_owned, merged_gradient
 from w2v.training.distributed import ReplicatedEngine
-from w2v.training.engine import Worker
-from w2v.training.fit import Corpus, Trained
+from w2v.training.engine import Given, Worker
+from w2v.training.fit import Corpus, Trained, with_composition
 from w2v.training.progress import Progress
 from w2v.training.sizing import make_plan
 
@@ -19,7 +19,8 @@ def simulate_workers(settings: Settings, corpus: Corpus, workers: int, threads: 
     counts = corpus.counts()
     plan = make_plan(settings, corpus.length, len(counts), workers, on_gpu=False)
     worker, progress = Worker(threads=threads, workers=workers), Progress(rounds=len(plan), done=1.0)
-    engines = [ReplicatedEngine(settings, counts, worker, None, len(plan)) for _ in range(workers)]
+    given = with_composition(settings, corpus, Given())
+    engines = [ReplicatedEngine(settings, counts, worker, given, len(plan)) for _ in range(workers)]
     for index in range(len(plan)):
         due = [turns.due(index) for turns in engines[0].turns]
         receive = _send(engines, due, [engine.merger() for engine in engines], progress)

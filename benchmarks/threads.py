@@ -56,4 +56,4 @@ def by_threads(bench: Bench) -> Iterator[dict[str, Any]]:
     ):
         with mock.patch.object(working_sets, "LEAST_TOKENS", 0):
             trained = fit(settings.changed(changes), corpus, Worker(threads=count))
-        yield {"run": name} | bench.scores(model_of(settings, corpus, trained.W, None))
+        yield {"run": name} | bench.scores(model_of(settings, corpus, trained.tables))

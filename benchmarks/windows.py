@@ -28,7 +28,11 @@ def purity(vectors: np.ndarray) -> float:
 
 def main() -> None:
     grid = [*product((20, 200), (2, 10, 100, 1000), (5, 50), (0.025, 0.1))]
-    for words, window, negatives, lr in [*grid, *product((5000,), (2, 30), (5,), (0.025, 0.1))]:
+    for words, window, negatives, lr in [
+        *grid,
+        *product((5000,), (2, 30), (5,), (0.025, 0.1)),
+        (5000, 2, 50, 0.1),
+    ]:
         lines, keys = planted_lines(words, window), list(range(words))
         both = {"window": window, "sample": 0, "epochs": EPOCHS, "min_count": 1}
         theirs = Word2Vec(lines, sg=1, vector_size=32, negative=negatives, alpha=lr, workers=1, **both)

@@ -3,7 +3,7 @@ defaults:
   - _self_
 
 benchmark:
-  kind: peers  # or threads, workers, scale, network, projection, plot
+  kind: peers  # or phrases, threads, workers, scale, network, projection, plot
   repeats: 1
   # For peers: any of cold, cached, baseline, avx2, two_workers, ingest, python, drop_in, gensim,
   # gensim_lists, fasttext. fastText is skipped where absent.

@@ -5,8 +5,9 @@ defaults:
   - loss: negative_sampling
   - train: default
   - tokenizer: words
-  - corpus: demo
+  - phrases: default
   - evaluation: default
+  - corpus: demo
   - export: default
   - run: default
   - tracking: default

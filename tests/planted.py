@@ -35,3 +35,30 @@ def purity(matrix, numbers=None):
 
 def model_purity(model):
     return purity(model.vectors("W").matrix, [int(word.lstrip("w")) for word in model.words])
+
+
+def planted_events(users=1500, items=200, seed=0):
+    """Shuffled (user, item, time). A step goes to one of the next two items, or by popularity."""
+    random, popularity = np.random.default_rng(seed), 1 / np.arange(2, items + 2)
+    paths = random.choice(items, (users, 12), p=popularity / popularity.sum())
+    for step in range(1, 12):
+        follows = (paths[:, step - 1] + random.integers(1, 3, users)) % items
+        paths[:, step] = np.where(random.random(users) < 0.5, follows, paths[:, step])
+    rows = [
+        (f"u{u}", f"item {i}", 1_700_000_000 + 60 * t)
+        for u, path in enumerate(paths)
+        for t, i in enumerate(path)
+    ]
+    return [rows[i] for i in random.permutation(len(rows))]
+
+
+def events_csv(rows):
+    return "user,item,time\n" + "".join(f"{user},{item},{time}\n" for user, item, time in rows)
+
+
+def planted_edges(nodes=WORDS, seed=0):
+    """Nine in ten edges lie within a class."""
+    random = np.random.default_rng(seed)
+    sources, targets = random.integers(nodes, size=(2, 8 * nodes))
+    inside = targets // CLASSES * CLASSES + sources % CLASSES
+    return np.column_stack([sources, np.where(random.random(len(sources)) < 0.9, inside, targets)])

@@ -129,3 +129,22 @@ def test_locked_vectors_stay():
     with pytest.warns(UserWarning, match="vectors_lockf"):
         model.train(WALKS, total_examples=len(WALKS), epochs=1)
     assert np.array_equal((model.wv.vectors != before).any(1), np.arange(80) % 2)
+
+
+@pytest.mark.parametrize("sg", [0, 1])
+def test_fasttext_trains_gensims_own_tables(sg, tmp_path, monkeypatch):
+    from gensim.models import fasttext
+
+    from tests.training.test_subwords import LINES, WORDS
+    from w2v.gensim import FastText
+
+    monkeypatch.delattr(fasttext, "train_batch_any")
+    FastText(LINES, sg=sg, vector_size=16, sample=0, bucket=20_000).save(str(tmp_path / "model"))
+    assert type(fasttext.FastText.load(str(tmp_path / "model"))) is fasttext.FastText
+    model = FastText.load(str(tmp_path / "model"))
+    assert type(model) is FastText and purity(model.wv[WORDS]) > 0.95
+    assert all(near.startswith("walk") for near, _ in model.wv.most_similar("walkable", topn=5))
+    more = [["zebra", *line] for line in LINES if line[0].startswith("jump")]
+    model.build_vocab(more, update=True)
+    model.train(more, total_examples=len(more), epochs=3)
+    assert model.wv.most_similar("zebra")[0][0].startswith("jump")

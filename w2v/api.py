@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from w2v.config.options import settings_from
+from w2v.config.options import IN_MEMORY, OPTIONS, settings_from
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.encoding import encode_corpus
@@ -21,10 +21,13 @@ from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
 from w2v.errors import CorpusError, SettingsError
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal
+from w2v.training.continued import Init
 from w2v.training.layout import Layout, check_memory, fit_layout, this_machine
+from w2v.training.origin import Origin
 from w2v.training.result import model_of
 from w2v.training.sizing import make_plan
 from w2v.vectors.model import Model
+from w2v.vectors.queries import Vectors
 
 
 def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model:
@@ -34,29 +37,50 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
     a HuggingFace dataset. It is read once, so a generator will do. Texts go through the tokenizer; the
     items of a list are keys as written.
 
+    With `user` or `item` it is a log of events, and with `source`, `target` or `kind="graph"` an edge list:
+    a path, a table, or tuples.
+
     An option is the last part of its config key: `architecture`, `loss`, `dim`, `window`, `sample`,
     `negatives`, `min_count`, `epochs`, `lr`, `threads`, `device`, `seed`, `tokenizer`, `column` and so on.
-    `progress` shows or hides the bar, which by default appears in a terminal and in a notebook.
+    `init` may be a model as well as a path. `progress` shows or hides the bar, which by default appears in
+    a terminal and in a notebook.
     """
-    path = _path_of(corpus)
-    settings = settings_from(options, path)
+    path, earlier = _path_of(corpus), options.get("init")
+    settings = settings_from(
+        options | {"init": IN_MEMORY} if isinstance(earlier, Model | Vectors) else options, path
+    )
     if settings.corpus.cache and not path:
         raise SettingsError("cache is for files. A corpus in memory is encoded anew each time.")
     with _environment_kept(), _terminal(progress) as terminal, TemporaryDirectory(prefix="w2v-") as scratch:
+        if init := Init.open(settings, earlier):
+            settings = init.inherited(settings, [OPTIONS[name] for name in options])
         machine = this_machine(settings)
         layout = fit_layout(settings.changed({"train.workers": 1}), [machine])
         if layout.notice:
             warnings.warn(layout.notice, stacklevel=2)
         tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
-        source = open_source(settings.corpus) if path else _in_memory(corpus, settings, tokenizer)
+        tokenizer = init.tokenizer(tokenizer) if init else tokenizer
+        if path or settings.corpus.kind != "text":
+            source = open_source(settings.corpus, None if path else corpus)
+        else:
+            source = _in_memory(corpus, settings, tokenizer)
         benchmarks = _benchmarks(settings)
 
         threads = machine.cores if layout.gpu else layout.threads
         mapper = ThreadMapper(threads, lambda line: terminal.status(f"Reading {source.name}: {line}"))
         cache = Folder.at(settings.corpus.cache or scratch)
-        encoded = encode_corpus(source, tokenizer, settings, cache, mapper)
+        encoded = encode_corpus(
+            source, tokenizer, settings, cache, mapper, known=init.known if init else None
+        )
         check_memory(settings, encoded.vocab_size, layout, [machine])
-        model = _fit(settings, encoded, layout, terminal)
+        model = _fit(
+            settings,
+            encoded,
+            layout,
+            terminal,
+            init.origin(settings, encoded, warnings.warn) if init else None,
+        )
+        model = init.finished(model, encoded) if init else model
         _choose_strategy(model, settings, encoded, benchmarks)
     return model
 
@@ -83,10 +107,12 @@ def _in_memory(corpus: Any, settings: Settings, tokenizer: Tokenizer) -> Source:
     return source
 
 
-def _fit(settings: Settings, corpus: EncodedCorpus, layout: Layout, terminal: Terminal) -> Model:
+def _fit(
+    settings: Settings, corpus: EncodedCorpus, layout: Layout, terminal: Terminal, origin: Origin | None
+) -> Model:
     import torch  # only now, so that a mistake is reported without the seconds that this takes
 
-    from w2v.training.engine import Worker
+    from w2v.training.engine import Given, Worker
     from w2v.training.fit import Observer, Trained, fit
 
     class Bar(Observer):
@@ -95,8 +121,10 @@ def _fit(settings: Settings, corpus: EncodedCorpus, layout: Layout, terminal: Te
 
     plan = make_plan(settings, corpus.length, corpus.vocab_size, 1, layout.gpu, layout.threads)
     device = torch.device("cuda", torch.cuda.current_device()) if layout.gpu else torch.device("cpu")
-    trained = fit(settings, corpus, Worker(device, layout.threads), Bar(), plan=plan)
-    model = model_of(layout.applied(settings, plan), corpus, trained.W, trained.V)
+    trained = fit(
+        settings, corpus, Worker(device, layout.threads), Bar(), plan=plan, given=Given(origin=origin)
+    )
+    model = model_of(layout.applied(settings, plan), corpus, trained.tables)
     model.info["loss"] = trained.progress.epoch_losses
     return model
 
@@ -106,12 +134,12 @@ def _benchmarks(settings: Settings) -> list[Any] | None:
     scoring = settings.evaluation
     if scoring.center:
         raise SettingsError("A model is not centred. Ask it for model.vectors(center=True).")
-    own_files = scoring.similarity or scoring.analogy
+    own_files = scoring.similarity or scoring.analogy or scoring.sequences or scoring.classes
     if not (settings.export.strategy == "best" or settings.corpus.holdout or own_files):
         return None
-    from w2v.evaluation.benchmarks import load_benchmarks
+    from w2v.evaluation.run import asked_benchmarks
 
-    return load_benchmarks(scoring.similarity, scoring.analogy, scoring.builtin)
+    return asked_benchmarks(scoring)
 
 
 def _choose_strategy(
@@ -119,10 +147,14 @@ def _choose_strategy(
 ) -> None:
     model.info["strategy"] = settings.export.strategy
     if benchmarks is not None:
+        from w2v.evaluation.findings import findings
         from w2v.evaluation.run import choose_strategy, score, with_heldout
 
-        evaluation = score(model, with_heldout(benchmarks, settings, corpus), settings, intervals=False)
+        evaluation = score(model, with_heldout(benchmarks, settings, corpus), settings)
         model.info.update(scores=evaluation.scores, strategy=choose_strategy(evaluation, settings))
+        model.info["warnings"] = findings(model, evaluation, model.default_strategy)
+        for text in model.info["warnings"]:
+            warnings.warn(text, stacklevel=3)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""gensim's `Word2Vec`, trained by our kernel: `from w2v.gensim import Word2Vec`.
+"""gensim's `Word2Vec` and `FastText`, trained by our kernels: `from w2v.gensim import Word2Vec`.
 
 Only counting and the training of an epoch are replaced. The vocabulary, the tables, the learning rate's
 schedule and the callbacks stay gensim's.
@@ -18,17 +18,18 @@ from itertools import chain, islice, product, repeat
 from typing import IO, Any
 
 import numpy as np
-from gensim.models import word2vec
+from gensim.models import fasttext, word2vec
 from gensim.models.word2vec import LineSentence, PathLineSentences, Text8Corpus
 
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.nn.huffman import ABOVE_ROOT, Tree
+from w2v.nn.ngrams import Composition
 from w2v.training.layout import usable_cores
 from w2v.training.sizing import make_plan
 
-__all__ = ["LineSentence", "PathLineSentences", "Text8Corpus", "Word2Vec"]
+__all__ = ["FastText", "LineSentence", "PathLineSentences", "Text8Corpus", "Word2Vec"]
 
 BATCH_TOKENS = 1 << 18
 LEAST_TURNS = 10
@@ -38,9 +39,7 @@ _SAME_EACH_EPOCH = (list, tuple, np.ndarray, LineSentence, PathLineSentences, Te
 """Any other iterable is read again for each epoch, since it may give new sentences, such as random walks."""
 
 
-class Word2Vec(word2vec.Word2Vec):
-    __doc__ = word2vec.Word2Vec.__doc__
-
+class _OnOurKernels(word2vec.Word2Vec):
     def train(self, *args: Any, **kwargs: Any) -> tuple[int, int]:
         with ExitStack() as files:
             _TRAINING[id(self)] = _Training(files)
@@ -54,7 +53,7 @@ class Word2Vec(word2vec.Word2Vec):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         """Save as gensim's own class, so that the file also opens where w2v is not installed."""
-        plain = object.__new__(word2vec.Word2Vec if type(self) is Word2Vec else type(self))
+        plain = object.__new__({ours: own for own, ours in _OURS.items()}.get(type(self), type(self)))
         plain.__dict__ = self.__dict__
         word2vec.Word2Vec.save(plain, *args, **kwargs)
 
@@ -62,8 +61,7 @@ class Word2Vec(word2vec.Word2Vec):
     def load(cls, *args: Any, **kwargs: Any) -> Any:
         """Open a model that this class or gensim's saved. It trains on with our kernel."""
         model = super().load(*args, **kwargs)
-        if type(model) is word2vec.Word2Vec:
-            model.__class__ = Word2Vec
+        model.__class__ = _OURS.get(type(model), type(model))
         return model
 
     def _scan_vocab(self, sentences: Iterable[Any], progress_per: int, trim_rule: Any) -> tuple[int, int]:
@@ -153,13 +151,21 @@ class Word2Vec(word2vec.Word2Vec):
             own = settings.changed(changes)
             plan = make_plan(own, part.length, len(keep), 1, on_gpu=False)
             plan = replace(plan, final_rate=float(rates[turn + 1] / rates[turn]), held_epochs=0)
-            tables = {"W": self.wv.vectors, "V": V.copy() if loss == "hierarchical_softmax" else V}
-            trained = fit(own, part, worker, plan=plan, start=tables, given=Given(keep, tree))
-            self.wv.vectors[:], V[:] = trained.W, trained.state["V"].numpy()
+            composition, W = self._inputs()
+            tables = {"W": W, "V": V.copy() if loss == "hierarchical_softmax" else V}
+            trained = fit(own, part, worker, plan=plan, start=tables, given=Given(keep, tree, composition))
+            self._set_inputs(composition, trained.tables["W"])
+            V[:] = trained.tables["V"]
             if self.compute_loss:
                 self.running_training_loss += trained.progress.epoch_totals[0][0]
             rounds += len(plan)
         return rounds
+
+    def _inputs(self) -> tuple[Composition | None, np.ndarray]:
+        return None, self.wv.vectors
+
+    def _set_inputs(self, composition: Composition | None, W: np.ndarray) -> None:
+        self.wv.vectors[:] = W
 
     def _settings(self, epoch: int) -> Settings:
         """For one epoch. Raises `SettingsError` with what our kernel cannot do."""
@@ -167,7 +173,11 @@ class Word2Vec(word2vec.Word2Vec):
             "hs=1 on one word": self.hs and len(self.wv) < 2,
             "cbow_mean=0": not (self.sg or self.cbow_mean),
             "shrink_windows=False": not self.shrink_windows,
-            "wv.vectors_lockf": (self.wv.vectors_lockf != 1).any(),
+            **{
+                f"wv.{name}": (own != 1).any()
+                for name, own in vars(self.wv).items()
+                if name.endswith("_lockf")
+            },
             "read-only tables": not self.wv.vectors.flags.writeable,
         }
         if reasons := [name for name, found in unserved.items() if found]:
@@ -185,6 +195,30 @@ class Word2Vec(word2vec.Word2Vec):
                 "seed": int(self.random.randint(1 << 31)),
             }
         )
+
+
+class Word2Vec(_OnOurKernels):
+    __doc__ = word2vec.Word2Vec.__doc__
+
+
+class FastText(_OnOurKernels, fasttext.FastText):
+    __doc__ = fasttext.FastText.__doc__
+
+    def _inputs(self) -> tuple[Composition | None, np.ndarray]:
+        wv = self.wv
+        if not wv.bucket:
+            return None, wv.vectors_vocab
+        sizes = np.array(list(map(len, wv.buckets_word)))
+        composition = Composition.of(np.concatenate(wv.buckets_word).astype(np.int64), sizes)
+        return composition, np.concatenate([wv.vectors_vocab, wv.vectors_ngrams[composition.buckets]])
+
+    def _set_inputs(self, composition: Composition | None, W: np.ndarray) -> None:
+        self.wv.vectors_vocab[:] = W[: len(self.wv)]
+        if composition:
+            self.wv.vectors_ngrams[composition.buckets] = W[len(self.wv) :]
+
+
+_OURS = {word2vec.Word2Vec: Word2Vec, fasttext.FastText: FastText}
 
 
 @dataclass

@@ -9,6 +9,7 @@ from w2v.cli.workflow import run_command
 from w2v.config.overrides import override_key
 from w2v.config.schema import build
 from w2v.config.settings import Settings
+from w2v.evaluation.run import are_items
 from w2v.runs.folder import with_saved_space
 from w2v.runs.session import open_session
 from w2v.search.space import Space, TuneSettings
@@ -20,11 +21,13 @@ def tune(config: dict[str, Any], overrides: list[str]) -> Path:
     settings = Settings.from_dict({group: values for group, values in config.items() if group != "tune"})
     tuning = build(TuneSettings, config["tune"], "tune.")
     pinned = {"loss.name" if key == "loss" else key for key in map(override_key, overrides)}
-    space = Space(tuning, settings, pinned)
+    Space(tuning, settings, pinned)  # a mistake in it is refused before Ray starts
     with open_session(settings, config, overrides) as session:
         from w2v.search.stages import choose_objective, conclude, repeat_finalists, search  # these import Ray
 
         objective = choose_objective(session, tuning)
+        items = settings.corpus.kind == "graph" or are_items(settings, objective.corpus.tokenizer.name)
+        space = Space(tuning, session.settings, pinned, items)
         tuner, trials = search(session, tuning, space, objective)
         repeats = repeat_finalists(tuner, trials)
         conclude(session, tuner.runner, trials, repeats)

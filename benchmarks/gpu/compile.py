@@ -25,7 +25,7 @@ SHAPES = ["128,5,5", "100,5,5", "300,10,15", "1024,5,5", "128,50,5"]
 _TYPES = {
     **dict.fromkeys(["W", "V", "W_target", "V_target", "marks", "slot_marks", "offsets", "factors"], "*fp32"),
     **dict.fromkeys(["rate", "first_rate", "last_rate"], "fp32"),
-    **dict.fromkeys(["start", "length", "window", "vocabulary", "low", "high"], "i32"),
+    **dict.fromkeys(["start", "length", "window", "vocabulary", "low", "high", "side"], "i32"),
     "seed": "i64",
     "alias": "*i64",
     "totals": "*fp64",
@@ -56,9 +56,10 @@ def resources(kernel: Any, constants: dict[str, Any], architecture: int, warps: 
 
 def training_resources(case: Case, architecture: int, tuning: Tuning) -> dict[str, Any]:
     shape = TileShape.choose(padded_dim(case.dim), case.spec, tuning)
-    return resources(
-        train_kernel, kernel_constants(shape, case.spec, tuning), architecture, tuning.warps * shape.scale
+    constants = kernel_constants(shape, case.spec, tuning) | (
+        {} if len(case.spec.factors) else {"factors": None}
     )
+    return resources(train_kernel, constants, architecture, tuning.warps * shape.scale)
 
 
 def report(shapes: list[str], architectures: list[int], loss: str = LOSSES[0]) -> list[dict[str, Any]]:

@@ -43,11 +43,12 @@ class Case:
     """The offsets that `windows` draws. None is all of them. Rows are counted for all bands together."""
     loss: str = LOSSES[0]
     tied: bool = False
+    context: str = "both"
 
     @property
     def settings(self) -> Settings:
         model = {"architecture": self.architecture, "cbow_gradient": self.gradient, "sample": 0.05}
-        model |= {"dim": self.dim, "window": self.window, "tied": self.tied}
+        model |= {"dim": self.dim, "window": self.window, "tied": self.tied, "context": self.context}
         return Settings.from_dict({"model": model, "loss": {"name": self.loss, "negatives": self.negatives}})
 
     @property
@@ -77,7 +78,7 @@ class Case:
             0,
             self.length,
             (1 << 62, 3 << 61),
-            self.band or (-self.window, self.window),
+            self.band or (self.spec.bands[0] if self.context != "both" else (-self.window, self.window)),
             totals,
             updates,
             RATE,
@@ -106,7 +107,8 @@ def against_autograd(case: Case, device: torch.device, tuning: Tuning, programs:
     for name, gradient, change, counted in zip(
         "WV", gradients, in_models_order((dW, dV)), in_models_order(updates), strict=False
     ):
-        rates = RATE * torch.from_numpy(case.spec.factors)[:, None] if len(case.spec.factors) else RATE
+        factors = torch.from_numpy(case.spec.factors)[:, ["WV".index(name)]]
+        rates = RATE * factors if len(factors) else RATE
         errors[name] = _error(change, torch.nn.functional.pad(-rates * gradient, (0, dW.shape[1] - case.dim)))
         if not case.band:
             errors["touched"] = errors.get("touched", 0) + _error(counted > 0, gradient.any(1))

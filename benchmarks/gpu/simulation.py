@@ -127,8 +127,8 @@ def _train(
     loss = 0.0
     for turn in range((steps + 1) * programs):
         step, program = divmod(turn, programs)
-        _land(W, W_rows[program], dX[program], factors)
-        _land(V, V_rows[program], dY[program], factors)
+        _land(W, W_rows[program], dX[program], factors[:, 0])
+        _land(V, V_rows[program], dY[program], factors[:, 1])
         start = (program * steps + step) * slots
         end = min(start + slots, len(outputs))
         if step == steps or start >= end:
@@ -179,7 +179,7 @@ class SimulatedStep:
     """A `Step` that keeps no `updates`."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, tuning: Tuning) -> None:
-        self.updates = update_counts(W, V, track=False)
+        self.updates, self.factors = update_counts(W, V, track=False), torch.from_numpy(spec.factors)
         self.in_flight: list[float] = []
         """Windows in flight, launch by launch."""
         self._spec, self._slots = spec, TileShape.choose(W.stride(0), spec, tuning).slots

@@ -11,3 +11,17 @@ cache: null
 revision: null
 quoting: auto
 version: 2
+kind: text
+# For corpus=events
+user: null
+item: null
+time: null
+gap: null
+# For corpus=graph
+target: null
+weight: null
+directed: false
+walks: 10
+length: 80
+p: 1.0
+q: 1.0

@@ -4,3 +4,6 @@ analogy: []
 analogy_vocabulary: 30000
 k: 10
 center: false
+sequences: null
+classes: null
+labels: null

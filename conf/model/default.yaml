@@ -4,3 +4,8 @@ window: 5
 sample: 1.0e-4
 tied: false
 cbow_gradient: classic
+context: both
+min_n: 3
+max_n: 0
+buckets: 2000000
+jamo: false

@@ -13,3 +13,5 @@ checkpoint_epochs: auto
 checkpoint_seconds: 600
 max_failures: 3
 version: 2
+init: null
+freeze: false

@@ -39,3 +39,11 @@ per_loss:
     train:
       lr: {low: 0.1, high: 0.5, log: true}  # for Adagrad
       epochs: null
+
+# For items and graphs these replace the ranges above. Their best values lie far from those for text.
+items:
+  model:
+    window: {low: 1, high: 20, log: true}
+    sample: {low: 1.0e-5, high: 0.1, log: true}
+  loss:
+    exponent: {low: -0.5, high: 1.0}

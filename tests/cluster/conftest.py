@@ -1,3 +1,4 @@
+from contextlib import ExitStack
 from unittest import mock
 
 import pytest
@@ -9,16 +10,23 @@ from w2v.cluster import connection
 from w2v.config.overrides import compose
 from w2v.config.settings import RaySettings
 
+_RUNNING = ExitStack()
+
 
 @pytest.fixture(scope="session")
 def cluster():
     """Shared by the tests that call the workflows as functions."""
     preloaded = [*connection.PRELOADED, "torch._dynamo"]  # or each worker of DDP spends seconds on it
-    with (
-        mock.patch.object(connection, "PRELOADED", preloaded),
-        connection.connect(RaySettings(dashboard=False)),
-    ):
+    with mock.patch.object(connection, "PRELOADED", preloaded), _RUNNING:
+        _RUNNING.enter_context(connection.connect(RaySettings(dashboard=False)))
         yield
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_runtest_teardown(item, nextitem):
+    """This folder's tests come first. After them the idle cluster would only take CPU time."""
+    if nextitem and nextitem.path.parent != item.path.parent:
+        _RUNNING.close()
 
 
 @pytest.fixture(scope="session")

@@ -6,6 +6,7 @@ import pytest
 from tests.cluster.commands import finish, start
 
 
+@pytest.mark.slow
 def test_the_peers_run_on_the_same_tokens_and_are_plotted(planted, tmp_path):
     (tmp_path / "pairs.txt").write_text("".join(f"w0 w{i} {int(i % 8 == 0)}\n" for i in range(4, 80, 4)))
     given = [*planted, "evaluation.similarity=pairs.txt", "ray.dashboard=false", "run.dir=b"]

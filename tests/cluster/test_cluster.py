@@ -64,6 +64,7 @@ def two_nodes():
         yield address, dashboard, os.environ | KEYS | access, change
 
 
+@pytest.mark.slow
 def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted, tmp_path):
     (address, dashboard, environment, _), (storage, keys, read), folder = two_nodes, s3, tmp_path / "run"
     slow = ["train.round_tokens=100", "train.checkpoint_seconds=1e-9"]
@@ -107,12 +108,14 @@ def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted
     assert not any(b"hunter2" in content for content in left)
 
 
+@pytest.mark.slow
 def test_a_request_past_the_cluster_is_refused(two_nodes, planted, tmp_path):
     given = [f"ray.address={two_nodes[0]}", "train.threads=2", "ray.wait_seconds=1"]
     output = finish(start("run.py", *planted, *given, cwd=tmp_path, env=two_nodes[2]), 2)
     assert "2 cores on 2 nodes" in output and "Gave up after ray.wait_seconds=1" in output
 
 
+@pytest.mark.slow
 def test_a_node_that_is_not_there_yet_or_is_lost_is_waited_for(two_nodes, planted, tmp_path):
     address, _, environment, change = two_nodes
 

@@ -16,6 +16,7 @@ NEEDS = {
     "corpus=local": "corpus.path=x",
     "corpus=hub": "corpus.path=x/y",
     "tokenizer=huggingface": "tokenizer.path=x",
+    **dict.fromkeys(["corpus=events", "corpus=graph", "+experiment=node2vec"], "corpus.path=x"),
 }
 OPTIONS = [
     f"{'+' * (group == 'experiment')}{group}={file.stem}"

@@ -66,6 +66,7 @@ def assert_negated(folder, unbroken):
     assert (train["loss"], train["rounds"]) == (unbroken.progress.epoch_losses, ROUNDS)
 
 
+@pytest.mark.slow
 def test_a_run_bound_to_one_core_has_one_thread_and_the_bits_of_w2v_train(planted, tmp_path):
     one = {min(os.sched_getaffinity(0))}
     driver = start(

@@ -120,6 +120,7 @@ def test_the_tables_are_stored_once(demo):
 def test_the_logged_model_opens_by_its_run(demo, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", demo[2])
     run_id = json.loads((demo[1] / "run.json").read_text())["mlflow_run"]
+    mlflow.set_tracking_uri(os.environ["MLFLOW_TRACKING_URI"])  # an earlier `load_model` has fixed another
     vectors = mlflow.pyfunc.load_model(f"runs:/{run_id}/vectors").predict(["France"])
     np.testing.assert_allclose(np.asarray(vectors)[0], w2v.load(demo[1]).vectors("W")["france"])
 

@@ -19,7 +19,7 @@ def trials_of(folder):
         return list(csv.DictReader(file))
 
 
-def test_items_are_tuned_by_hit_rate_over_every_loss(search, train, store, tmp_path, capsys):
+def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, tmp_path, capsys):
     pq.write_table(pa.table({"basket": (planted_lines() + 800).tolist()}), tmp_path / "baskets.parquet")
     given = [
         "+experiment=item2vec",
@@ -43,13 +43,14 @@ def test_items_are_tuned_by_hit_rate_over_every_loss(search, train, store, tmp_p
     losses, output = best["losses"], capsys.readouterr().out
     assert losses.keys() == finished and {own["seeds"] for own in losses.values()} == {2}
     assert (
-        list(losses["nce"]["scores"]) == ["W", "concat", "mean"]
-        and losses["nce"]["scores"]["W"]["value"] > 0.8
+        list(losses["nce"]["scores"]) == ["W", "concat", "mean", "recommend"]
+        and losses["nce"]["scores"]["recommend"]["value"] > 0.7
     )
     assert [loss for loss, own in losses.items() if not own["verdict"]] == ["negative_sampling"]
     assert all("vs negative sampling" in text for text in (output, (folder / "report.html").read_text()))
     assert {repeat["changes"]["seed"] for repeat in json.loads((folder / "repeats.json").read_text())} == {1}
-    assert best["objective"] == ["hit_rate"] and best["search_score"] == float(trials[0]["score"]) > 0.9
+    assert best["objective"] == ["next_hit_rate", "next_ndcg"]
+    assert best["search_score"] == float(trials[0]["score"]) > 0.7
     assert set(best["reporting_half"]) == {"winner", "defaults"}
     assert best["reporting_half"]["winner"]["hit_rate"] > 0.9
     model = w2v.load(folder)
@@ -71,6 +72,7 @@ def test_items_are_tuned_by_hit_rate_over_every_loss(search, train, store, tmp_p
     assert np.array_equal(w2v.load(again).vectors("W").matrix, model.vectors("W").matrix)
 
 
+@pytest.mark.slow
 def test_trials_have_several_workers_and_one_that_diverges_fails_alone(search, planted, tmp_path):
     space = [
         "loss=negative_sampling",
@@ -87,6 +89,7 @@ def test_trials_have_several_workers_and_one_that_diverges_fails_alone(search, p
     assert json.loads((tmp_path / "metrics.json").read_text())["train"]["bytes_sent"] > 0
 
 
+@pytest.mark.slow
 def test_a_killed_search_resumes(planted, tmp_path):
     def ended():
         ledger = tmp_path / "s/trials.json"

@@ -18,7 +18,7 @@ import pytest
 from tests.corpus.streams import lines
 from tests.planted import planted_text
 from w2v.config import limits
-from w2v.corpus import encoding, scan, vocabulary
+from w2v.corpus import buckets, scan, vocabulary
 from w2v.errors import CorpusError
 
 ROWS = ["The cat, the hat", "고양이\u2029모자 007", 'say "null"; NA', "null", "007"]
@@ -316,7 +316,7 @@ def test_one_long_row_keeps_every_token_in_bounded_parts(tmp_path, encode, monke
 
 
 def test_counting_in_many_tasks_matches_a_counter(tmp_path, encode, monkeypatch):
-    for module, name in ((scan, "PIECE_BYTES"), (scan, "PART_TOKENS"), (encoding, "ROWS_AT_ONCE")):
+    for module, name in ((scan, "PIECE_BYTES"), (scan, "PART_TOKENS"), (buckets, "ROWS_AT_ONCE")):
         monkeypatch.setattr(module, name, 2000)
     monkeypatch.setattr(vocabulary, "ROWS_AT_ONCE", 100)
     tokens = [f"w{number}" for number in np.random.default_rng(0).zipf(1.2, 20_000)]

@@ -76,6 +76,7 @@ def test_bundle_scores_equal_the_evaluations():
     assert scores(torch.from_numpy(W), bundle) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_check_runs_on_the_cpu_with_only_the_core_packages(bundle_file, tmp_path, monkeypatch):
     pytest.importorskip("triton")
     (tmp_path / "sitecustomize.py").write_text(
@@ -106,6 +107,7 @@ def test_check_runs_on_the_cpu_with_only_the_core_packages(bundle_file, tmp_path
     assert seconds == sorted(seconds, reverse=True) and seconds[0] > 0
 
 
+@pytest.mark.slow
 def test_check_fails_on_a_kernel_that_steps_too_far(device, bundle_file):
     from benchmarks.gpu import checks, reference
 

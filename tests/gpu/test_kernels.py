@@ -12,11 +12,13 @@ from benchmarks.gpu.reference import LOSSES, Case, against_autograd, against_sim
 from benchmarks.gpu.simulation import SimulatedStep
 from w2v.config.limits import BREAK, MAX_NEGATIVES, MAX_WINDOW
 from w2v.errors import SettingsError
+from w2v.kernels.composed import ComposedStep
 from w2v.kernels.gpu import tuning as gpu_tuning
 from w2v.kernels.gpu.step import GpuStep
 from w2v.kernels.gpu.tuning import Tuning
 from w2v.kernels.step import StepSpec
-from w2v.nn.tables import initial_tables
+from w2v.nn.ngrams import Composition
+from w2v.nn.tables import initial_tables, zero_table
 
 PRECISE = Tuning(precision="ieee")
 FORMS = [("skipgram", "classic"), ("cbow", "classic"), ("cbow", "exact")]
@@ -161,3 +163,28 @@ def test_refuses_shapes_past_the_limits(too_much):
     case = Case()
     with pytest.raises(SettingsError, match="takes a window of up to"):
         GpuStep(*case.tables(torch.device("cpu")), replace(case.spec, **too_much), track=False)
+
+
+@pytest.mark.parametrize("context", ["left", "right", "line"])
+@pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
+def test_other_contexts_match_autograd(device, architecture, context):
+    errors = against_autograd(
+        Case(architecture, words=300, length=30, line=4, context=context), device, PRECISE
+    )
+    assert all(error < 1e-5 for error in errors.values()), errors
+
+
+def test_subwords_and_frozen_inputs_around_the_gpu_step(device):
+    case, composition = Case(length=30), Composition.of(np.arange(12) % 3, np.ones(12, int))
+    factors = np.float32([[0, 1] if word == 0 else [1, 0] for word in range(12)])
+    spec, (composed, V) = replace(case.spec, factors=factors), case.tables(device)
+    table = zero_table(15, case.dim, device).copy_(torch.cat([composed, V[:3]]))
+    inner = GpuStep(composed, V, spec, True, PRECISE)
+    step = ComposedStep(inner, composed, table, composition, spec, case.counts, 0.1, np.array([0]), 1)
+    step._by_torch, before = True, (table.clone(), V.clone())
+    step(case.tokens(), (0.1, 0.1), 0)
+    moved = [(new != old).any(1).cpu() for new, old in zip((table, V), before, strict=True)]
+    assert moved[0][[0, 12, 1, 13]].tolist() == [False, False, True, True] and moved[
+        1
+    ].nonzero().tolist() == [[0]]
+    assert all(torch.equal(own, updates.cpu() > 0) for own, updates in zip(moved, step.updates, strict=True))

@@ -24,7 +24,7 @@ CPU, NONE = torch.device("cpu"), np.zeros(0, np.float32)
 
 def run_windows(W, V, spec, tokens, reach, noise, rate, lanes=16):
     outputs = NODES[lanes] if spec.tree else spec.width
-    shape = Shape(W.stride(0), outputs, spec.cbow, lanes, outputs - 1, spec.loss)
+    shape = Shape(W.stride(0), outputs, spec.cbow, lanes, outputs - 1, spec.loss, bool(len(spec.factors)))
     width, kept = -(-spec.width // outputs) * outputs, tokens.astype(np.int32)
     scratch = Scratch.allocate(shape, spec.window, width)
     scratch.kept[: len(tokens)], scratch.reach[: len(tokens)] = tokens, reach
@@ -99,7 +99,7 @@ def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives,
         optimizer.zero_grad()
         loss.backward()
         for parameter in model.parameters() if len(spec.factors) else ():
-            parameter.grad = parameter.grad.to_dense() * torch.from_numpy(spec.factors)[:, None]
+            parameter.grad = parameter.grad.to_dense() * torch.from_numpy(spec.factors)[:, :1]
         optimizer.step()
         expected += loss.item(), predictions.item()
     np.testing.assert_allclose(totals, expected, rtol=5e-4)
@@ -194,7 +194,19 @@ def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_
     kernel = compiled(train_windows.py_func)
     shape, table = Shape(128, 6, False, 8, 1), np.zeros((1, 128), np.float32)
     kernel(
-        shape, table, table, NONE, NONE, NONE, 0, 6, (-5, 5), 0.1, False, False, Scratch.allocate(shape, 5, 6)
+        shape,
+        table,
+        table,
+        NONE,
+        NONE,
+        NONE.reshape(0, 2),
+        0,
+        6,
+        (-5, 5),
+        0.1,
+        False,
+        False,
+        Scratch.allocate(shape, 5, 6),
     )
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()

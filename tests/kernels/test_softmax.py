@@ -79,7 +79,9 @@ def test_without_damping_the_steps_are_torchs_adagrad(tied, monkeypatch):
     monkeypatch.setattr(adagrad, "_damp", lambda *_: None)
     model = Word2Vec(ModelSettings(dim=DIM, tied=tied), LossSettings("softmax"), np.ones(WORDS))
     tables = [parameter.detach().clone() for parameter in model.parameters()]
-    ours = adagrad.DampedAdagrad(tables[0], tables[-1], torch.ones(WORDS) / WORDS, False, False)
+    ours = adagrad.DampedAdagrad(
+        tables[0], tables[-1], torch.ones(WORDS) / WORDS, False, False, torch.zeros(0, 2)
+    )
     theirs = torch.optim.Adagrad(model.parameters(), 0.3, initial_accumulator_value=0.1)
     for windows in map(text, range(3)):
         ours(by_groups(tables[0], tables[-1], windows, None), 0.3)

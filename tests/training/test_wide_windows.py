@@ -7,6 +7,8 @@ from gensim.models import Word2Vec
 from hypothesis import given
 from hypothesis import strategies as st
 
+from benchmarks.windows import planted_lines
+from benchmarks.windows import purity as class_purity
 from tests.planted import CLASS_SIZE, CLASSES, WORDS, purity
 from tests.training.group import on_ranks
 from w2v.config.limits import BREAK
@@ -65,3 +67,9 @@ def test_two_workers_whose_lines_differ_in_length_keep_in_step(engine):
     given = settings(1000, 0.025, **{"train.engine": engine, "train.epochs": 1})
     first, second = on_ranks(2, lambda rank: fit(given, mixed, Worker(rank=rank, workers=2)))
     assert torch.equal(first.state["W"], second.state["W"]) and first.progress.epoch_losses[0] < 4
+
+
+def test_many_negatives_at_a_high_rate_converge():
+    rows = np.array(planted_lines(200, 2))
+    W = fit(settings(2, 0.1, **{"loss.negatives": 50, "model.dim": 32}), corpus(rows)).W
+    assert class_purity(W) > 0.97

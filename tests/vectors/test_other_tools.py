@@ -6,7 +6,6 @@ import pytest
 from gensim.models import KeyedVectors
 
 from w2v import load_vectors
-from w2v.errors import FormatError
 from w2v.vectors.formats import write_vectors
 
 FILES = [("v.bin", True, True), ("v.txt", False, True), ("v.glove", False, False), ("v.bin.gz", True, True)]
@@ -54,8 +53,8 @@ def test_we_read_fasttexts_files(tmp_path):
     ours = load_vectors(tmp_path / "ft.vec")
     assert set(ours.words) == {"the", "king", "서울", "a\u00a0b", "\u2009", "café", "</s>"}
     np.testing.assert_allclose(ours.matrix, printed_vectors(tmp_path / "ft.bin", ours.words), rtol=1e-4)
-    with pytest.raises(FormatError, match=r"fastText model.*\.vec"):
-        load_vectors(tmp_path / "ft.bin")
+    words = [word for word in ours.words if word != "</s>"]
+    np.testing.assert_allclose(load_vectors(tmp_path / "ft.bin")[words], ours[words], rtol=1e-4)
 
 
 @needs_fasttext

@@ -2,7 +2,7 @@
 
 import argparse
 
-_SOURCE = "a run folder, a model folder, or a word2vec, GloVe or Parquet file"
+_SOURCE = "a run folder, a model folder, or a word2vec, GloVe, Parquet or fastText file"
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -17,7 +17,9 @@ def make_parser() -> argparse.ArgumentParser:
         sub = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         sub.add_argument("source", metavar="SOURCE", nargs=sources, help=_SOURCE)
         sub.add_argument("--json", action="store_true", help="print JSON")
-        if name != "context":
+        if name in ("similar", "analogy", "odd", "context", "recommend", "neighbors"):
+            sub.add_argument("--labels", metavar="FILE", help="keys and their names (default: the run's)")
+        if name not in ("context", "recommend"):
             default = "all" if name == "evaluate" else "the run's choice"
             sub.add_argument("--strategy", help=f"W, V, concat, mean or sum (default: {default})")
             sub.add_argument("--center", action="store_true", help="subtract the mean vector from each")
@@ -46,11 +48,23 @@ def make_parser() -> argparse.ArgumentParser:
     add("words", metavar="WORD", nargs="+")
     add("-n", "--topn", type=_positive, default=10, metavar="N", help="how many (default: 10)")
 
+    add = command("recommend", "the likeliest next items after a history").add_argument
+    add("words", metavar="ITEM", nargs="*", help="oldest first")
+    add("--histories", metavar="FILE", help="many histories: one a line, or lists in JSON Lines or Parquet")
+    add("-n", "--topn", type=_positive, default=10, metavar="N", help="how many (default: 10)")
+    add("--last", type=_positive, default=5, metavar="N", help="how many items predict (default: 5)")
+    add("--keep-seen", action="store_true", help="recommend items of the history too")
+
+    add = command("neighbors", "write every key's exact nearest neighbours").add_argument
+    add("output", metavar="OUTPUT", help="a .parquet or .csv file")
+    add("-n", "--topn", type=_positive, default=10, metavar="N", help="for each key (default: 10)")
+    add("--device", choices=("auto", "cpu", "gpu"), default="auto", help="default: a GPU if there is one")
+
     _evaluate_options(command("evaluate", "scores on benchmarks, for several sources side by side", "+"))
 
     add = command("export", "write the vectors for another tool").add_argument
     add("output", metavar="OUTPUT", help="a file, packed if named .gz, .bz2, .xz or .zip; or a folder")
-    add("--format", help="binary, text, glove, parquet or projector (default: by the name)")
+    add("--format", help="binary, text, glove, parquet, projector or fasttext (default: by the name)")
     add("--skip-unwritable", action="store_true", help="leave out keys the format cannot hold")
 
     command("info", "the size, tokenizer and settings of a model")
@@ -69,6 +83,9 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     for flag, content in (("--similarity", "word pairs with ratings"), ("--analogy", "four words a line")):
         add(flag, action="append", default=[], metavar="FILE", help=f"{content}; repeatable")
+    add("--sequences", metavar="FILE", help="test sequences, whose last items are to be predicted")
+    add("--classes", metavar="FILE", help="keys and their classes, which are to be predicted")
+    add("-k", type=_positive, default=10, metavar="N", help="of the next item's hit rate (default: 10)")
     add("--benchmark-encoding", default="utf-8", metavar="NAME", help="of those files (default: utf-8)")
     add("--no-builtin", action="store_true", help="skip WordSim-353, SimLex-999 and the Google analogies")
     add("--shared", action="store_true", help="score only the items that every source covers")
@@ -78,7 +95,7 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
 
 def _reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("when SOURCE is a file").add_argument
-    add("--input-format", help="binary, text, glove or parquet (default: by the content)")
+    add("--input-format", help="binary, text, glove, parquet or fasttext (default: by the content)")
     add("--limit", type=_positive, metavar="N", help="read only the first N vectors")
     add("--encoding", default="utf-8", metavar="NAME", help="of its keys (default: utf-8)")
     add(

@@ -18,6 +18,8 @@ from w2v.training.progress import Progress
 class Job:
     corpus: EncodedCorpus
     plan: Plan
+    origin: Folder | None = None
+    """Where the tables of `train.init` are."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,14 @@ class Mailbox:
         self.folder.remove_drafts()
 
     def post_job(self, job: Job) -> None:
-        self.folder.write_json("job.json", {"corpus": job.corpus.to_json(), "plan": asdict(job.plan)})
+        self.folder.write_json(
+            "job.json",
+            {
+                "corpus": job.corpus.to_json(),
+                "plan": asdict(job.plan),
+                "origin": job.origin and asdict(job.origin),
+            },
+        )
 
     def await_job(self) -> Job | None:
         """None if the driver gave up before it had a job to post."""
@@ -43,7 +52,11 @@ class Mailbox:
             if self.stop_requested():
                 return None
             self.pause()
-        return Job(EncodedCorpus.from_json(data["corpus"]), Plan(**data["plan"]))
+        return Job(
+            EncodedCorpus.from_json(data["corpus"]),
+            Plan(**data["plan"]),
+            data["origin"] and Folder(**data["origin"]),
+        )
 
     def post_progress(self, progress: dict[str, Any], ended: bool) -> None:
         """`ended` says that the last checkpoint is safe and the loop is over."""

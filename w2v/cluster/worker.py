@@ -15,8 +15,9 @@ from w2v.cluster.dashboard import Display
 from w2v.cluster.mailbox import Mailbox
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
-from w2v.training.engine import Worker
+from w2v.training.engine import Given, Worker
 from w2v.training.fit import Observer, Trained, fit, make_engine
+from w2v.training.origin import Origin
 from w2v.training.progress import Progress
 
 REPORT_SECONDS = 0.5
@@ -81,7 +82,14 @@ def ray_train_worker(
             else Reporter(mailbox, display.after_round, milestone) as observer
         ):
             trained = fit(
-                settings, job.corpus, worker, observer, plan=job.plan, rounds=rounds, checkpoints=folder
+                settings,
+                job.corpus,
+                worker,
+                observer,
+                plan=job.plan,
+                rounds=rounds,
+                checkpoints=folder,
+                given=Given(origin=Origin.load(job.origin)),
             )
         if worker.rank == 0:
             mailbox.post_progress(asdict(trained.progress), ended=True)

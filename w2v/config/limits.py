@@ -9,6 +9,7 @@ MAX_SOFTMAX_WORDS = 200_000
 MAX_SOFTMAX_CELLS = 1 << 27
 MAX_WINDOW = 10_000
 MAX_NEGATIVES = 1000
+MAX_NGRAM = 32
 
 BREAK = -1
 """Stands between lines in a stream of word ids. No context window crosses it."""

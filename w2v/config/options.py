@@ -8,28 +8,44 @@ from typing import Any
 import numpy as np
 
 from w2v.config.schema import flatten
-from w2v.config.settings import Settings
+from w2v.config.settings import KIND_KEYS, Settings
 from w2v.errors import SettingsError
 
+IN_MEMORY = "(in memory)"
+"""In place of a path."""
 _ALL_KEYS = flatten(Settings().to_dict())
 _OF_THE_WORKFLOW = (
-    *("run.", "ray.", "tracking.", "corpus.source", "corpus.path", "corpus.config", "corpus.split"),
-    *("corpus.revision", "train.version"),
+    *("run.", "ray.", "tracking.", "corpus.path", "corpus.config", "corpus.split"),
+    *("corpus.revision", "train.version", "evaluation.labels"),
     *("train.workers", "train.merge", "train.wire", "train.checkpoint_", "train.max_failures"),
 )
-_RENAMED = {"loss.name": "loss", "tokenizer.name": "tokenizer", "tokenizer.path": "tokenizer_path"}
+_RENAMED = {
+    **{"loss.name": "loss", "tokenizer.name": "tokenizer", "tokenizer.path": "tokenizer_path"},
+    **{"phrases.passes": "phrases", "phrases.min_count": "phrases_min_count"},
+}
+_KIND_DEFAULTS: dict[str, dict[str, Any]] = {
+    "events": {"corpus.holdout": 0.05, "model.dim": 64, "model.sample": 0.01, "train.epochs": 20},
+    "graph": {"corpus.source": None, "vocab.min_count": 1, "model.sample": 0},
+}
+"""As in conf/corpus."""
 _OWN_KEYS = [key for key in _ALL_KEYS if not key.startswith(_OF_THE_WORKFLOW)]
 OPTIONS = {_RENAMED.get(key, key.rpartition(".")[2]): key for key in _OWN_KEYS}
 _IN_GENSIM = {
     **{"vector_size": "dim", "size": "dim", "sg": "architecture", "hs": "loss", "negative": "negatives"},
     **{"ns_exponent": "exponent", "alpha": "lr", "iter": "epochs", "max_final_vocab": "max_size"},
-    "workers": "threads",
+    **{"workers": "threads", "bucket": "buckets"},
 }
 
 
 def settings_from(options: Mapping[str, Any], path: str | None = None) -> Settings:
     """The settings that the workflow would have with these keys, for files at `path`."""
-    changes: dict[str, Any] = {"corpus.source": "local", "corpus.path": path} if path else {}
+    marks = {"events": KIND_KEYS["events"], "graph": ("source", *KIND_KEYS["graph"])}
+    kind = options.get("kind") or next((kind for kind in marks if options.keys() & marks[kind]), "text")
+    changes: dict[str, Any] = {}
+    if path or kind != "text":
+        changes = {"corpus.source": "local", "corpus.path": path or IN_MEMORY, "corpus.kind": kind}
+    if kind in _KIND_DEFAULTS:
+        changes |= _KIND_DEFAULTS[kind] | {"evaluation.builtin": False}
     if options.get("loss") in ("sampled_softmax", "nce"):
         changes["loss.negatives"] = 15  # as in conf/loss
     for name, value in options.items():

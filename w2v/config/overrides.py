@@ -14,7 +14,9 @@ from w2v.errors import SettingsError
 TEXT_KEYS = {
     *(f"corpus.{name}" for name in ("path", "column", "config", "split", "revision", "delimiter", "cache")),
     *("tokenizer.path", "run.dir", "run.storage", "tracking.uri", "tracking.experiment", "ray.address"),
-    *("tracking.name", "ray.dashboard_host"),
+    *("tracking.name", "ray.dashboard_host", "train.init"),
+    *(f"corpus.{name}" for name in ("user", "item", "time", "source", "target", "weight")),
+    *(f"evaluation.{name}" for name in ("sequences", "classes", "labels")),
 }
 FILE_LIST_KEYS = {"evaluation.similarity", "evaluation.analogy"}
 

@@ -17,15 +17,24 @@ TRAIN_VERSION = 2
 """Likewise, when `auto` would choose another engine. In version 1 only negative sampling had a kernel."""
 SGD_RATES = {"skipgram": 0.025, "classic": 0.05, "exact": 0.15}
 """For skip-gram, and for each of CBOW's gradients."""
+SUBWORD_RATE = 0.035
+"""The least with n-grams. At 0.025 a run of one epoch scores clearly worse."""
 FUSED_RATES: dict[str, dict[str, float]] = {
     "sampled_softmax": {"skipgram": 0.025, "classic": 0.07, "exact": 0.2},
-    "nce": {"skipgram": 0.035, "classic": 0.1, "exact": 0.3},
+    "nce": {"skipgram": 0.035, "classic": 0.06, "exact": 0.18},
 }
+KIND_KEYS = {
+    "text": ("column",),
+    "events": ("user", "item", "time", "gap"),
+    "graph": ("target", "weight", "directed", "walks", "length", "p", "q"),
+}
+"""The corpus's settings that only one kind has."""
 
 
 @dataclass(frozen=True)
 class CorpusSettings:
-    source: Literal["demo", "local", "hub"] = "demo"
+    source: str | None = "demo"
+    """`demo`, `local` or `hub`. A graph is always local, and this is the column in which its edges start."""
     path: str | None = None
     """A file, folder or glob, or a Hub id."""
     column: str | None = None
@@ -45,13 +54,47 @@ class CorpusSettings:
     """Whether `"` encloses a field of a CSV or TSV file, or is plain text. `auto` takes what fits."""
     version: int = bounded(CORPUS_VERSION, 1, CORPUS_VERSION)
     """Of the rules for words, shards and holdout. A resumed run keeps the one that it began with."""
+    kind: Literal["text", "events", "graph"] = "text"
+    user: str | None = None
+    item: str | None = None
+    time: str | None = None
+    """Columns of an event log. Null looks for the usual names."""
+    gap: float | None = bounded(None, 0, 1e9)
+    """Seconds of silence that end a session. Null keeps each user's events in one."""
+    target: str | None = None
+    weight: str | None = None
+    """Columns of an edge list. `none` ignores weights."""
+    directed: bool = False
+    walks: int = bounded(10, 1, 1 << 20)
+    """From each node."""
+    length: int = bounded(80, 2, 1 << 20)
+    """Nodes in a walk."""
+    p: float = bounded(1.0, 1e-9, 1e9)
+    q: float = bounded(1.0, 1e-9, 1e9)
+    """A step back has the weight 1/p, and one away from the node before 1/q."""
+
+    @property
+    def location(self) -> str | None:
+        return "local" if self.kind == "graph" else self.source
 
     def __post_init__(self) -> None:
-        if self.source == "demo" and self.path:
+        for kind, names in KIND_KEYS.items():
+            for name in names if kind != self.kind else ():
+                if getattr(self, name) != getattr(CorpusSettings, name):
+                    raise SettingsError(f"corpus.{name} is for corpus={'local' if kind == 'text' else kind}")
+        if self.location not in ("demo", "local", "hub"):
+            raise SettingsError(f"corpus.source={self.source} must be demo or local or hub")
+        if self.kind == "events" and self.source != "local":
+            raise SettingsError(
+                "corpus=events reads local files. Download the log, and give its corpus.path."
+            )
+        if self.location == "demo" and self.path:
             raise SettingsError("corpus.path needs corpus=local, or corpus=hub for a Hub id")
-        if self.source != "demo" and not self.path:
-            raise SettingsError(f"corpus={self.source} needs corpus.path")
-        if self.revision and self.source != "hub":
+        if self.location != "demo" and not self.path:
+            raise SettingsError(
+                f"corpus={self.source if self.kind == 'text' else self.kind} needs corpus.path"
+            )
+        if self.revision and self.location != "hub":
             raise SettingsError("corpus.revision is for Hub datasets, with corpus=hub")
         if self.delimiter and len(self.delimiter.replace("\\t", "\t")) > 1:
             raise SettingsError(f"corpus.delimiter={self.delimiter} must be one character, or \\t for a tab")
@@ -80,6 +123,14 @@ class VocabSettings:
 
 
 @dataclass(frozen=True)
+class PhraseSettings:
+    passes: int = bounded(0, 0, 8)
+    """Each joins pairs of neighbours, so n passes give phrases of up to 2ⁿ words."""
+    threshold: float = bounded(10.0, 0, above=True)
+    min_count: int = bounded(5, 1)
+
+
+@dataclass(frozen=True)
 class ModelSettings:
     architecture: Literal["skipgram", "cbow"] = "skipgram"
     dim: int = bounded(128, 1, limits.MAX_DIM)
@@ -88,6 +139,20 @@ class ModelSettings:
     tied: bool = False
     cbow_gradient: Literal["classic", "exact"] = "classic"
     """`exact` divides the gradient among the context words; `classic` gives each all of it."""
+    context: Literal["both", "left", "right", "line"] = "both"
+    """Where the words are that an input vector predicts. `line` is all the others of its line."""
+    min_n: int = bounded(3, 1, limits.MAX_NGRAM)
+    max_n: int = bounded(0, 0, limits.MAX_NGRAM)
+    """The lengths of a word's character n-grams. With 0 it has none."""
+    buckets: int = bounded(2_000_000, 1, limits.MAX_VOCABULARY)
+    jamo: bool = False
+    """Take Hangul syllables apart before cutting n-grams."""
+
+    def __post_init__(self) -> None:
+        if 0 < self.max_n < self.min_n:
+            raise SettingsError(f"model.max_n={self.max_n} must be 0, or at least model.min_n={self.min_n}")
+        if self.max_n and self.tied:
+            raise SettingsError("model.tied=true does not go with subwords: only input vectors have n-grams")
 
 
 @dataclass(frozen=True)
@@ -119,6 +184,14 @@ class TrainSettings:
     max_failures: int = bounded(3, 0)
     version: int = bounded(TRAIN_VERSION, 1, TRAIN_VERSION)
     """Of the rules for `engine=auto`. A resumed run keeps the one that it began with."""
+    init: str | None = None
+    """A run, a model or a vector file to start from."""
+    freeze: bool = False
+    """Learn only the words that `init` lacks."""
+
+    def __post_init__(self) -> None:
+        if self.freeze and not self.init:
+            raise SettingsError("train.freeze needs train.init, whose vectors it keeps")
 
 
 @dataclass(frozen=True)
@@ -132,6 +205,12 @@ class EvaluationSettings:
     """Of the held-out hit rate."""
     center: bool = False
     """Subtract the mean vector before scoring and exporting."""
+    sequences: str | None = None
+    """A file of test sequences, whose last items are to be predicted."""
+    classes: str | None = None
+    """A file of keys and their classes, which are to be predicted."""
+    labels: str | None = None
+    """A file of keys and their names, which are shown beside them."""
 
 
 @dataclass(frozen=True)
@@ -192,6 +271,7 @@ class Settings:
     tracking: TrackingSettings = field(default_factory=TrackingSettings)
     ray: RaySettings = field(default_factory=RaySettings)
     seed: int = bounded(0, 0, 2**63 - 1)
+    phrases: PhraseSettings = field(default_factory=PhraseSettings)
 
     def __post_init__(self) -> None:
         if self.train.engine == "fused" and self.optimizer != self._fused_optimizer:
@@ -203,6 +283,8 @@ class Settings:
             raise SettingsError(
                 "model.tied=true does not go with hierarchical softmax: its V rows are not words"
             )
+        if self.phrases.passes and self.corpus.kind != "text":
+            raise SettingsError(f"phrases.passes is for text, not for corpus={self.corpus.kind}")
         if not self.has_V and self.export.strategy not in ("W", "best"):
             raise SettingsError(
                 f"export.strategy={self.export.strategy} needs V; tied and hierarchical models have only W"
@@ -259,9 +341,10 @@ class Settings:
             return self.train.lr
         if self.optimizer != "sgd":
             return {"adagrad": 0.3 if self.engine == "fused" else 0.2, "adam": 0.01}[self.optimizer]
-        return self._rate_in(
+        rate = self._rate_in(
             FUSED_RATES.get(self.loss.name, SGD_RATES) if self.engine == "fused" else SGD_RATES
         )
+        return max(rate, SUBWORD_RATE) if self.model.max_n else rate
 
     def _rate_in(self, rates: Mapping[str, float]) -> float:
         return rates["skipgram" if self.model.architecture == "skipgram" else self.model.cbow_gradient]

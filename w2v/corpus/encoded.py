@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
+from w2v.config.limits import BREAK
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.io.folder import Folder
 
@@ -67,13 +68,15 @@ class EncodedCorpus:
         self.read_into(0, ids)
         return ids
 
-    def heldout_ids(self) -> np.ndarray:
+    def heldout_ids(self, whole_lines: bool = False) -> np.ndarray:
         """The start of each held-out part."""
         ids = [np.zeros(0, np.int32)]
         for name in self.heldout_parts:
             share = HELDOUT_TOKENS // len(self.heldout_parts)
             with self.folder.open(name) as file:
                 ids.append(np.frombuffer(file.read(4 * share), np.int32))
+            if whole_lines:
+                ids[-1] = ids[-1][: np.flatnonzero(ids[-1] == BREAK).max(initial=-1) + 1]
         return np.concatenate(ids)
 
     @cached_property

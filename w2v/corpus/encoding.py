@@ -1,11 +1,11 @@
-"""From a source to a cached, encoded corpus, in three parallel stages: scan, count, encode."""
+"""From a source to a cached, encoded corpus, in parallel stages: scan, join phrases, count, encode."""
 
 import hashlib
 import json
 import uuid
 import warnings
 from collections.abc import Callable
-from dataclasses import fields, replace
+from dataclasses import astuple, fields, replace
 from functools import partial
 from typing import Any
 
@@ -18,11 +18,12 @@ from w2v.config.settings import CORPUS_VERSION, CorpusSettings, Settings, VocabS
 from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
 from w2v.corpus.manifest import cached_corpus, write_manifest
 from w2v.corpus.mappers import Mapper, map_here
+from w2v.corpus.phrases import find_phrases, join_phrases
 from w2v.corpus.scan import Scan, scan_shard
-from w2v.corpus.sources.columns import Source
+from w2v.corpus.sources.columns import OTHER_KINDS, MadeSource, Source
 from w2v.corpus.tokenizers import Tokenizer
-from w2v.corpus.tokens import renumber
-from w2v.corpus.vocabulary import BUCKETS, ROWS_AT_ONCE, SCHEMA, count_buckets, read_dictionary, trimmed
+from w2v.corpus.tokens import Tokens, renumber
+from w2v.corpus.vocabulary import KnownWords, combined, count_words, read_part
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
@@ -37,7 +38,9 @@ _FIRST_KEYS = {
 """The fields that every key holds. Never add to these: caches and stopped runs are found by their keys."""
 
 
-def corpus_key(source: Source, tokenizer: Tokenizer, settings: Settings) -> str:
+def corpus_key(
+    source: Source | MadeSource, tokenizer: Tokenizer, settings: Settings, known: KnownWords | None = None
+) -> str:
     # The fingerprint stands for where the content is, and the version has its own place.
     reading = replace(settings.corpus, revision=None, version=CORPUS_VERSION)
     facts = [
@@ -47,6 +50,12 @@ def corpus_key(source: Source, tokenizer: Tokenizer, settings: Settings) -> str:
         _key_fields(replace(tokenizer, version=CORPUS_VERSION)),
         _key_fields(settings.vocab),
     ]
+    later = {
+        "phrases": astuple(settings.phrases) if settings.phrases.passes else None,
+        "known": known and (known.digest, known.in_place),
+        "seed": settings.seed if settings.corpus.kind == "graph" else None,
+    }
+    facts += [fact for fact in later.items() if fact[1] is not None]
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
 
 
@@ -58,22 +67,23 @@ def _key_fields(group: Any) -> dict[str, Any]:
 
 
 def encode_corpus(
-    source: Source,
+    source: Source | MadeSource,
     tokenizer: Tokenizer,
     settings: Settings,
     cache: Folder,
     mapper: Mapper = map_here,
     warn: Callable[[str], None] = warnings.warn,
+    known: KnownWords | None = None,
 ) -> EncodedCorpus:
     """The cached corpus, encoded now if need be."""
-    key = corpus_key(source, tokenizer, settings)
+    key = corpus_key(source, tokenizer, settings, known)
     if corpus := cached_corpus(cache, key, source.name):
         return corpus
     tokenizer = replace(tokenizer, version=settings.corpus.version)
     # Runs that race each build their own folder. The manifest, written last, names a finished one.
     folder = cache / key / uuid.uuid4().hex[:12]
     try:
-        corpus = _build(source, tokenizer, settings, key, folder, mapper, warn)
+        corpus = _build(source, tokenizer, settings, key, folder, mapper, warn, known)
     except BaseException:
         folder.delete()
         raise
@@ -84,78 +94,108 @@ def encode_corpus(
 
 
 def _build(
-    source: Source,
+    source: Source | MadeSource,
     tokenizer: Tokenizer,
     settings: Settings,
     key: str,
     folder: Folder,
     mapper: Mapper,
     warn: Callable[[str], None],
+    known: KnownWords | None,
 ) -> EncodedCorpus:
     scratch = folder / "scratch"
+    made = isinstance(source, MadeSource)
+    shards = (
+        source.prepare(scratch, mapper, settings.seed, warn)
+        if isinstance(source, MadeSource)
+        else source.shards()
+    )
     scan = partial(scan_shard, tokenizer, settings.corpus, scratch)
-    scans: list[Scan] = mapper("tokenize", scan, list(enumerate(source.shards())))
-    if any(s.lists for s in scans) and any(s.texts for s in scans):
-        raise CorpusError(f"{source.name} mixes texts with lists of tokens. Give all its rows in one form.")
-    if any(s.lists for s in scans):
-        tokenizer = Tokenizer("keys", version=tokenizer.version)
-    if sentence := next((s.sentence for s in scans if s.sentence), None):
-        warn(
-            f"The lists in {source.name} look like sentences, and each item, such as {sentence[:60]!r}, "
-            "becomes one key. To train words, join each list into one text."
-        )
+    scans: list[Scan] = mapper("tokenize", scan, list(enumerate(shards)))
+    if _are_lists(scans, source.name, warn):
+        tokenizer = replace(tokenizer, name="keys", definition=None)
     rows, tokens = sum(s.rows for s in scans), sum(s.tokens for s in scans)
     parts = [part for s in scans for part in s.parts]
     heldout = [part for s in scans for part in s.heldout_parts]
+    dictionary_rows = sum(s.dictionary_rows for s in scans)
+    hint = "" if made or tokens > 5 * rows else f" {OTHER_KINDS}"
 
-    tasks = min(BUCKETS, 1 + sum(s.dictionary_rows for s in scans) // ROWS_AT_ONCE)
-    count = partial(count_buckets, scratch, parts, settings=settings.vocab)
-    buckets = [range(i * BUCKETS // tasks, (i + 1) * BUCKETS // tasks) for i in range(tasks)]
-    counted = mapper("count", count, buckets) if tasks > 1 else [count(buckets[0])]
-    vocabulary = trimmed(pa.concat_tables([SCHEMA.empty_table(), *counted]), settings.vocab)
+    phrases = [*tokenizer.phrases, *[()] * (settings.phrases.passes - len(tokenizer.phrases))]
+    for number, pairs in enumerate(phrases):
+        if number < settings.phrases.passes:
+            found = find_phrases(scratch, parts, dictionary_rows, settings.phrases, mapper)
+            phrases[number] = tuple(sorted({*pairs, *found}))
+        before, scratch = scratch, folder / "scratch" / f"pass-{number}"
+        tokens = sum(join_phrases(before, scratch, parts + heldout, phrases[number], mapper)[: len(parts)])
+    tokenizer = replace(tokenizer, phrases=tuple(phrases))
+
+    if known:
+        write_vocabulary(scratch / "known", known.table)
+    vocabulary, _ = count_words(
+        scratch, parts, dictionary_rows, settings.vocab, mapper, scratch / "known" if known else None
+    )
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
         raise CorpusError(
             f"{source.name} leaves {len(vocabulary):,} words to train: {rows:,} rows and {tokens:,} tokens "
             f"were read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
-            f"{limits.MAX_VOCABULARY:,} words."
+            f"{limits.MAX_VOCABULARY:,} words.{hint}"
         )
-    write_vocabulary(folder, vocabulary)
+    write_vocabulary(folder, vocabulary := combined(vocabulary, known) if known else vocabulary)
 
-    results = mapper("encode", partial(_encode, folder), parts + heldout)
-    encoded = dict(zip(parts + heldout, results, strict=True))
+    encode = partial(_encode, scratch, folder, set(heldout if settings.corpus.kind == "events" else ()))
+    encoded = dict(zip(parts + heldout, mapper("encode", encode, parts + heldout), strict=True))
     if not any(encoded[part][1] for part in parts):
+        advice = "A context ends at a line break, so put a whole sentence on each line."
+        advice = "Each session or walk needs two, apart from any that are held out." if made else advice
         raise CorpusError(
             f"No line of {source.name} holds two words of the vocabulary ({rows:,} rows and {tokens:,} "
-            "tokens were read). A context ends at a line break, so put a whole sentence on each line."
+            f"tokens were read). {advice}{hint}"
         )
+    if settings.corpus.column and any(s.texts for s in scans) and tokens < 2.5 * rows:
+        warn(f"The rows of {source.name} have {tokens / rows:.1f} words each. {OTHER_KINDS}")
     lengths = [{part: encoded[part][0] for part in names if encoded[part][0]} for names in (parts, heldout)]
     return EncodedCorpus(folder, key, source.name, tokenizer, rows, tokens, len(vocabulary), *lengths)
 
 
-def _encode(folder: Folder, part: str) -> tuple[int, bool]:
+def _are_lists(scans: list[Scan], name: str, warn: Callable[[str], None]) -> bool:
+    if any(s.lists for s in scans) and any(s.texts for s in scans):
+        raise CorpusError(f"{name} mixes texts with lists of tokens. Give all its rows in one form.")
+    if sentence := next((s.sentence for s in scans if s.sentence), None):
+        warn(
+            f"The lists in {name} look like sentences, and each item, such as {sentence[:60]!r}, "
+            "becomes one key. To train words, join each list into one text."
+        )
+    return any(s.lists for s in scans)
+
+
+def _encode(scratch: Folder, folder: Folder, histories: set[str], part: str) -> tuple[int, bool]:
     """Rewrite a part in the vocabulary's ids. Returns its length, and whether any word has a neighbour."""
     if folder.has(part):  # Ray runs a task again if its node dies, even after the work was done
         with folder.open(part) as file:
             ids = np.frombuffer(file.read_buffer(), np.int32)
     else:
-        ids = _in_vocabulary(folder, part)
+        ids = _in_vocabulary(read_part(scratch, part), read_vocabulary(folder)["word"], part in histories)
         with folder.create(part) as file:
             file.write(ids.data)
-    (folder / "scratch").remove(f"{part}.ids")
+    scratch.remove(f"{part}.ids")
     is_word = ids != limits.BREAK
     return len(ids), bool((is_word[1:] & is_word[:-1]).any())
 
 
-def _in_vocabulary(folder: Folder, part: str) -> np.ndarray:
-    """A part's ids, without rare words and empty lines."""
-    scratch, rare = folder / "scratch", limits.BREAK - 1
-    dictionary = read_dictionary(scratch, part)
+def _in_vocabulary(tokens: Tokens, words: pa.ChunkedArray, histories: bool) -> np.ndarray:
+    """The ids, without rare words and empty lines.
+
+    Of held-out `histories` only the last item was not trained on, so one that loses it is left out.
+    """
+    rare = limits.BREAK - 1
     # Arrow builds its hash table on the second argument, and a part's dictionary is the one of bounded size.
-    places = pc.index_in(read_vocabulary(folder)["word"], dictionary["word"]).fill_null(-1).to_numpy()
-    new_ids = np.full(len(dictionary), rare, np.int32)
-    new_ids[dictionary["id"].to_numpy()[places[places >= 0]]] = np.flatnonzero(places >= 0)
-    with scratch.open(f"{part}.ids") as file:
-        ids = renumber(np.frombuffer(file.read_buffer(), np.int32), new_ids)
+    places = pc.index_in(words, tokens.words).fill_null(-1).to_numpy()
+    new_ids = np.full(len(tokens.words), rare, np.int32)
+    new_ids[places[places >= 0]] = np.flatnonzero(places >= 0)
+    ids = renumber(tokens.ids, new_ids)
+    if histories:
+        ends = np.flatnonzero(ids == limits.BREAK)
+        ids = ids[np.repeat(ids[ends - 1] != rare, np.diff(ends, prepend=-1))]
     ids = ids[ids != rare]
     is_word = ids != limits.BREAK
     after_word = np.append(False, is_word[:-1])[: len(ids)]

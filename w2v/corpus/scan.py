@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from w2v.config import limits
 from w2v.config.settings import CorpusSettings
 from w2v.corpus.mappers import advance
-from w2v.corpus.sources.columns import Shard, batched, is_text, is_token_list
+from w2v.corpus.sources.columns import KeyShard, Lines, Shard, batched, is_text, is_token_list
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.corpus.tokens import Tokens
-from w2v.corpus.vocabulary import write_dictionary
+from w2v.corpus.vocabulary import write_part
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
@@ -46,11 +46,28 @@ class Scan:
 
 
 def scan_shard(
-    tokenizer: Tokenizer, settings: CorpusSettings, scratch: Folder, numbered: tuple[int, Shard]
+    tokenizer: Tokenizer, settings: CorpusSettings, scratch: Folder, numbered: tuple[int, Shard | KeyShard]
 ) -> Scan:
     index, shard = numbered
-    scan = Scan()
+    scan = Scan(lists=isinstance(shard, KeyShard))
     train, heldout = (_PartWriter(scratch, f"{name}-{index:05}") for name in ("train", "heldout"))
+    found = (
+        shard.lines() if isinstance(shard, KeyShard) else _tokenized(shard, index, tokenizer, settings, scan)
+    )
+    for tokens, held, rows in found:
+        (heldout if held else train).add(tokens)
+        scan.rows += rows
+    train.flush()
+    heldout.flush()
+    scan.tokens, scan.dictionary_rows = train.tokens, train.dictionary_rows
+    scan.parts, scan.heldout_parts = train.parts, heldout.parts
+    return scan
+
+
+def _tokenized(
+    shard: Shard, index: int, tokenizer: Tokenizer, settings: CorpusSettings, scan: Scan
+) -> Iterator[Lines]:
+    """Notes in `scan` what the rows are."""
     random = np.random.default_rng(index)  # not the run's seed: every run is scored on the same rows
     for rows in _pieces(shard):
         scan.rows += len(rows)
@@ -61,15 +78,10 @@ def scan_shard(
         if settings.holdout and settings.version > 1:
             rows = _passages(rows)
         held = random.random(len(rows)) < settings.holdout
-        for writer, chosen in ((train, ~held), (heldout, held)):
+        for is_held, chosen in ((False, ~held), (True, held)):
             if chosen.any():
                 for tokens in _tokenize(rows if chosen.all() else rows.filter(chosen), tokenizer):
-                    writer.add(tokens)
-    train.flush()
-    heldout.flush()
-    scan.tokens, scan.dictionary_rows = train.tokens, train.dictionary_rows
-    scan.parts, scan.heldout_parts = train.parts, heldout.parts
-    return scan
+                    yield Lines(tokens, is_held)
 
 
 def _pieces(shard: Shard) -> Iterator[pa.Array]:
@@ -163,10 +175,6 @@ class _PartWriter:
                 f"The token that starts {start!r} has {lengths.max():,} bytes; the limit is "
                 f"{limits.MAX_TOKEN_BYTES:,}. Remove it, or choose a tokenizer that cuts this text."
             )
-        name, counts = f"{self.prefix}-{len(self.parts):05}", tokens.counts()
-        write_dictionary(self.scratch, name, tokens.words, counts)
-        with self.scratch.create(f"{name}.ids") as file:
-            file.write(tokens.ids.data)
-        self.parts.append(name)
-        self.tokens += int(counts.sum())
-        self.dictionary_rows += len(counts)
+        self.parts.append(f"{self.prefix}-{len(self.parts):05}")
+        self.tokens += write_part(self.scratch, self.parts[-1], tokens)
+        self.dictionary_rows += len(tokens.words)

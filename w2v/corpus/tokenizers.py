@@ -2,8 +2,8 @@
 
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cache, partial
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -16,6 +16,8 @@ from w2v.corpus.tokens import Tokens, character_runs
 from w2v.errors import SettingsError
 
 NAMES = ("words", "whitespace", "korean", "huggingface")
+JOINER = "_"
+"""Between the words of a phrase."""
 _JOINERS = "\u200c\u200d\u180e"
 """Invisible, but part of the spelling in Persian, Indic scripts and Mongolian."""
 
@@ -30,6 +32,29 @@ class Tokenizer:
     """The content of `tokenizer.json`, for `huggingface`."""
     version: int = CORPUS_VERSION
     """In version 1, `words` ends a word at an invisible character, such as a soft hyphen."""
+    phrases: tuple[tuple[tuple[str, str], ...], ...] = field(default=(), repr=False)
+    """For each pass, the pairs of neighbouring tokens that it joins."""
+
+    def __post_init__(self) -> None:
+        """JSON gives lists."""
+        object.__setattr__(self, "phrases", tuple(tuple((a, b) for a, b in pairs) for pairs in self.phrases))
+
+    def joined(self, tokens: list[str]) -> list[str]:
+        """With phrases joined, from left to right. `corpus/phrases.py` does the same to a corpus."""
+        for pairs in self._pairs:
+            joined, free = list[str](), False
+            for token in tokens:
+                if free and (joined[-1], token) in pairs:
+                    joined[-1], free = f"{joined[-1]}{JOINER}{token}", False
+                else:
+                    joined.append(token)
+                    free = True
+            tokens = joined
+        return tokens
+
+    @cached_property
+    def _pairs(self) -> list[frozenset[tuple[str, str]]]:
+        return list(map(frozenset, self.phrases))
 
     def tokenize(self, text: str) -> Tokens:
         """Cut text of any number of lines."""

@@ -42,6 +42,12 @@ class Tokens:
         np.add.at(counts, self.ids, 1)
         return counts[:-1]
 
+    def compacted(self) -> Tokens:
+        """Without the words that do not occur."""
+        used = np.zeros(len(self.words) + 1, bool)
+        used[self.ids] = True
+        return Tokens(self.words.filter(used[:-1]), renumber(self.ids, np.cumsum(used[:-1]) - 1))
+
     def respelled(self, spell: Callable[[pa.Array], pa.Array]) -> Tokens:
         """Rewrite the distinct words. Those that become equal are joined, and empty ones dropped."""
         if not len(self.words):

@@ -44,12 +44,21 @@ class Analogies:
         return search_half("\t".join(sorted(map(folded, words))).encode() for words in self.questions)
 
     def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
-        rows = space.rows(list(chain.from_iterable(self.questions)), self.ignore_case).reshape(-1, 4)
-        covered = asked & ((rows != MISSING) & (rows < space.analogy_size)).all(axis=1)
+        size = space.analogy_size
+        rows = space.rows(list(chain.from_iterable(self.questions)), self.ignore_case, size).reshape(-1, 4)
+        composed = rows >= space.size
+        answerable = ((rows != MISSING) & ((rows < size) | composed)).all(axis=1)
+        covered = asked & answerable
+        # Questions that end in the same pair c : d mostly succeed or fail together.
+        groups = rows[:, 2] * (rows.max() + 2) + rows[:, 3]
+        # The composed words are possible answers too, and are numbered after the others.
+        extra, spellings = np.unique(rows[composed & answerable[:, None]]), space.spellings(rows, size)
+        candidates = np.append(np.arange(size), extra) if len(extra) else slice(size)
+        rows = np.where(composed, size + np.searchsorted(extra, rows), rows)
         categories = np.array(self.categories)
         values = {strategy: np.zeros(len(rows)) for strategy in space.strategies}
         if covered.any():
-            spellings = space.spellings(rows, space.analogy_size)
+            spellings = np.append(spellings, size + np.arange(len(extra)))
             kinds = (np.flatnonzero(covered & (categories == c)) for c in np.unique(categories[covered]))
             parts = (items for kind in kinds for items in _fitting(kind, rows, len(spellings)))
             blocks = [(items, _Block(rows[items], spellings)) for items in parts]
@@ -63,14 +72,16 @@ class Analogies:
                 return block.answer(vectors, own.terms)
 
             with task_threads() as pool:
-                tables = pool.map(space.unit, space.strategies, repeat(slice(space.analogy_size)))
+                tables = pool.map(space.unit, space.strategies, repeat(candidates))
                 answers = [[pool.submit(answer, table, block) for _, block in blocks] for table in tables]
                 for strategy, futures in zip(space.strategies, answers, strict=True):
                     for (items, _), future in zip(blocks, futures, strict=True):
                         values[strategy][items] = future.result()
-        # Questions that end in the same pair c : d mostly succeed or fail together.
-        groups = rows[:, 2] * space.size + rows[:, 3]
-        return {self.name: Outcomes(values, covered, self.in_search, groups=groups, categories=categories)}
+        return {
+            self.name: Outcomes(
+                values, covered, self.in_search, None, groups, categories, rows.max(1) >= size
+            )
+        }
 
 
 def _fitting(items: np.ndarray, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:

@@ -9,14 +9,28 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from w2v.errors import FormatError
+from w2v.evaluation.classes import Classes
 from w2v.evaluation.files import read_analogies, read_similarity
 from w2v.evaluation.heldout import HeldOut
+from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.outcomes import Benchmark
 from w2v.io.packing import PACKINGS
 
 BUILTIN = ("wordsim353", "simlex999", "analogy")
 
-_RESERVED = (*BUILTIN, HeldOut.name, *HeldOut.score_names, "coverage", "low", "high", "score", "loss")
+_RESERVED = (
+    *BUILTIN,
+    HeldOut.name,
+    *HeldOut.score_names,
+    *NextItem.score_names,
+    Classes.name,
+    "composed",
+    "coverage",
+    "low",
+    "high",
+    "score",
+    "loss",
+)
 
 
 def load_benchmarks(
@@ -25,6 +39,9 @@ def load_benchmarks(
     builtin: bool = True,
     *,
     encoding: str = "utf-8",
+    sequences: str | os.PathLike[str] | None = None,
+    classes: str | os.PathLike[str] | None = None,
+    k: int = 10,
 ) -> list[Benchmark]:
     """Read and check every file. `encoding` is that of the user's files."""
     benchmarks: list[Benchmark] = []
@@ -42,6 +59,10 @@ def load_benchmarks(
             path = Path(file).expanduser()
             benchmarks.append(read(path, _free_name(path, taken), encoding))
             taken.add(benchmarks[-1].name)
+    if sequences:
+        benchmarks.append(NextItem.read(sequences, k, encoding))
+    if classes:
+        benchmarks.append(Classes.read(classes, encoding))
     return benchmarks
 
 

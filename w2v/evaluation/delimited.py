@@ -2,6 +2,7 @@
 
 import csv
 import io
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +18,7 @@ Row = tuple[int, list[str]]
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 
 
-def read_rows(file: Path, encoding: str, fits: Callable[[list[str]], bool]) -> list[Row]:
+def read_rows(file: Path, encoding: str, fits: Callable[[list[str]], bool], spaces: bool = True) -> list[Row]:
     """The lines that are neither empty nor comments, cut at the separator that fits most of them."""
     lines = [
         (number, line)
@@ -25,7 +26,10 @@ def read_rows(file: Path, encoding: str, fits: Callable[[list[str]], bool]) -> l
         if line.strip() and not _is_comment(line, fits) and not (number == 1 and line.startswith("sep="))
     ]
     try:
-        separator = max(_SEPARATORS, key=lambda s: sum(fits(_cut(line, s)) for _, line in lines[:200]))
+        separator = max(
+            _SEPARATORS[: None if spaces else -1],
+            key=lambda s: sum(fits(_cut(line, s)) for _, line in lines[:200]),
+        )
         rows = [(number, fields) for number, line in lines if (fields := _cut(line, separator))]
     except csv.Error as error:
         raise FormatError(f"{file}: {error}.") from None
@@ -39,6 +43,15 @@ def read_rows(file: Path, encoding: str, fits: Callable[[list[str]], bool]) -> l
     while all(not fields[0] for _, fields in rows):
         rows = [(number, fields[1:]) for number, fields in rows]
     return rows
+
+
+def read_labels(path: str | os.PathLike[str], encoding: str = "utf-8") -> dict[str, str]:
+    """Lines of a key and its name. Further columns are ignored, and a header does no harm."""
+    file = Path(path).expanduser()
+    rows = read_rows(file, encoding, lambda fields: len(fields) > 1, spaces=False)
+    if not (labels := {fields[0]: fields[1] for _, fields in rows if len(fields) > 1 and fields[1]}):
+        raise FormatError(f"{file} holds no lines of a key and its name, with a comma or a tab between.")
+    return labels
 
 
 def _text(file: Path, encoding: str) -> str:

@@ -15,7 +15,7 @@ class Outcomes:
     """Every array has one entry an item, covered or not."""
 
     values: dict[str, np.ndarray]
-    """For each strategy, a cosine or a mark from 0 to 1."""
+    """For each strategy, and any other scorer, a cosine or a mark from 0 to 1."""
     covered: np.ndarray
     in_search: np.ndarray
     """Whether the item is in the search half."""
@@ -24,6 +24,8 @@ class Outcomes:
     groups: np.ndarray | None = None
     """Items of one group are not independent, and are resampled together."""
     categories: np.ndarray | None = None
+    composed: np.ndarray | None = None
+    """Whether an item has a word that the vocabulary lacks, and whose vector was composed."""
 
     def subset(self, keep: np.ndarray) -> Self:
         arrays = {name: array[keep] for name, array in vars(self).items() if isinstance(array, np.ndarray)}

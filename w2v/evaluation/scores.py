@@ -1,6 +1,6 @@
 """Every strategy of a model on every benchmark."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -46,14 +46,31 @@ class Evaluation:
         return list(self.outcomes)
 
     @cached_property
+    def scorers(self) -> tuple[str, ...]:
+        """The strategies, and then the other ways to rank items that a benchmark scored."""
+        others = (scorer for items in self.outcomes.values() for scorer in items.values)
+        return tuple(dict.fromkeys([*self.strategies, *others]))
+
+    @cached_property
     def scores(self) -> dict[str, dict[str, float | None]]:
-        """By strategy, then score name. None where the vocabulary does not cover the benchmark."""
-        return self._by_strategy({name: bootstrap.point_scores(o) for name, o in self.outcomes.items()})
+        """By scorer, then score name. None where the vocabulary does not cover the benchmark."""
+        return self._by_strategy({name: bootstrap.point_scores(o) for name, o in self.outcomes.items()}, None)
 
     @cached_property
     def coverage(self) -> dict[str, float]:
-        """The share of each benchmark's items that were scored."""
-        return {name: int(o.covered.sum()) / max(1, len(o.covered)) for name, o in self.outcomes.items()}
+        """The share of each benchmark's items that were scored on known words alone."""
+        return {
+            name: _share(o.covered if o.composed is None else o.covered & ~o.composed)
+            for name, o in self.outcomes.items()
+        }
+
+    @cached_property
+    def composed(self) -> dict[str, float]:
+        """The further share that were scored with a composed word."""
+        return {
+            name: 0.0 if o.composed is None else _share(o.covered & o.composed)
+            for name, o in self.outcomes.items()
+        }
 
     @cached_property
     def intervals(self) -> dict[str, dict[str, Interval | None]]:
@@ -62,8 +79,10 @@ class Evaluation:
 
     @cached_property
     def versus_W(self) -> dict[str, dict[str, Difference | None]]:
-        others = [strategy for strategy in self.strategies if strategy != "W"]
-        return {other: {name: self._difference(other, name) for name in self.outcomes} for other in others}
+        others = [strategy for strategy in self.scorers if strategy != "W"]
+        return {
+            other: {name: self.difference(other, "W", [name]) for name in self.outcomes} for other in others
+        }
 
     @cached_property
     def analogy_categories(self) -> dict[str, dict[str, dict[str, Any]]]:
@@ -88,6 +107,9 @@ class Evaluation:
         outcomes = {name: o.subset(_in_half(o.in_search, half)) for name, o in self.outcomes.items()}
         return replace(self, outcomes=outcomes)
 
+    def without(self, names: Collection[str]) -> Self:
+        return replace(self, outcomes={name: o for name, o in self.outcomes.items() if name not in names})
+
     def covered_names(self, at_least: float = 0.0) -> list[str]:
         """The names that have a score, on at least this share of their items."""
         scored = [name for name, score in self.scores["W"].items() if score is not None]
@@ -109,6 +131,15 @@ class Evaluation:
         ]
         return np.mean(covered, 0) if covered and all(map(len, covered)) else np.empty(0)
 
+    def difference(self, scorer: str, base: str, names: Sequence[str]) -> Difference | None:
+        """Between two scorers' objectives. None where there is no interval."""
+        score, other = self.objective(scorer, names), self.objective(base, names)
+        resamples = [self.resampled_objective(own, names) for own in (scorer, base)]
+        ends = bootstrap.interval(resamples[0] - resamples[1]) if all(map(len, resamples)) else None
+        if score is None or other is None or ends is None:
+            return None
+        return Difference(score - other, ends, noise=ends[0] <= 1e-12 and ends[1] >= -1e-12)
+
     def best_strategy(self, names: Sequence[str] | None = None) -> str:
         """The strategy with the highest objective. Of equals the first wins, and that is W."""
         objectives = {strategy: self.objective(strategy, names) for strategy in self.strategies}
@@ -123,37 +154,33 @@ class Evaluation:
         flat = {name: score for name, score in self.scores[strategy].items() if score is not None}
         for name in self.scores[strategy]:
             flat[f"coverage/{name}"] = self.coverage[name]
+            if self.composed[name]:
+                flat[f"composed/{name}"] = self.composed[name]
             if ends := self.intervals[strategy][name]:
                 flat[f"low/{name}"], flat[f"high/{name}"] = ends
         return flat
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "strategies": self.scores,
+            "strategies": {strategy: self.scores[strategy] for strategy in self.strategies},
             "coverage": self.coverage,
             "intervals": _each_cell(self.intervals, lambda ends: ends and list(ends)),
             "versus_W": _each_cell(self.versus_W, lambda d: d and asdict(d) | {"interval": list(d.interval)}),
             "analogy_categories": self.analogy_categories,
+            "composed": self.composed,
+            "scorers": {scorer: self.scores[scorer] for scorer in self.scorers[len(self.strategies) :]},
         }
 
     @cached_property
     def _resampled(self) -> dict[str, dict[str, np.ndarray]]:
-        if not self.with_intervals:
-            return {strategy: {name: np.empty(0) for name in self.outcomes} for strategy in self.strategies}
-        return self._by_strategy({name: bootstrap.resampled_scores(o) for name, o in self.outcomes.items()})
+        resample = bootstrap.resampled_scores if self.with_intervals else lambda _: {}
+        return self._by_strategy({name: resample(o) for name, o in self.outcomes.items()}, np.empty(0))
 
-    def _by_strategy(self, by_name: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    def _by_strategy(self, by_name: dict[str, dict[str, Any]], absent: Any) -> dict[str, dict[str, Any]]:
         return {
-            strategy: {name: row[SAME_COSINES.get(strategy, strategy)] for name, row in by_name.items()}
-            for strategy in self.strategies
+            scorer: {name: row.get(SAME_COSINES.get(scorer, scorer), absent) for name, row in by_name.items()}
+            for scorer in self.scorers
         }
-
-    def _difference(self, strategy: str, name: str) -> Difference | None:
-        score, base = self.scores[strategy][name], self.scores["W"][name]
-        ends = bootstrap.interval(self._resampled[strategy][name] - self._resampled["W"][name])
-        if score is None or base is None or ends is None:
-            return None
-        return Difference(score - base, ends, noise=ends[0] <= 1e-12 and ends[1] >= -1e-12)
 
 
 def evaluate(
@@ -197,6 +224,10 @@ def on_shared_items(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
         replace(e, outcomes={name: replace(o, covered=shared[name]) for name, o in e.outcomes.items()})
         for e in evaluations
     ]
+
+
+def _share(flags: np.ndarray) -> float:
+    return int(flags.sum()) / max(1, len(flags))
 
 
 def _each_cell(table: dict[str, dict[str, Any]], convert: Callable[[Any], Any]) -> dict[str, dict[str, Any]]:

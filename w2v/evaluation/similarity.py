@@ -34,4 +34,5 @@ class Similarity:
             values[strategy] = np.zeros(len(rows))
             cosines = np.einsum("nd,nd->n", space.unit(strategy, first), space.unit(strategy, second))
             values[strategy][covered] = cosines
-        return {self.name: Outcomes(values, covered, self.in_search, gold=self.ratings)}
+        composed = rows.max(axis=1) >= space.size
+        return {self.name: Outcomes(values, covered, self.in_search, gold=self.ratings, composed=composed)}

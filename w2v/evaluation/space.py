@@ -31,11 +31,14 @@ class Space:
         self.analogy_size = min(analogy_size, self.size)
         self.strategies = list(dict.fromkeys(SAME_COSINES.get(name, name) for name in strategies))
         """The strategies whose cosines differ."""
+        self._composed: dict[tuple[int | str, ...], int] = {}
+        """By its parts, the row that a composed word has past those of the model."""
+        self._extra = np.zeros((2, 0, model.dim), np.float32)
 
     def unit(self, strategy: str, rows: np.ndarray | slice) -> np.ndarray:
         """Unit vectors of some rows. No strategy's whole table is ever built."""
-        W, V = self.model.W, self.model.V
-        vectors = combine(strategy, W[rows], None if V is None or strategy == "W" else V[rows])
+        V = None if self.model.V is None or strategy == "W" else self._take(self.model.V, 1, rows)
+        vectors = combine(strategy, self._take(self.model.W, 0, rows), V)
         if self.center:
             vectors = vectors - combine(strategy, *self._means)
         return unit(vectors.astype(np.float32, copy=False))
@@ -46,9 +49,21 @@ class Space:
         parts = pieces(min(among, self.size), asked.shape[1])
         return np.hstack([asked @ self.unit(strategy, part).T for part in parts])
 
-    def rows(self, words: Sequence[str], ignore_case: bool = False) -> np.ndarray:
-        """The row of each word's closest spelling, or `MISSING`."""
-        found = {word: self._row(word, ignore_case) for word in set(words)}
+    def rows(self, words: Sequence[str], ignore_case: bool = False, within: int | None = None) -> np.ndarray:
+        """The row of each word's closest spelling, else a new one if it can be composed, else `MISSING`.
+
+        `within` composes only from that many of the most frequent words. An unseen word is rarer than all.
+        """
+        found = {word: self._row(word, ignore_case) for word in dict.fromkeys(words)}
+        limit, before = self.size if within is None else within, len(self._composed)
+        for word in [word for word, row in found.items() if row == MISSING]:
+            parts = tuple(self.model.keys.parts(word, bool(self.model.subwords) and limit >= self.size))
+            if parts and all(isinstance(part, str) or part < limit for part in parts):
+                found[word] = self._composed.setdefault(parts, self.size + len(self._composed))
+        if added := [
+            np.mean([self._part(part) for part in parts], 0) for parts in list(self._composed)[before:]
+        ]:
+            self._extra = np.concatenate([self._extra, np.stack(added, 1)], 1)
         return np.array([found[word] for word in words], np.intp)
 
     def spellings(self, asked: np.ndarray, size: int) -> np.ndarray:
@@ -58,6 +73,20 @@ class Space:
         rows = np.array([row_of.get(lower(word), row) for row, word in enumerate(words[:size])], np.intp)
         rows[asked] = asked
         return rows
+
+    def _part(self, part: int | str) -> np.ndarray:
+        """Its input vector and its output vector, which n-grams lack."""
+        model, zero = self.model, np.zeros(self.model.dim, np.float32)
+        if isinstance(part, str):
+            return np.stack([model.subwords.vector(part) if model.subwords else zero, zero])
+        return np.stack([model.W[part], zero if model.V is None else model.V[part]])
+
+    def _take(self, table: np.ndarray, which: int, rows: np.ndarray | slice) -> np.ndarray:
+        if isinstance(rows, slice) or not self._composed:
+            return table[rows]
+        vectors, composed = table[np.minimum(rows, self.size - 1)], rows >= self.size
+        vectors[composed] = self._extra[which, rows[composed] - self.size]
+        return vectors
 
     def _row(self, word: str, ignore_case: bool) -> int:
         name, words = self.model.tokenizer.name, self.model.words

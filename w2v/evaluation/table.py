@@ -29,6 +29,11 @@ def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.01 else ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
+def share_rows(evaluation: Evaluation) -> dict[str, dict[str, float]]:
+    composed = {"composed": evaluation.composed} if any(evaluation.composed.values()) else {}
+    return {"coverage": evaluation.coverage} | composed
+
+
 def score_table(evaluation: Evaluation, chosen: str | None = None) -> RenderableType:
     """A row for each strategy, then the coverage. The `chosen` strategy is set in bold."""
     return comparison_table({"": evaluation}, chosen=chosen)
@@ -52,12 +57,15 @@ def comparison_table(evaluations: Mapping[str, Evaluation], chosen: str | None =
         for name in shown:
             table.add_column(Text(visible(name)), overflow="fold", min_width=15)
         for label, evaluation in evaluations.items():
-            for row, strategy in enumerate(evaluation.strategies):
+            for row, strategy in enumerate(evaluation.scorers):
                 lead = [Text("" if row else visible(label))] if labelled else []
                 cells = [_cell(evaluation, strategy, name) for name in shown]
                 table.add_row(*lead, strategy, *cells, style="bold" if strategy == chosen else None)
-            coverage = [percent(evaluation.coverage[name]) for name in shown]
-            table.add_row(*[""] * labelled, "coverage", *coverage, style="dim", end_section=True)
+            for title, shares in share_rows(evaluation).items():
+                table.add_row(
+                    *[""] * labelled, title, *(percent(shares[name]) for name in shown), style="dim"
+                )
+            table.add_section()
         parts += [table] if not start else [Text(), table]
     return Group(*parts, *_notes(list(evaluations.values())))
 
@@ -65,7 +73,7 @@ def comparison_table(evaluations: Mapping[str, Evaluation], chosen: str | None =
 def _cell(evaluation: Evaluation, strategy: str, name: str) -> Text:
     score, ends = evaluation.scores[strategy][name], evaluation.intervals[strategy][name]
     if score is None:
-        return _NOT_COVERED
+        return _NOT_COVERED if strategy in evaluation.strategies else Text()
     cell = Text(f"{score:.3f}")
     if ends:
         cell.append(f" ±{(ends[1] - ends[0]) / 2:.3f}", "dim")

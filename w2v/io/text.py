@@ -22,6 +22,10 @@ def as_cell(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
+def labelled(key: str, labels: Mapping[str, str] | None) -> str:
+    return f"{key} ({labels[key]})" if labels and key in labels else key
+
+
 def name_keys(keys: list[str], shown: int = 5) -> str:
     more = f" and {len(keys) - shown:,} more" if len(keys) > shown else ""
     return ", ".join(repr(key[:60]) for key in keys[:shown]) + more

@@ -11,7 +11,7 @@ import torch
 
 from w2v.config.settings import LossName
 from w2v.nn.huffman import Tree
-from w2v.nn.windows import Band
+from w2v.nn.windows import Band, drawn_reach
 
 Pair = tuple[torch.Tensor, torch.Tensor]
 """One tensor for W, and one for V. A tied model has the same in both places."""
@@ -20,7 +20,7 @@ Tables = tuple[torch.Tensor, ...]
 NOISE_USES = 5
 """The most windows that share a draw of a noise word, and so the number that the CPU's prefetches expect."""
 CORRECTED = ("sampled_softmax", "nce")
-"""The losses whose scores have offsets, and whose rows have rate factors."""
+"""The losses whose scores have offsets, and whose rare words have higher rates."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,14 @@ class StepSpec:
     loss: LossName = "negative_sampling"
     tree: Tree | None = None
     """For hierarchical softmax. A window's outputs are then the nodes above its centre word."""
-    factors: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
-    """float32, by word id, for the `CORRECTED` losses: on the learning rate of its rows."""
+    factors: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.float32))
+    """float32 [words, 2]: on the learning rate of each row of W, and of V. Empty where all are 1."""
+    whole: bool = False
+    """Every window has its full width. Otherwise each draws its own."""
+
+    @property
+    def reach(self) -> int:
+        return drawn_reach(self.window, self.whole)
 
     @cached_property
     def width(self) -> int:
@@ -82,7 +88,10 @@ class Step(Protocol):
     """A float32 for each row of W, and of V: a step adds rate × the scores through which it changes the row.
 
     A word is in about as many contexts as its own context has words, so W's rows are counted as centre words.
+    Where the context is on one side, its nearest word is counted instead.
     """
+    factors: torch.Tensor
+    """`StepSpec.factors`, which may be overwritten between calls."""
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
         """Train on int32 word ids with `BREAK`s, the rate running linearly from `rates[0]` to `rates[1]`.

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
-from torch import nn
 
 from w2v.nn.windows import Windows
+
+Inputs = Callable[[torch.Tensor], torch.Tensor]
+"""From word ids to input vectors."""
 
 
 @dataclass(frozen=True)
@@ -22,12 +25,12 @@ class Predictions:
     """[B, H, T]: whether each prediction counts."""
 
 
-def skipgram(W: nn.Embedding, windows: Windows) -> Predictions:
+def skipgram(W: Inputs, windows: Windows) -> Predictions:
     """The centre word predicts each context word."""
     return Predictions(W(windows.centre)[:, None], windows.context, windows.mask[:, None, :])
 
 
-def mirrored_skipgram(W: nn.Embedding, windows: Windows) -> Predictions:
+def mirrored_skipgram(W: Inputs, windows: Windows) -> Predictions:
     """Each context word predicts the centre word.
 
     Over a corpus these are skip-gram's pairs, grouped by target, so a window needs only one set of outputs.
@@ -35,7 +38,7 @@ def mirrored_skipgram(W: nn.Embedding, windows: Windows) -> Predictions:
     return Predictions(W(windows.context), windows.centre[:, None], windows.mask[:, :, None])
 
 
-def cbow(W: nn.Embedding, windows: Windows, exact: bool = True) -> Predictions:
+def cbow(W: Inputs, windows: Windows, exact: bool = True) -> Predictions:
     """The mean of the context predicts the centre word."""
     size = windows.mask.sum(1)[:, None, None]
     total = (W(windows.context) * windows.mask[:, :, None]).sum(1, keepdim=True)

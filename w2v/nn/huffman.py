@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -31,19 +32,26 @@ class Tree:
     def depth(self) -> int:
         return sum(1 for _ in self._levels())
 
+    def paths(self) -> Any:
+        """A sparse [words, 2 × rows]: 1 at the links above each word."""
+        from scipy.sparse import csr_array
+
+        words, links = (np.concatenate(parts) for parts in zip(*self._levels(), strict=True))
+        return csr_array((np.ones(len(words), np.float32), (words, links)), (self.words, 2 * self.words - 2))
+
     def totals(self, values: np.ndarray) -> np.ndarray:
         """For each row, the sum of `values` over the words below it."""
         return np.asarray(
-            sum(np.bincount(rows, values[words], self.words - 1) for words, rows in self._levels())
+            sum(np.bincount(links // 2, values[words], self.words - 1) for words, links in self._levels())
         )
 
     def _levels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Step by step upward: the words that have a node so far above them, and its row."""
+        """Step by step upward: the words that have a node so far above them, and the link to it."""
         words = nodes = np.arange(self.words)
         while (below := self.links[nodes] != ABOVE_ROOT).any():
-            words, rows = words[below], self.links[nodes[below]] // 2
-            yield words, rows
-            nodes = self.words + rows
+            words, links = words[below], self.links[nodes[below]]
+            yield words, links
+            nodes = self.words + links // 2
 
 
 def huffman_tree(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

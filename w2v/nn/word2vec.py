@@ -11,31 +11,51 @@ from torch import nn
 from w2v.config.settings import LossSettings, ModelSettings
 from w2v.nn import architectures, losses
 from w2v.nn.distributions import noise_distribution
+from w2v.nn.subwords import Composer
 from w2v.nn.tables import embedding, initial_tables, table_rows
 from w2v.nn.windows import Windows
 
 
 class Word2Vec(nn.Module):
-    def __init__(self, model: ModelSettings, loss: LossSettings, counts: np.ndarray, seed: int = 0) -> None:
+    def __init__(
+        self,
+        model: ModelSettings,
+        loss: LossSettings,
+        counts: np.ndarray,
+        seed: int = 0,
+        composer: Composer | None = None,
+        noise: np.ndarray | None = None,
+    ) -> None:
         super().__init__()
         full = loss.name == "softmax"
-        W, V = initial_tables(table_rows(loss, len(counts)), model.dim, seed, torch.device("cpu"), pad=False)
+        inputs, outputs = table_rows(loss, len(counts))
+        rows = len(composer.shares) if composer else inputs, outputs
+        W, V = initial_tables(rows, model.dim, seed, torch.device("cpu"), pad=False)
         # Full softmax has a gradient for every output row. All other gradients are sparse.
         self.W = embedding(W, sparse=not (full and model.tied))
         self.V = self.W if model.tied else embedding(V, sparse=not full)
-        self.loss = _loss(loss, counts)
+        self.composer = composer
+        self.rates: torch.Tensor | None = None
+        """[words, 2]: factors on the gradients of a word's vectors. The engine applies those of V."""
+        self.loss = _loss(loss, counts, noise_distribution(counts, loss.exponent) if noise is None else noise)
         if model.architecture == "cbow":
             self.architecture = partial(architectures.cbow, exact=model.cbow_gradient == "exact")
         else:  # full softmax pays for each hidden vector, the other losses for each target
             self.architecture = partial(architectures.skipgram if full else architectures.mirrored_skipgram)
 
+    def inputs(self, words: torch.Tensor) -> torch.Tensor:
+        vectors = self.composer(self.W, words) if self.composer else self.W(words)
+        if self.rates is None or self.V is self.W:
+            return vectors
+        return vectors.detach() + (vectors - vectors.detach()) * self.rates[words, :1]
+
     def forward(self, windows: Windows, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The summed loss, and the number of predictions in it."""
-        predictions = self.architecture(self.W, windows)
+        predictions = self.architecture(self.inputs, windows)
         return self.loss(self.V, predictions, noise), predictions.mask.sum()
 
 
-def _loss(loss: LossSettings, counts: np.ndarray) -> nn.Module:
+def _loss(loss: LossSettings, counts: np.ndarray, noise: np.ndarray) -> nn.Module:
     if loss.name == "softmax":
         return losses.Softmax()
     if loss.name == "hierarchical_softmax":
@@ -45,4 +65,4 @@ def _loss(loss: LossSettings, counts: np.ndarray) -> nn.Module:
         "sampled_softmax": losses.SampledSoftmax,
         "nce": losses.NCE,
     }
-    return sampled[loss.name](noise_distribution(counts, loss.exponent))
+    return sampled[loss.name](noise)

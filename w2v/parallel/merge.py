@@ -17,7 +17,7 @@ those of equal shares with the same sum and sum of squares. A row that one worke
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +26,7 @@ import torch
 from w2v.kernels.step import StepSpec, Tables
 from w2v.parallel.exchange import Merge
 
+Inputs = Callable[[torch.Tensor], torch.Tensor]
 SLOPE = 0.1
 """The sigmoid's mean slope over training pairs, a factor of the curvature. It is an estimate, and erring low
 is worse: at 0.03 the merged steps of 32 workers overshoot."""
@@ -93,8 +94,18 @@ class CurvatureMerge:
 class Merger:
     """Makes a round's merges for W and for V from one worker's tables."""
 
-    def __init__(self, kind: str, spec: StepSpec, counts: np.ndarray, tables: Tables, workers: int) -> None:
+    def __init__(
+        self,
+        kind: str,
+        spec: StepSpec,
+        counts: np.ndarray,
+        tables: Tables,
+        workers: int,
+        inputs: Inputs | None = None,
+    ) -> None:
+        """`inputs` looks words up in place of W, where they are composed."""
         self.kind, self.workers, self._tables = kind, workers, tables
+        self._look_up = [inputs or tables[0].__getitem__, tables[-1].__getitem__]
         self.uses, random = row_uses(spec, counts, [len(table) for table in tables]), np.random.default_rng(0)
         pool = CBOW_POOL if spec.cbow else 1
         self._slopes = slope(spec) * pool, slope(spec)
@@ -110,7 +121,7 @@ class Merger:
         for own, other in enumerate(reversed(range(len(self._tables)))):
             # The curvature for a row of one table is the mean outer product of the other table's rows
             # that it is scored against.
-            met = self._tables[other][self._samples[other]].mean(1)
+            met = self._look_up[other](self._samples[other]).mean(1)
             # A diverged worker must still reach the exchange; the loop then stops all workers together.
             moment = (met.T @ met / SAMPLE).nan_to_num(0, 0, 0)
             values, vectors = torch.linalg.eigh(moment.double())

@@ -25,8 +25,8 @@ class WorkingSets:
         self._step, self._whole, self._merger = step, whole, merger
         self._private, self._threads = private, threads
         self.updates = step.updates[0][: -threads * private], step.updates[1][: -threads * private]
-        factors = step.spec.factors[:private] if len(step.spec.factors) else 1
-        self._shares = [torch.from_numpy(uses[:private] * factors).float() for uses in merger.uses]
+        self.factors = step.factors
+        self._shares = torch.from_numpy(np.stack([uses[:private] for uses in merger.uses])).float()
         self._calls = 0
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
@@ -44,7 +44,8 @@ class WorkingSets:
         self._calls += 1
         # Threads take chunks in turn, so a row's updates are spread among them as all predictions are.
         each = torch.tensor(self._step.predictions) * sum(rates) / 2
-        for (shared, changes), share, merge in zip(tables, self._shares, self._merges, strict=True):
+        shares = self._shares * (self.factors[: self._private, : len(tables)].T if len(self.factors) else 1)
+        for (shared, changes), share, merge in zip(tables, shares, self._merges, strict=True):
             moments = torch.stack([share * each.sum(), share**2 * each.square().sum()])
             shared += merge(changes.sum(0), moments) - changes[0]
         for total, updates in (

@@ -27,13 +27,13 @@ _LISTED = {"type": "category", "autorange": "reversed"}
 
 def score_figure(evaluation: Evaluation, name: str) -> Figure:
     """Each strategy's score on one benchmark, with its interval."""
-    scores = {strategy: evaluation.scores[strategy][name] for strategy in evaluation.strategies}
+    scores = {strategy: evaluation.scores[strategy][name] for strategy in evaluation.scorers}
     traces = [
         _dot(strategy, strategy, score, evaluation.intervals[strategy][name])
         for strategy, score in scores.items()
         if score is not None
     ]
-    return _figure(traces, name, 90 + 28 * len(evaluation.strategies), yaxis=_LISTED)
+    return _figure(traces, name, 90 + 28 * len(traces), yaxis=_LISTED)
 
 
 def comparison_figure(points: Mapping[str, Mapping[str, tuple[float, float | None]]]) -> Figure:
@@ -52,15 +52,15 @@ def comparison_figure(points: Mapping[str, Mapping[str, tuple[float, float | Non
 
 
 def _dot(label: str, strategy: str, score: float, ends: tuple[float, float] | None) -> dict[str, Any]:
-    low, high = ends or (score, score)
+    (low, high), colour = ends or (score, score), COLOURS.get(strategy, "#202124")
     bars = {"array": [max(0, high - score)], "arrayminus": [max(0, score - low)], "visible": bool(ends)}
     hover = f"{label}: {score:.3f}" + (f" ({low:.3f} to {high:.3f})" if ends else "")
     return {
         "x": [score],
         "y": [label],
         "mode": "markers",
-        "marker": {"color": COLOURS[strategy], "size": 10},
-        "error_x": {"type": "data", "symmetric": False, "color": COLOURS[strategy], **bars},
+        "marker": {"color": colour, "size": 10},
+        "error_x": {"type": "data", "symmetric": False, "color": colour, **bars},
         "hovertemplate": hover + "<extra></extra>",
     }
 

@@ -15,6 +15,7 @@ from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.evaluation.table import LEGEND
 from w2v.io.atomic import new_file
+from w2v.io.text import labelled
 from w2v.report import figures, tables
 from w2v.report.figures import Figure
 from w2v.vectors.examples import content_rows, example_words
@@ -42,18 +43,24 @@ def write_report(
     title: str,
     settings: Mapping[str, Any],
     comparison: Comparison | None = None,
+    warnings: Sequence[str] = (),
+    labels: Mapping[str, str] | None = None,
 ) -> None:
     """`history` has the lists `epoch`, `loss` and `tokens_per_second`, with one entry a measurement."""
     strategy = model.checked_strategy(None)
     space = Space(model, model.strategies, evaluation.center)
     charts = _Charts()
+    words = [labelled(word, labels) for word in model.words] if labels else model.words
     sections = [
+        _section("Warnings", "", "".join(f'<p class="worse">{tables.escape(w)}</p>' for w in warnings))
+        if warnings
+        else "",
         _comparison(comparison, charts),
         _strategies(evaluation, strategy, charts),
         _analogies(evaluation, charts),
         _training(history, charts),
-        _neighbours(space),
-        _map(space, strategy, charts),
+        _neighbours(space, words),
+        _map(space, words, strategy, charts),
         _section("Settings", "", tables.settings_table(settings)) if settings else "",
     ]
     facts = [f"{len(model.words):,} words", f"dim {model.dim}", f"default strategy {strategy}"]
@@ -112,6 +119,7 @@ def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
     if not evaluation.names:
         return _section("Strategies", "No benchmarks were run.", "")
     note = "Coverage is the share of a benchmark that the vocabulary could be asked."
+    note += " Composed is the further share that has unseen words." * any(evaluation.composed.values())
     if evaluation.with_intervals:
         note += " Each score has a 95% bootstrap interval."
         note += f" {LEGEND}" if len(evaluation.strategies) > 1 else ""
@@ -121,7 +129,7 @@ def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
 
 
 def _analogies(evaluation: Evaluation, charts: _Charts) -> str:
-    names = [name for name in evaluation.analogy_categories if evaluation.coverage[name]]
+    names = [name for name in evaluation.analogy_categories if evaluation.scores["W"][name] is not None]
     plots = "".join(charts.add("categories", figures.category_figure(evaluation, name)) for name in names)
     note = "Beside each category: how many of its questions could be asked."
     note += " Sum scores the same as mean." if "sum" in evaluation.strategies else ""
@@ -134,17 +142,16 @@ def _training(history: Mapping[str, Sequence[float]], charts: _Charts) -> str:
     return _section("Training", "", f'<div class="row">{plots}</div>') if plots else ""
 
 
-def _neighbours(space: Space) -> str:
-    words = space.model.words
-    rows = [words.index(word) for word in example_words(space.model, EXAMPLE_WORDS)]
+def _neighbours(space: Space, words: list[str]) -> str:
+    rows = [space.model.words.index(word) for word in example_words(space.model, EXAMPLE_WORDS)]
     among = f" among the {tables.NEIGHBOUR_WORDS:,} most frequent" * (len(words) > tables.NEIGHBOUR_WORDS)
     note = f"The nearest words by cosine{among}."
-    return _section("Neighbours", note, tables.neighbours_table(space, rows))
+    return _section("Neighbours", note, tables.neighbours_table(space, rows, words))
 
 
-def _map(space: Space, strategy: str, charts: _Charts) -> str:
+def _map(space: Space, words: list[str], strategy: str, charts: _Charts) -> str:
     rows = content_rows(space.model, MAP_WORDS)
-    figure = figures.map_figure([space.model.words[row] for row in rows], space.unit(strategy, rows))
+    figure = figures.map_figure([words[row] for row in rows], space.unit(strategy, rows))
     note = (
         f"{len(rows):,} frequent words in strategy {strategy}, placed by t-SNE: near points are similar, "
         "and long distances mean little. Hover for neighbours, drag to zoom, double-click to go back."

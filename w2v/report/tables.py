@@ -1,12 +1,12 @@
 """The report's HTML tables. Every text that comes from the user passes through `escape`."""
 
 import html
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
-from w2v.evaluation.table import BETTER, NOISE, WORSE, percent, verdict
+from w2v.evaluation.table import BETTER, NOISE, WORSE, percent, share_rows, verdict
 from w2v.io.text import as_typed, visible
 from w2v.vectors.queries import best_rows
 
@@ -25,18 +25,19 @@ def scores_table(evaluation: Evaluation, chosen: str) -> str:
     rows = [
         [strategy + (' <span class="tag">default</span>' if strategy == chosen else "")]
         + [_score_cell(evaluation, strategy, name) for name in evaluation.names]
-        for strategy in evaluation.strategies
+        for strategy in evaluation.scorers
     ]
-    coverage = [
-        f'{escape(percent(evaluation.coverage[name]))} <span class="dim">of {len(items.covered):,}</span>'
-        for name, items in evaluation.outcomes.items()
-    ]
-    return _table("scores", ["strategy", *map(escape, evaluation.names)], [*rows, ["coverage", *coverage]])
+    for title, shares in share_rows(evaluation).items():
+        cells = (
+            f'{escape(percent(shares[name]))} <span class="dim">of {len(items.covered):,}</span>'
+            for name, items in evaluation.outcomes.items()
+        )
+        rows.append([title, *cells])
+    return _table("scores", ["strategy", *map(escape, evaluation.names)], rows)
 
 
-def neighbours_table(space: Space, rows: list[int]) -> str:
+def neighbours_table(space: Space, rows: list[int], words: Sequence[str]) -> str:
     """A row for each word and a column for each strategy."""
-    words = space.model.words
     cells = [[f"<bdi>{escape(words[row][:80])}</bdi>"] for row in rows]
     for strategy in space.strategies:
         by_row = space.cosines(strategy, rows, NEIGHBOUR_WORDS)
@@ -64,7 +65,7 @@ def settings_table(settings: Mapping[str, Any]) -> str:
 def _score_cell(evaluation: Evaluation, strategy: str, name: str) -> str:
     score, ends = evaluation.scores[strategy][name], evaluation.intervals[strategy][name]
     if score is None:
-        return '<span class="dim">not covered</span>'
+        return '<span class="dim">not covered</span>' * (strategy in evaluation.strategies)
     cell = f"{score:.3f}"
     if ends:
         cell += f' <span class="dim">{ends[0]:.3f} to {ends[1]:.3f}</span>'

@@ -36,6 +36,23 @@ def saved_overrides(path: Path) -> list[str]:
     return (_read_record(path) or {}).get("overrides", [])
 
 
+def mlflow_run_of(source: str | None) -> tuple[str, str | None]:
+    """The store and the id of the run that made a folder, a model or a vector file."""
+    path = Path(source or "").expanduser()
+    record = (_read_record(path) or _read_record(path.parent) if source else None) or {}
+    return record.get("tracking_uri", ""), record.get("mlflow_run")
+
+
+def refuse_writing_into(settings: Settings) -> None:
+    source, target = (
+        Path(path or "outputs").expanduser().resolve() for path in (settings.train.init, settings.run.dir)
+    )
+    if settings.run.dir and target.is_relative_to(source):
+        raise SettingsError(
+            f"run.dir={target} is within train.init, which is never changed. Choose a new folder."
+        )
+
+
 def _resumed_record(run: RunSettings) -> dict[str, Any] | None:
     return _read_record(Path(str(run.dir)).expanduser()) if run.resume else None
 
@@ -58,12 +75,13 @@ def with_saved_space(config: dict[str, Any], overrides: list[str]) -> dict[str, 
         ("tune", "space"),
         ("tune", "per_loss"),
         ("tune", "seeds"),
+        ("tune", "items"),
         ("train", "epochs"),
     ):
         if f"{group}.{key}" not in added:
             config[group][key] = saved[group].get(
-                key, 1
-            )  # the first searches had one seed, and no key for it
+                key, {"seeds": 1, "items": {}}.get(key)
+            )  # as the first searches were
     return config
 
 
@@ -174,7 +192,9 @@ def _contents(path: Path, record: dict[str, Any] | None) -> set[str]:
 def _check_same(record: dict[str, Any], config: dict[str, Any], corpus_key: str) -> None:
     if record["version"] > VERSION:
         raise SettingsError("This run was started by a newer w2v. Upgrade to continue it.")
-    old, new = flatten(record["config"]), flatten(config)
+    later = ("model.", "train.init", "train.freeze")  # an earlier version's record lacks some of these
+    defaults = {key: value for key, value in flatten(Settings().to_dict()).items() if key.startswith(later)}
+    old, new = defaults | flatten(record["config"]), defaults | flatten(config)
     # The evaluation ranks a search's trials, so only a run may change it.
     free = (*FREE_ON_RESUME, "evaluation.") if record["kind"] == "run" else FREE_ON_RESUME
     changes = [
@@ -183,6 +203,8 @@ def _check_same(record: dict[str, Any], config: dict[str, Any], corpus_key: str)
         if old[key] != new.get(key) and not key.startswith(free)
     ]
     if not changes and corpus_key != record["corpus_key"]:
-        changes = ["the corpus, or how it is read, has changed"]
+        changes = [
+            "the corpus, or how it is read, has changed" + ", or train.init" * bool(old.get("train.init"))
+        ]
     if changes:
         raise SettingsError(f"Cannot resume: {'; '.join(changes)}. Start a new run in another run.dir.")

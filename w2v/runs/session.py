@@ -5,34 +5,45 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from w2v.cluster.connection import Cluster, address_of, connect, connected
+from w2v.config.overrides import override_key
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.encoding import corpus_key, encode_corpus
 from w2v.corpus.sources import open_source
-from w2v.corpus.sources.columns import Source
+from w2v.corpus.sources.columns import MadeSource, Source
 from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
 from w2v.errors import W2VError
-from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.delimited import read_labels
 from w2v.evaluation.outcomes import Benchmark
+from w2v.evaluation.run import asked_benchmarks
 from w2v.io.addresses import hidden, masked
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal, quiet_terminal
-from w2v.runs.folder import RunFolder, cache_folder, open_run_folder, saved_versions
+from w2v.runs.folder import (
+    RunFolder,
+    cache_folder,
+    mlflow_run_of,
+    open_run_folder,
+    refuse_writing_into,
+    saved_versions,
+)
 from w2v.tracking.tracker import Run, Tracker, tracking_uri
+from w2v.training.continued import Init
 from w2v.training.layout import Node, fit_layout, this_machine
+from w2v.training.result import Result
 
 
 @dataclass
 class Session:
     settings: Settings
     config: dict[str, Any]
-    source: Source
+    source: Source | MadeSource
     tokenizer: Tokenizer
     benchmarks: list[Benchmark]
     folder: RunFolder
@@ -40,8 +51,24 @@ class Session:
     tracker: Tracker
     cluster: Cluster
     nodes: list[Node]
+    init: Init | None = None
+    labels: dict[str, str] | None = None
     run: Run | None = None
     encode_seconds: float = 0.0
+
+    def warn(self, text: str) -> None:
+        self.terminal.say(f"Warning: {text}")
+
+    def post_origin(self, corpus: EncodedCorpus) -> Folder | None:
+        """Put the tables of `train.init` where every worker finds them."""
+        if self.init is None:
+            return None
+        self.init.origin(self.settings, corpus, self.warn).save(folder := self.folder.state / "origin")
+        return folder
+
+    def result(self, settings: Settings, corpus: EncodedCorpus, folder: Folder) -> Result:
+        result = Result.from_checkpoint(settings, corpus, folder)
+        return replace(result, model=self.init.finished(result.model, corpus)) if self.init else result
 
     def encode(self) -> EncodedCorpus:
         """The corpus from the cache, or through Ray Data."""
@@ -50,13 +77,18 @@ class Session:
         def announce(line: str) -> None:
             self.terminal.status(f"Reading {self.source.name}: {line}")
 
-        def warn(text: str) -> None:
-            self.terminal.say(f"Warning: {text}")
-
         started = time.perf_counter()
         mapper = RayMapper(sum(node.cores for node in self.nodes), not self.cluster.private, announce)
         cache = cache_folder(self.settings)
-        corpus = encode_corpus(self.source, self.tokenizer, self.settings, cache, mapper, warn)
+        corpus = encode_corpus(
+            self.source,
+            self.tokenizer,
+            self.settings,
+            cache,
+            mapper,
+            self.warn,
+            self.init.known if self.init else None,
+        )
         sizes = f"{corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
         self.terminal.say(f"Corpus: {sizes}")
         self.encode_seconds += time.perf_counter() - started
@@ -76,6 +108,11 @@ class Session:
         profile = {"rows": corpus.rows, "tokens": corpus.tokens, "vocab_size": corpus.vocab_size}
         self.tracker.log_dataset(self.run, corpus.name, corpus.key, config["corpus"], profile)
         run_id = None if self.run.exception() else self.run.result()
+        uri, earlier = mlflow_run_of(self.settings.train.init)
+        if earlier and run_id:
+            self.tracker.set_tags(self.run, {"continues": earlier, "continues.tracking_uri": uri})
+            if uri == self.tracker.uri:
+                self.tracker.link_runs(earlier, run_id)
         self.folder.accept(mlflow_run=run_id, tracking_uri=self.tracker.uri)
         return self.run
 
@@ -89,13 +126,18 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
         if version != getattr(settings, group).version:
             settings, config[group]["version"] = settings.changed({f"{group}.version": version}), version
             overrides = [*overrides, f"{group}.version={version}"]
+    if init := Init.open(settings):
+        refuse_writing_into(settings)
+        given = {"tokenizer.name" if key == "tokenizer" else key for key in map(override_key, overrides)}
+        settings = init.inherited(settings, given)
     if address_of(settings.ray) is None and not connected():
         fit_layout(settings, [this_machine(settings)])
-    scoring = settings.evaluation
-    benchmarks = load_benchmarks(scoring.similarity, scoring.analogy, scoring.builtin)
+    benchmarks = asked_benchmarks(settings.evaluation)
+    labels = read_labels(settings.evaluation.labels) if settings.evaluation.labels else None
     tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
+    tokenizer = init.tokenizer(tokenizer) if init else tokenizer
     source, uri = open_source(settings.corpus), tracking_uri(settings.tracking)
-    key = corpus_key(source, tokenizer, settings)
+    key = corpus_key(source, tokenizer, settings, init.known if init else None)
     for address in filter(None, (settings.run.storage, settings.corpus.cache)):
         Folder.at(address).check()
     with (
@@ -120,7 +162,18 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
             nodes = await_nodes(cluster, folder.with_its_workers(settings), terminal.say)
             check_shared([folder.state, cache_folder(settings)])
             session = Session(
-                settings, config, source, tokenizer, benchmarks, folder, terminal, tracker, cluster, nodes
+                settings,
+                config,
+                source,
+                tokenizer,
+                benchmarks,
+                folder,
+                terminal,
+                tracker,
+                cluster,
+                nodes,
+                init,
+                labels,
             )
             with _ending(session):
                 yield session

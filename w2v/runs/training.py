@@ -71,11 +71,12 @@ class TrainingStage:
             )
         settings = layout.applied(session.settings, plan)
 
+        origin = session.post_origin(corpus)
         workers = self._workers = self._workers or self._start()
         try:
             session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
             session.folder.remember(plan=asdict(plan))
-            workers.mailbox.post_job(Job(corpus, plan))
+            workers.mailbox.post_job(Job(corpus, plan, origin))
             write_config(session.folder.path / "config.yaml", settings.to_dict())
             terminal.say(f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}")
             logged = session.folder.record.get("logged", 0) if saved else 0
@@ -88,7 +89,7 @@ class TrainingStage:
             terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
             workers.stop()
             raise
-        return Result.from_checkpoint(settings, corpus, session.folder.state)
+        return session.result(settings, corpus, session.folder.state)
 
     def _log_curves(self, progress: Progress, logged: int, tokens: int) -> int:
         """Log the points past step `logged`, and return the last step. A step is a token trained."""

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from w2v.search.ledger import Trial
 
 BASELINE = "negative_sampling"
-STRATEGIES = ("W", "concat", "mean")
+STRATEGIES = ("W", "concat", "mean", "recommend")
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,8 @@ def compare_losses(
     }
 
     def table(loss: str, strategy: str | None = None) -> np.ndarray:
-        return np.array([run.scores[str(strategy or known[loss].strategy)] for run in runs[loss]])
+        ranked_by = "recommend" if "recommend" in runs[loss][0].scores else str(known[loss].strategy)
+        return np.array([run.scores[strategy or ranked_by] for run in runs[loss]])
 
     return [
         LossResult(
@@ -106,19 +107,20 @@ def compare_losses(
 NOTE = (
     "Each loss's best trial, on the half of each benchmark that the search did not see, as the mean over "
     "seeds. ± is half of a 95% interval over items and seeds. The difference from negative sampling is on "
-    "the same items, each loss under the strategy that won on the search half."
+    "the same items, each loss under the strategy that won on the search half, or else under recommend."
 )
 
 
 def as_rows(results: Sequence[LossResult]) -> list[list[str]]:
     """The titles, and then a row of text for each loss."""
-    rows = [["loss", *STRATEGIES, "seconds", "seeds", "vs negative sampling"]]
+    names = STRATEGIES[: 3 + any("recommend" in own.scores for own in results)]
+    rows = [["loss", *names, "seconds", "seeds", "vs negative sampling"]]
     for own in results:
         versus = (
             f"{'+' * (own.difference.value >= 0)}{own.difference} {own.verdict or ''}"
             if own.difference
             else ""
         )
-        scores = (str(own.scores.get(name, "")) for name in STRATEGIES)
+        scores = (str(own.scores.get(name, "")) for name in names)
         rows.append([own.loss, *scores, f"{own.seconds:.1f}", str(own.seeds), versus.strip()])
     return rows

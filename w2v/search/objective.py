@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,8 +10,10 @@ import numpy as np
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import SettingsError
+from w2v.evaluation.next_item import NAMES as NEXT_ITEM
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import score, trusted_names
+from w2v.evaluation.scores import Evaluation, Half
 from w2v.training.result import model_of
 from w2v.vectors.model import Model
 
@@ -34,7 +36,9 @@ def objective_names(
                 "hit_rate and mrr need corpus.holdout."
             )
         return list(wanted)
-    names = [name for name in trusted_names(evaluation) if name not in ("hit_rate", "mrr")]
+    if items := [name for name in covered if name in NEXT_ITEM and settings.corpus.version > 1]:
+        return items
+    names = [name for name in trusted_names(evaluation) if name not in ("hit_rate", "mrr", *NEXT_ITEM)]
     return names or [name for name in covered if name == "hit_rate"]
 
 
@@ -53,16 +57,24 @@ class Objective:
         due = int(progress.done * self.milestones + 1e-9) - len(progress.scores)
         if due <= 0:
             return
-        model = model_of(self.settings, self.corpus, trained.W, trained.V)
-        evaluation = score(model, self.benchmarks, self.settings, "search", intervals=False)
+        model = model_of(self.settings, self.corpus, trained.tables)
+        evaluation = self.evaluate(model, "search", intervals=False)
         progress.strategy = evaluation.best_strategy(self.names)
-        progress.scores += [evaluation.objective(progress.strategy, self.names) or 0.0] * due
+        progress.scores += [evaluation.objective(self.scorer(progress.strategy), self.names) or 0.0] * due
+
+    def evaluate(self, model: Model, half: Half, intervals: bool = True) -> Evaluation:
+        """No word is composed from n-grams, so that trials with and without them have the same items."""
+        return score(replace(model, subwords=None), self.benchmarks, self.settings, half, intervals)
+
+    def scorer(self, strategy: str) -> str:
+        """The next item is predicted by `recommend`, whichever strategy is exported."""
+        return "recommend" if set(self.names) <= set(NEXT_ITEM) else strategy
 
     def on_reporting_half(self, model: Model) -> dict[str, list[float]]:
         """By strategy, the objective and then its bootstrap resamples."""
-        evaluation = score(model, self.benchmarks, self.settings, "report")
+        evaluation = self.evaluate(model, "report")
         return {
             strategy: [value, *evaluation.resampled_objective(strategy, self.names).round(5).tolist()]
-            for strategy in evaluation.strategies
+            for strategy in dict.fromkeys([*evaluation.strategies, self.scorer("W")])
             if (value := evaluation.objective(strategy, self.names)) is not None
         }

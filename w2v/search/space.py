@@ -26,29 +26,47 @@ class TuneSettings:
     """What `train.epochs` is on the demo corpus, unless it is given."""
     space: dict[str, Any] = field(default_factory=dict)
     per_loss: dict[str, Any] = field(default_factory=dict)
+    items: dict[str, Any] = field(default_factory=dict)
+    """For items and graphs, the ranges in place of those above."""
 
 
 class Space:
-    def __init__(self, tune: TuneSettings, base: Settings, pinned: Collection[str] = ()) -> None:
-        """`pinned` keys keep the value that they have in `base`."""
+    def __init__(
+        self, tune: TuneSettings, base: Settings, pinned: Collection[str] = (), items: bool = False
+    ) -> None:
+        """`pinned` keys keep the value that they have in `base`, and pinned ranges stay for items too."""
 
         def free(tree: Mapping[str, Any] | None) -> dict[str, Any]:
             leaves = flatten(tree or {}, is_value=lambda group: "low" in group or "high" in group)
             return {key: leaf for key, leaf in leaves.items() if leaf is not None and key not in pinned}
 
-        self.common = free(tune.space)
+        def suited(ranges: dict[str, Any]) -> dict[str, Any]:
+            given = [key for key in pinned if key.startswith(("tune.space", "tune.per_loss"))]
+            wanted = free(tune.items) if items else {}
+            return ranges | {
+                key: leaf
+                for key, leaf in wanted.items()
+                if key in ranges and not any(key in own for own in given)
+            }
+
+        self.common = suited(free(tune.space))
+        if base.model.context == "line":
+            self.common.pop("model.window", None)
         self.losses = _choices("loss.name", self.common.pop("loss.name", base.loss.name))
         if base.model.tied or base.export.strategy not in ("W", "best"):  # a tree has no V
             self.losses = [loss for loss in self.losses if loss != "hierarchical_softmax"] or self.losses
         for loss in tune.per_loss:
             Settings().changed({"loss.name": loss})
-        self.per_loss = {loss: free(tune.per_loss.get(loss)) for loss in self.losses}
+        self.per_loss = {loss: suited(free(tune.per_loss.get(loss))) for loss in self.losses}
         for loss, own in self.per_loss.items():
             for key, leaf in ({"loss.name": loss} | self.common | own).items():
                 if not key.startswith(SEARCHABLE):
                     raise SettingsError(f"{key} cannot be searched. These can: {', '.join(SEARCHABLE)}")
                 for value in _choices(key, leaf):
                     base.changed({"loss.name": loss, key: value})
+
+    def keys(self) -> set[str]:
+        return {*self.common, *(key for own in self.per_loss.values() for key in own)}
 
     def largest(self, base: Settings) -> Iterator[Settings]:
         """For each loss and optimizer, settings with the largest tables that a trial can draw."""
@@ -89,6 +107,6 @@ def _suggest(trial: Any, name: str, leaf: Any) -> Any:
     if not isinstance(leaf, Mapping):
         return leaf
     low, high, log = leaf["low"], leaf["high"], leaf.get("log", False)
-    if name.endswith(("dim", "window", "negatives", "epochs", "batch")):
+    if name.endswith(("dim", "window", "negatives", "epochs", "batch", "min_n", "max_n", "buckets")):
         return trial.suggest_int(name, int(low), int(high), log=log)
     return float(f"{trial.suggest_float(name, low, high, log=log):.3g}")  # short enough to type again

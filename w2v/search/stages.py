@@ -20,7 +20,6 @@ from w2v.search.trial import TrialRunner
 from w2v.search.tuner import Tuner, trials_per_gpu
 from w2v.tracking.tracker import known_run
 from w2v.training.layout import bytes_on_gpu, check_memory, fit_layout
-from w2v.training.result import Result
 
 HOLDOUT = 0.05
 """The share of rows held out when no benchmark covers the corpus."""
@@ -57,12 +56,16 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
         session.terminal.say(layout.notice)
     words = objective.corpus.vocab_size
     room = min(check_memory(large, words, layout, session.nodes) for large in space.largest(settings))
+    if session.init and (varied := space.keys() & session.init.fixed.keys()):
+        raise SettingsError(f"{min(varied)} cannot be searched, since train.init fixes it.")
     await_free(layout, settings, session.terminal.say)
     session.track("search", settings.to_dict() | {"tune": session.config["tune"]}, objective.corpus)
     session.folder.remember(workers=layout.workers)
     ranked_by = ", ".join(objective.names)
     session.terminal.say(f"Searching: {tune.trials} trials of {layout}, ranked by {ranked_by}")
-    runner = TrialRunner(settings, layout, objective, session.folder.state)
+    runner = TrialRunner(
+        settings, layout, objective, session.folder.state, session.post_origin(objective.corpus)
+    )
     largest = max(bytes_on_gpu(large, words) for large in space.largest(settings))
     tuner = Tuner(session, tune, runner, room, trials_per_gpu(tune, session.nodes, largest))
     ledger = Ledger(Folder.at(session.folder.path))
@@ -110,6 +113,8 @@ def _log_losses(session: Session, trials: Ledger, losses: list[LossResult]) -> N
 def conclude(session: Session, runner: TrialRunner, ledger: Ledger, repeats: Ledger) -> None:
     """Show the leaderboard, and publish the winner with its scores on the half that the search never saw."""
     path, terminal, objective = session.folder.path, session.terminal, runner.objective
+    if runner.origin:
+        runner.origin.delete()
     rows = leaderboard(ledger, runner.settings)
     write_csv(rows, path / "trials.csv")
     terminal.show(leaderboard_table(rows))
@@ -123,9 +128,12 @@ def conclude(session: Session, runner: TrialRunner, ledger: Ledger, repeats: Led
         if trial.status == "finished":
             strategy = str(trial.strategy)
             settings = runner.settings.changed(trial.changes | {"export.strategy": strategy}).resolved()
-            result = Result.from_checkpoint(settings, objective.corpus, runner.folder(trial.number))
+            result = session.result(settings, objective.corpus, runner.folder(trial.number))
             evaluation = score(result.model, benchmarks, settings, "report")
-            value = evaluation.objective(strategy, objective.names)
+            ranked = (
+                objective.evaluate(result.model, "report", False) if result.model.subwords else evaluation
+            )
+            value = ranked.objective(objective.scorer(strategy), objective.names)
             reported[name] = {"trial": trial.number, "strategy": strategy, "objective": value}
             reported[name] |= evaluation.scores[strategy]
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ray import tune
@@ -17,6 +17,7 @@ from w2v.search.ledger import Kind
 from w2v.search.objective import Objective
 from w2v.training.checkpoint import checkpoint_names
 from w2v.training.layout import Layout
+from w2v.training.origin import Origin
 from w2v.training.progress import Progress
 from w2v.training.result import Result
 from w2v.training.sizing import make_plan
@@ -30,6 +31,7 @@ class TrialRunner:
     layout: Layout
     objective: Objective
     state: Folder
+    origin: Folder | None = None
     kind: Kind = "trial"
 
     def folder(self, number: int) -> Folder:
@@ -64,7 +66,9 @@ class TrialRunner:
             plan = make_plan(settings, corpus.length, corpus.vocab_size, self.layout.workers, self.layout.gpu)
             mailbox, name = Mailbox(self.folder(config["number"])), f"{self.kind} {config['number']}"
             train = self._here if self.layout.workers == 1 else self._on_workers
-            progress = train(settings, Job(corpus, plan), mailbox, name, lambda p: report(p, last - 1))
+            progress = train(
+                settings, Job(corpus, plan, self.origin), mailbox, name, lambda p: report(p, last - 1)
+            )
             self.reported(config["number"], config["changes"])
         except W2VError as error:
             facts = {"error": str(error), "seconds": time.monotonic() - started}
@@ -77,10 +81,10 @@ class TrialRunner:
         import torch
 
         from w2v.cluster.dashboard import Display
-        from w2v.training.engine import Worker
+        from w2v.training.engine import Given, Worker
         from w2v.training.fit import Trained, fit
 
-        objective = self.objective
+        objective = replace(self.objective, settings=settings)
 
         class Scoring(Display):
             def after_round(self, trained: Trained) -> None:
@@ -90,7 +94,13 @@ class TrialRunner:
 
         worker = Worker(torch.device("cuda" if self.layout.gpu else "cpu"), self.layout.threads)
         trained = fit(
-            settings, job.corpus, worker, Scoring(name, job), plan=job.plan, checkpoints=mailbox.folder
+            settings,
+            job.corpus,
+            worker,
+            Scoring(name, job),
+            plan=job.plan,
+            checkpoints=mailbox.folder,
+            given=Given(origin=Origin.load(job.origin)),
         )
         progress = trained.progress
         del trained
@@ -100,7 +110,9 @@ class TrialRunner:
     def _on_workers(
         self, settings: Settings, job: Job, mailbox: Mailbox, name: str, report: Report
     ) -> Progress:
-        workers = WorkerGroup(settings, self.layout, mailbox, self.objective, f"{name}, ")
+        workers = WorkerGroup(
+            settings, self.layout, mailbox, replace(self.objective, settings=settings), f"{name}, "
+        )
         try:
             mailbox.post_job(job)
             for progress in workers.follow():

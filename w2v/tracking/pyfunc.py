@@ -77,7 +77,7 @@ class Embedder:
         return self.vectors
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
-        """A row for each word, text, item id or list of keys: the mean of its known tokens, or zero."""
+        """A row for each word, text, item id or list of keys: the mean of its tokens that have a vector."""
         entries = _entries(model_input)
         matrix = np.zeros((len(entries), self.vectors.vector_size), np.float32)
         for row, entry in enumerate(entries):

@@ -126,6 +126,14 @@ class Tracker:
         for key, value in tags.items():
             self._client.set_tag(run.result(), key, value)
 
+    @_queued
+    def link_runs(self, earlier: str, later: str) -> None:
+        """A tag and a link on the later run's page. The earlier one gets a tag."""
+        experiment = self._client.get_run(earlier).info.experiment_id
+        note = f"Continues [this run](#/experiments/{experiment}/runs/{earlier})."
+        self._client.set_tag(later, "mlflow.note.content", note)
+        self._client.set_tag(earlier, "continued_by", later)
+
     @property
     def can_link(self) -> bool:
         """Whether the artifacts are kept on a disk of this machine."""
@@ -146,7 +154,7 @@ class Tracker:
         for path in paths:
             if self.can_link and path.is_dir():
                 shutil.copytree(path, root / path.name, copy_function=link, dirs_exist_ok=True)
-            elif self.can_link and path.suffix == ".bin":
+            elif self.can_link and path.suffix in (".bin", ".parquet"):
                 root.mkdir(parents=True, exist_ok=True)
                 link(str(path), str(root / path.name))
             elif path.is_dir():

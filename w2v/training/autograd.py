@@ -6,6 +6,7 @@ Workers split each batch and sum its gradient, so K workers take the steps that 
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,11 +15,12 @@ from torch import nn
 
 from w2v.config.settings import Settings
 from w2v.nn.distributions import keep_probability, noise_distribution
-from w2v.nn.windows import bands_within, batches, context_bands, subsample
+from w2v.nn.subwords import Composer, most_sharing, row_shares
+from w2v.nn.windows import bands_within, batches, context_bands, drawn_reach, subsample
 from w2v.nn.word2vec import Word2Vec
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
 from w2v.parallel.merge import ScaledSum
-from w2v.training.engine import Engine, Worker
+from w2v.training.engine import Engine, Given, Worker
 from w2v.training.plan import Round
 
 
@@ -35,25 +37,34 @@ def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
     if settings.optimizer == "sgd":
         low, high = context_bands(settings)[0]
         pairs = min(settings.model.window + 1, high - low) if settings.model.architecture == "skipgram" else 2
-        stable = 20 / (busiest * pairs * settings.lr)
+        # Shared n-grams add to a step, and an earlier model's vectors are at full size from the start.
+        stable = (3 if settings.model.max_n or settings.train.init else 20) / (busiest * pairs * settings.lr)
+        if settings.train.version > 1:  # with few words every row is busy, and W and V blow each other up
+            stable = min(stable, 4 * len(counts) / (pairs * settings.lr * (1 + settings.loss.negatives)))
     else:  # these scale each row's step themselves, and need only enough steps
         stable = kept.sum() * settings.train.epochs / 500
     return int(np.clip(stable, 16, 16384 if on_gpu else 1024))
 
 
 class AutogradEngine(Engine):
-    def __init__(
-        self, settings: Settings, counts: np.ndarray, worker: Worker, keep: np.ndarray | None = None
-    ) -> None:
+    def __init__(self, settings: Settings, counts: np.ndarray, worker: Worker, given: Given) -> None:
         self.settings, self.worker, self.traffic = settings, worker, Traffic()
-        self.model = Word2Vec(settings.model, settings.loss, counts, settings.seed).to(worker.device)
+        keep, noise = given.kept(settings, counts), given.noise(settings, counts)
+        batch = batch_size(settings, counts, worker.device.type != "cpu")
+        self._origin_rates = partial(given.origin.rates, settings) if given.origin else None
+        composer = None
+        if given.composition:
+            present = -np.expm1(-2 * settings.model.window * batch * counts * keep / (counts @ keep))
+            composer = Composer(
+                given.composition,
+                row_shares(given.composition, present, most_sharing(settings.lr), given.fixed(settings)),
+            )
+        self.model = Word2Vec(settings.model, settings.loss, counts, settings.seed, composer, noise)
+        self.model.to(worker.device)
         self.tables = {"W": self.model.W} | ({} if settings.model.tied else {"V": self.model.V})
         self.optimizers = {name: self._optimizer(table) for name, table in self.tables.items()}
-        keep = keep_probability(counts, settings.model.sample) if keep is None else keep
         self.keep = torch.from_numpy(keep).float().to(worker.device)
-        noise = noise_distribution(counts, settings.loss.exponent)
         self.noise_edges = torch.from_numpy(noise.cumsum()[:-1]).to(worker.device)
-        batch = batch_size(settings, counts, worker.device.type != "cpu")
         self.steps_per_token = float(counts @ keep / counts.sum()) * worker.workers / batch
         self.bands = context_bands(settings)
         self.forward: nn.Module = self.model
@@ -65,6 +76,10 @@ class AutogradEngine(Engine):
             self.forward = ddp = nn.parallel.DistributedDataParallel(self.model, broadcast_buffers=False)
             ddp.register_comm_hook(merges, exchange_hook)
 
+    def hold_inputs(self, held: bool) -> None:
+        assert self._origin_rates
+        self.model.rates = torch.from_numpy(self._origin_rates(held)).to(self.worker.device)
+
     def _optimizer(self, table: nn.Embedding) -> torch.optim.Optimizer:
         if self.settings.optimizer == "sgd":
             return torch.optim.SGD(table.parameters())
@@ -75,10 +90,11 @@ class AutogradEngine(Engine):
     def train_round(
         self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
     ) -> torch.Tensor:
-        device, window = self.worker.device, self.settings.model.window
+        device, model = self.worker.device, self.settings.model
+        reach_limit = drawn_reach(model.window, model.context == "line")
         generator = torch.Generator(device).manual_seed(seed)
         kept = subsample(torch.from_numpy(tokens.astype(np.int64)).to(device), self.keep, generator)
-        reach = torch.randint(1, window + 1, kept.shape, generator=generator, device=device)
+        reach = torch.randint(1, reach_limit + 1, kept.shape, generator=generator, device=device)
         steps = math.ceil((round_.end - round_.start) / self.worker.workers * self.steps_per_token)
         totals = torch.zeros(2, dtype=torch.float64, device=device)
         bands = self.bands[: self._most_of_any_worker(len(bands_within(self.bands, tokens)))]
@@ -102,6 +118,9 @@ class AutogradEngine(Engine):
 
     def _descend(self, rate: float) -> None:
         with torch.sparse.check_sparse_tensor_invariants(False):
+            if self.model.rates is not None and (gradient := self.model.V.weight.grad) is not None:
+                rows = gradient._indices()[0] if gradient.is_sparse else slice(len(gradient))
+                (gradient._values() if gradient.is_sparse else gradient).mul_(self.model.rates[rows, 1:])
             for optimizer in self.optimizers.values():
                 optimizer.param_groups[0]["lr"] = rate
                 optimizer.step()

@@ -31,10 +31,13 @@ class ReplicatedEngine(FusedEngine):
         self, settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None, rounds: int
     ) -> None:
         super().__init__(settings, counts, worker, given, rounds)
-        self.merger = Merger(settings.train.merge, self.spec, counts, self.tables, worker.workers)
+        self.merger = Merger(
+            settings.train.merge, self.spec, counts, self._trained, worker.workers, self._inputs
+        )
         updates = self.step.updates[: len(self.tables)]
         self.replica = Replica(self.tables, updates, settings.train.wire, worker.workers)
-        by_row = counts, self.spec.tree.totals(counts) if self.spec.tree else counts
+        inputs = given.composition.totals(counts) if given and given.composition else counts
+        by_row = inputs, self.spec.tree.totals(counts) if self.spec.tree else counts
         self.turns = [
             Turns(
                 np.pad(own * settings.train.epochs, (0, len(t) - len(own))), rounds, worker.workers, t.device

@@ -8,8 +8,12 @@ from typing import NamedTuple, Protocol
 import numpy as np
 import torch
 
+from w2v.config.settings import Settings
+from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.huffman import Tree
+from w2v.nn.ngrams import Composition
 from w2v.parallel.exchange import Traffic
+from w2v.training.origin import Origin
 from w2v.training.plan import Round
 
 
@@ -24,11 +28,26 @@ class Worker:
 
 
 class Given(NamedTuple):
-    """A caller's own, in place of those that follow from the words' counts."""
+    """A caller's own, in place of those that follow from the vocabulary."""
 
     keep: np.ndarray | None = None
     """The subsampling chances."""
     tree: Tree | None = None
+    composition: Composition | None = None
+    origin: Origin | None = None
+
+    def kept(self, settings: Settings, counts: np.ndarray) -> np.ndarray:
+        return keep_probability(counts, settings.model.sample) if self.keep is None else self.keep
+
+    def fixed(self, settings: Settings) -> np.ndarray | None:
+        return self.origin.old if self.origin and settings.train.freeze else None
+
+    def noise(self, settings: Settings, counts: np.ndarray) -> np.ndarray:
+        noise = noise_distribution(counts, settings.loss.exponent)
+        if self.origin:  # not 0, since two losses take its logarithm
+            noise = noise * np.maximum(self.origin.noise_words(settings, self.kept(settings, counts)), 1e-20)
+            noise /= noise.sum()
+        return noise
 
 
 class Engine(Protocol):
@@ -47,3 +66,6 @@ class Engine(Protocol):
         return {}
 
     def restore(self, state: dict[str, torch.Tensor]) -> None: ...
+
+    def hold_inputs(self, held: bool) -> None:
+        """Keep the input vectors of the origin's words fixed, or let them learn."""

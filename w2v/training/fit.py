@@ -9,16 +9,20 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 import torch
 import torch.distributed as dist
 
+from w2v.config.limits import MAX_WINDOW
 from w2v.config.settings import Settings
+from w2v.nn.ngrams import Composition, Ngrams
+from w2v.nn.windows import longest_line
 from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_part
 from w2v.training.engine import Engine, Given, Worker
 from w2v.training.loop import run_rounds
+from w2v.training.origin import Origin
 from w2v.training.plan import Plan, Round
 from w2v.training.progress import Progress
 from w2v.training.sizing import make_plan
@@ -56,7 +60,7 @@ class ArrayCorpus:
 
 @dataclass(frozen=True)
 class Trained:
-    """An engine's live tables. Nothing leaves a GPU until `W` or `V` is read."""
+    """An engine's live tables. Nothing leaves a GPU until a table is read."""
 
     state: dict[str, torch.Tensor]
     words: int
@@ -66,7 +70,12 @@ class Trained:
     """The mean of this worker's own predictions since it was last observed."""
 
     @property
+    def tables(self) -> dict[str, np.ndarray]:
+        return {name: table.cpu().numpy() for name, table in self.state.items() if name in ("W", "V")}
+
+    @property
     def W(self) -> np.ndarray:
+        """With subwords, only the words' own rows."""
         return self.state["W"][: self.words].cpu().numpy()
 
     @property
@@ -100,9 +109,13 @@ def fit(
     """Train until the plan ends or the observer wants to stop. The default worker is one CPU thread.
 
     `rounds(first)` streams this worker's tokens from round `first` on, in place of reading `corpus`.
-    Training goes on from the latest of `checkpoints`, else from the tables in `start`, else from random ones.
+    Training goes on from the latest of `checkpoints`, else from the tables in `start`, else from the
+    origin in `given`, else from random ones.
     """
     worker, observer, counts = worker or Worker(), observer or Observer(), corpus.counts()
+    given = with_composition(settings, corpus, given or Given())
+    if settings.model.context == "line":
+        settings = settings.changed({"model.window": _widest_context(corpus)})
     if plan is None:
         plan = make_plan(
             settings, corpus.length, len(counts), worker.workers, worker.device.type != "cpu", worker.threads
@@ -111,9 +124,11 @@ def fit(
     # The window kernel has its own threads, and torch's would go on spinning beside them after each merge.
     with _torch_threads(1 if settings.window_kernel else worker.threads), saving or nullcontext():
         engine = make_engine(settings, counts, worker, given, len(plan))
-        progress = _resume(engine, worker, checkpoints, start)
+        progress = _resume(engine, worker, checkpoints, start, given, settings.has_V)
         own = (plan.tokens(i, worker.rank, corpus.read_into) for i in range(progress.rounds, len(plan)))
         tokens = rounds(progress.rounds) if rounds else own
+        if given.origin:
+            tokens = _holding(engine, settings, given.origin, plan, progress.rounds, tokens)
         copies = 1 + worker.workers * bool(engine.own_state())
 
         def wishes(round_: Round) -> tuple[bool, bool]:
@@ -126,18 +141,44 @@ def fit(
         return Trained(engine.state(), len(counts), settings.has_V, progress)
 
 
+def with_composition(settings: Settings, corpus: Any, given: Given) -> Given:
+    """Subwords need a corpus that has `words`, unless their composition is given."""
+    if given.composition is None and (ngrams := Ngrams.of(settings.model)):
+        return given._replace(composition=Composition.of(*ngrams.hashed(corpus.words())))
+    return given
+
+
 def make_engine(
     settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None = None, rounds: int = 1
 ) -> Engine:
     if settings.engine == "autograd":
         from w2v.training.autograd import AutogradEngine
 
-        return AutogradEngine(settings, counts, worker, (given or Given()).keep)
+        return AutogradEngine(settings, counts, worker, given or Given())
     from w2v.training.distributed import DistributedFusedEngine, FusedEngine
 
     if worker.workers == 1:
         return FusedEngine(settings, counts, worker, given, rounds)
     return DistributedFusedEngine(settings, counts, worker, given, rounds)
+
+
+def _widest_context(corpus: Corpus) -> int:
+    longest, size = 2, 1 << 22
+    for start in range(0, corpus.length, size - MAX_WINDOW):
+        corpus.read_into(start, ids := np.empty(min(size, corpus.length - start), np.int32))
+        longest = max(longest, longest_line(ids))
+    return min(longest - 1, MAX_WINDOW)
+
+
+def _holding(
+    engine: Engine, settings: Settings, origin: Origin, plan: Plan, first: int, rounds: Iterable[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """The same rounds. Before each, the engine is told whether to hold the old words' input vectors."""
+    held = None
+    for index, tokens in enumerate(rounds, first):
+        if held != (held := origin.holds_inputs(settings, plan[index])):
+            engine.hold_inputs(held)
+        yield tokens
 
 
 def _save(saving: Checkpointer, engine: Engine, worker: Worker, progress: Progress, last: bool) -> None:
@@ -152,9 +193,17 @@ def _save(saving: Checkpointer, engine: Engine, worker: Worker, progress: Progre
 
 
 def _resume(
-    engine: Engine, worker: Worker, checkpoints: Folder | None, start: dict[str, np.ndarray] | None
+    engine: Engine,
+    worker: Worker,
+    checkpoints: Folder | None,
+    start: dict[str, np.ndarray] | None,
+    given: Given,
+    has_V: bool,
 ) -> Progress:
     progress, arrays = (load_checkpoint(checkpoints) if checkpoints else None) or (Progress(), start)
+    if given.origin and not arrays:
+        arrays = {name: value.cpu().numpy() for name, value in engine.state().items()}
+        given.origin.fill(arrays["W"], arrays["V"] if has_V else None, given.composition)
     if arrays:
         engine.restore({name: torch.from_numpy(array) for name, array in arrays.items()})
     del arrays

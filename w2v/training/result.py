@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,15 +12,26 @@ from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
 from w2v.io.folder import Folder
+from w2v.nn.ngrams import Composition, Ngrams
 from w2v.training.checkpoint import load_checkpoint
 from w2v.training.progress import Progress
 from w2v.vectors.model import Model
+from w2v.vectors.subwords import Subwords
 
 
-def model_of(settings: Settings, corpus: EncodedCorpus, W: np.ndarray, V: np.ndarray | None) -> Model:
-    trained = {key: settings.to_dict()[key] for key in ("vocab", "model", "loss", "train", "seed")}
+def model_of(settings: Settings, corpus: EncodedCorpus, tables: Mapping[str, np.ndarray]) -> Model:
+    """From an engine's tables."""
+    groups = ("vocab", "model", "loss", "train", "seed", *["phrases"] * bool(settings.phrases.passes))
+    trained = {key: settings.to_dict()[key] for key in groups}
     info = {"corpus": corpus.name, "tokens": corpus.tokens, "settings": trained}
-    return Model(corpus.words(), corpus.counts(), W, V, corpus.tokenizer, info)
+    words, W, V = corpus.words(), tables["W"], tables["V"] if settings.has_V else None
+    subwords = nodes = None
+    if ngrams := Ngrams.of(settings.model):
+        composition = Composition.of(*ngrams.hashed(words))
+        subwords, W = Subwords(ngrams, W[len(words) :], composition.buckets), composition.composed(W)
+    if settings.loss.name == "hierarchical_softmax":  # the autograd engine has the root last
+        nodes = tables["V"][: len(words) - 1][:: 1 if settings.engine == "fused" else -1]
+    return Model(words, corpus.counts(), W, V, corpus.tokenizer, info, subwords, nodes)
 
 
 @dataclass(frozen=True)
@@ -35,8 +47,7 @@ class Result:
         if checkpoint is None:
             raise W2VError(f"The trained tables are missing from {folder}")
         progress, arrays = checkpoint
-        W, V = arrays["W"][: corpus.vocab_size], arrays["V"][: corpus.vocab_size] if settings.has_V else None
-        return cls(settings, corpus, model_of(settings, corpus, W, V), progress)
+        return cls(settings, corpus, model_of(settings, corpus, arrays), progress)
 
     def metrics(self) -> dict[str, Any]:
         progress, train = self.progress, self.settings.train

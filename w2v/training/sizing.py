@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from w2v.config import limits
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
@@ -19,6 +21,11 @@ MOST_GROWTH = 4
 def rounds_for_merging(settings: Settings, copies: int) -> int:
     """The merge is approximate, and needs rounds to correct itself. CBOW's context rows move together."""
     return min((35 if settings.model.architecture == "cbow" else 20) * (copies - 1), 200)
+
+
+def fitting_share(settings: Settings) -> float:
+    """Of a run that starts from input vectors alone, the share in which V is fitted to them."""
+    return 1 / max(settings.train.epochs, 5)
 
 
 def round_tokens(
@@ -46,8 +53,14 @@ def make_plan(
 ) -> Plan:
     check_vocabulary(settings, words)
     size = round_tokens(settings, length, words, workers, on_gpu, threads)
+    if settings.train.init:  # so that a round ends where that share does
+        size = min(size, math.ceil(length * settings.train.epochs * fitting_share(settings) / workers))
     merged = workers > 1 and settings.engine == "fused"
     longest = min(MOST_GROWTH * size, LONGEST_ROUND) if merged else size
+    from w2v.nn.windows import context_bands  # imports torch
+
+    # Each band is a pass of its own, so a run with several is not short.
+    held = settings.window_kernel and len(context_bands(settings)) == 1
     return Plan(
         length,
         settings.train.epochs,
@@ -55,7 +68,7 @@ def make_plan(
         size,
         settings.seed,
         longest,
-        held_epochs=HELD_EPOCHS * settings.window_kernel,
+        held_epochs=HELD_EPOCHS * held,
     )
 
 

@@ -21,7 +21,7 @@ def load_vectors(
     binary: bool = False,
     no_header: bool = False,
 ) -> Vectors:
-    """Read a word2vec binary or text, GloVe or Parquet file, or its first `limit` vectors.
+    """Read a word2vec binary or text, GloVe, Parquet or fastText file, or its first `limit` vectors.
 
     The format and any packing are recognized by content. `encoding` and `unicode_errors` apply to the keys.
     `binary` and `no_header` are gensim's names for the formats `binary` and `glove`.

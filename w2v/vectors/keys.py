@@ -1,7 +1,9 @@
 """From what a user types to a row of the table."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
+from copy import copy
 from functools import cached_property
 from typing import Any
 
@@ -19,16 +21,18 @@ _SPELLING_WORDS = 200_000
 class UnknownWordError(W2VError, KeyError):
     """A word is not in the vocabulary. Close spellings are looked for only when the message is read."""
 
-    def __init__(self, word: str, vocabulary: Sequence[str] = (), tokens: Sequence[str] = ()) -> None:
+    def __init__(
+        self, word: str, vocabulary: Sequence[str] = (), tokens: Sequence[str] = (), note: str = ""
+    ) -> None:
         super().__init__(word)
-        self.word, self.tokens, self._vocabulary = word, list(tokens), vocabulary
+        self.word, self.tokens, self._vocabulary, self._note = word, list(tokens), vocabulary, note
 
     @cached_property
     def suggestions(self) -> list[str]:
         return close_spellings(self.word, self._vocabulary)
 
     def __str__(self) -> str:
-        message = f"{self.word!r} is not in the vocabulary."
+        message = f"{self.word!r} is not in the vocabulary. {self._note}".strip()
         if len(self.tokens) > 1:
             message += f" The model's tokenizer cuts it into {', '.join(map(repr, self.tokens[:12]))}."
         if self.suggestions:
@@ -36,14 +40,20 @@ class UnknownWordError(W2VError, KeyError):
         return message
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.word, self.suggestions, self.tokens)
+        return type(self), (self.word, self.suggestions, self.tokens, self._note)
 
 
 class Keys:
     """The vocabulary with the tokenizer that made it. All strategies of a model share one."""
 
     def __init__(self, words: list[str], tokenizer: Tokenizer) -> None:
-        self.words, self.tokenizer = words, tokenizer
+        self.words, self.tokenizer, self._note = words, tokenizer, ""
+
+    def with_note(self, note: str) -> "Keys":
+        """A copy whose errors about unknown words say this too."""
+        noted = copy(self)
+        noted._note = note
+        return noted
 
     @cached_property
     def rows(self) -> dict[str, int]:
@@ -56,17 +66,29 @@ class Keys:
         return self.find_as_token(text) if row is None else row
 
     def find_as_token(self, text: str) -> int | None:
-        if self.tokenizer.name == "keys":
-            return None
-        tokens = self._split(text)
+        tokens = self._pieces(text)
         return self.rows.get(tokens[0]) if len(tokens) == 1 else None
+
+    def parts(self, key: Key, ngrams: bool) -> list[int | str]:
+        """What a key's vector is the mean of: rows, and with `ngrams` unseen tokens. Empty if it has none."""
+        text = _text(key)
+        if text in self.rows:
+            return [self.rows[text]]
+        parts: list[int | str] = [self.rows.get(token, token) for token in self._pieces(text) or [text]]
+        known = not any(isinstance(part, str) for part in parts)
+        return parts if ngrams or (known and (len(parts) == 1 or self.tokenizer.name == "korean")) else []
+
+    def _pieces(self, text: str) -> list[str]:
+        """None, where keys are taken as written."""
+        if self.tokenizer.name != "keys":
+            return self._split(text)
+        tokens = self._split(text) if self.tokenizer.phrases else []
+        return tokens if len(tokens) == 1 else []
 
     def row(self, key: Key) -> int:
         row = self.find(key)
         if row is None:
-            text = _text(key)
-            tokens = [] if self.tokenizer.name == "keys" else self._split(text)
-            raise UnknownWordError(text, self.words, tokens)
+            raise UnknownWordError(_text(key), self.words, self._pieces(_text(key)), self._note)
         return row
 
     def tokens(self, text: str) -> list[str]:
@@ -74,6 +96,9 @@ class Keys:
         return [text] if text in self.rows else self._split(text)
 
     def _split(self, text: str) -> list[str]:
+        return self.tokenizer.joined(self._cut(text))
+
+    def _cut(self, text: str) -> list[str]:
         name = self.tokenizer.name
         if name == "keys":
             return text.split()
@@ -88,11 +113,15 @@ class Keys:
 
 
 def close_spellings(word: str, vocabulary: Sequence[str], n: int = 5) -> list[str]:
-    """Frequent words spelled nearly like `word`, closest first. Hangul is compared letter by letter."""
+    """Frequent words spelled nearly like `word`, closest first. Hangul is compared letter by letter.
+
+    Ids with other digits are other things, however close their spelling.
+    """
     from difflib import SequenceMatcher
 
     wanted = _letters(word)
-    if not 0 < len(wanted) <= 200:
+    digits = re.findall(r"\d", wanted)
+    if not 0 < len(wanted) <= 200 or (digits and not any(map(str.isalpha, wanted))):
         return []
     matcher = SequenceMatcher(b=wanted, autojunk=False)
     letters, size = set(wanted), len(wanted)
@@ -100,6 +129,8 @@ def close_spellings(word: str, vocabulary: Sequence[str], n: int = 5) -> list[st
     for rank, other in enumerate(vocabulary[:_SPELLING_WORDS]):
         spelled = _letters(other)
         if abs(len(spelled) - size) <= 2 and len(letters.symmetric_difference(spelled)) <= 3:
+            if digits and re.findall(r"\d", spelled) not in (digits, []):
+                continue
             matcher.set_seq1(spelled)
             if matcher.quick_ratio() >= 0.7 and (ratio := matcher.ratio()) >= 0.7:
                 close.append((-ratio, rank, other))

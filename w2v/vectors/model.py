@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -14,12 +15,15 @@ import numpy as np
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
 from w2v.io.packing import unpacked
+from w2v.io.text import name_keys
 from w2v.vectors import convert, storage
 from w2v.vectors.files.reading import refuse_other_files
 from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
 from w2v.vectors.keys import Key, Keys
 from w2v.vectors.queries import Neighbours, Vectors, best_rows
-from w2v.vectors.strategies import STRATEGIES, combine, mean_row
+from w2v.vectors.recommender import LAST, Recommender
+from w2v.vectors.strategies import STRATEGIES, combine, mean_row, pieces
+from w2v.vectors.subwords import Subwords
 
 if TYPE_CHECKING:
     from gensim.models import Word2Vec
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
     words: list[str]
-    """By falling count."""
+    """By falling count, unless training was continued in a way that keeps the rows in place."""
     counts: np.ndarray
     """int64 occurrences in the corpus. All zero where they are not known."""
     W: np.ndarray
@@ -38,6 +42,10 @@ class Model:
     tokenizer: Tokenizer
     info: dict[str, Any] = field(default_factory=dict)
     """JSON data, such as the settings. `info["strategy"]` is the default strategy."""
+    subwords: Subwords | None = None
+    """Those that a word's row of W is composed with. They also compose unseen words."""
+    nodes: np.ndarray | None = None
+    """Hierarchical softmax's output vectors, for the tree of `counts`, the root first."""
 
     def __post_init__(self) -> None:
         n = len(self.words)
@@ -56,7 +64,7 @@ class Model:
     def from_vectors(cls, vectors: Vectors) -> Model:
         """A model whose one table, W, is the given vectors."""
         counts = np.zeros(len(vectors), np.int64) if vectors.counts is None else vectors.counts
-        return cls(vectors.words, counts, vectors.matrix, None, vectors.tokenizer)
+        return cls(vectors.words, counts, vectors.matrix, None, vectors.tokenizer, {}, vectors.subwords)
 
     @property
     def dim(self) -> int:
@@ -85,10 +93,15 @@ class Model:
 
     def vectors(self, strategy: str | None = None, center: bool = False) -> Vectors:
         """One vector a word, ready for queries. `center` subtracts the mean vector from each."""
-        matrix = combine(self.checked_strategy(strategy), self.W, self.V)
-        if center:
-            matrix = matrix - mean_row(matrix)
-        return Vectors(self.keys, matrix, counts=self.counts if self.counts.any() else None)
+        strategy = self.checked_strategy(strategy)
+        matrix = combine(strategy, self.W, self.V)
+        mean = mean_row(matrix) if center else None
+        subwords = self.subwords and self.subwords.under(strategy, mean)
+        keys = self.keys
+        if self.subwords and not subwords:
+            keys = keys.with_note("N-grams have no output vectors, so strategy V cannot compose it.")
+        counts = self.counts if self.counts.any() else None
+        return Vectors(keys, matrix if mean is None else matrix - mean, counts, subwords)
 
     def predict_output_word(self, context_words_list: Key | Iterable[Key], topn: int = 10) -> Neighbours:
         """Likely words near the given ones: softmax(V·h), where h is the mean of their W rows.
@@ -106,6 +119,46 @@ class Model:
         weights = np.exp(logits - logits.max())
         probabilities = weights / weights.sum()
         return [(self.words[row], float(probabilities[row])) for row in best_rows(probabilities, topn)]
+
+    @cached_property
+    def recommender(self) -> Recommender:
+        return Recommender(self.W, self.V, self.nodes, self.counts, self.info.get("settings", {}))
+
+    def recommend(self, history: Any, topn: int = 10, *, last: int = LAST, keep_seen: bool = False) -> Any:
+        """The likeliest next items after a history, oldest first, as (key, probability) pairs.
+
+        A list of histories gives a list of answers. The `last` items predict, the later the more. None of the
+        history is recommended, unless `keep_seen`. Unknown items are skipped, with a warning; a history with
+        no known item gets the most popular ones.
+        """
+        if last < 1:
+            raise SettingsError(f"last must be at least 1, not {last}.")
+        given = [history] if isinstance(history, Key) else list(history)
+        many = bool(given) and all(isinstance(own, Iterable) and not isinstance(own, str) for own in given)
+        histories, recommender = self._known_rows(given if many else [given]), self.recommender
+        popularity, answers = np.maximum(self.counts, 1) / np.maximum(self.counts, 1).sum(), []
+        for piece in pieces(len(histories), len(self.words) * last, 1 << 24):
+            known = [rows for rows in histories[piece] if len(rows)]
+            found = iter(recommender.probabilities(known, last) if known else ())
+            for rows in histories[piece]:
+                chances, seen = (
+                    next(found) if len(rows) else popularity,
+                    set(() if keep_seen else rows.tolist()),
+                )
+                best = [row for row in best_rows(chances, topn + len(seen)) if row not in seen][
+                    : max(topn, 0)
+                ]
+                answers.append([(self.words[row], float(chances[row])) for row in best])
+        return answers if many else answers[0]
+
+    def _known_rows(self, histories: list[Any]) -> list[np.ndarray]:
+        found = [[(key, self.keys.find(key)) for key in history] for history in histories]
+        known = [np.array([row for _, row in own if row is not None], np.intp) for own in found]
+        if unknown := list(dict.fromkeys(str(key) for own in found for key, row in own if row is None)):
+            empty = sum(not len(rows) for rows in known)
+            rest = f" The most popular items answer {empty:,} with no known item." * bool(empty)
+            warnings.warn(f"not in the vocabulary, and left out: {name_keys(unknown)}.{rest}", stacklevel=3)
+        return known
 
     @cached_property
     def wv(self) -> Vectors:
@@ -139,7 +192,16 @@ class Model:
     @fewer_arguments
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model folder, replacing an earlier model there only once the new one is whole."""
-        parts = (self.words, self.counts, self.W, self.V, self.tokenizer, self.info)
+        parts = (
+            self.words,
+            self.counts,
+            self.W,
+            self.V,
+            self.tokenizer,
+            self.info,
+            self.subwords,
+            self.nodes,
+        )
         storage.write_model(Path(folder).expanduser(), parts)
 
 

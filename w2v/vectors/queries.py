@@ -130,8 +130,8 @@ class Vectors(KeyedTable):
     def distances(self, word_or_vector: Term, other_words: str | Iterable[Key] = ()) -> np.ndarray:
         """1 − cosine to each of `other_words`, or to every word."""
         other_words = self.tokens(other_words) if isinstance(other_words, str) else other_words
-        query, rows = unit(self._vector(word_or_vector)), self._rows(other_words)
-        return 1 - (unit(self.matrix[rows]) @ query if len(rows) else self.matrix @ query / self._lengths)
+        query, others = unit(self._vector(word_or_vector)), self[other_words]
+        return 1 - (unit(others) @ query if len(others) else self.matrix @ query / self._lengths)
 
     @staticmethod
     def cosine_similarities(vector_1: np.ndarray, vectors_all: np.ndarray) -> np.ndarray:
@@ -139,9 +139,9 @@ class Vectors(KeyedTable):
 
     def closer_than(self, key1: Key, key2: Key) -> list[str]:
         """The words that are closer to `key1` than `key2` is."""
-        distances, own = self.distances(key1), self.get_index(key1)
-        closer = np.flatnonzero(distances < distances[self.get_index(key2)])
-        return [self.words[row] for row in closer if row != own]
+        distances, own = self.distances(key1), self._keys.find(key1)
+        limit = distances[self.get_index(key2)] if key2 in self else self.distance(key1, key2)
+        return [self.words[row] for row in np.flatnonzero(distances < limit) if row != own]
 
     def rank(self, key1: Key, key2: Key) -> int:
         return len(self.closer_than(key1, key2)) + 1
@@ -151,7 +151,7 @@ class Vectors(KeyedTable):
         asked = list(self._keys.tokens(words) if isinstance(words, str) else words)
         if not asked:
             raise SettingsError("Give at least one word.")
-        known = [word for word in asked if word in self] or asked
+        known = [word for word in asked if self.has_vector_for(word)] or asked
         vectors = unit(self[known]) if use_norm else self[known]
         centrality = (vectors @ unit(vectors.mean(axis=0))).tolist()
         return sorted(zip(centrality, known, strict=True), key=lambda p: (p[0], str(p[1])), reverse=True)
@@ -214,7 +214,7 @@ class Vectors(KeyedTable):
         return query, self._own_rows(terms)
 
     def _own_rows(self, terms: list[tuple[Term, float]]) -> set[int]:
-        return {self.get_index(term) for term, _ in terms if not isinstance(term, np.ndarray)}
+        return {self.get_index(term) for term, _ in terms if isinstance(term, Key) and term in self}
 
     def _searched(self, span: slice, among: Iterable[Key] | None) -> tuple[np.ndarray, ...]:
         """The row numbers to search, rising, with their vectors and lengths."""

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +13,57 @@ from w2v.config.settings import CORPUS_VERSION
 from w2v.corpus.tokenizers import NAMES, Tokenizer
 from w2v.errors import FormatError
 from w2v.io.atomic import new_folder
+from w2v.nn.ngrams import Ngrams
+from w2v.vectors.subwords import Subwords
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""For a model with subwords or phrases. Any other is written as version 1."""
 DESCRIPTION = "model.json"
 VOCABULARY = "vocabulary.json"
 TABLES = "tables.safetensors"
 TOKENIZER = "tokenizer.json"
+LABELS = "labels.json"
+"""Beside a run's model: the names of its keys."""
 
-Parts = tuple[list[str], np.ndarray, np.ndarray, np.ndarray | None, Tokenizer, dict[str, Any]]
-"""words, counts, W, V, tokenizer, info"""
+Parts = tuple[
+    list[str],
+    np.ndarray,
+    np.ndarray,
+    np.ndarray | None,
+    Tokenizer,
+    dict[str, Any],
+    Subwords | None,
+    np.ndarray | None,
+]
+"""words, counts, W, V, tokenizer, info, subwords, nodes"""
 
 
 def write_model(folder: Path, parts: Parts) -> None:
     from safetensors.numpy import save_file
 
-    words, counts, W, V, tokenizer, info = parts
-    tables = {"W": W} if V is None else {"W": W, "V": V}
+    words, counts, W, V, tokenizer, info, subwords, nodes = parts
+    tables = {"W": W, "V": V, "nodes": nodes}
+    vocabulary: dict[str, Any] = {"words": words, "counts": counts.tolist()}
     description = {
-        "format_version": FORMAT_VERSION,
+        "format_version": FORMAT_VERSION if subwords or tokenizer.phrases else 1,
         "tokenizer": tokenizer.name,
         "tokenizer_version": tokenizer.version,
         "info": info,
     }
+    if subwords:
+        description["ngrams"] = asdict(subwords.ngrams)
+        tables |= {"ngrams": subwords.table, "buckets": subwords.buckets, "blank": subwords.blank}
+    if tokenizer.phrases:
+        vocabulary["phrases"] = tokenizer.phrases
+    arrays = {
+        name: np.ascontiguousarray(table, _kind(name)[1])
+        for name, table in tables.items()
+        if table is not None
+    }
     with new_folder(folder, ours=(DESCRIPTION, VOCABULARY, TABLES, TOKENIZER)) as new:
         _write_json(new / DESCRIPTION, description, indent=2)
-        _write_json(new / VOCABULARY, {"words": words, "counts": counts.tolist()})
-        save_file({name: np.ascontiguousarray(table, "<f4") for name, table in tables.items()}, new / TABLES)
+        _write_json(new / VOCABULARY, vocabulary)
+        save_file(arrays, new / TABLES)
         shutil.copymode(new / DESCRIPTION, new / TABLES)  # safetensors makes its file private
         if tokenizer.definition is not None:
             (new / TOKENIZER).write_bytes(tokenizer.definition.encode())
@@ -61,17 +87,17 @@ def read_model(folder: Path) -> Parts:
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         version = description["format_version"]
-        if version == FORMAT_VERSION:
-            return _read_version_1(folder, description)
+        if version in range(1, FORMAT_VERSION + 1):
+            return _read_parts(folder, description)
     except (OSError, ValueError, TypeError, LookupError, OverflowError, SafetensorError) as error:
         raise FormatError(f"The model in {folder} is damaged: {type(error).__name__}: {error}") from error
     raise FormatError(
-        f"The model in {folder} has format version {version!r}, and this w2v reads version "
+        f"The model in {folder} has format version {version!r}, and this w2v reads up to version "
         f"{FORMAT_VERSION}. Upgrade w2v to open it."
     )
 
 
-def _read_version_1(folder: Path, description: dict[str, Any]) -> Parts:
+def _read_parts(folder: Path, description: dict[str, Any]) -> Parts:
     vocabulary = json.loads((folder / VOCABULARY).read_bytes())
     words, counts = vocabulary["words"], np.array(vocabulary["counts"], np.int64)
     if not isinstance(words, list) or set(map(type, words)) != {str}:
@@ -83,8 +109,23 @@ def _read_version_1(folder: Path, description: dict[str, Any]) -> Parts:
     if rules not in range(1, CORPUS_VERSION + 1):
         raise ValueError(f"{DESCRIPTION} names tokenizer version {rules!r}, which may need a newer w2v")
     definition = (folder / TOKENIZER).read_bytes().decode() if name == "huggingface" else None
-    tables, tokenizer = _map_tables(folder / TABLES), Tokenizer(name, definition, rules)
-    return words, counts, tables["W"], tables.get("V"), tokenizer, dict(description["info"])
+    tokenizer = Tokenizer(name, definition, rules, vocabulary.get("phrases", ()))
+    tables, subwords = _map_tables(folder / TABLES), None
+    if "ngrams" in description:
+        ngrams, buckets = Ngrams(**description["ngrams"]), tables.get("buckets")
+        if tables["ngrams"].shape != (
+            ngrams.buckets if buckets is None else len(buckets),
+            tables["W"].shape[-1],
+        ):
+            raise ValueError("the table of n-grams does not fit the buckets")
+        subwords = Subwords(ngrams, tables["ngrams"], buckets, tables.get("blank"))
+    info = dict(description["info"])
+    return words, counts, tables["W"], tables.get("V"), tokenizer, info, subwords, tables.get("nodes")
+
+
+def _kind(table: str) -> tuple[str, np.dtype]:
+    """As safetensors names it, and as NumPy does."""
+    return ("I32", np.dtype("<i4")) if table == "buckets" else ("F32", np.dtype("<f4"))
 
 
 def _map_tables(file: Path) -> dict[str, np.ndarray]:
@@ -96,10 +137,11 @@ def _map_tables(file: Path) -> dict[str, np.ndarray]:
     header = json.loads(raw[8:data_start].tobytes())
     tables = {}
     for name in names:
-        if header[name]["dtype"] != "F32":
-            raise ValueError(f"table {name} is not float32")
+        stored, kind = _kind(name)
+        if header[name]["dtype"] != stored:
+            raise ValueError(f"table {name} is not {kind}")
         start, end = header[name]["data_offsets"]
-        tables[name] = raw[data_start + start : data_start + end].view("<f4").reshape(header[name]["shape"])
+        tables[name] = raw[data_start + start : data_start + end].view(kind).reshape(header[name]["shape"])
     return tables
 
 

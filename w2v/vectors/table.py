@@ -13,6 +13,7 @@ from w2v.errors import FormatError, SettingsError
 from w2v.vectors.gensim_calls import TO_GENSIM, no_attribute
 from w2v.vectors.keys import Key, Keys
 from w2v.vectors.strategies import lengths, unit
+from w2v.vectors.subwords import Subwords
 
 Term = Key | np.ndarray
 """A key, or a vector of the table's dimension."""
@@ -22,12 +23,16 @@ class KeyedTable:
     """Look-up and averaging, under the names of gensim's `KeyedVectors`."""
 
     def __init__(
-        self, words: Keys | Sequence[str], matrix: np.ndarray, counts: np.ndarray | None = None
+        self,
+        words: Keys | Sequence[str],
+        matrix: np.ndarray,
+        counts: np.ndarray | None = None,
+        subwords: Subwords | None = None,
     ) -> None:
         self._keys = words if isinstance(words, Keys) else Keys(list(words), Tokenizer("keys"))
         self.matrix = np.asarray(matrix, np.float32).view()
         self.matrix.flags.writeable = False  # the norms are cached, and a model's strategies share rows
-        self.counts = counts
+        self.counts, self.subwords = counts, subwords
         if self.matrix.ndim != 2 or len(self.matrix) != len(self.words):
             raise FormatError(f"{len(self.words)} words do not fit a matrix of shape {self.matrix.shape}.")
 
@@ -81,7 +86,9 @@ class KeyedTable:
     def __getitem__(self, key_or_keys: Key | Iterable[Key]) -> np.ndarray:
         if isinstance(key_or_keys, Key):
             return self.get_vector(key_or_keys)
-        return self.matrix[self._rows(key_or_keys)]
+        return np.array([self.get_vector(key) for key in key_or_keys], np.float32).reshape(
+            -1, self.vector_size
+        )
 
     def __setitem__(self, key: object, vector: object) -> None:
         raise TypeError(f"These vectors are read-only. {TO_GENSIM}")
@@ -98,11 +105,16 @@ class KeyedTable:
     def has_index_for(self, key: Key) -> bool:
         return key in self
 
+    def has_vector_for(self, key: Key) -> bool:
+        """Whether the key is known, or can be composed from its n-grams or its morphemes."""
+        return bool(self._keys.parts(key, bool(self.subwords)))
+
     def get_index(self, key: Key, default: int | None = None) -> int:
         return default if default is not None and key not in self else self._keys.row(key)
 
     def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
-        vector = self.matrix[self._keys.row(key)]
+        parts = self._keys.parts(key, bool(self.subwords)) or [self._keys.row(key)]
+        vector = self._part(parts[0]) if len(parts) == 1 else np.mean([self._part(part) for part in parts], 0)
         return unit(vector) if norm else vector
 
     def get_vecattr(self, key: Key, attr: str) -> int:
@@ -130,17 +142,20 @@ class KeyedTable:
         if weights is not None and len(weights) != len(terms):
             raise SettingsError(f"{len(terms)} keys need {len(terms)} weights, not {len(weights)}.")
         # A text's tokens are in their final spelling, and need no second pass through the tokenizer.
-        known = self.key_to_index if isinstance(keys, str) else self
+        in_text = isinstance(keys, str)
+        usable = self.key_to_index.__contains__ if in_text and not self.subwords else self.has_vector_for
         total, total_weight = np.zeros(self.vector_size), 0.0
         for term, weight in zip(terms, [1.0] * len(terms) if weights is None else weights, strict=True):
-            if isinstance(term, np.ndarray) or not ignore_missing or term in known:
+            if isinstance(term, np.ndarray) or not ignore_missing or (isinstance(term, Key) and usable(term)):
                 total += weight * self._vector(term, norm=pre_normalize)
                 total_weight += abs(weight)
         mean = (total / (total_weight or 1)).astype(np.float32)
         return unit(mean) if post_normalize else mean
 
-    def _rows(self, keys: Iterable[Key]) -> np.ndarray:
-        return np.array([self._keys.row(key) for key in keys], np.intp)
+    def _part(self, part: int | str) -> np.ndarray:
+        return (
+            self.subwords.vector(part) if isinstance(part, str) and self.subwords else self.matrix[int(part)]
+        )
 
     def _vector(self, term: Term, norm: bool = False) -> np.ndarray:
         """A key's vector. As in gensim, a term that is already a vector is never normalized."""

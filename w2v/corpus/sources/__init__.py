@@ -1,11 +1,21 @@
-"""Where the rows of a corpus come from: files, the Hub, or memory."""
+"""Where the rows of a corpus come from: files, the Hub, or memory. They are texts, events or edges."""
+
+from typing import Any
 
 from w2v.config.settings import CorpusSettings
-from w2v.corpus.sources.columns import Source
+from w2v.corpus.sources.columns import MadeSource, Source
 
 
-def open_source(settings: CorpusSettings) -> Source:
+def open_source(settings: CorpusSettings, in_memory: Any = None) -> Source | MadeSource:
     """Find the dataset and check what can be checked quickly. Its rows are not read here."""
+    if settings.kind == "events":
+        from w2v.corpus.sources.events import EventSource
+
+        return EventSource(settings, in_memory)
+    if settings.kind == "graph":
+        from w2v.corpus.sources.graph import GraphSource
+
+        return GraphSource(settings, in_memory)
     if settings.source == "hub":
         from w2v.corpus.sources.hub import HubSource
 

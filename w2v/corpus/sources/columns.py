@@ -1,15 +1,27 @@
 """What the corpus stages ask of a dataset, wherever it lives."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
 
+from w2v.corpus.mappers import Mapper
+from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
+from w2v.io.folder import Folder
 
 BATCH_ROWS = 256
+OTHER_KINDS = "For a log with one event a row, use corpus=events; for an edge list, corpus=graph."
 SHARD_BYTES = 1 << 20, 1 << 26
 """The least and the most that one task is given."""
+
+
+Chooser = Callable[[Sequence[str], str], Sequence[str]]
+"""From a table's column names, and where it is, to those to read."""
+
+
+class MissingColumn(CorpusError):
+    pass
 
 
 class Shard(Protocol):
@@ -27,6 +39,34 @@ class Source(Protocol):
         """Changes whenever the content does."""
 
     def shards(self) -> Sequence[Shard]: ...
+
+
+class Lines(NamedTuple):
+    tokens: Tokens
+    heldout: bool = False
+    rows: int = 0
+    """Of the source, that these stand for."""
+
+
+@runtime_checkable
+class KeyShard(Protocol):
+    """A share of sequences that are made, not read."""
+
+    def lines(self) -> Iterator[Lines]: ...
+
+
+@runtime_checkable
+class MadeSource(Protocol):
+    """Its rows are events or edges, from which a stage of its own makes sequences."""
+
+    name: str
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def prepare(
+        self, scratch: Folder, mapper: Mapper, seed: int, warn: Callable[[str], None]
+    ) -> Sequence[KeyShard]: ...
 
 
 def shard_bytes(total: int) -> int:
@@ -63,7 +103,9 @@ def choose_column(wanted: str | None, present: Sequence[str], where: str) -> str
 
 def missing_column(name: str, present: Sequence[str], where: str) -> CorpusError:
     shown = ", ".join(repr(column[:60]) for column in present[:30])
-    return CorpusError(f"{where} has no column {name!r}. Set corpus.column to one of: {shown}")
+    return MissingColumn(
+        f"{where} has no column {name!r}. Set corpus.column to one of: {shown}. {OTHER_KINDS}"
+    )
 
 
 def checked_column(wanted: str | None, schema: pa.Schema, where: str) -> str:
@@ -76,7 +118,7 @@ def check_type(kind: pa.DataType, column: str, where: str) -> None:
     if not (is_text(kind) or is_token_list(kind) or pa.types.is_null(kind)):
         raise CorpusError(
             f"Column {column!r} of {where} holds {kind}. corpus.column must hold text, "
-            "or lists of strings or whole numbers."
+            f"or lists of strings or whole numbers. {OTHER_KINDS}"
         )
 
 

@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -11,7 +12,7 @@ import pyarrow as pa
 from w2v.config import limits
 from w2v.config.settings import CorpusSettings
 from w2v.corpus.mappers import advance
-from w2v.corpus.sources.columns import BATCH_ROWS, alike_columns, choose_column, missing_column
+from w2v.corpus.sources.columns import BATCH_ROWS, Chooser, MissingColumn, choose_column
 from w2v.corpus.sources.files import CorpusFile
 from w2v.errors import CorpusError
 
@@ -27,15 +28,21 @@ class Table:
     header_end: int
     """The number of the header's last line."""
     width: int
-    column: int
+    columns: list[int]
 
     def rows(self) -> Iterator[pa.Array]:
-        quoting, column = self.settings.quoting, self.column
+        return (column for (column,) in self.batches(BATCH_ROWS))
+
+    def batches(self, size: int) -> Iterator[list[pa.Array]]:
+        quoting = self.settings.quoting
         quoted = self._is_quoted() if quoting == "auto" and self.delimiter == "\t" else quoting != "none"
         records = self._records(self._lines(), quoted)
-        texts = (fields[column] if column < len(fields) else None for _, fields in records)
-        while batch := list(itertools.islice(texts, BATCH_ROWS)):
-            yield pa.array(batch, pa.large_string())
+        columns, width = self.columns, len(self.columns)
+        # Kept as one flat list: a list for each row would keep the garbage collector busy.
+        while texts := [
+            row[i] if i < len(row) else None for _, row in itertools.islice(records, size) for i in columns
+        ]:
+            yield [pa.array(texts[i::width], pa.large_string()) for i in range(width)]
 
     def _lines(self) -> Iterator[str]:
         """Those below the header."""
@@ -89,8 +96,8 @@ class Table:
         return all(line.rstrip().count("\t") < self.width <= line.count("\t") + 1 for line in lines)
 
 
-def find_table(file: CorpusFile, settings: CorpusSettings) -> Table:
-    """The header is the first line that names the column, if all above it is shorter or set apart."""
+def find_table(file: CorpusFile, settings: CorpusSettings, choose: Chooser | None = None) -> Table:
+    """The header is the first line that names the columns, if all above it is shorter or set apart."""
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_BYTES))
     with file.open_text(settings.encoding) as text:
         lines = text.read(1 << 16).lstrip("\ufeff").split("\n")
@@ -99,16 +106,18 @@ def find_table(file: CorpusFile, settings: CorpusSettings) -> Table:
         delimiters, lines[0] = hint[1], ""
     delimiters = (settings.delimiter or delimiters).replace("\\t", "\t")
     # Even a lone column must be named: a first line that is not its header would be lost.
-    wanted, above = settings.column or "text", 0
+    choose = choose or (lambda names, where: [choose_column(settings.column or "text", names, where)])
+    where, above = f"The header of {file}", 0
     widest: list[str] = []
     for number in range(min(len(lines), TITLE_LINES + 1)):
         readers = [csv.reader(lines[number:], delimiter=delimiter) for delimiter in delimiters]
         names, reader = max(((next(reader), reader) for reader in readers), key=lambda pair: len(pair[0]))
         filled = sum(bool(name.strip()) for name in names)
-        if filled > above and alike_columns(wanted, names):
-            column = names.index(choose_column(wanted, names, f"The header of {file}"))
-            header_end = number + reader.line_num
-            return Table(file, settings, reader.dialect.delimiter, header_end, len(names), column)
+        if filled > above:
+            with suppress(MissingColumn):
+                columns, header_end = list(map(names.index, choose(names, where))), number + reader.line_num
+                return Table(file, settings, reader.dialect.delimiter, header_end, len(names), columns)
         above = max(above, filled) if filled else 0
         widest = max(widest, names, key=len)
-    raise missing_column(wanted, widest, f"The header of {file}")
+    choose(widest, where)
+    raise CorpusError(f"{file} has rows above its header. Remove them.")

@@ -44,9 +44,12 @@ class JsonReader:
                     if len(block) > LOOK_AHEAD or ended:
                         raise
                     continue
-                rows = as_arrow(list(map(self._row, values)), self.where, count)
+                rows = self._converted(values, count)
             yield rows
             block, lines, count, kind = "", lines + block.count("\n"), count + len(rows), rows.type
+
+    def _converted(self, values: list[Any], before: int) -> pa.Array:
+        return as_arrow(list(map(self._row, values)), self.where, before)
 
     def _choose_column(self, values: list[Any]) -> None:
         if not self.chosen and (names := {name: 0 for row in values if type(row) is dict for name in row}):

@@ -1,8 +1,8 @@
 """Files on a disk: how they are shared among tasks, and which reader each one gets."""
 
 import json
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -10,16 +10,13 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-import xxhash
 
 from w2v.config.settings import CorpusSettings
 from w2v.corpus.sources.columns import checked_column, shard_bytes
 from w2v.corpus.sources.delimited import find_table
-from w2v.corpus.sources.files import CorpusFile, find_files
+from w2v.corpus.sources.files import CorpusFile, find_files, fingerprint, reading
 from w2v.corpus.sources.json_rows import JsonReader
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
-from w2v.errors import CorpusError
-from w2v.io.packing import UNPACKING_ERRORS
 
 CUT_WITHIN = 1 << 20
 """How far past its ideal place a cut of a file may lie."""
@@ -35,7 +32,7 @@ class FileShard:
 
     def rows(self) -> Iterator[pa.Array]:
         for file in self.files:
-            with _reading(file, self.settings):
+            with reading(file, self.settings):
                 yield from self._read(file)
 
     def _read(self, file: CorpusFile) -> Iterator[pa.Array]:
@@ -66,18 +63,12 @@ class LocalSource:
         self.name = "State of the Union addresses" if settings.source == "demo" else str(settings.path)
         self.format, self.files = find_files(settings)
         for file in self.files:
-            with _reading(file, settings):
+            with reading(file, settings):
                 self._check_start(file)
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = xxhash.xxh3_128(self.format.encode())
-        for path in dict.fromkeys(file.path for file in self.files):
-            digest.update(f"/{path.stat().st_size}/".encode())
-            with path.open("rb") as stream:
-                while data := stream.read(1 << 20):
-                    digest.update(data)
-        return digest.hexdigest()
+        return fingerprint(self.format, self.files)
 
     def shards(self) -> list[FileShard]:
         """They follow from the files alone, so that the encoded corpus is the same on any cluster."""
@@ -114,7 +105,7 @@ class LocalSource:
 
     def _divided(self, shard: FileShard, target: int) -> list[FileShard]:
         file = shard.files[0]
-        with _reading(file, self.settings):
+        with reading(file, self.settings):
             if self.format == "parquet":
                 with file.open() as stream:
                     groups = pq.read_metadata(stream).num_row_groups
@@ -134,6 +125,15 @@ class LocalSource:
             return [replace(shard, files=(replace(file, span=span),)) for span in spans]
 
 
+def read_sequences(path: str | os.PathLike[str], encoding: str = "utf-8") -> list[list[str]]:
+    """A list of keys for each row of a small corpus."""
+    shards = LocalSource(CorpusSettings("local", os.fspath(path), encoding=encoding)).shards()
+    rows = (row or [] for shard in shards for batch in shard.rows() for row in batch.to_pylist())
+    return [
+        row.split() if isinstance(row, str) else [str(key) for key in row if key is not None] for row in rows
+    ]
+
+
 def _is_json_line(line: str) -> bool:
     try:
         json.loads(line)
@@ -151,19 +151,3 @@ def _spans(file: CorpusFile, pieces: int, separators: bytes) -> list[tuple[int, 
             ahead = stream.read(CUT_WITHIN)
             cuts.add(next((ideal + ahead.index(byte) + 1 for byte in separators if byte in ahead), 0))
     return list(pairwise(sorted(cuts)))
-
-
-@contextmanager
-def _reading(file: CorpusFile, settings: CorpusSettings) -> Iterator[None]:
-    """Names the file in whatever a reader raises."""
-    try:
-        yield
-    except CorpusError:
-        raise
-    except UnicodeError as error:
-        raise CorpusError(
-            f"{file} is not {settings.encoding} text ({str(error)[:200]}). "
-            "Set corpus.encoding, for example to cp949 or utf-16."
-        ) from error
-    except (*UNPACKING_ERRORS, ValueError, RuntimeError, pa.ArrowException) as error:
-        raise CorpusError(f"Cannot read {file}: {str(error).strip()[:500]}") from error

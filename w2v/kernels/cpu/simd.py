@@ -51,6 +51,8 @@ class Shape:
     fresh: int
     """The noise words that are new to a window. Its others are in the cache already."""
     loss: str = "negative_sampling"
+    scaled: bool = False
+    """Whether rows have factors on their learning rate."""
 
     @property
     def registers(self) -> int:

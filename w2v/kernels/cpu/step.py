@@ -95,8 +95,8 @@ def _apart(size: int, dtype: type) -> np.ndarray:
 
 
 @compiled
-def _factor(factors: np.ndarray, row: int) -> np.float32:
-    return factors[np.uint32(row)] if len(factors) else np.float32(1)
+def _factor(factors: np.ndarray, row: int, table: int) -> np.float32:
+    return factors[np.uint32(row), table] if len(factors) else np.float32(1)
 
 
 @compiled
@@ -149,9 +149,10 @@ def train_windows(
             for m in range(2):
                 prefetch(shape, V_updates, np.int64(own[AHEAD * width + m]))
             each = np.float32(rate if cbow else rate * size)
-            W_updates[np.uint32(kept[i])] += np.float32(length) * back * each * _factor(factors, kept[i])
+            word = kept[i] if band[0] < 0 < band[1] else context[size - 1 if band[0] < 0 else 0]
+            W_updates[np.uint32(word)] += np.float32(length) * back * each * _factor(factors, word, 0)
             for m in range(length):
-                V_updates[np.uint32(own[m])] += each * _factor(factors, own[m])
+                V_updates[np.uint32(own[m])] += each * _factor(factors, own[m], 1)
     for lane in range(SCORES):
         totals[0] += loss[lane]
         loss[lane] = 0
@@ -246,11 +247,13 @@ class CpuStep:
         outputs, fresh = spec.width, -(-spec.negatives // NOISE_USES)
         if spec.tree:
             outputs, fresh = NODES[native_lanes()], NODES[native_lanes()] // 2 - 1
-        self.spec, self.shape = spec, Shape(W.stride(0), outputs, spec.cbow, native_lanes(), fresh, spec.loss)
+        self.spec, scaled = spec, bool(len(spec.factors))
+        self.shape = Shape(W.stride(0), outputs, spec.cbow, native_lanes(), fresh, spec.loss, scaled)
         self._fresh = -(-spec.negatives // spec.noise_uses)
         self._width = -(-spec.width // outputs) * outputs
         self.updates = update_counts(W, V, track)
-        self._factors = np.resize(spec.factors, max(len(W), len(V)) * bool(len(spec.factors)))
+        self._factors = np.resize(spec.factors, (max(len(W), len(V)) * scaled, 2))
+        self.factors = torch.from_numpy(self._factors[: len(spec.factors)])
         self._tables = padded(W), padded(V), *(counts.numpy() for counts in self.updates), self._factors
         links = spec.tree.links if spec.tree else np.zeros(0, np.int32)
         self._lookups = Lookups(
@@ -274,7 +277,8 @@ class CpuStep:
         next_chunk = np.zeros(1, np.int64)
         spec, shape, threads = self.spec, self.shape, len(self._scratch)
         if private and len(self._factors):
-            self._factors[-threads * private :] = np.tile(self._factors[:private], threads)
+            for column, table in zip(self._factors.T, self._tables[:2], strict=True):
+                column[len(table) - threads * private : len(table)] = np.tile(column[:private], threads)
 
         def work(thread: int) -> np.ndarray:
             scratch = self._scratch[thread]
@@ -282,7 +286,7 @@ class CpuStep:
             copies = (len(table) - (threads - thread) * private for table in self._tables[:2])
             _train_chunks(
                 shape, *self._tables, tokens, next_chunk, self._lookups, (private, *copies),
-                self._fresh, self._width, spec.window, self._bands, (float(rates[0]), float(rates[1])),
+                self._fresh, self._width, spec.reach, self._bands, (float(rates[0]), float(rates[1])),
                 spec.cbow, spec.exact_cbow, np.uint64(seed), scratch,
             )  # fmt: skip
             return scratch.totals

@@ -18,7 +18,6 @@ from itertools import product
 from w2v.kernels.cpu.logistic import SCORES, lane_sums
 from w2v.kernels.cpu.losses import LOSSES, Rows, Tile
 from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, piece
-from w2v.kernels.step import CORRECTED
 
 AHEAD = 3
 """The most windows between the prefetch of a row and its use."""
@@ -206,12 +205,12 @@ def train_window(
     def context_row(index: Value) -> Pointer:
         return W + (context + index).index() * stride
 
-    def factor_of(rows: Pointer) -> Factor:
-        if shape.loss not in CORRECTED:
+    def factor_of(rows: Pointer, table: int) -> Factor:
+        if not shape.scaled:
             return None
-        return lambda index: (factors + (rows + index).index()).load().spread(lanes)
+        return lambda index: (factors + (rows + index).index() * 2 + table).load().spread(lanes)
 
-    row, of_context = W + coming * stride, factor_of(context)
+    row, of_context = W + coming * stride, factor_of(context, 0)
 
     def descend(inputs: Row, count: Value, targets: Row) -> None:
         """Paths differ in length. Their nodes are separate predictions, so they go a few at a time."""
@@ -223,7 +222,7 @@ def train_window(
             )
             _score(step)
             _gradients(step, rate, loss)
-            _update(step, targets, None if shape.cbow else of_context, factor_of(outputs))
+            _update(step, targets, None if shape.cbow else of_context, factor_of(outputs + start, 1))
 
     if not code.shape.cbow:
         descend(context_row, count, context_row)

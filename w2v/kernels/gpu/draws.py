@@ -41,8 +41,8 @@ class Windows(NamedTuple):
     """`window_slots` for each window: its centre word and then its noise words, or the nodes above it."""
     marks: torch.Tensor
     """float32, for each slot: the offset of its score, or the side of its node."""
-    factors: torch.Tensor
-    """`StepSpec.factors`"""
+    factors: torch.Tensor | None
+    """`StepSpec.factors`. With None, Triton compiles their use away."""
 
 
 @triton.jit
@@ -168,15 +168,18 @@ def _link_above(
     return link
 
 
-@triton.jit(do_not_specialize=["vocabulary", "seed"])
+@triton.jit(do_not_specialize=["vocabulary", "seed", "side"])
 def outputs_kernel(
     count: tl.tensor, words: tl.tensor, firsts: tl.tensor, lasts: tl.tensor, outputs: tl.tensor,
     marks: tl.tensor, factors: tl.tensor, alias: tl.tensor, offsets: tl.tensor, links: tl.tensor,
     vocabulary: tl.tensor, seed: tl.tensor, W_updates: tl.tensor, V_updates: tl.tensor, rate: tl.tensor,
-    WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, LOSS: tl.constexpr,
+    side: tl.tensor, WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, LOSS: tl.constexpr,
     CBOW: tl.constexpr, EXACT: tl.constexpr, TRACK: tl.constexpr,
 ) -> None:  # fmt: skip
-    """Fill the first `OUTPUTS` of each window's slots, and count the updates that training will make."""
+    """Fill the first `OUTPUTS` of each window's slots, and count the updates that training will make.
+
+    `side` is −1 or 1 where the context lies on one side only, else 0.
+    """
     slot = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     window, place = slot // WIDTH, slot % WIDTH
     real = window < tl.load(count)
@@ -200,10 +203,12 @@ def outputs_kernel(
         size = tl.maximum(last - first + ((window < first) | (last < window)).to(tl.int32), 1).to(tl.float32)
         to_V = rate * (tl.full(size.shape, 1.0, tl.float32) if CBOW else size)
         to_W = scores * (to_V / size if CBOW and EXACT else to_V)
-        if LOSS == "sampled_softmax" or LOSS == "nce":
-            factor = tl.load(factors + row, used, other=0.0)
-            to_W, to_V = to_W * factor, to_V * factor
-        tl.atomic_add(W_updates + centre, to_W, counts_W, sem="relaxed")
+        nearest = tl.where(side < 0, tl.minimum(last, window - 1), tl.maximum(first, window + 1))
+        word = tl.load(words + tl.where(side == 0, window, nearest), used, other=0)
+        if factors is not None:
+            to_W *= tl.load(factors + 2 * word, used, other=0.0)
+            to_V *= tl.load(factors + 2 * row + 1, used, other=0.0)
+        tl.atomic_add(W_updates + word, to_W, counts_W, sem="relaxed")
         tl.atomic_add(V_updates + row, to_V, used, sem="relaxed")
 
 
@@ -225,7 +230,8 @@ class WindowDrawer:
         marks = torch.empty(
             1 if spec.loss == "negative_sampling" else slots, dtype=torch.float32, device=device
         )
-        factors = torch.from_numpy(spec.factors).to(device)
+        self.factors = torch.tensor(spec.factors, device=device)
+        factors = self.factors if len(spec.factors) else None
         self._windows = Windows._make([*map(integers, (1, most, most, most, slots)), marks, factors])
 
     def __call__(
@@ -244,15 +250,16 @@ class WindowDrawer:
         length, width = end - start, window_slots(spec)
         blocks = length // BLOCK.value + 1
         source = tokens, start, length, self._keep, seeds[0]
+        side = (band[1] > 0) - (band[0] < 0)
         lines = self._lines, self._reaches, self._line_ends
         sums = torch.empty((2, blocks), dtype=torch.int32, device=tokens.device)
         count_kernel[(blocks,)](*source, sums, **OPTIONS)
         pack_kernel[(blocks,)](
-            *source, sums.cumsum(1, dtype=torch.int32), spec.window, count, words, *lines, **OPTIONS
+            *source, sums.cumsum(1, dtype=torch.int32), spec.reach, count, words, *lines, **OPTIONS
         )
         context_kernel[(blocks,)](count, *lines, *band, first, last, totals, CBOW=spec.cbow, **OPTIONS)
         outputs_kernel[(length * width // BLOCK.value + 1,)](
-            *self._windows, *self._lookups, len(spec.noise), seeds[1], *updates, rate,
+            *self._windows, *self._lookups, len(spec.noise), seeds[1], *updates, rate, side,
             WIDTH=width, OUTPUTS=spec.width, LOSS=spec.loss,
             CBOW=spec.cbow, EXACT=spec.exact_cbow, TRACK=updates[0].numel() > 0, **OPTIONS,
         )  # fmt: skip

@@ -21,7 +21,7 @@ import numpy as np
 from w2v.config.limits import BREAK
 from w2v.kernels.gpu.tuning import Tuning, piece_tokens, window_slots
 from w2v.kernels.step import StepSpec
-from w2v.nn.windows import Band, bands_within
+from w2v.nn.windows import Band, bands_within, pieces
 
 MOST_WINDOWS = 4096
 """The bound where the rate is near zero, or no row is hit often."""
@@ -97,16 +97,3 @@ class Planner:
         to_W = 1.0 if spec.cbow and spec.exact_cbow else context
         to_V = 1.0 if spec.cbow else context
         return float(max(np.sqrt(to_W * inputs * to_V * outputs), to_V * hot_row / HOT_ROW_ALLOWANCE))
-
-
-def pieces(tokens: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
-    """Stretches of at most `most` tokens. They end at a line end where one is near, to cut no window."""
-    start = 0
-    while start < len(tokens):
-        end = min(start + most, len(tokens))
-        if end < len(tokens):
-            near = tokens[end - min(most // 2, 1 << 15) : end]
-            breaks = np.flatnonzero(near == BREAK)
-            end -= len(near) - 1 - int(breaks[-1]) if len(breaks) else 0
-        yield start, end
-        start = end

@@ -31,6 +31,7 @@ class GpuStep:
         self._tables = W.detach(), V.detach()
         self._planner = Planner(spec, self.tuning)
         self._draw = WindowDrawer(spec, W.device)
+        self.factors = self._draw.factors
         self._stage = Staging(W.device) if W.is_cuda else unstaged
         self._most_programs = 1  # the interpreter runs programs one after another
         if W.is_cuda:

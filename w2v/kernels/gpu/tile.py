@@ -128,9 +128,9 @@ def _train_part(
         loss = tl.where(paired, loss, 0.0)
         to_outputs = tl.where(paired, rate * slope, 0.0)
         to_inputs = to_outputs
-    if LOSS == "sampled_softmax" or LOSS == "nce":
-        to_inputs *= tl.load(factors + inputs, inputs != SKIP, other=0.0)[:, None]
-        to_outputs *= tl.load(factors + outputs, outputs != SKIP, other=0.0)[None, :]
+    if factors is not None:
+        to_inputs *= tl.load(factors + 2 * inputs, inputs != SKIP, other=0.0)[:, None]
+        to_outputs *= tl.load(factors + 2 * outputs + 1, outputs != SKIP, other=0.0)[None, :]
     # Atomics are the scarce resource, so none is spent on a word that no window reached.
     reached = tl.where(tl.max(paired.to(tl.int32), 1) > 0, inputs, SKIP)
     _descend(tables, targets, (reached, outputs), strips, (to_inputs, to_outputs), STRIDE, COLUMNS, PRECISION)

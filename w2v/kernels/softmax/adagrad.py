@@ -21,11 +21,18 @@ CBOW_POOL = 3
 
 class DampedAdagrad:
     def __init__(
-        self, W: torch.Tensor, V: torch.Tensor, shares: torch.Tensor, cbow: bool, track: bool
+        self,
+        W: torch.Tensor,
+        V: torch.Tensor,
+        shares: torch.Tensor,
+        cbow: bool,
+        track: bool,
+        factors: torch.Tensor,
     ) -> None:
         """`shares` are the words' among all targets."""
         self._tables, self._shares, self._pool = (W, V), shares, CBOW_POOL if cbow else 1
         self._sample, self._steep = _quantiles(shares), CBOW_STEEP if cbow else STEEP
+        self._factors = factors
         of_W = torch.full_like(W, 0.1)
         self.sums, self.updates = (
             (of_W, of_W if V is W else torch.full_like(V, 0.1)),
@@ -40,6 +47,9 @@ class DampedAdagrad:
         outputs, inputs = V[self._sample], W[rows[_quantiles(uses[:, 0])]]
         _damp(dW, outputs - outputs.mean(0), steps * self._pool, self._steep)
         _damp(dV, inputs.mean(0).lerp(inputs, self._pool**-0.5), V_steps, self._steep)
+        if len(self._factors):
+            of_W, of_V = self._factors[rows, 0], self._factors[:, 1]
+            dW, dV, steps, V_steps = dW * of_W[:, None], dV * of_V[:, None], steps * of_W, V_steps * of_V
         if V is W:
             dV.index_add_(0, rows, dW)
         else:

@@ -31,7 +31,8 @@ class SoftmaxStep:
     ) -> None:
         self.spec, self._tables, windows = spec, (W, V), counts * spec.keep * epochs
         self._keep, shares = (torch.from_numpy(x).to(W) for x in (spec.keep, windows / windows.sum()))
-        self.optimizer = DampedAdagrad(W, V, shares, spec.cbow, track)
+        self.factors = torch.tensor(spec.factors, device=W.device)
+        self.optimizer = DampedAdagrad(W, V, shares, spec.cbow, track, self.factors)
         self.updates, self._kernel = self.optimizer.updates, None
 
         most = min(MOST_ROWS[W.device.type], MOST_CELLS // max(len(V), 2 * spec.window * W.shape[1]))
@@ -39,7 +40,7 @@ class SoftmaxStep:
         together = np.clip(np.interp(len(V), *SHARING) * np.sqrt(windows), 1, largest).astype(np.int64)
         self._together = torch.from_numpy(together).to(W.device)
         rows = min((windows / together).sum() / LEAST_STEPS, most)
-        if spec.cbow and W.is_cpu and spec.window <= WIDEST:
+        if spec.cbow and W.is_cpu and spec.window <= WIDEST and not sum(spec.bands[0]):
             fitting = WINDOWS_A_WORD * len(W) if len(W) * len(V) <= MOST_CELLS else MOST_CELLS // len(V)
             rows = min(windows.sum() / CBOW_STEPS, fitting)
             self._kernel = MeanSoftmax(min(len(W), int(rows) + 1 + 2 * spec.window), len(V), spec.exact_cbow)
@@ -49,7 +50,7 @@ class SoftmaxStep:
         spec, device = self.spec, self._keep.device
         random = torch.Generator(device).manual_seed(seed)
         kept = subsample(torch.from_numpy(tokens.astype(np.int64)).to(device), self._keep, random)
-        reach = torch.randint(1, spec.window + 1, kept.shape, generator=random, device=device)
+        reach = torch.randint(1, spec.reach + 1, kept.shape, generator=random, device=device)
         windows = WindowsOf(kept, reach, spec.bands[0])
         totals, done = torch.zeros(2, dtype=torch.float64, device=device), 0.0
         if not len(windows.places):

@@ -11,17 +11,17 @@ from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
 from w2v.io.packing import format_suffix, unpacked
 from w2v.io.text import name_keys
-from w2v.vectors.files import columnar, word2vec_reader
+from w2v.vectors.files import columnar, fasttext, word2vec_reader
 from w2v.vectors.keys import Keys
 from w2v.vectors.strategies import pieces
+from w2v.vectors.subwords import Subwords
 
-READABLE = ("binary", "text", "glove", "parquet")
+READABLE = ("binary", "text", "glove", "parquet", "fasttext")
 
-Parts = tuple[Keys, np.ndarray, np.ndarray | None]
-"""keys, matrix, counts"""
+Parts = tuple[Keys, np.ndarray, np.ndarray | None, Subwords | None]
+"""keys, matrix, counts, subwords"""
 
 _OTHER_FILES = {
-    rb"\xba\x16\x4f\x2f": "a fastText model. Use the .vec file that fastText wrote beside it",
     rb"\x80[\x02-\x05]": (
         "a Python pickle, as gensim's save writes, which is never opened because it can run code. If you "
         "trust it, open it with gensim's Word2Vec.load or KeyedVectors.load, call save_word2vec_format on "
@@ -43,17 +43,21 @@ def read_table(
         raise SettingsError(f"limit must be at least 1, not {limit}.")
     if file.is_dir():
         raise FormatError(f"{file} is a folder, not a vector file. Open a run with w2v.load.")
-    counts = None
+    counts = subwords = None
     with unpacked(file) as (stream, size):
         start = stream.peek(512)
         refuse_other_files(start)
-        if format == "parquet" or (format is None and columnar.is_parquet(start)):
+        reader = word2vec_reader.Reader(stream, size, encoding, unicode_errors)
+        if format == "fasttext" or fasttext.is_fasttext(start):
+            words, matrix, counts, subwords = fasttext.read_fasttext(
+                stream, size, limit, encoding, unicode_errors
+            )
+        elif format == "parquet" or (format is None and columnar.is_parquet(start)):
             words, matrix, counts = columnar.read_parquet(stream, limit)
         else:
-            reader = word2vec_reader.Reader(stream, size, encoding, unicode_errors)
             words, matrix = reader.read(format, limit, named_bin=format_suffix(file) == ".bin")
         _check_finite(words, matrix)
-    return _without_repeats(Keys(words, Tokenizer("keys")), matrix, counts, file)
+    return *_without_repeats(Keys(words, Tokenizer("keys")), matrix, counts, file), subwords
 
 
 def refuse_other_files(start: bytes) -> None:
@@ -82,7 +86,9 @@ def _check_finite(words: list[str], matrix: np.ndarray) -> None:
             )
 
 
-def _without_repeats(keys: Keys, matrix: np.ndarray, counts: np.ndarray | None, file: Path) -> Parts:
+def _without_repeats(
+    keys: Keys, matrix: np.ndarray, counts: np.ndarray | None, file: Path
+) -> tuple[Keys, np.ndarray, np.ndarray | None]:
     """Keep the first vector of a repeated key, as gensim does."""
     if len(keys.rows) == len(matrix):
         return keys, matrix, counts

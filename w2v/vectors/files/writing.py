@@ -2,6 +2,7 @@
 
 import os
 import re
+import warnings
 from pathlib import Path
 from typing import Literal
 
@@ -11,10 +12,10 @@ from w2v.errors import FormatError, SettingsError
 from w2v.io.atomic import new_file
 from w2v.io.packing import PACKINGS, format_suffix, packed
 from w2v.io.text import name_keys
-from w2v.vectors.files import columnar, word2vec_writer
+from w2v.vectors.files import columnar, fasttext, word2vec_writer
 from w2v.vectors.table import KeyedTable
 
-FORMATS = ("binary", "text", "glove", "parquet", "projector")
+FORMATS = ("binary", "text", "glove", "parquet", "projector", "fasttext")
 
 _BY_SUFFIX = {".bin": "binary", ".txt": "text", ".vec": "text", ".glove": "glove", ".parquet": "parquet"}
 _OTHER_PACKINGS = (".zst", ".lz4", ".lzma", ".7z", ".tar", ".tgz")
@@ -56,6 +57,14 @@ def write_vectors(
     elif format == "parquet":
         with new_file(file) as new:
             columnar.write_parquet(vectors, rows, new)
+    elif format == "fasttext":
+        with packed(file) as stream:
+            fasttext.write_fasttext(vectors, rows, stream)
+        if vectors.subwords and vectors.subwords.ngrams.jamo:
+            warnings.warn(
+                "fastText and gensim know no jamo: give them unseen Korean words in Unicode NFD.",
+                stacklevel=2,
+            )
     else:
         with packed(file) as stream:
             word2vec_writer.write(vectors, rows, stream, format)
@@ -74,7 +83,7 @@ def checked_format(file: Path, format: str | None) -> str:
     never_packed = ending in PACKINGS and format in ("parquet", "projector")
     if never_packed or ending in _OTHER_PACKINGS or format_suffix(file) == ".tar":
         raise SettingsError(
-            f"The {format} format is not packed as {ending}. Binary, text and GloVe files can be packed as "
+            f"The {format} format is not packed as {ending}. The other files can be packed as "
             f"{', '.join(PACKINGS)}. Choose another name than {file.name}."
         )
     return format
@@ -84,6 +93,7 @@ def _unwritable_rows(words: list[str], format: str) -> list[int]:
     if format == "projector":
         return []
     pattern, empty_fits = (_NOT_UTF8, True) if format == "parquet" else (_NOT_ONE_FIELD, False)
+    pattern = re.compile(f"\0|{pattern.pattern}") if format == "fasttext" else pattern
     if not pattern.search("".join(words)) and all(words):
         return []
     return [row for row, word in enumerate(words) if pattern.search(word) or not (word or empty_fits)]

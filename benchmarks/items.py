@@ -1,0 +1,110 @@
+"""Logs, graphs and neighbours at scale, on generated data: `python -m benchmarks.items KIND FOLDER`."""
+
+import argparse
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv
+
+import w2v
+from benchmarks.bench import peak_megabytes
+from w2v.evaluation.classes import Classes
+from w2v.evaluation.scores import evaluate
+from w2v.vectors.neighbors import write_neighbors
+
+WORKFLOW = sys.executable, "-m", "w2v.workflows.run"
+
+
+def events(folder: Path, users: int = 1_000_000, steps: int = 20, items: int = 100_000) -> None:
+    """Half of a user's steps go to one of the next three items, and the others by Zipf's law."""
+    random, paths = np.random.default_rng(0), np.zeros((steps, users), np.int64)
+    for step in range(steps):
+        follows = (paths[step - 1] + random.integers(1, 4, users)) % items
+        popular = (items ** random.random(users)).astype(np.int64) - 1
+        paths[step] = np.where(random.random(users) < 0.5 * bool(step), follows, popular)
+    order = random.permutation(paths.size)
+    log = {"user": order % users, "item": paths.ravel()[order], "time": 1_700_000_000 + order // users * 60}
+    csv.write_csv(pa.table(log), folder / "log.csv")
+    run = subprocess.Popen(
+        [*WORKFLOW, "corpus=events", "model.context=right", *_places(folder, "log.csv")], text=True
+    )
+    print(peak_megabytes(run))
+
+
+def graph(folder: Path, pecanpy: str, nodes: int = 50_000, edges: int = 1_000_000, classes: int = 50) -> None:
+    """Three in ten edges lie within a class. Both trainers have PecanPy's defaults, p = 1 and q = 0.5."""
+    random = np.random.default_rng(0)
+    sources, targets = random.integers(nodes, size=(2, edges))
+    inside = targets // classes * classes + sources % classes
+    np.savetxt(
+        folder / "graph.edg",
+        np.column_stack([sources, np.where(random.random(edges) < 0.3, inside, targets)]),
+        "%d",
+        "\t",
+    )
+    (folder / "classes.txt").write_text("".join(f"{node} c{node % classes}\n" for node in range(nodes)))
+    file, made = folder / "graph.edg", {"w2v.train": "model", "workflow": "run", "PecanPy": "peer.txt"}
+    python = (
+        f"import w2v; w2v.train({str(file)!r}, q=0.5, window=10, epochs=1).save({str(folder / 'model')!r})"
+    )
+    peer = ["--input", file, "--output", folder / "peer.txt", "--mode", "SparseOTF", "--q", "0.5"]
+    commands = (
+        [sys.executable, "-c", python],
+        [*WORKFLOW, "+experiment=node2vec", "corpus.q=0.5", *_places(folder, "graph.edg")],
+        [pecanpy, *map(str, peer)],
+    )
+    for (name, output), command in zip(made.items(), commands, strict=True):
+        started = time.perf_counter()
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        seconds, path = time.perf_counter() - started, folder / output
+        vectors = w2v.load_vectors(path) if path.is_file() else w2v.load(path).wv
+        print(
+            name,
+            f"{seconds:.1f} s",
+            evaluate(vectors, [Classes.read(folder / "classes.txt")]).scores,
+            flush=True,
+        )
+
+
+def neighbors(folder: Path, keys: int = 100_000) -> None:
+    for dim in (64, 128):
+        matrix, out = (
+            np.random.default_rng(0).standard_normal((keys, dim), np.float32),
+            np.empty((1000, keys), np.float32),
+        )
+        started = time.perf_counter()
+        for block in np.split(matrix, keys // len(out)):
+            np.matmul(block, matrix.T, out=out)
+        bare = time.perf_counter() - started
+        write_neighbors(w2v.Vectors(list(map(str, range(keys))), matrix), folder / "near.parquet", 10, "cpu")
+        print(f"{dim=}: products {bare:.1f} s, neighbours {time.perf_counter() - started - bare:.1f} s")
+
+
+def _places(folder: Path, name: str) -> list[str]:
+    return [
+        f"corpus.path={folder / name}",
+        f"run.dir={folder}/run",
+        f"corpus.cache={folder}/cache",
+        f"tracking.uri=sqlite:///{folder}/mlflow.db",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("kind", choices=("events", "graph", "neighbors"))
+    parser.add_argument("folder", type=Path, help="a new one")
+    parser.add_argument("--pecanpy", default="pecanpy", help="its command, in an environment of its own")
+    arguments = parser.parse_args()
+    arguments.folder.mkdir(parents=True)
+    if arguments.kind == "graph":
+        graph(arguments.folder, arguments.pecanpy)
+    else:
+        (events if arguments.kind == "events" else neighbors)(arguments.folder)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,184 @@
+"""Several columns of a log or an edge list, from files or from memory. Each is known by its role."""
+
+import re
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from w2v.config.settings import CorpusSettings
+from w2v.corpus.sources.columns import MissingColumn, alike_columns, choose_column, is_text
+from w2v.corpus.sources.delimited import find_table
+from w2v.corpus.sources.edge_lists import edge_batches
+from w2v.corpus.sources.files import CorpusFile, find_files, fingerprint, reading
+from w2v.corpus.sources.json_rows import JsonReader
+from w2v.corpus.sources.memory import NAME
+from w2v.corpus.sources.values import is_missing
+from w2v.errors import CorpusError
+
+ROWS = 1 << 16
+ROLES = {
+    "events": {
+        "user": "user(id)?",
+        "item": "(item|product|movie)(id)?",
+        "time": "(event)?(time|timestamp|date|datetime|ts)",
+    },
+    "graph": {
+        "source": "(source|src|from)(node)?(id)?|(node|id)1",
+        "target": "(target|dst|to)(node)?(id)?|(node|id)2",
+        "weight": "weight",
+    },
+}
+"""With their usual names, in lower case and without punctuation. The third may be absent."""
+Columns = list[pa.Array]
+"""In the order of the roles."""
+
+
+@dataclass(frozen=True)
+class TableShard:
+    settings: CorpusSettings
+    format: str
+    content: CorpusFile | pa.Table
+
+    def __str__(self) -> str:
+        return NAME if isinstance(self.content, pa.Table) else str(self.content)
+
+    def batches(self) -> Iterator[Columns]:
+        if isinstance(self.content, pa.Table):
+            yield from (batch.columns for batch in self.content.to_batches(ROWS))
+        else:
+            with reading(self.content, self.settings):
+                yield from self._read(self.content)
+
+    def choose(self, names: Sequence[str], where: str) -> list[str]:
+        chosen = []
+        for number, (role, usual) in enumerate(ROLES[self.settings.kind].items()):
+            if (given := getattr(self.settings, role)) == "none" and number == 2:
+                continue
+            found = [name for name in names if re.fullmatch(usual, re.sub(r"[\W_]", "", name.lower()))]
+            if given and alike_columns(given, names):
+                chosen.append(choose_column(given, names, where))
+            elif not given and len(found) == 1:
+                chosen += found
+            elif given or found or number < 2:
+                shown = ", ".join(repr(name[:60]) for name in names[:30])
+                problem = f"no column {given!r}" if given else f"no one column that is plainly the {role}"
+                raise MissingColumn(f"{where} has {problem}. Set corpus.{role} to one of: {shown}")
+        if len(set(chosen)) < len(chosen):
+            raise CorpusError(f"One column of {where} is given two roles: {chosen}")
+        return chosen
+
+    def _read(self, file: CorpusFile) -> Iterator[Columns]:
+        if self.format == "json":
+            with file.open_text(self.settings.encoding) as text:
+                yield from (rows.flatten() for rows in _JsonRecords(self).rows(text, True) if len(rows))
+        elif self.format == "parquet":
+            with file.open() as stream:
+                source = pq.ParquetFile(stream, pre_buffer=False)
+                names = self.choose(source.schema_arrow.names, str(file))
+                for batch in source.iter_batches(ROWS, columns=names, use_threads=False):
+                    yield [batch[name] for name in names]
+        elif self.format == "arrow":
+            with file.open() as stream, pa.ipc.open_stream(stream) as batches:
+                names = self.choose(batches.schema.names, str(file))
+                yield from ([batch[name] for name in names] for batch in batches)
+        elif self.settings.kind == "graph":
+            yield from edge_batches(file, self.settings, self.choose)
+        else:
+            yield from find_table(file, self.settings, self.choose).batches(ROWS)
+
+
+class TableSource:
+    def __init__(self, settings: CorpusSettings, in_memory: Any = None) -> None:
+        self.settings, self.name = settings, str(settings.path) if in_memory is None else NAME
+        self._format, self._files = find_files(settings) if in_memory is None else ("", [])
+        self._shards = [TableShard(settings, self._format, file) for file in self._files]
+        if in_memory is not None:
+            self._shards = [
+                TableShard(settings, "", _as_table(in_memory, TableShard(settings, "", pa.table({}))))
+            ]
+        if not self._shards:
+            raise CorpusError(f"{self.name} is empty.")
+        next(self._shards[0].batches(), None)  # a wrong column is refused at once
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fingerprint(self._format, self._files) if self._files else uuid.uuid4().hex
+
+
+def as_keys(column: pa.Array, role: str, where: object) -> pa.Array:
+    """Text without spaces around it, and null where there is none."""
+    try:
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if pa.types.is_floating(column.type):  # one missing id turns a column of whole numbers into floats
+            column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
+        keys = column.cast(pa.large_string())
+    except pa.ArrowException:
+        raise CorpusError(
+            f"The {role} column of {where} holds {column.type}, not text or whole numbers."
+        ) from None
+    if is_text(column.type):
+        keys = pc.ascii_trim_whitespace(keys)
+        keys = pc.if_else(pc.equal(keys, ""), None, keys)
+    return keys
+
+
+class _JsonRecords(JsonReader):
+    def __init__(self, shard: TableShard) -> None:
+        super().__init__(None, str(shard))
+        self._shard, self._names = shard, list[str]()
+
+    def _choose_column(self, values: list[Any]) -> None:
+        if values and not self._names:
+            self._names = self._shard.choose(list(_fields(values, self._shard)), self.where)
+
+    def _converted(self, values: list[Any], before: int) -> pa.Array:
+        fields = _fields(values, self._shard, self._names)
+        return pa.StructArray.from_arrays(
+            [_column(fields.get(name, [])) for name in self._names], self._names
+        )
+
+
+def _fields(rows: list[Any], shard: TableShard, names: Sequence[str] = ()) -> dict[str, list[Any]]:
+    """By name, from mappings. Tuples have their values in the order of the roles."""
+    if all(isinstance(row, Mapping) for row in rows):
+        names = names or list(dict.fromkeys(name for row in rows for name in row))
+        return {name: [row.get(name) for row in rows] for name in names}
+    roles = list(ROLES[shard.settings.kind])
+    if not all(isinstance(row, list | tuple) for row in rows) or {*map(len, rows)} not in ({2}, {3}):
+        raise CorpusError(
+            f"Each row of {shard} must have named fields, or be ({', '.join(roles)}), the last optional."
+        )
+    return dict(zip(roles, map(list, zip(*rows, strict=True)), strict=False))
+
+
+def _column(values: Any) -> pa.Array | pa.ChunkedArray:
+    if isinstance(values, pa.ChunkedArray):
+        return values
+    try:
+        return pa.array(values, from_pandas=True)
+    except (pa.ArrowException, OverflowError):  # numbers among texts
+        return pa.array([None if is_missing(value) else str(value) for value in values], pa.large_string())
+
+
+def _as_table(rows: Any, shard: TableShard) -> pa.Table:
+    """Its chosen columns."""
+    if hasattr(rows, "with_format"):  # a HuggingFace dataset
+        rows = pa.concat_tables(rows.with_format("arrow").iter(ROWS))
+    names = (
+        list(rows)
+        if isinstance(rows, dict)
+        else getattr(rows, "column_names", getattr(rows, "columns", None))
+    )
+    if names is None:
+        if not isinstance(rows, Iterable):
+            raise CorpusError(f"A log or an edge list is a path, a table or rows, not {type(rows).__name__}.")
+        names = rows = _fields(rows.tolist() if hasattr(rows, "tolist") else list(rows), shard)
+    columns = {str(name): rows[name] for name in names}
+    return pa.table({name: _column(columns[name]) for name in shard.choose(list(columns), NAME)})

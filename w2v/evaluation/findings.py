@@ -1,0 +1,77 @@
+"""What a run must say plainly about its own vectors."""
+
+import numpy as np
+
+from w2v.evaluation.benchmarks import BUILTIN
+from w2v.evaluation.next_item import NAMES
+from w2v.evaluation.run import trusted_names
+from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.space import Space
+from w2v.vectors.model import Model
+
+COLLAPSED = 0.9
+"""The mean cosine between keys, past which their neighbours say little."""
+
+
+def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
+    found = (
+        _collapse(model, evaluation, strategy),
+        _popularity(evaluation, strategy),
+        _rival(evaluation, strategy),
+    )
+    return [text for text in found if text]
+
+
+def _collapse(model: Model, evaluation: Evaluation, strategy: str) -> str | None:
+    size = len(model.words)
+    vectors = Space(model, [strategy], evaluation.center).unit(
+        strategy, np.arange(0, size, 1 + size // 10_000)
+    )
+    cosine = (np.square(vectors.sum(0)).sum() - np.square(vectors).sum()) / max(
+        1, len(vectors) * (len(vectors) - 1)
+    )
+    if cosine < COLLAPSED:
+        return None
+    return (
+        f"The vectors have collapsed: under {strategy}, the mean cosine between two keys is {cosine:.3f}. "
+        "Train more epochs, set evaluation.center=true, or rank with recommend."
+    )
+
+
+def _popularity(evaluation: Evaluation, strategy: str) -> str | None:
+    rates = {scorer: row.get(NAMES[0]) for scorer, row in evaluation.scores.items()}
+    popular, own, cosine = rates.get("popularity"), rates.get("recommend"), rates[strategy]
+    if popular is None or cosine is None:
+        return None
+    if own is not None and own < popular:
+        versus = evaluation.difference("recommend", "popularity", NAMES[:1])
+        return (
+            f"This model loses to popularity: recommend has a next-item hit rate of {own:.3f}, and the most "
+            f"popular items {popular:.3f}.{' The difference may be noise.' * bool(versus and versus.noise)}"
+        )
+    versus = evaluation.difference("recommend", strategy, NAMES[:1]) if own is not None else None
+    if versus and not versus.noise and versus.difference < 0:
+        return f"Cosine on {strategy} clearly beats recommend: a hit rate of {cosine:.3f} against {own:.3f}."
+    if cosine < popular:
+        advice = "" if own is None else f" Rank with recommend, which has {own:.3f}."
+        return (
+            f"Cosine on {strategy} loses to popularity, with a next-item hit rate of {cosine:.3f} "
+            f"against {popular:.3f}.{advice}"
+        )
+    return None
+
+
+def _rival(evaluation: Evaluation, strategy: str) -> str | None:
+    """The rival is chosen on one half of the items, and must win on the other."""
+    names = trusted_names(evaluation) or evaluation.without(BUILTIN).covered_names()
+    searched = evaluation.half("search")
+    best = (searched if searched.covered_names() else evaluation).best_strategy(names)
+    versus = (
+        evaluation.half("report").difference(best, strategy, names) if names and best != strategy else None
+    )
+    if not versus or versus.noise or versus.difference < 0:
+        return None
+    return (
+        f"The export uses {strategy}, but {best} clearly beats it: by {versus.difference:.3f} in the mean of "
+        f"{', '.join(names)}. Export with --strategy {best}, or set export.strategy=best."
+    )

@@ -1,0 +1,83 @@
+"""What a model predicts after some items: a probability for every key, as its loss defines it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from w2v.errors import SettingsError
+from w2v.nn.distributions import keep_probability, noise_distribution
+from w2v.nn.huffman import Tree
+
+LAST = 5
+"""The items of a history that predict the next."""
+
+
+def recency(items: int) -> np.ndarray:
+    """Weights for the last items, oldest first: 1 over the distance from the next, and summing to 1."""
+    weights = 1 / np.arange(items, 0, -1, dtype=np.float32)
+    return weights / weights.sum()
+
+
+def recent_means(table: np.ndarray, histories: Sequence[np.ndarray], last: int = LAST) -> np.ndarray:
+    return np.stack([recency(len(rows[-last:])) @ table[rows[-last:]] for rows in histories])
+
+
+class Recommender:
+    def __init__(
+        self,
+        W: np.ndarray,
+        V: np.ndarray | None,
+        nodes: np.ndarray | None,
+        counts: np.ndarray,
+        settings: Mapping[str, Any],
+    ) -> None:
+        model, loss = settings.get("model", {}), settings.get("loss", {})
+        outputs = W if model.get("tied") else V if nodes is None else nodes
+        if outputs is None:
+            raise SettingsError(
+                "Recommending needs output vectors, which these vectors were saved without. "
+                "Ask most_similar (w2v similar), or train the model again."
+            )
+        self._W, self._outputs, counts = W, outputs, np.maximum(counts, 1)
+        self._cbow = model.get("architecture") == "cbow"
+        self._paths = None if nodes is None else Tree.of(counts).paths()
+        self._log_keep = np.log(keep_probability(counts, model.get("sample", 0)), dtype=np.float32)
+        self._log_noise = None
+        if loss.get("name", "negative_sampling") == "negative_sampling":
+            noise = loss.get("negatives", 5) * noise_distribution(counts, loss.get("exponent", 0.75))
+            self._log_noise = np.log(noise, dtype=np.float32)
+
+    def probabilities(self, histories: Sequence[np.ndarray], last: int = LAST) -> np.ndarray:
+        """[histories, keys]. Histories are rows of W.
+
+        CBOW predicts from a mean. Skip-gram predicts from one item, so its predictions are averaged instead:
+        a mean of its vectors would favour what goes with all the items, which is mostly what is popular.
+        """
+        if self._cbow:
+            return self._predicted(recent_means(self._W, histories, last))
+        from scipy.sparse import csr_array
+
+        recent = [rows[-last:] for rows in histories]
+        items, places = np.unique(np.concatenate(recent), return_inverse=True)
+        weights = np.concatenate([recency(len(rows)) for rows in recent])
+        mixture = csr_array((weights, places, np.cumsum([0, *map(len, recent)])), (len(recent), len(items)))
+        return mixture @ self._predicted(self._W[items])
+
+    def _predicted(self, hidden: np.ndarray) -> np.ndarray:
+        scores = hidden @ self._outputs.T
+        if self._paths is not None:  # log σ(s) on one side of a node, and log σ(−s) on the other
+            sides = np.stack([scores.T, -scores.T], 1).reshape(-1, len(scores))
+            scores = -(self._paths @ np.logaddexp(0, sides)).T
+        if self._log_noise is not None:
+            # Negative sampling learns probability over noise probability. And as it skips a noise word that
+            # is the target, that probability comes as odds, p / (1 − p), which matters only where p is high.
+            scores += self._log_noise
+            likely = scores > -5
+            scores[likely] = -np.logaddexp(0, -scores[likely])
+        scores -= self._log_keep  # training saw frequent items less often than they occur
+        scores -= scores.max(1, keepdims=True)
+        # The floor keeps the exponentials clear of denormal floats, which are many times slower.
+        np.exp(np.maximum(scores, -60, out=scores), out=scores)
+        scores /= scores.sum(1, keepdims=True)
+        return scores
