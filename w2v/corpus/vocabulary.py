@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from w2v.config.settings import VocabSettings
-from w2v.corpus.buckets import BUCKETS, ROWS_AT_ONCE, bucket_of, read_buckets, shared_out, write_buckets
+from w2v.corpus.buckets import ROWS_AT_ONCE, bucket_of, read_buckets, shared_out, write_buckets
 from w2v.corpus.encoded import read_vocabulary
 from w2v.corpus.mappers import Mapper, advance
 from w2v.corpus.tokens import Tokens
@@ -86,7 +86,7 @@ def _count_buckets(
     parts: list[str],
     settings: VocabSettings,
     known: Folder | None,
-    buckets: range = range(BUCKETS),
+    buckets: range,
 ) -> tuple[pa.Table, int]:
     tables = [SCHEMA.empty_table()]
     for part in parts:

@@ -34,7 +34,8 @@ def _thin_names(evaluation: Evaluation) -> set[str]:
 
 def trusted_names(evaluation: Evaluation) -> list[str]:
     """The scores with enough items to choose by."""
-    return [name for name in evaluation.half("search").covered_names() if name not in _thin_names(evaluation)]
+    thin = _thin_names(evaluation)
+    return [name for name in evaluation.half("search").covered_names() if name not in thin]
 
 
 def worth_showing(evaluation: Evaluation, tokenizer: str) -> Evaluation:
@@ -56,9 +57,8 @@ def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: Encode
     """With the benchmarks that come from the corpus. The user's test sequences replace its next items."""
     k, own = settings.evaluation.k, list(benchmarks)
     if settings.corpus.holdout:
-        ids = corpus.heldout_ids()
         if settings.corpus.kind != "events":  # a user's history was trained on
-            own.append(HeldOut(ids, corpus.counts(), k))
+            own.append(HeldOut(corpus.heldout_ids(), corpus.counts(), k))
         if are_items(settings, corpus.tokenizer.name) and not settings.evaluation.sequences:
             own.append(NextItem.of(corpus.words(), corpus.heldout_ids(whole_lines=True), k))
     forward = settings.model.context == "right"

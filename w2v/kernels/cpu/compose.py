@@ -1,7 +1,5 @@
 """Composing words from their rows, and handing their changes back. Both wait on memory, and so prefetch."""
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, compiled, piece
@@ -54,11 +52,6 @@ def list_rows(
             rows[edges[i] + k] = members[starts[word] + k]
 
 
-def _strips(code: Code) -> Iterator[list[Value]]:
-    for start, size in code.tiles(code.shape.stride, 8 * code.shape.lanes):
-        yield [start + column for column in range(0, size, code.shape.lanes)]
-
-
 def _row(code: Code, table: Pointer, slot: Pointer, columns: list[Value]) -> Pointer:
     later = table + (slot + AHEAD).index() * code.shape.stride
     for column in columns[:: LINE // code.shape.lanes]:
@@ -71,7 +64,7 @@ def _mean(
     code: Code, table: Pointer, rows: Pointer, count: Value, weight: Value, one: Pointer, other: Pointer
 ) -> None:
     lanes = code.shape.lanes
-    for columns in _strips(code):
+    for columns in code.strips():
         sums = [code.accumulator() for _ in columns]
         for index in code.loop(count):
             row = _row(code, table, rows + index, columns)
@@ -87,7 +80,7 @@ def _hand_back(
     code: Code, table: Pointer, shares: Pointer, rows: Pointer, count: Value, now: Pointer, before: Pointer
 ) -> None:
     lanes = code.shape.lanes
-    for columns in _strips(code):
+    for columns in code.strips():
         changes = [(now + column).load(lanes) - (before + column).load(lanes) for column in columns]
         for index in code.loop(count):
             (shares + (rows + index + AHEAD).index()).prefetch(far=True)

@@ -208,6 +208,12 @@ class Code:
         if rest:
             yield self.integer(total - rest), rest
 
+    def strips(self, vectors: int = 8) -> Iterator[list[Value]]:
+        """Cover a row with runs of columns, each of up to this many vectors."""
+        lanes = self.shape.lanes
+        for start, size in self.tiles(self.shape.stride, vectors * lanes):
+            yield [start + column for column in range(0, size, lanes)]
+
 
 def piece(build: Callable[..., None]) -> Any:
     """Make `build(code, *arguments)` callable from numba as `name(shape, *arguments)`, inlined.

@@ -65,8 +65,7 @@ class _Step:
         """Runs of columns, as wide as the registers that are left allow."""
         shape = self.code.shape
         width = max(1, (shape.registers - 2) // (2 * group_size(shape) + 2))
-        for start, length in self.code.tiles(shape.stride, min(width, 4) * shape.lanes):
-            yield [start + column for column in range(0, length, shape.lanes)]
+        return self.code.strips(min(width, 4))
 
     def output(self, index: Value) -> Pointer:
         return self._row(self.outputs + index)
@@ -229,8 +228,7 @@ def train_window(
         return
 
     error = hidden + stride
-    for start, size in code.tiles(stride, 8 * lanes):
-        columns = [start + column for column in range(0, size, lanes)]
+    for columns in code.strips():
         sums = [code.accumulator() for _ in columns]
         for index in code.loop(count):
             source = context_row(index)
@@ -240,8 +238,7 @@ def train_window(
             (hidden + column).store(total.load(lanes) * mean_weight.spread(lanes))
             (error + column).store(code.floats([0] * lanes))
     descend(lambda _: hidden, code.integer(1), lambda _: error)
-    for start, size in code.tiles(stride, 8 * lanes):
-        columns = [start + column for column in range(0, size, lanes)]
+    for columns in code.strips():
         changes = [(error + column).load(lanes) * error_weight.spread(lanes) for column in columns]
         for index in code.loop(count):
             _add(context_row(index), columns, changes, of_context and of_context(index))
