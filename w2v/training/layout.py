@@ -151,7 +151,7 @@ def _table_bytes(settings: Settings, words: int, workers: int) -> int:
         tables += 3 * (not settings.window_kernel)  # Adagrad's sums, and V's gradient
     else:
         tables = {"sgd": 2, "adagrad": 4, "adam": 6}[settings.optimizer]
-    if settings.model.max_n:  # a word brings about eight new n-grams, and is also kept composed
+    if settings.model.max_n:  # a word is allowed eight new n-grams, and is also kept composed
         words += (min(settings.model.buckets, 8 * words) + words) // 2
     return tables * words * settings.model.dim * 4
 
