@@ -1,5 +1,6 @@
 """Runs a workflow as a Hydra command. Mistakes end in a message, not a traceback."""
 
+import argparse
 import atexit
 import gc
 import os
@@ -45,6 +46,8 @@ def run_command(job: Job, config_name: str) -> None:
     words = [word if "${" in word else hidden(word) for word in sys.argv[1:]]
     signal.signal(signal.SIGTERM, _terminate)
     sys.argv[1:] = _reporting(lambda: with_saved_overrides([quoted(word, sweep) for word in words]))
+    # Python 3.14's argparse insists that help is a string, and one of Hydra 1.3's is a lazy object.
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
     composed()
 
 
