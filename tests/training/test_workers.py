@@ -19,6 +19,7 @@ from w2v.io.folder import Folder
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook, merge_owned, merged_gradient
 from w2v.parallel.merge import CurvatureMerge, ScaledSum
 from w2v.training.checkpoint import load_part
+from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.engine import Worker
 from w2v.training.fit import ArrayCorpus, Observer, fit, make_engine
 from w2v.training.plan import Plan
@@ -141,6 +142,17 @@ def test_workers_resume_with_their_unmerged_changes_and_without_them(tmp_path):
     assert list(folders[0].sizes()) == [f"checkpoint-{unbroken.progress.rounds:012}"]
     with pytest.raises(FormatError, match="worker-1"):
         load_part(folders[2], 5, 1)
+
+
+def test_a_group_of_one_worker_exchanges_with_itself():
+    def work(_rank):
+        plan = Plan(len(IDS), 4, 1, len(IDS), 0)
+        engine = DistributedFusedEngine(SMALL, COUNTS, Worker(), None, len(plan))
+        for index in range(len(plan)):
+            engine.train_round(IDS, plan[index], (0.025, 0.025), index)
+        return engine.state()["W"].numpy()
+
+    assert purity(on_ranks(1, work)[0]) > 0.95
 
 
 def test_training_goes_on_while_rows_are_exchanged():

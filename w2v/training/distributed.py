@@ -27,6 +27,8 @@ from w2v.training.plan import Round
 class ReplicatedEngine(FusedEngine):
     """What one of several workers does on its own."""
 
+    counts_updates = True
+
     def __init__(
         self, settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None, rounds: int
     ) -> None:

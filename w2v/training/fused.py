@@ -60,6 +60,9 @@ def step_spec(settings: Settings, counts: np.ndarray, given: Given | None = None
 class FusedEngine(Engine):
     """A lone worker: trains in place and exchanges nothing."""
 
+    counts_updates = False
+    """Whether the kernel counts each row's updates, which only an exchange needs."""
+
     def __init__(
         self,
         settings: Settings,
@@ -74,7 +77,7 @@ class FusedEngine(Engine):
         composition = given.composition
         ngram_rows = len(composition.buckets) if composition else 0
         self.spec, self.traffic = step_spec(settings, counts, given), Traffic()
-        threads, track, on_gpu = worker.threads, worker.workers > 1, worker.device.type != "cpu"
+        threads, track, on_gpu = worker.threads, self.counts_updates, worker.device.type != "cpu"
         full = settings.loss.name == "softmax"
         merged = not (on_gpu or full or composition) and 0 < rounds_for_merging(settings, threads) <= rounds
         private = min(PRIVATE_ROWS, *rows) * merged
