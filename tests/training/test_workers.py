@@ -155,6 +155,29 @@ def test_a_group_of_one_worker_exchanges_with_itself():
     assert purity(on_ranks(1, work)[0]) > 0.95
 
 
+def test_ddp_is_built_in_the_thread_that_exchanges():
+    """On a GPU that thread has its own stream, and DDP's hook stays on the stream that built it."""
+
+    def work(_rank):
+        threads = []
+
+        class Watched(torch.nn.parallel.DistributedDataParallel):
+            def __init__(self, module):
+                threads.append(threading.get_ident())
+                super().__init__(module)
+
+            def forward(self, changes):
+                threads.append(threading.get_ident())
+                return super().forward(changes)
+
+        with mock.patch.object(torch.nn.parallel, "DistributedDataParallel", Watched):
+            DistributedFusedEngine(SMALL, COUNTS, Worker(), None, 1)
+        return threading.get_ident(), *threads
+
+    training, building, exchanging = on_ranks(1, work)[0]
+    assert building == exchanging != training
+
+
 def test_training_goes_on_while_rows_are_exchanged():
     """Each exchange is held until its worker has trained. Without the overlap, that would never happen."""
 

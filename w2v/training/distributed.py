@@ -7,14 +7,13 @@ round corrects in full, would be corrected twice.
 
 import time
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
 
 import numpy as np
 import torch
 from torch import nn
 
 from w2v.config.settings import Settings
+from w2v.parallel.background import Background, finish_queued_work
 from w2v.parallel.exchange import Exchange, Merge, exchange_hook
 from w2v.parallel.merge import Merger
 from w2v.parallel.replica import Change, Replica
@@ -71,11 +70,11 @@ class DistributedFusedEngine(ReplicatedEngine):
     ) -> None:
         super().__init__(settings, counts, worker, given, rounds)
         self.exchange = Exchange({}, self.traffic)
-        self.ddp = nn.parallel.DistributedDataParallel(self.replica)
+        self._device, self._background = worker.device, Background(worker.device)
+        # DDP runs its hook on the stream that it was built on. On the training stream it would wait its turn.
+        self.ddp = self._background.submit(lambda: nn.parallel.DistributedDataParallel(self.replica)).result()
         self.ddp.register_comm_hook(self.exchange, exchange_hook)
         self.restore(self.state())  # DDP has copied in the first worker's tables
-        self._background = ThreadPoolExecutor(1, "w2v-exchange")
-        self._stream = torch.cuda.Stream(worker.device) if worker.device.type == "cuda" else None
         # An empty exchange compiles the row moves, and lets DDP settle its buckets, before the clock starts.
         self.send(next(self.replica.slices()), self.merger())()
 
@@ -97,7 +96,7 @@ class DistributedFusedEngine(ReplicatedEngine):
         started, before = self._clock(), self.traffic.seconds
         changes = self.replica.take(due)
         sending = self._clock() - started
-        merged = self._background.submit(self._exchanged, changes, merges)
+        merged = self._background.submit(lambda: self._exchanged(changes, merges))
 
         def receive() -> None:
             started = self._clock()
@@ -110,16 +109,12 @@ class DistributedFusedEngine(ReplicatedEngine):
         tables = list(self.replica.parameters())
         for table, change, merge in zip(tables, changes, merges, strict=True):
             self.exchange.merges[id(table)], self.exchange.updates[id(table)] = merge, change.updates
-        # On a stream of its own, or it would queue behind the training kernels.
-        with torch.cuda.stream(self._stream) if self._stream else nullcontext():
-            self.ddp(changes).backward()
-            self._clock()
+        self.ddp(changes).backward()
         gradients = [table.grad for table in tables if table.grad is not None]
         self.replica.zero_grad()
         return gradients
 
     def _clock(self) -> float:
         """The time once this thread's GPU stream is idle. That also orders the two streams' use of memory."""
-        if self._stream:
-            torch.cuda.current_stream(self._stream.device).synchronize()
+        finish_queued_work(self._device)
         return time.perf_counter()
