@@ -11,6 +11,9 @@ os.environ.update(
 )
 for name in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(name, None)
+# Many tests compare bits, which a GPU does not repeat. tests/gpu shows the GPUs to a process of its own.
+_VISIBLE_GPUS = os.environ.setdefault("W2V_TESTS_GPUS", os.environ.get("CUDA_VISIBLE_DEVICES", "all"))
+os.environ["CUDA_VISIBLE_DEVICES"] = ""
 if hasattr(os, "SCHED_BATCH"):
     # On busy cores gloo's network thread otherwise preempts the holder of its lock, and spins out its turn.
     os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
@@ -19,6 +22,12 @@ if hasattr(os, "SCHED_BATCH"):
 @pytest.fixture(scope="session", autouse=True)
 def private_caches(tmp_path_factory):
     os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def hidden_gpus():
+    """`CUDA_VISIBLE_DEVICES` as it was before the tests, or None if it was not set."""
+    return None if _VISIBLE_GPUS == "all" else _VISIBLE_GPUS
 
 
 def pytest_collection_modifyitems(items):

@@ -6,6 +6,7 @@ import pytest
 from tests.planted import planted_stream, purity
 from w2v.config.settings import Settings
 from w2v.parallel import threads
+from w2v.training.distributed import ReplicatedEngine
 from w2v.training.engine import Worker
 from w2v.training.fit import ArrayCorpus, fit, make_engine
 
@@ -44,8 +45,6 @@ def test_they_learn_what_one_thread_does(changes):
 
 
 def test_a_workers_threads_count_their_updates_on_the_shared_rows():
-    from w2v.training.distributed import ReplicatedEngine
-
     step = ReplicatedEngine(SMALL, COUNTS, Worker(threads=2, workers=2), None, 100).step
     _, predictions = step(IDS[IDS < 50], (0.02, 0.02), 0)
     assert step.updates[0][:50].sum().item() == pytest.approx(0.02 * 6 * predictions.item(), rel=1e-3)

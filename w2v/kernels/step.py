@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Protocol
@@ -98,6 +99,10 @@ class Step(Protocol):
 
         Returns float64 [loss total, predictions made], on the tables' device.
         """
+
+
+MakeKernel = Callable[[torch.Tensor, torch.Tensor, StepSpec, bool], Step]
+"""Builds a step from W, V, the spec, and whether the step must count `updates`."""
 
 
 def update_counts(W: torch.Tensor, V: torch.Tensor, track: bool) -> Pair:

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from w2v.config.settings import Settings
+from w2v.kernels.step import MakeKernel
 from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.huffman import Tree
 from w2v.nn.ngrams import Composition
@@ -25,6 +26,8 @@ class Worker:
     threads: int = 1
     rank: int = 0
     workers: int = 1
+    kernel: MakeKernel | None = None
+    """A window kernel to use instead of the device's own, such as one with another tuning."""
 
 
 class Given(NamedTuple):

@@ -101,6 +101,8 @@ class FusedEngine(Engine):
         if full:
             self.step = softmax = SoftmaxStep(W, V, self.spec, counts, settings.train.epochs, track)
             self.sums = dict(zip(("W.sum", "V.sum"), softmax.optimizer.sums[: len(rows)], strict=False))
+        elif worker.kernel:
+            self.step = worker.kernel(W, V, self.spec, track)
         elif on_gpu:
             from w2v.kernels.gpu.step import GpuStep
 

@@ -51,6 +51,6 @@ class Staging:
 
 
 @contextmanager
-def unstaged(tokens: np.ndarray) -> Iterator[torch.Tensor]:
-    """What `Staging` is to Triton's interpreter, which works on the host's memory."""
-    yield torch.from_numpy(np.array(tokens, np.int32))
+def unstaged(device: torch.device, tokens: np.ndarray) -> Iterator[torch.Tensor]:
+    """A plain copy in place of `Staging`, for Triton's interpreter, whose device has no streams."""
+    yield torch.from_numpy(np.array(tokens, np.int32)).to(device)

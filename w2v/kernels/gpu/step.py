@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -32,7 +34,7 @@ class GpuStep:
         self._planner = Planner(spec, self.tuning)
         self._draw = WindowDrawer(spec, W.device)
         self.factors = self._draw.factors
-        self._stage = Staging(W.device) if W.is_cuda else unstaged
+        self._stage = Staging(W.device) if W.is_cuda else partial(unstaged, W.device)
         self._most_programs = 1  # the interpreter runs programs one after another
         if W.is_cuda:
             multiprocessors = torch.cuda.get_device_properties(W.device).multi_processor_count

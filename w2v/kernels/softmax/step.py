@@ -14,7 +14,7 @@ from w2v.nn.windows import WindowsOf, subsample
 SHARING = (5000, 12_500), (0.5, 1.25)
 """Of a word's c windows in a run of skip-gram, a multiple of √c share a row of H. It goes by the vocabulary's
 size between these points, since a larger one makes rows dearer."""
-MOST_ROWS = {"cpu": 512, "cuda": 4096}
+MOST_ROWS_ON_CPU, MOST_ROWS_ON_GPU = 512, 4096
 LEAST_STEPS = 100
 MOST_CELLS = 1 << 26
 """Of a step's scores, or its windows."""
@@ -35,7 +35,8 @@ class SoftmaxStep:
         self.optimizer = DampedAdagrad(W, V, shares, spec.cbow, track, self.factors)
         self.updates, self._kernel = self.optimizer.updates, None
 
-        most = min(MOST_ROWS[W.device.type], MOST_CELLS // max(len(V), 2 * spec.window * W.shape[1]))
+        most = MOST_ROWS_ON_CPU if W.is_cpu else MOST_ROWS_ON_GPU
+        most = min(most, MOST_CELLS // max(len(V), 2 * spec.window * W.shape[1]))
         largest = 1 if spec.cbow else max(1, MOST_CELLS // (16 * max(1, most) * spec.window))
         together = np.clip(np.interp(len(V), *SHARING) * np.sqrt(windows), 1, largest).astype(np.int64)
         self._together = torch.from_numpy(together).to(W.device)

@@ -1,0 +1,87 @@
+"""The code that only a GPU reaches, on a stand-in device that refuses mixed devices."""
+
+import numpy as np
+import pytest
+import torch
+
+from benchmarks.gpu.simulation import SimulatedStep
+from tests.planted import planted_stream
+from w2v.config.settings import Settings
+from w2v.kernels.gpu.tuning import Tuning
+from w2v.nn.ngrams import Composition
+from w2v.nn.tables import zero_table
+from w2v.parallel.exchange import merge_owned
+from w2v.parallel.rows import add_rows, descend_rows, row_differences
+from w2v.training.distributed import ReplicatedEngine
+from w2v.training.engine import Given, Worker
+from w2v.training.fit import ArrayCorpus, fit
+
+IDS, COUNTS = planted_stream(3)
+CORPUS = ArrayCorpus(IDS, COUNTS + 1)
+SMALL = Settings().changed({"model.dim": 10, "model.sample": 0, "train.epochs": 2})
+SUBWORDS = Given(composition=Composition.of(np.arange(len(COUNTS)) % 3, np.ones(len(COUNTS), int)))
+
+
+def test_the_stand_in_refuses_what_a_gpu_would(stand_in):
+    on_device = torch.ones(3, device=stand_in)
+    with pytest.raises(RuntimeError, match="both standin and cpu"):
+        on_device + torch.ones(3)
+    with pytest.raises((TypeError, RuntimeError), match="numpy"):
+        on_device.numpy()
+    assert (on_device * torch.tensor(2)).cpu().numpy().tolist() == [2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("changes", "given"),
+    [
+        ({}, None),
+        ({"loss.name": "nce", "model.tied": True}, None),
+        ({"loss.name": "sampled_softmax", "model.architecture": "cbow"}, None),
+        ({"loss.name": "hierarchical_softmax"}, None),
+        ({}, SUBWORDS),
+    ],
+    ids=["negative sampling", "tied NCE", "sampled softmax", "hierarchical softmax", "subwords"],
+)
+def test_fit_trains_what_the_simulation_does(stand_in, changes, given):
+    settings = SMALL.changed(changes)
+    found = fit(settings, CORPUS, Worker(torch.device(stand_in)), given=given)
+    simulating = Worker(kernel=lambda W, V, spec, _track: SimulatedStep(W, V, spec, Tuning(overlap=1e-9)))
+    expected = fit(settings, CORPUS, simulating, given=given)
+    assert found.state["W"].device == torch.device(stand_in)
+    for name, table in expected.tables.items():
+        assert table.any()
+        np.testing.assert_allclose(found.tables[name], table, atol=1e-6)
+
+
+@pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
+def test_full_softmax_learns(stand_in, architecture):
+    settings = SMALL.changed({"loss.name": "softmax", "model.architecture": architecture})
+    first, second = fit(settings, CORPUS, Worker(torch.device(stand_in))).progress.epoch_losses
+    assert second < first <= np.log(len(COUNTS)) + 0.01
+
+
+@pytest.mark.parametrize("wire", [torch.bfloat16, torch.float32], ids=str)
+def test_row_moves_equal_the_cpus(stand_in, wire):
+    def moved(device):
+        values = torch.randn(2, 30, 21, generator=torch.Generator().manual_seed(0))
+        agreed, working = values[0].to(device), zero_table(30, 21, device).copy_(values[1])
+        rows, updates = torch.tensor([0, 3, 4, 29]).to(device), (torch.arange(30) == 3).float().to(device)
+        steps = row_differences(agreed, working, rows, wire)
+        add_rows(working, rows.flip(0), steps)
+        descend_rows(agreed, working, updates, rows, steps)
+        return [tensor.cpu() for tensor in (steps, agreed, working)]
+
+    torch.testing.assert_close(moved(torch.device(stand_in)), moved(torch.device("cpu")), rtol=0, atol=0)
+
+
+def test_a_workers_changes_are_taken_and_merged(stand_in):
+    worker = Worker(torch.device(stand_in), workers=2)
+    engine = ReplicatedEngine(SMALL, CORPUS.counts(), worker, None, rounds=1)
+    engine.step(IDS, (0.1, 0.1), 0)
+    _, of_V = engine.replica.take([turns.due(0) for turns in engine.turns])
+    labels, values = merge_owned(*of_V, engine.merger()[1])
+    rows, scales = labels[:, 0].long(), labels[:, 1:].view(torch.float32)
+    trained = engine.tables[1].cpu()
+    assert rows.tolist() == trained.any(1).nonzero()[:, 0].tolist() != []
+    # V starts at zero, and the merge leaves a row that only one worker changed as it is.
+    torch.testing.assert_close(-(values * scales).cpu(), trained[rows.cpu()], rtol=0.02, atol=1e-3)
