@@ -6,7 +6,7 @@ import pytest
 from w2v.search.comparison import Reported, as_rows, compare_losses, estimate
 from w2v.search.ledger import Trial
 from w2v.search.space import TuneSettings
-from w2v.search.tuner import trial_slots, trials_per_gpu
+from w2v.search.tuner import trial_slots
 from w2v.training.layout import Layout, Node
 
 
@@ -43,12 +43,9 @@ def test_too_few_items_give_no_interval():
     assert estimate(np.array([[0.2], [0.4]])).margin is None
 
 
-@pytest.mark.parametrize(
-    ("given", "cores", "card", "expected"),
-    [("auto", 32, 80, 4), ("auto", 32, 7, 2), ("auto", 2, 80, 1), (3, 2, 1, 3)],
-)
-def test_trials_share_gpus_as_far_as_cores_and_memory_go(given, cores, card, expected):
-    nodes = [Node(cores, 2, 2**36, gpu_memory=card << 30), Node(8, 0, 2**36)]
-    each = trials_per_gpu(TuneSettings(trials_per_gpu=given), nodes, 3 << 30)
-    resources, at_once = trial_slots(Layout(1, 1, True, 0), nodes, each)
+@pytest.mark.parametrize(("given", "expected"), [("auto", 1), (3, 3)])
+def test_trials_share_a_gpu_only_if_asked_to(given, expected):
+    nodes = [Node(32, 2, 2**36), Node(8, 0, 2**36)]
+    per_gpu = TuneSettings(trials_per_gpu=given).sharing_a_gpu
+    resources, at_once = trial_slots(Layout(1, 1, True, 0), nodes, per_gpu)
     assert at_once == 2 * expected and 0.99 < resources["GPU"] * expected <= 1

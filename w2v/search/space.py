@@ -29,6 +29,11 @@ class TuneSettings:
     items: dict[str, Any] = field(default_factory=dict)
     """For items and graphs, the ranges in place of those above."""
 
+    @property
+    def sharing_a_gpu(self) -> int:
+        """Trials on each GPU. Processes take turns on one, so `auto` gives each trial its own."""
+        return 1 if self.trials_per_gpu == "auto" else self.trials_per_gpu
+
 
 class Space:
     def __init__(

@@ -17,12 +17,16 @@ from w2v.search.ledger import Ledger
 from w2v.search.objective import Objective, objective_names
 from w2v.search.space import Space, TuneSettings
 from w2v.search.trial import TrialRunner
-from w2v.search.tuner import Tuner, trials_per_gpu
+from w2v.search.tuner import Tuner
 from w2v.tracking.tracker import known_run
-from w2v.training.layout import bytes_on_gpu, check_memory, fit_layout
+from w2v.training.layout import check_memory, fit_layout
 
 HOLDOUT = 0.05
 """The share of rows held out when no benchmark covers the corpus."""
+SHARED_SECONDS = (
+    "Trials that share a GPU take turns on it, so their seconds do not compare. The finalists' other seeds "
+    "each get a whole GPU."
+)
 
 
 def choose_objective(session: Session, tune: TuneSettings) -> Objective:
@@ -63,11 +67,12 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
     session.folder.remember(workers=layout.workers)
     ranked_by = ", ".join(objective.names)
     session.terminal.say(f"Searching: {tune.trials} trials of {layout}, ranked by {ranked_by}")
+    if layout.gpu and layout.workers == 1 and tune.sharing_a_gpu > 1:
+        session.warn(SHARED_SECONDS)
     runner = TrialRunner(
         settings, layout, objective, session.folder.state, session.post_origin(objective.corpus)
     )
-    largest = max(bytes_on_gpu(large, words) for large in space.largest(settings))
-    tuner = Tuner(session, tune, runner, room, trials_per_gpu(tune, session.nodes, largest))
+    tuner = Tuner(session, tune, runner, room)
     ledger = Ledger(Folder.at(session.folder.path))
     tuner.search(space, ledger)
     return tuner, ledger

@@ -27,7 +27,6 @@ from w2v.training.layout import Layout, Node
 
 EQUAL_TRIALS = 4
 """Each loss gets this many before Optuna favours any."""
-MOST_TRIALS_PER_GPU = 4
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,6 @@ class Tuner:
     runner: TrialRunner
     room: int
     """How many trials the nodes' memory holds at once."""
-    per_gpu: int
 
     def search(self, space: Space, ledger: Ledger) -> None:
         """Run what the ledger lacks of `settings.trials`."""
@@ -69,7 +67,9 @@ class Tuner:
         def trial(config: dict[str, Any], runner: TrialRunner) -> None:
             runner.run(config)
 
-        resources, at_once = trial_slots(runner.layout, self.session.nodes, self.per_gpu)
+        # The losses are compared by the seconds of their repeats, which therefore never share a GPU.
+        per_gpu = self.settings.sharing_a_gpu if runner.kind == "trial" else 1
+        resources, at_once = trial_slots(runner.layout, self.session.nodes, per_gpu)
         tuner = tune.Tuner(
             # As a parameter, the runner and its passwords stay out of the files that Tune pickles.
             tune.with_resources(tune.with_parameters(trial, runner=runner), resources),
@@ -95,14 +95,6 @@ class Tuner:
             tuner.fit()
         finally:
             (runner.state / name).delete()
-
-
-def trials_per_gpu(settings: TuneSettings, nodes: Sequence[Node], largest_bytes: int) -> int:
-    """One trial keeps few windows in flight, and leaves most of a card idle. Each also needs a core."""
-    if settings.trials_per_gpu != "auto":
-        return settings.trials_per_gpu
-    fitting = (min(node.gpu_memory // largest_bytes, node.cores // node.gpus) for node in nodes if node.gpus)
-    return max(1, min([MOST_TRIALS_PER_GPU, *fitting]))
 
 
 def trial_slots(layout: Layout, nodes: Sequence[Node], per_gpu: int) -> tuple[dict[str, float], int]:
