@@ -116,7 +116,7 @@ def test_workers_fit_the_cluster_or_are_refused(changes, nodes, expected):
 
 
 def test_tables_that_do_not_fit_are_refused_with_their_size():
-    with pytest.raises(SettingsError, match=r"need 95\.4 GiB"):
+    with pytest.raises(SettingsError, match=r"need 97\.6 GiB"):
         check_memory(Settings(), 10**8, Layout(1, 2, False, 2), [Node(2, 0, 2**34)])
 
 
@@ -139,6 +139,6 @@ def test_a_search_fits_its_largest_trial_and_the_given_model():
     largest = Space(tuning, Settings()).largest(Settings())
     layout, nodes = Layout(1, 1, False, 1), [Node(16, 0, 2**33)]
     assert (
-        min(check_memory(settings, 2**19, layout, nodes) for settings in largest) == 3
-    )  # softmax's 5 tables
+        min(check_memory(settings, 2**19, layout, nodes) for settings in largest) == 2
+    )  # softmax's 6 tables
     assert "hierarchical_softmax" not in Space(tuning, Settings().changed({"model.tied": True})).losses

@@ -13,3 +13,10 @@ MAX_NGRAM = 32
 
 BREAK = -1
 """Stands between lines in a stream of word ids. No context window crosses it."""
+
+ROW_ALIGN = 16
+"""Floats in a cache line. The kernels' rows are padded with zeros to a multiple of it."""
+
+
+def padded_dim(dim: int) -> int:
+    return -(-dim // ROW_ALIGN) * ROW_ALIGN

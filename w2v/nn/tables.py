@@ -9,19 +9,13 @@ import numpy as np
 import torch
 from torch import nn
 
+from w2v.config.limits import padded_dim
 from w2v.config.settings import LossSettings
-
-ROW_ALIGN = 16
-"""Floats in a cache line. The kernels' rows are padded with zeros to a multiple of it."""
 
 
 def table_rows(loss: LossSettings, words: int, tied: bool = False) -> tuple[int, ...]:
     """The rows of W, and of V unless tied. Hierarchical softmax has one of V for each inner node."""
     return (words,) if tied else (words, words - (loss.name == "hierarchical_softmax"))
-
-
-def padded_dim(dim: int) -> int:
-    return -(-dim // ROW_ALIGN) * ROW_ALIGN
 
 
 def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> torch.Tensor:

@@ -22,6 +22,7 @@ from w2v.nn.windows import longest_line
 from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_part
 from w2v.training.engine import Engine, Given, Worker
 from w2v.training.loop import run_rounds
+from w2v.training.memory import require_room_on_gpu
 from w2v.training.origin import Origin
 from w2v.training.plan import Plan, Round
 from w2v.training.progress import Progress
@@ -151,6 +152,9 @@ def with_composition(settings: Settings, corpus: Any, given: Given) -> Given:
 def make_engine(
     settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None = None, rounds: int = 1
 ) -> Engine:
+    if worker.device.type == "cuda":
+        ngram_rows = len(given.composition.buckets) if given and given.composition else 0
+        require_room_on_gpu(settings, len(counts), worker.workers, ngram_rows, worker.device)
     if settings.engine == "autograd":
         from w2v.training.autograd import AutogradEngine
 

@@ -10,7 +10,6 @@ import torch
 from w2v.config.settings import Settings
 from w2v.kernels.composed import ComposedStep
 from w2v.kernels.cpu.step import CpuStep
-from w2v.kernels.gpu.memory import require_room
 from w2v.kernels.softmax.step import SoftmaxStep
 from w2v.kernels.step import CORRECTED, NOISE_USES, Step, StepSpec
 from w2v.nn.distributions import rate_factors
@@ -81,12 +80,6 @@ class FusedEngine(Engine):
         full = settings.loss.name == "softmax"
         merged = not (on_gpu or full or composition) and 0 < rounds_for_merging(settings, threads) <= rounds
         private = min(PRIVATE_ROWS, *rows) * merged
-        require_room(
-            max(rows) + (len(counts) + ngram_rows) // 2 * bool(composition),
-            dim,
-            worker.workers,
-            worker.device,
-        )
         spare = threads * private
         rows = (rows[0] + ngram_rows, *rows[1:])
         whole = initial_tables([own + spare for own in rows], dim, settings.seed, worker.device, pad=not full)

@@ -15,6 +15,7 @@ from w2v.config import limits
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.kernels.gpu.support import gpu_facts
+from w2v.training.memory import table_bytes
 from w2v.training.plan import Plan
 
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
@@ -145,25 +146,9 @@ def _on_gpus(settings: Settings, gpus: int) -> Layout:
     return Layout(workers, 1 if settings.train.threads == "auto" else settings.train.threads, True, 0)
 
 
-def _table_bytes(settings: Settings, words: int, workers: int) -> int:
-    if settings.engine == "fused":
-        tables = 2 if workers == 1 else 5  # four, and the buffers
-        tables += 3 * (not settings.window_kernel)  # Adagrad's sums, and V's gradient
-    else:
-        tables = {"sgd": 2, "adagrad": 4, "adam": 6}[settings.optimizer]
-    if settings.model.max_n:  # a word is allowed eight new n-grams, and is also kept composed
-        words += (min(settings.model.buckets, 8 * words) + words) // 2
-    return tables * words * settings.model.dim * 4
-
-
-def bytes_on_gpu(settings: Settings, words: int) -> int:
-    """For a lone worker, with room for CUDA's context, the draws and a batch's scores."""
-    return _table_bytes(settings, words, 1) + (2 << 30)
-
-
 def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence[Node]) -> int:
     """How many such runs the nodes hold at once; none is refused. A GPU's worker checks its own memory."""
-    each = _table_bytes(settings, words, 1 if layout.gpu else layout.workers)
+    each = table_bytes(settings, words, 1 if layout.gpu else layout.workers)
     runs = sum(int(node.memory // each) for node in nodes) // layout.workers
     if not runs:
         raise SettingsError(
