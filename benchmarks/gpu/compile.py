@@ -14,11 +14,12 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
-from benchmarks.gpu.reference import LOSSES, Case
+from benchmarks.gpu.comparisons import LOSSES
+from w2v.config.limits import padded_dim
 from w2v.kernels.gpu import draws
 from w2v.kernels.gpu.tile import kernel_constants, train_kernel
 from w2v.kernels.gpu.tuning import OPTIONS, TileShape, Tuning
-from w2v.nn.tables import padded_dim
+from w2v.training.reference import Case
 
 SHAPES = ["128,5,5", "100,5,5", "300,10,15", "1024,5,5", "128,50,5"]
 

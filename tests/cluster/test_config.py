@@ -102,7 +102,6 @@ def test_the_command_refuses_before_ray_starts(arguments, status, message, tmp_p
         ({"train.device": "cpu"}, [(32, 4)], Layout(1, 32, False, 32)),
         ({"train.device": "gpu"}, [(2, 0)], "no GPU"),
         ({"train.workers": 2}, [(8, 1)], "needs as many GPUs"),
-        ({"model.dim": 2000}, [(8, 1)], "past the GPU kernel's 1,024"),
         ({"train.threads": 12}, [(8, 0), (8, 0)], "on one node"),
     ],
 )

@@ -13,11 +13,12 @@ if triton.knobs.runtime.interpret:
 from triton.backends.compiler import GPUTarget  # noqa: E402
 from triton.runtime.jit import JITFunction  # noqa: E402
 
+from benchmarks.gpu.comparisons import LOSSES  # noqa: E402
 from benchmarks.gpu.compile import report, training_resources  # noqa: E402
-from benchmarks.gpu.reference import LOSSES, Case  # noqa: E402
 from w2v.kernels.gpu import tuning as gpu_tuning  # noqa: E402
 from w2v.kernels.gpu.step import GpuStep  # noqa: E402
 from w2v.kernels.gpu.tuning import Tuning  # noqa: E402
+from w2v.training.reference import Case  # noqa: E402
 
 SHARED_BYTES = 99 << 10
 """The least that any card from sm_80 on gives a program."""

@@ -8,7 +8,7 @@ from torch.testing import assert_close
 
 pytest.importorskip("triton")
 
-from benchmarks.gpu.reference import LOSSES, Case, against_autograd, against_simulation, far_rows
+from benchmarks.gpu.comparisons import LOSSES, against_simulation, far_rows
 from benchmarks.gpu.simulation import SimulatedStep
 from w2v.config.limits import BREAK, MAX_NEGATIVES, MAX_WINDOW
 from w2v.errors import SettingsError
@@ -19,6 +19,7 @@ from w2v.kernels.gpu.tuning import Tuning
 from w2v.kernels.step import StepSpec
 from w2v.nn.ngrams import Composition
 from w2v.nn.tables import initial_tables, zero_table
+from w2v.training.reference import Case, kernel_errors
 
 PRECISE = Tuning(precision="ieee")
 FORMS = [("skipgram", "classic"), ("cbow", "classic"), ("cbow", "exact")]
@@ -42,7 +43,7 @@ SHAPES = {
 @pytest.mark.parametrize("form", FORMS, ids="-".join)
 @pytest.mark.parametrize("shape", SHAPES)
 def test_matches_autograd(device, form, shape):
-    errors = against_autograd(Case(*form, **SHAPES[shape]), device, PRECISE)
+    errors = kernel_errors(Case(*form, **SHAPES[shape]), device, PRECISE)
     assert all(error < 1e-5 for error in errors.values()), errors
 
 
@@ -50,13 +51,13 @@ def test_matches_autograd(device, form, shape):
 @pytest.mark.parametrize("loss", LOSSES[1:])
 @pytest.mark.parametrize("shape", ["odd dim", "context in parts", "window in several tiles"])
 def test_the_other_losses_match_autograd(device, form, loss, shape):
-    errors = against_autograd(Case(*form, **SHAPES[shape], loss=loss), device, PRECISE)
+    errors = kernel_errors(Case(*form, **SHAPES[shape], loss=loss), device, PRECISE)
     assert all(error < 1e-5 for error in errors.values()), errors
 
 
 @pytest.mark.parametrize("loss", LOSSES[:3])
 def test_a_tied_table_matches_autograd(device, loss):
-    errors = against_autograd(Case(loss=loss, tied=True, length=30), device, PRECISE)
+    errors = kernel_errors(Case(loss=loss, tied=True, length=30), device, PRECISE)
     assert "V" not in errors and all(error < 1e-5 for error in errors.values()), errors
 
 
@@ -65,7 +66,7 @@ def test_a_tied_table_matches_autograd(device, loss):
 )
 @pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
 def test_tuning_changes_no_result(device, architecture, tuning):
-    errors = against_autograd(
+    errors = kernel_errors(
         Case(architecture, window=8, length=30, line=30), device, replace(PRECISE, **tuning)
     )
     assert all(error < 1e-5 for error in errors.values()), errors
@@ -73,7 +74,7 @@ def test_tuning_changes_no_result(device, architecture, tuning):
 
 @pytest.mark.parametrize("band", [(-2, 2), (3, 6), (-9, -8)])
 def test_a_band_matches_autograd(device, band):
-    errors = against_autograd(Case(window=9, band=band, line=30, length=40), device, PRECISE)
+    errors = kernel_errors(Case(window=9, band=band, line=30, length=40), device, PRECISE)
     assert all(error < 1e-5 for error in errors.values()), errors
 
 
@@ -168,9 +169,7 @@ def test_refuses_shapes_past_the_limits(too_much):
 @pytest.mark.parametrize("context", ["left", "right", "line"])
 @pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
 def test_other_contexts_match_autograd(device, architecture, context):
-    errors = against_autograd(
-        Case(architecture, words=300, length=30, line=4, context=context), device, PRECISE
-    )
+    errors = kernel_errors(Case(architecture, words=300, length=30, line=4, context=context), device, PRECISE)
     assert all(error < 1e-5 for error in errors.values()), errors
 
 

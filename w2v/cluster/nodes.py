@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from typing import Any
@@ -13,12 +13,10 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from w2v.cluster import ray_internals
-from w2v.cluster.connection import Cluster
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.io.folder import Folder
-from w2v.kernels.gpu.support import gpu_facts
-from w2v.training.layout import Layout, Node, TooFewNodes, fit_layout, this_machine
+from w2v.training.layout import Layout, Node, TooFewNodes, fit_layout, gpu_problem
 
 HANDOVER_SECONDS = 10
 """Always allowed for resources that a job which has just ended still holds."""
@@ -46,44 +44,38 @@ class Patience:
             self._said = True
 
 
-def cluster_nodes(cluster: Cluster, settings: Settings) -> list[Node]:
-    alive = _alive()
-    nodes = [
-        Node(
-            int(has.get("CPU", 0)),
-            int(has.get("GPU", 0)),
-            has.get("memory", 0) + has.get("object_store_memory", 0),
-        )
-        for has in (node["Resources"] for node in alive)
-    ]
-    if cluster.private:  # Ray counts cores that this process may not use, and GPUs that torch cannot
-        own, seen = this_machine(settings), nodes[0]
-        return [
-            replace(own, cores=min(own.cores, seen.cores), gpus=min(own.gpus, seen.gpus), memory=seen.memory)
-        ]
-    check = ray.remote(num_cpus=0, max_calls=1, runtime_env={"env_vars": ray_internals.SEE_ALL_GPUS})(
-        gpu_facts
+def private_node(machine: Node) -> Node:
+    """This machine within what its private cluster offers. Ray may count cores that we must not use."""
+    (seen,) = _counted_nodes()
+    return replace(
+        machine, cores=min(machine.cores, seen.cores), gpus=min(machine.gpus, seen.gpus), memory=seen.memory
     )
-    checks = [
-        _on(check, raw).remote() if n.gpus and settings.train.device != "cpu" else None
-        for raw, n in zip(alive, nodes, strict=True)
-    ]
-    return [replace(n, **ray.get(c)) if c else n for n, c in zip(nodes, checks, strict=True)]
 
 
-def await_nodes(cluster: Cluster, settings: Settings, say: Callable[[str], None]) -> list[Node]:
-    """The nodes, once there are enough for the settings. Meanwhile an autoscaler sees what is wanted."""
+def self_tested(nodes: list[Node], models: Sequence[Settings]) -> list[Node]:
+    """The nodes, with the first problem that any GPU of the cluster has with any of these models."""
+    unused = models[0].train.device == "cpu" or not any(node.gpus for node in nodes)
+    if unused or any(node.gpu_problem for node in nodes):
+        return nodes
+    test = ray.remote(num_cpus=0, max_calls=1, runtime_env={"env_vars": ray_internals.SEE_ALL_GPUS})(
+        gpu_problem
+    )
+    problems = ray.get([_on(test, node).remote(models) for node in _alive() if "GPU" in node["Resources"]])
+    problem = next(filter(None, problems), None)
+    return [replace(node, gpu_problem=problem) if node.gpus else node for node in nodes]
+
+
+def await_nodes(settings: Settings, say: Callable[[str], None]) -> list[Node]:
+    """An existing cluster's nodes, once there are enough. Meanwhile an autoscaler sees what is wanted."""
     train, patience, seen = settings.train, Patience(settings.ray.wait_seconds, say), None
     with ExitStack() as demand:
         while True:
             if (ids := {node["NodeID"] for node in _alive()}) != seen:
-                first, seen, nodes = seen is None, ids, cluster_nodes(cluster, settings)
+                first, seen, nodes = seen is None, ids, self_tested(_counted_nodes(), [settings])
             try:
                 fit_layout(settings, nodes)
                 return nodes
             except TooFewNodes as lack:
-                if cluster.private:
-                    raise
                 patience.bear(str(lack))
                 if first:
                     each = (
@@ -137,6 +129,16 @@ def _sees(folder: Folder, name: str) -> bool:
         return folder.has(name)
     except (OSError, SettingsError):
         return False
+
+
+def _counted_nodes() -> list[Node]:
+    """The living nodes, as Ray counts their resources."""
+    nodes = []
+    for node in _alive():
+        has = node["Resources"]
+        memory = has.get("memory", 0) + has.get("object_store_memory", 0)
+        nodes.append(Node(int(has.get("CPU", 0)), int(has.get("GPU", 0)), memory))
+    return nodes
 
 
 def _alive() -> list[dict[str, Any]]:

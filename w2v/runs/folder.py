@@ -2,7 +2,6 @@
 
 import copy
 import json
-import os
 import time
 import uuid
 from collections.abc import Iterator
@@ -17,6 +16,7 @@ from w2v.config.settings import RunSettings, Settings
 from w2v.errors import DivergedError, SettingsError, W2VError
 from w2v.io import addresses
 from w2v.io.atomic import new_file
+from w2v.io.cache import user_cache
 from w2v.io.folder import Draft, Folder
 
 RECORD, PASSWORDS, LOCK, VERSION = "run.json", ".passwords.json", ".lock", 1
@@ -137,7 +137,7 @@ def cache_folder(settings: Settings) -> Folder:
         return Folder.at(settings.corpus.cache)
     if settings.run.storage:
         return Folder.at(settings.run.storage) / "cache"
-    return Folder.at(Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "w2v")
+    return Folder.at(user_cache())
 
 
 @contextmanager

@@ -130,8 +130,10 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
         refuse_writing_into(settings)
         given = {"tokenizer.name" if key == "tokenizer" else key for key in map(override_key, overrides)}
         settings = init.inherited(settings, given)
+    machine = None
     if address_of(settings.ray) is None and not connected():
-        fit_layout(settings, [this_machine(settings)])
+        machine = this_machine(settings)
+        fit_layout(settings, [machine])
     benchmarks = asked_benchmarks(settings.evaluation)
     labels = read_labels(settings.evaluation.labels) if settings.evaluation.labels else None
     tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
@@ -156,10 +158,13 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
             imports.join()
             import ray.train  # noqa: F401  (here, since two threads must not import one package at once)
 
-            from w2v.cluster.nodes import await_nodes, check_shared
+            from w2v.cluster.nodes import await_nodes, check_shared, private_node
 
             tracker.open()
-            nodes = await_nodes(cluster, folder.with_its_workers(settings), terminal.say)
+            if machine:
+                nodes = [private_node(machine)]
+            else:
+                nodes = await_nodes(folder.with_its_workers(settings), terminal.say)
             check_shared([folder.state, cache_folder(settings)])
             session = Session(
                 settings,

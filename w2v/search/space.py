@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 from w2v.config.schema import bounded, flatten
@@ -74,12 +75,15 @@ class Space:
         return {*self.common, *(key for own in self.per_loss.values() for key in own)}
 
     def largest(self, base: Settings) -> Iterator[Settings]:
-        """For each loss and optimizer, settings with the largest tables that a trial can draw."""
-        for loss, own in self.per_loss.items():
-            space = self.common | own
-            dim = max(_choices("model.dim", space.get("model.dim", base.model.dim)))
-            for optimizer in _choices("train.optimizer", space.get("train.optimizer", base.train.optimizer)):
-                yield base.changed({"loss.name": loss, "model.dim": int(dim), "train.optimizer": optimizer})
+        """For each loss, architecture and optimizer, settings with the largest dim that a trial can draw."""
+        for loss, ranges in self.per_loss.items():
+            space = flatten(base.to_dict()) | self.common | ranges
+            dim = int(max(_choices("model.dim", space["model.dim"])))
+            keys = ("model.architecture", "train.optimizer")
+            for values in product(*(_choices(key, space[key]) for key in keys)):
+                yield base.changed(
+                    {"loss.name": loss, "model.dim": dim, **dict(zip(keys, values, strict=True))}
+                )
 
     def draw(self, trial: Any) -> dict[str, Any]:
         """Changes to the settings, from an Optuna trial."""

@@ -4,7 +4,7 @@ from dataclasses import asdict, astuple, replace
 from itertools import product
 from typing import Any
 
-from w2v.cluster.nodes import await_free
+from w2v.cluster.nodes import await_free, self_tested
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.run import score, with_heldout
 from w2v.io.folder import Folder
@@ -53,9 +53,9 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
     ones = {f"train.{key}": 1 for key in ("workers", "threads") if getattr(train, key) == "auto"}
     settings = session.settings.changed(ones | {"export.strategy": "W"})
     settings = session.folder.with_its_workers(settings)
-    # All trials share one layout, so they use GPUs only if every engine among them can.
-    layouts = [fit_layout(own, session.nodes) for own in (settings, *space.largest(settings))]
-    layout = min(layouts, key=lambda layout: layout.gpu)
+    # All trials share one layout, so they use GPUs only if every kind of model among them can.
+    session.nodes = self_tested(session.nodes, list(space.largest(settings)))
+    layout = fit_layout(settings, session.nodes)
     if layout.notice:
         session.terminal.say(layout.notice)
     words = objective.corpus.vocab_size

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import psutil
@@ -14,13 +14,17 @@ import psutil
 from w2v.config import limits
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
-from w2v.kernels.gpu.support import gpu_facts
+from w2v.gpus import Case, self_test, visible_gpus
 from w2v.training.memory import table_bytes
 from w2v.training.plan import Plan
 
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 WORKERS_PER_CORE = 4
 """The most one-thread workers that may share a core."""
+KERNEL_NEEDS = (
+    "the fused kernel needs compute capability 8.0, a CUDA build of torch, w2v's gpu extra, a C compiler "
+    "and Python's headers"
+)
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,8 @@ class Node:
     cores: int
     gpus: int
     memory: float
-    gpu_problems: Mapping[str, str] = field(default_factory=dict)
-    """By engine, why it cannot use this node's GPUs."""
-    gpu_memory: int = 0
+    gpu_problem: str | None = None
+    """Why its GPUs cannot train the models in question."""
 
 
 class TooFewNodes(SettingsError):
@@ -67,15 +70,43 @@ class Layout:
 
 
 def this_machine(settings: Settings) -> Node:
-    """Enough to refuse a request before Ray starts."""
-    node = Node(usable_cores(), 0, psutil.virtual_memory().total)
-    has_driver = os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
-    hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
-    if settings.train.device == "cpu" or (settings.train.device == "auto" and (hidden or not has_driver)):
-        return node
-    import torch
+    """This machine as a node. Unless the settings ask for CPUs, its GPUs are counted and self-tested."""
+    cores, memory = usable_cores(), psutil.virtual_memory().total
+    gpus = 0 if settings.train.device == "cpu" else len(visible_gpus())
+    return Node(cores, gpus, memory, gpu_problem([settings]) if gpus else None)
 
-    return replace(node, gpus=torch.cuda.device_count(), **gpu_facts())
+
+def gpu_problem(models: Sequence[Settings]) -> str | None:
+    """Why this machine's GPUs cannot train all of these models. None if they pass the self-test."""
+    kernel_dims = [settings.model.dim for settings in models if settings.window_kernel]
+    if max(kernel_dims, default=0) > limits.MAX_GPU_DIM:
+        return (
+            f"model.dim={max(kernel_dims)} is past the GPU kernel's {limits.MAX_GPU_DIM:,} "
+            "(train.engine=autograd has no such limit)"
+        )
+    gpus = visible_gpus()
+    if not gpus:
+        return "NVIDIA's driver shows no GPU"
+    failure = self_test(gpus, "w2v.training.self_test:check_training", list(map(_self_test_case, models)))
+    if failure and kernel_dims:
+        return f"{failure} ({KERNEL_NEEDS})"
+    return failure
+
+
+def _self_test_case(settings: Settings) -> Case:
+    """The settings that choose a GPU's code, as the fields of `w2v.training.reference.Case`."""
+    model = settings.model
+    return {
+        "engine": settings.engine,
+        "optimizer": settings.optimizer,
+        "loss": settings.loss.name,
+        "negatives": settings.loss.negatives,
+        "architecture": model.architecture,
+        "gradient": model.cbow_gradient,
+        "dim": model.dim,
+        "window": model.window,
+        "tied": model.tied,
+    }
 
 
 def usable_cores() -> int:
@@ -91,8 +122,7 @@ def usable_cores() -> int:
 def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
     device, gpus = settings.train.device, sum(node.gpus for node in nodes)
     # Ray may put a worker on any GPU, so one that cannot train rules out all.
-    engine = "fused" if settings.window_kernel else "autograd"  # the latter needs torch alone
-    problem = next(filter(None, (node.gpu_problems.get(engine) for node in nodes)), None)
+    problem = next((node.gpu_problem for node in nodes if node.gpu_problem), None)
     if device in ("gpu", "cuda") and (problem or not gpus):
         message = f"train.device={device}, but there is no GPU to use{f': {problem}' if problem else ''}."
         raise SettingsError(f"{message} Or set train.device=cpu.") if problem else TooFewNodes(message, True)
@@ -137,11 +167,6 @@ def _on_gpus(settings: Settings, gpus: int) -> Layout:
         raise TooFewNodes(
             f"train.workers={workers} needs as many GPUs, and there are {gpus}. Or set train.device=cpu.",
             True,
-        )
-    if settings.window_kernel and settings.model.dim > limits.MAX_GPU_DIM:
-        raise SettingsError(
-            f"model.dim={settings.model.dim} is past the GPU kernel's {limits.MAX_GPU_DIM:,}. "
-            "Set train.device=cpu or train.engine=autograd."
         )
     return Layout(workers, 1 if settings.train.threads == "auto" else settings.train.threads, True, 0)
 

@@ -1,17 +1,20 @@
 """Every key's exact nearest neighbours, a block of keys at a time."""
 
 import os
+import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from w2v.errors import SettingsError
+from w2v.gpus import Case, self_test, visible_gpus
 from w2v.io.atomic import new_file
 from w2v.io.packing import format_suffix, packed
 from w2v.io.text import as_cell
@@ -62,23 +65,28 @@ def write_neighbors(
 
 
 def nearest(matrix: np.ndarray, n: int, device: str = "auto") -> Iterator[Block]:
+    """Each row's `n` nearest other rows. `auto` uses the first GPU if that passes its self-test."""
     vectors = unit(matrix)
-    if device != "cpu" and (
-        device != "auto" or os.path.exists("/dev/nvidiactl") or os.path.exists("/dev/dxg")
-    ):
-        import torch
-
-        try:
-            torch.ones(1, device="cuda").sum().item()
-        except (RuntimeError, AssertionError) as error:
-            if device != "auto":
-                raise SettingsError(f"There is no GPU to use: {error}") from None
-        else:
-            return by_torch(vectors, n, "cuda")
+    gpus = [] if device == "cpu" else visible_gpus()[:1]
+    problem = self_test(gpus, f"{__name__}:check_neighbors", [{}])
+    if gpus and not problem:
+        return by_torch(vectors, n, gpus[0].device)
+    if device == "gpu":
+        raise SettingsError(f"There is no GPU to use{f': {problem}' if problem else ''}. Use --device cpu.")
+    if problem:
+        warnings.warn(f"Using the CPUs, since {problem}.", stacklevel=2)
     return _by_numpy(vectors, n)
 
 
-def by_torch(vectors: np.ndarray, n: int, device: str) -> Iterator[Block]:
+def check_neighbors(_case: Case, device: Any) -> None:
+    """The self-test: raise unless the device finds the cosines that NumPy does."""
+    vectors = unit(np.random.default_rng(0).standard_normal((200, 32), np.float32))
+    (_, found), (_, expected) = next(by_torch(vectors, 5, device)), next(_by_numpy(vectors, 5))
+    if not np.allclose(found, expected, atol=0.01):
+        raise ArithmeticError("its cosines are wrong")
+
+
+def by_torch(vectors: np.ndarray, n: int, device: Any) -> Iterator[Block]:
     import torch
 
     table = torch.from_numpy(vectors).to(device)

@@ -1,0 +1,8 @@
+"""The folder in which w2v keeps what it can make again."""
+
+import os
+from pathlib import Path
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser() / "w2v"
