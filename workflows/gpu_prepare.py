@@ -8,19 +8,19 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.gpu.bundle import Bundle
-from benchmarks.gpu.items import with_benchmarks
 from w2v.config.settings import Settings
 from w2v.corpus.encoding import encode_corpus
 from w2v.corpus.sources import open_source
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import W2VError
+from w2v.evaluation.benchmarks import load_benchmarks
 from w2v.io.folder import Folder
 
 
 def prepare(settings: Settings) -> Bundle:
     with tempfile.TemporaryDirectory() as cache:
         corpus = encode_corpus(open_source(settings.corpus), Tokenizer(), settings, Folder.at(cache))
-        return with_benchmarks(corpus.ids(), corpus.words(), corpus.counts(), corpus.tokens)
+        return Bundle(corpus.ids(), corpus.words(), corpus.counts(), corpus.tokens, load_benchmarks())
 
 
 def main() -> None:
@@ -38,7 +38,7 @@ def main() -> None:
     except (W2VError, OSError) as error:
         sys.exit(str(error))
     size = arguments.output.stat().st_size / 1e6
-    print(f"{arguments.output}: {bundle.tokens:,} tokens, {len(bundle.counts):,} words, {size:.1f} MB")
+    print(f"{arguments.output}: {bundle.tokens:,} tokens, {len(bundle.vocabulary):,} words, {size:.1f} MB")
 
 
 if __name__ == "__main__":

@@ -1,42 +1,49 @@
-"""The checks that `workflows/gpu_check.py` runs. Each returns JSON data, with `passed` if it can fail."""
+"""The checks that `workflows/gpu_check.py` runs. Each returns JSON data, with `passed` if it can fail.
 
-from __future__ import annotations
+Triton is imported inside the checks, since the stand-in must be installed before it.
+"""
 
-import os
+import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
+from importlib.metadata import version
 from itertools import product
-from typing import Any
+from typing import Any, get_args
 
+import numpy as np
 import torch
-import triton
 
-from benchmarks.gpu.bundle import Bundle
 from benchmarks.gpu.exchange import check_exchange
-from benchmarks.gpu.reference import LOSSES, Case, against_autograd, against_simulation, far_rows
-from benchmarks.gpu.scores import Recipe, train_and_score
-from benchmarks.gpu.speed import StepTimer, engine_speed
-from w2v.kernels.cpu.step import CpuStep
-from w2v.kernels.gpu.step import GpuStep
+from benchmarks.gpu.rig import Rig
+from w2v.config.settings import LossName
+from w2v.gpus import visible_gpus
+from w2v.io.folder import Folder
 from w2v.kernels.gpu.tuning import Tuning
-from w2v.training.engine import Worker
+from w2v.training.engine import Given
+from w2v.training.fit import Observer, Trained, fit
+from w2v.training.layout import gpu_problem
+from w2v.training.origin import Origin
+from w2v.training.reference import Case, kernel_errors
+from w2v.training.self_test import TOLERANCE
+from w2v.vectors.neighbors import by_torch, nearest
+from w2v.vectors.strategies import unit
 
-SCORE_TOLERANCE = 0.02
+Result = dict[str, Any]
+
+ARCHITECTURES = ("skipgram", "cbow")
 LEAST_SPEEDUP = 10
-SWEEP_ENDS = 400
-"""Seconds after the start, so that the whole check stays under 8 minutes."""
+SOFTMAX_WORDS = 5000
 AUTOGRAD_IDS = 1 << 22
-SMALL_IDS = 24
-
-TOLERANCES = {"ieee": 1e-4, "tf32x3": 1e-4, "tf32": 1e-2}
+FLOAT32_TOLERANCE = 1e-4
 SHAPES: list[dict[str, Any]] = [
     {"dim": 37},
     {"dim": 128},
     {"dim": 300, "window": 10, "negatives": 15},
     {"dim": 1024, "window": 40, "negatives": 2},
 ]
+OVERLAPS = [0.25, 1.0, 2.0]
 TUNINGS: dict[str, list[Any]] = {
     "warps": [2, 4, 8],
     "slots": [16, 32, 64],
@@ -45,117 +52,183 @@ TUNINGS: dict[str, list[Any]] = {
     "most_rows": [16, 32, 64],
     "precision": ["tf32", "tf32x3", "ieee"],
 }
-OVERLAPS = [0.25, 1.0, 2.0]
-ARCHITECTURES = ("skipgram", "cbow")
+TUNING_SECONDS = 60
+"""The time that the search for a better tuning gets for each architecture."""
 
 
-class Checks:
-    """On the CPU every check runs on a few tokens under the interpreter, and no goal is judged."""
+def machine(rig: Rig) -> Result:
+    """The GPUs as w2v finds them, and whether `train.device=auto` would use them."""
+    versions = {name: version(name) for name in ("torch", "triton")} | {"cpu_threads": rig.cpus.threads}
+    if rig.small:
+        return {"gpus": "a stand-in on the CPU, with Triton's interpreter", **versions}
+    gpus, problem = visible_gpus(), gpu_problem([rig.settings()])
+    passed = problem is None and len(gpus) == torch.cuda.device_count()
+    return {"passed": passed, "gpus": list(map(asdict, gpus)), "self_test_failure": problem, **versions}
 
-    def __init__(self, bundle: Bundle, device: torch.device) -> None:
-        self.device, self.small = device, device.type == "cpu"
-        self.threads = 1 if self.small else min(16, len(os.sched_getaffinity(0)))
-        self.bundle = replace(bundle, ids=bundle.ids[:SMALL_IDS], tokens=SMALL_IDS) if self.small else bundle
-        recipe = Recipe(epochs=1, sample=0) if self.small else Recipe()  # subsampling would leave no window
-        self.recipes = {name: replace(recipe, cbow=name == "cbow") for name in ARCHITECTURES}
-        self._deadline = time.monotonic() + SWEEP_ENDS
 
-    def in_order(self) -> dict[str, Callable[[], dict[str, Any]]]:
-        checks = (
-            self.machine,
-            self.kernels,
-            self.exchange,
-            self.scores,
-            self.speed,
-            self.overlaps,
-            self.tuning,
-        )
-        return {check.__name__: check for check in (*checks, self.profile)}
+def scores(rig: Rig) -> Result:
+    """Negative sampling's scores and throughput, beside the CPUs'."""
+    return _all_of(
+        {name: rig.against_cpus(rig.settings({"model.architecture": name})) for name in ARCHITECTURES}
+    )
 
-    def machine(self) -> dict[str, Any]:
-        name = "Triton's interpreter, on the CPU" if self.small else torch.cuda.get_device_name(self.device)
-        return {
-            "device": name,
-            "cpu_threads": self.threads,
-            "torch": torch.__version__,
-            "triton": triton.__version__,
+
+def exchange(rig: Rig) -> Result:
+    return check_exchange("cpu", 2) if rig.small else check_exchange("cuda", torch.cuda.device_count())
+
+
+def losses(rig: Rig) -> Result:
+    """Skip-gram with each other loss, beside the CPUs'."""
+    found = {}
+    for loss in get_args(LossName)[1:]:
+        if loss == "softmax":
+            settings = rig.settings({"loss.name": loss, "train.epochs": 1})
+            found[loss] = rig.with_vocabulary(SOFTMAX_WORDS).against_cpus(settings)
+        else:
+            found[loss] = rig.against_cpus(rig.settings({"loss.name": loss, "train.epochs": 2}))
+    return _all_of(found)
+
+
+def subwords(rig: Rig) -> Result:
+    return rig.against_cpus(rig.settings({"model.max_n": 6, "train.epochs": 2}))
+
+
+def continued(rig: Rig) -> Result:
+    """Continued training from a frozen model of every other word. Its rows must stay, and the rest learn."""
+    counts, settings = rig.bundle.counts(), rig.settings({"train.epochs": 1})
+    earlier, old = fit(settings, rig.bundle, rig.cpus).tables, np.arange(0, len(counts), 2)
+    given = Given(origin=Origin(old, counts, np.full(len(old), 0.5), earlier["W"][old], earlier["V"][old]))
+    settings = settings.changed({"train.init": "the earlier model", "train.freeze": True})
+    later = fit(settings, rig.bundle, rig.gpu, given=given).tables
+    rows = {
+        "passed": all(np.array_equal(later[name][old], earlier[name][old]) for name in "WV")
+        and bool(later["V"][1::2].any())
+    }
+    return _all_of({"only_new_rows_change": rows, "training": rig.against_cpus(settings, given)})
+
+
+def resuming(rig: Rig) -> Result:
+    """A run that is stopped after an epoch, and resumed, must have the losses of an unbroken one."""
+
+    class StopAfterAnEpoch(Observer):
+        def wants_stop(self) -> bool:
+            return True
+
+    # With one round an epoch, the first chance to stop comes at the end of the first epoch.
+    settings = rig.settings({"train.epochs": 2, "train.round_tokens": min(rig.bundle.length, 1 << 28)})
+    train: Callable[..., Trained] = partial(fit, settings, rig.bundle, rig.gpu)
+    with tempfile.TemporaryDirectory() as folder:
+        stopped_at = train(StopAfterAnEpoch(), checkpoints=Folder.at(folder)).progress.done
+        resumed = train(checkpoints=Folder.at(folder)).progress.epoch_losses
+    unbroken = train().progress.epoch_losses
+    passed = stopped_at < 1 and np.allclose(resumed, unbroken, rtol=0.01)
+    return {
+        "passed": passed,
+        "stopped_at": stopped_at,
+        "resumed_losses": resumed,
+        "unbroken_losses": unbroken,
+    }
+
+
+def neighbors(rig: Rig) -> Result:
+    """The cosines of each key's ten nearest neighbours, against NumPy's."""
+    matrix = np.random.default_rng(0).standard_normal((100 if rig.small else 50_000, 128), np.float32)
+    began = time.perf_counter()
+    found = np.concatenate([cosines for _, cosines in by_torch(unit(matrix), 10, rig.gpu.device)])
+    seconds = time.perf_counter() - began
+    error = float(
+        np.abs(found - np.concatenate([cosines for _, cosines in nearest(matrix, 10, "cpu")])).max()
+    )
+    return {
+        "passed": error < FLOAT32_TOLERANCE,
+        "error_in_cosines": error,
+        "keys": len(matrix),
+        "seconds": seconds,
+    }
+
+
+def kernels(rig: Rig) -> Result:
+    """Single steps in many shapes against the formulas, queued calls against the simulation, and far rows."""
+    from benchmarks.gpu.comparisons import LOSSES, against_simulation, far_rows
+
+    device, tf32, float32 = rig.gpu.device, Tuning(), Tuning(precision="ieee")
+    text: dict[str, Any] = {"length": 20} if rig.small else {"length": 3000, "words": 500, "line": 50}
+    trials = [(Case(architecture, **text), float32) for architecture in ARCHITECTURES]
+    if not rig.small:
+        for architecture, shape in product(ARCHITECTURES, SHAPES):
+            trials.append((Case(architecture, **shape, **text), tf32))
+        for architecture, loss in product(ARCHITECTURES, LOSSES[1:]):
+            trials.append((Case(architecture, **SHAPES[2], **text, loss=loss), tf32))
+        trials.append((Case(dim=128, window=40, band=(11, 30), **text), tf32))
+
+    def judged(errors: dict[str, float], tuning: Tuning) -> Result:
+        tolerance = TOLERANCE if tuning.precision == "tf32" else FLOAT32_TOLERANCE
+        counts_are_exact = not errors.get("predictions") and not errors.get("touched")
+        return {"passed": counts_are_exact and all(error <= tolerance for error in errors.values()), **errors}
+
+    found = {}
+    for case, tuning in trials:
+        name = f"{case.architecture}, {case.loss}, dim {case.dim}, window {case.window}, {tuning.precision}"
+        found[name] = judged(kernel_errors(case, device, tuning, 2 if rig.small else 64), tuning)
+    # On a GPU these calls outgrow the first staging buffers, and take several launches.
+    case = Case(length=24) if rig.small else Case(length=3 << 20, words=50_000)
+    found["queued calls"] = judged(against_simulation(case, device, tf32, 3 if rig.small else 6), tf32)
+    if not rig.small and torch.cuda.mem_get_info(device)[0] > 9 << 30:
+        found["rows past 2^31 cells"] = judged(far_rows(device, tf32), tf32)
+    return _all_of(found)
+
+
+def speed(rig: Rig) -> Result:
+    """The throughput of both engines on the GPU."""
+    if rig.small:
+        return {"skipped": "The autograd engine needs sparse tensors, which the stand-in lacks."}
+    found, start = {}, replace(rig, bundle=rig.bundle.first(AUTOGRAD_IDS))
+    for architecture in ARCHITECTURES:
+        settings = rig.settings({"model.architecture": architecture})
+        fused = rig.train(settings, rig.gpu)["tokens_per_second"]
+        settings = settings.changed({"train.engine": "autograd", "train.epochs": 1})
+        autograd = start.train(settings, rig.gpu)["tokens_per_second"]
+        found[architecture] = {
+            "passed": fused >= LEAST_SPEEDUP * autograd,
+            "fused": fused,
+            "autograd": autograd,
         }
+    return _all_of(found)
 
-    def kernels(self) -> dict[str, Any]:
-        device, default, rows = self.device, Tuning(), []
 
-        def record(check: str, tuning: Tuning, errors: dict[str, float], **details: Any) -> None:
-            passed = all(error <= TOLERANCES[tuning.precision] for error in errors.values())
-            passed &= not any(errors.get(counted) for counted in ("predictions", "touched"))
-            rows.append(
-                {"check": check, **details, "precision": tuning.precision, "errors": errors, "passed": passed}
-            )
+def overlaps(rig: Rig) -> Result:
+    """Other bounds on the windows in flight. More is always faster, so each is shown with its scores."""
+    from w2v.kernels.gpu.step import GpuStep
 
-        text: dict[str, Any] = {"length": 30} if self.small else {"length": 3000, "words": 500, "line": 50}
-        trials = [(shape, default) for shape in (SHAPES[:1] if self.small else SHAPES)]
-        for architecture in ARCHITECTURES:
-            for shape, tuning in [*trials, (SHAPES[0], Tuning(precision="ieee"))]:
-                case = Case(architecture, "classic", **shape, **text)
-                errors = against_autograd(case, device, tuning, 2 if self.small else 64)
-                record("autograd", tuning, errors, **asdict(case))
-        if not self.small:
-            for architecture, loss, shape in product(ARCHITECTURES, LOSSES[1:], SHAPES[1:3]):
-                case = Case(architecture, "classic", **shape, **text, loss=loss)
-                record("autograd", default, against_autograd(case, device, default, 64), **asdict(case))
-            case = Case(dim=128, window=40, band=(11, 30), **text)
-            record("autograd", default, against_autograd(case, device, default, 64), **asdict(case))
-        # On a card these calls outgrow the first staging buffers, and take several launches.
-        case = Case(length=24) if self.small else Case(length=3 << 20, words=50_000)
-        record("simulation", default, against_simulation(case, device, default, 3 if self.small else 6))
-        if self.small or torch.cuda.mem_get_info(device)[0] > 9 << 30:
-            record("rows past 2^31 cells", default, far_rows(device, default))
-            torch.cuda.empty_cache()
-        return {"passed": all(row["passed"] for row in rows), "comparisons": rows}
-
-    def exchange(self) -> dict[str, Any]:
-        return check_exchange(self.device)
-
-    def scores(self) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for name, recipe in self.recipes.items():
-            cpu_step = partial(CpuStep, threads=self.threads, track=False)
-            cpu = train_and_score(cpu_step, self.bundle, recipe, torch.device("cpu"))
-            gpu = self._train(recipe, Tuning())
-            gaps = {benchmark: gpu["scores"][benchmark] - score for benchmark, score in cpu["scores"].items()}
-            found[name] = {"gpu_kernel": gpu, "cpu_kernel": cpu, "gaps": gaps}
-        close = all(
-            abs(gap) <= SCORE_TOLERANCE for result in found.values() for gap in result["gaps"].values()
+    found = {}
+    for architecture, overlap in product(ARCHITECTURES, OVERLAPS[:1] if rig.small else OVERLAPS):
+        worker = replace(rig.gpu, kernel=partial(GpuStep, tuning=Tuning(overlap=overlap)))
+        found[f"{architecture}, {overlap}"] = rig.train(
+            rig.settings({"model.architecture": architecture}), worker
         )
-        return found if self.small else {"passed": close, **found}
+    return found
 
-    def speed(self) -> dict[str, Any]:
-        """Tokens a second of both engines on the device. `scores` has the CPU kernel's."""
-        found: dict[str, Any] = {}
-        worker = Worker(self.device, self.threads)
-        for name, recipe in self.recipes.items():
-            fused = engine_speed("fused", self.bundle, recipe, worker, len(self.bundle.ids))
-            autograd = engine_speed("autograd", self.bundle, replace(recipe, epochs=1), worker, AUTOGRAD_IDS)
-            found[name] = {"fused": fused, "autograd": autograd, "speedup": fused / autograd}
-        fast = all(result["speedup"] >= LEAST_SPEEDUP for result in found.values())
-        return found if self.small else {"passed": fast, **found}
 
-    def overlaps(self) -> dict[str, Any]:
-        """More overlap is always faster, so it is shown with its scores, and left out of `tuning`."""
-        overlaps = OVERLAPS[:1] if self.small else OVERLAPS
-        return {
-            name: {str(overlap): self._train(recipe, Tuning(overlap=overlap)) for overlap in overlaps}
-            for name, recipe in self.recipes.items()
-        }
+def tuning(rig: Rig) -> Result:
+    """The throughput with other values of each field of `Tuning`, and the best."""
+    from benchmarks.gpu.speed import StepTimer
 
-    def tuning(self) -> dict[str, Any]:
-        choices = {"slots": [64]} if self.small else TUNINGS
-        return {name: self._timer(name).sweep(choices, self._deadline) for name in ARCHITECTURES}
+    choices = {"slots": [64]} if rig.small else TUNINGS
+    return {name: StepTimer(rig, name).sweep(choices, TUNING_SECONDS) for name in ARCHITECTURES}
 
-    def profile(self) -> dict[str, Any]:
-        return {"seconds": self._timer("skipgram").profile(Tuning())}
 
-    def _train(self, recipe: Recipe, tuning: Tuning) -> dict[str, Any]:
-        return train_and_score(partial(GpuStep, track=False, tuning=tuning), self.bundle, recipe, self.device)
+def profile(rig: Rig) -> Result:
+    from benchmarks.gpu.speed import StepTimer
 
-    def _timer(self, architecture: str) -> StepTimer:
-        return StepTimer(self.bundle, self.recipes[architecture], self.device, passes=1 if self.small else 3)
+    return {"seconds": StepTimer(rig, "skipgram").profile(Tuning())}
+
+
+def _all_of(parts: dict[str, Result]) -> Result:
+    return {"passed": all(part["passed"] for part in parts.values()), **parts}
+
+
+_MOST_VALUABLE_FIRST = (
+    *(machine, scores, exchange, losses, subwords, continued, resuming, neighbors),
+    *(kernels, speed, profile, overlaps, tuning),
+)
+CHECKS: dict[str, Callable[[Rig], Result]] = {check.__name__: check for check in _MOST_VALUABLE_FIRST}

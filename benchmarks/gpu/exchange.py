@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import tempfile
+import threading
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -22,17 +23,21 @@ from w2v.training.engine import Worker
 from w2v.training.plan import Plan
 
 WORDS, DIM, ROUND_TOKENS = 1000, 128, 20_000
+BUSY_CYCLES = 4 * 10**9
+"""About two seconds of a GPU's time, in place of a long round."""
 
 
-def check_exchange(device: torch.device) -> dict[str, Any]:
-    workers = torch.cuda.device_count() if device.type == "cuda" else 2
+def check_exchange(kind: str, workers: int) -> dict[str, Any]:
+    """`kind` is the type of the workers' devices: `cuda` or `cpu`."""
     with tempfile.TemporaryDirectory() as folder:
-        torch.multiprocessing.spawn(_work, (workers, device.type, Path(folder)), workers)
+        torch.multiprocessing.spawn(_work, (workers, kind, Path(folder)), workers)
         results = [json.loads(Path(folder, f"{rank}.json").read_text()) for rank in range(workers)]
-    passed = all(
-        r["hook_error"] < 1e-5 and r["same_tables"] and r["losses"][-1] < r["losses"][0] for r in results
-    )
-    return {"passed": passed, "workers": results}
+    return {"passed": all(map(_passed, results)), "workers": results}
+
+
+def _passed(result: dict[str, Any]) -> bool:
+    learns = result["losses"][-1] < result["losses"][0]
+    return result["hook_error"] < 1e-5 and result["same_tables"] and learns and result.get("overlaps", True)
 
 
 def _work(rank: int, workers: int, kind: str, folder: Path) -> None:
@@ -81,4 +86,27 @@ def _rounds(worker: Worker) -> dict[str, Any]:
     own = torch.cat(engine.tables)
     first = own.clone()
     dist.broadcast(first, 0)
-    return {"losses": losses, "same_tables": torch.equal(own, first)}
+    result = {"losses": losses, "same_tables": torch.equal(own, first)}
+    if worker.device.type == "cuda":
+        engine.step(tokens, (0.025, 0.025), 0)
+        result["overlaps"] = _overlaps_training(engine)
+        opened = filter(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count()))  # type: ignore[attr-defined]
+        result["gpus_opened"] = list(opened)
+    return result
+
+
+def _overlaps_training(engine: DistributedFusedEngine) -> bool:
+    """Whether an exchange ends while the training stream is still busy."""
+    changes, merges = engine.replica.take(next(engine.replica.slices())), engine.merger()
+    training_is_queued, training_ended = threading.Event(), torch.cuda.Event()
+
+    def exchange() -> None:
+        training_is_queued.wait()
+        engine._exchanged(changes, merges)
+
+    exchanged = engine._background.submit(exchange)
+    torch.cuda._sleep(BUSY_CYCLES)
+    training_ended.record()
+    training_is_queued.set()
+    exchanged.result()
+    return not training_ended.query()

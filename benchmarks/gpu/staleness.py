@@ -13,35 +13,44 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from benchmarks.gpu.bundle import Bundle
-from benchmarks.gpu.scores import Recipe, scores, train
 from benchmarks.gpu.simulation import SimulatedStep
-from w2v.errors import W2VError
-from w2v.kernels.cpu.step import CpuStep
+from w2v.config.settings import Settings
+from w2v.errors import DivergedError, W2VError
 from w2v.kernels.gpu.tuning import Tuning
+from w2v.training.engine import Worker
+from w2v.training.fit import fit
+from w2v.training.fused import FusedEngine
 
 LOSS_IDS = 1 << 21
 
 
-def compare(bundle: Bundle, recipe: Recipe, overlaps: Sequence[float]) -> Iterator[dict[str, Any]]:
+def compare(bundle: Bundle, settings: Settings, overlaps: Sequence[float]) -> Iterator[dict[str, Any]]:
     """One result for each overlap. Zero stands for the CPU kernel on one thread."""
     for overlap in overlaps:
-        yield {"overlap": overlap, **_run(bundle, recipe, overlap)}
+        yield {"overlap": overlap, **_run(bundle, settings, overlap)}
 
 
-def _run(bundle: Bundle, recipe: Recipe, overlap: float) -> dict[str, Any]:
-    tables, spec = recipe.tables(bundle.counts, torch.device("cpu")), recipe.spec(bundle.counts)
-    cpu = CpuStep(*tables, spec, threads=1, track=False)
-    simulated = SimulatedStep(*tables, spec, Tuning(overlap=overlap))
-    train(simulated if overlap else cpu, bundle, recipe)
+def _run(bundle: Bundle, settings: Settings, overlap: float) -> dict[str, Any]:
+    steps = []
+
+    def simulated(W: Any, V: Any, spec: Any, _track: bool) -> SimulatedStep:
+        steps.append(SimulatedStep(W, V, spec, Tuning(overlap=overlap)))
+        return steps[0]
+
+    try:
+        trained = fit(settings, bundle, Worker(kernel=simulated if overlap else None))
+    except DivergedError:
+        return {"final_loss": math.nan}
     # Not the loss while training: a trainer that reads the text in order gains there from what it just saw.
-    loss, predictions = cpu(bundle.ids[:LOSS_IDS], (0.0, 0.0), 0).tolist()
-    if not all(table.isfinite().all() for table in tables):
-        loss = math.nan
-    windows = round(simulated.in_flight[0]) if overlap else 1
-    return {"first_windows": windows, "final_loss": loss / max(predictions, 1), **scores(tables[0], bundle)}
+    scoring = FusedEngine(settings, bundle.counts(), Worker())
+    scoring.restore(trained.state)
+    loss, predictions = scoring.step(bundle.ids[:LOSS_IDS], (0.0, 0.0), 0).tolist()
+    return {
+        "first_windows": round(steps[0].in_flight[0]) if overlap else 1,
+        "final_loss": loss / max(predictions, 1),
+        **bundle.results(settings, trained)["scores"],
+    }
 
 
 def main() -> None:
@@ -51,18 +60,20 @@ def main() -> None:
         "--overlaps", nargs="+", type=float, default=[0, Tuning.overlap], help="0 is the CPU kernel"
     )
     parser.add_argument("--cbow", action="store_true")
-    parser.add_argument("--epochs", type=int, default=Recipe.epochs)
-    parser.add_argument("--sample", type=float, default=Recipe.sample)
-    parser.add_argument("--seed", type=int, default=Recipe.seed)
+    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--sample", type=float, default=1e-4)
+    parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if arguments.epochs < 1 or min(arguments.sample, arguments.seed, *arguments.overlaps) < 0:
-        parser.error("Epochs must be at least 1, and no value may be negative.")
-    recipe = Recipe(
-        cbow=arguments.cbow, sample=arguments.sample, epochs=arguments.epochs, seed=arguments.seed
-    )
-    torch.set_num_threads(1)
+    if min(arguments.overlaps) < 0:
+        parser.error("No overlap may be negative.")
+    changes = {
+        "model.architecture": "cbow" if arguments.cbow else "skipgram",
+        "model.sample": arguments.sample,
+        "train.epochs": arguments.epochs,
+        "seed": arguments.seed,
+    }
     try:
-        for result in compare(Bundle.load(arguments.bundle), recipe, arguments.overlaps):
+        for result in compare(Bundle.load(arguments.bundle), Settings().changed(changes), arguments.overlaps):
             print(json.dumps(result), flush=True)
     except W2VError as error:
         sys.exit(str(error))

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from benchmarks.gpu.bundle import Bundle
-from benchmarks.gpu.scores import Recipe
 from benchmarks.gpu.simulation import SimulatedStep
 from benchmarks.gpu.staleness import compare
 from w2v.config.limits import BREAK
+from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.kernels.gpu.launches import MOST_WINDOWS, Planner, pieces
 from w2v.kernels.gpu.tuning import TileShape, Tuning, piece_tokens
@@ -73,13 +73,17 @@ def test_tile_sides_are_checked():
         Tuning(slots=48)
 
 
-@pytest.mark.parametrize("cbow", [False, True])
-def test_the_bound_keeps_a_tiny_vocabulary_from_diverging(cbow):
+@pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
+def test_the_bound_keeps_a_tiny_vocabulary_from_diverging(architecture):
     counts = 10_000 // np.arange(1, 31)
     ids = np.random.default_rng(0).choice(30, 20_000, p=counts / counts.sum()).astype(np.int32)
-    bundle = Bundle(ids, counts, len(ids), {}, np.zeros((0, 4), int))
-    recipe = Recipe(cbow=cbow, dim=16, sample=0, epochs=3)
-    cpu, bounded, unbounded = (run["final_loss"] for run in compare(bundle, recipe, [0, Tuning.overlap, 64]))
+    bundle = Bundle(ids, list(map(str, range(30))), counts, len(ids), [])
+    settings = Settings().changed(
+        {"model.architecture": architecture, "model.dim": 16, "model.sample": 0, "train.epochs": 3}
+    )
+    cpu, bounded, unbounded = (
+        run["final_loss"] for run in compare(bundle, settings, [0, Tuning.overlap, 64])
+    )
     assert bounded == pytest.approx(cpu, rel=0.02)
     assert not unbounded < 2 * cpu
 
