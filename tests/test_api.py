@@ -174,3 +174,8 @@ def test_ctrl_c_stops_in_mid_round_and_leaves_nothing(tmp_path, monkeypatch):
         w2v.train(walks, dim=128, window=1000, sample=0, lr=0.001)
     assert not [t for t in kernel_threads() if t.name.startswith(("w2v-kernel", "w2v-corpus"))]
     assert not list(tmp_path.iterdir())
+
+
+def test_a_model_records_the_version_that_trained_it(tmp_path):
+    w2v.train([["a", "b"]] * 9, dim=16, epochs=1).save(tmp_path)
+    assert w2v.load(tmp_path).info["w2v_version"] == w2v.__version__

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+import w2v
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -35,12 +37,15 @@ def test_the_wheel_holds_the_product_and_no_benchmark(installed):
     product |= {f"workflows/{name}.py" for name in ("__init__", "run", "tune")}
     assert files(installed / "w2v") == product
     assert {entry.name.partition("-")[0] for entry in installed.iterdir()} == {"w2v"}
+    assert (installed / f"w2v-{w2v.__version__}.dist-info").is_dir()
 
 
 @pytest.mark.parametrize(
     ("command", "arguments", "shown"),
     [
         ("w2v", ["--help"], "export"),
+        ("w2v", ["--version"], f"w2v {w2v.__version__}\n"),
+        ("w2v-train", ["--version"], f"w2v {w2v.__version__}\n"),
         ("w2v-train", ["--cfg", "job", "+experiment=cbow"], "architecture: cbow"),
         ("w2v-tune", ["--cfg", "job"], "trials: 16"),
     ],

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from w2v.vectors.model import Model, load
     from w2v.vectors.queries import Vectors
 
+__version__ = "0.2.0"
 __all__ = ["Model", "Vectors", "W2VError", "load", "load_vectors", "train"]
 
 _HOMES = {

@@ -2,6 +2,8 @@
 
 import argparse
 
+from w2v import __version__
+
 _SOURCE = "a run folder, a model folder, or a word2vec, GloVe, Parquet or fastText file"
 
 
@@ -11,6 +13,7 @@ def make_parser() -> argparse.ArgumentParser:
         description="Query, score and export word vectors. To train them, run w2v-train.",
         epilog="A word that starts with a dash goes after `--`.",
     )
+    parser.add_argument("--version", action="version", version=f"w2v {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, sources: str | None = None) -> argparse.ArgumentParser:

@@ -15,6 +15,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from omegaconf import DictConfig
 
+from w2v import __version__
 from w2v.config.overrides import override_key, plain, quoted
 from w2v.errors import W2VError
 from w2v.io.addresses import hidden, masked
@@ -34,6 +35,10 @@ def _terminate(*_: object) -> None:
 
 
 def run_command(job: Job, config_name: str) -> None:
+    if "--version" in sys.argv:  # Hydra would print its own
+        print(f"w2v {__version__}")
+        return
+
     @hydra.main(config_path="pkg://w2v.conf", config_name=config_name, version_base="1.3")
     def composed(config: DictConfig) -> None:
         _reporting(lambda: job(plain(config), list(HydraConfig.get().overrides.task)))

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from w2v import __version__
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
@@ -23,7 +24,7 @@ def model_of(settings: Settings, corpus: EncodedCorpus, tables: Mapping[str, np.
     """From an engine's tables."""
     groups = ("vocab", "model", "loss", "train", "seed", *["phrases"] * bool(settings.phrases.passes))
     trained = {key: settings.to_dict()[key] for key in groups}
-    info = {"corpus": corpus.name, "tokens": corpus.tokens, "settings": trained}
+    info = {"corpus": corpus.name, "tokens": corpus.tokens, "settings": trained, "w2v_version": __version__}
     words, W, V = corpus.words(), tables["W"], tables["V"] if settings.has_V else None
     subwords = nodes = None
     if ngrams := Ngrams.of(settings.model):
