@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
-from urllib.parse import parse_qs
 
 import mlflow
 import numpy as np
@@ -19,6 +18,7 @@ import yaml
 from gensim.models import KeyedVectors
 
 import w2v
+from tests.browser import compared_in_mlflow
 from tests.cluster.commands import finish, start, wait_for
 from tests.planted import model_purity
 from w2v.errors import CorpusError, DivergedError, SettingsError, W2VError
@@ -89,10 +89,6 @@ def test_mlflow_has_a_parent_and_comparable_children(demo):
     assert len(children) == 5 and {run.info.status for run in runs} == {"FINISHED"}
     assert {run.data.tags["mlflow.parentRunId"] for run in children.values()} == {parent.info.run_id}
     assert len({frozenset(run.data.metrics) for run in children.values()}) == 1
-    link = parse_qs(demo[0].split("#/compare-runs?")[1].strip())
-    assert json.loads(link["runs"][0]) == [
-        children[name].info.run_id for name in ("W", "V", "concat", "mean", "sum")
-    ]
     assert next(iter(children["W"].data.metrics)) == "wordsim353"  # on which the Compare view opens
     assert parent.data.params["model.dim"] == "128" and parent.inputs.dataset_inputs
     for curve in ("loss", "tokens_per_second", "epoch_loss"):
@@ -108,6 +104,17 @@ def test_mlflow_has_a_parent_and_comparable_children(demo):
         "metrics.json",
         "config.yaml",
     }
+
+
+def test_the_printed_link_shows_each_strategys_scores_in_a_browser(demo):
+    shown, scores = (
+        compared_in_mlflow(demo[0]),
+        json.loads((demo[1] / "metrics.json").read_text())["strategies"],
+    )
+    assert shown["Run Name"] == ["W", "V", "concat", "mean", "sum"]
+    for name in ("wordsim353", "simlex999", "analogy"):
+        expected = [row[name] for row in scores.values()]
+        assert list(map(float, shown[name])) == pytest.approx(expected, abs=1e-3)
 
 
 def test_the_tables_are_stored_once(demo):

@@ -10,6 +10,7 @@ import pytest
 import yaml
 
 import w2v
+from tests.browser import compared_in_mlflow
 from tests.cluster.commands import finish, start, wait_for
 from tests.planted import model_purity, planted_lines
 
@@ -65,7 +66,12 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     assert sorted(int(child.data.tags["trial"]) for child in children) == list(range(7))
     assert all("score" in child.data.metrics and child.info.status != "RUNNING" for child in children)
     finalists = {child.data.tags["finalist"]: child for child in children if "finalist" in child.data.tags}
-    assert finalists.keys() == finished and all(run.info.run_id in output for run in finalists.values())
+    assert finalists.keys() == finished
+    shown = compared_in_mlflow(output)
+    in_browser = dict(zip(shown["loss.name"], map(float, shown["W"]), strict=True))
+    assert in_browser == pytest.approx(
+        {loss: row["scores"]["W"]["value"] for loss, row in losses.items()}, abs=1e-3
+    )
     assert finalists["nce"].data.metrics["concat"] == losses["nce"]["scores"]["concat"]["value"]
 
     again = train(*shlex.split(best["command"])[1:], "train.threads=1", f"run.dir={tmp_path}/again")
@@ -108,8 +114,6 @@ def test_a_killed_search_resumes(planted, tmp_path):
     assert len(before) < 9
     other = start("tune.py", "run.dir=s", "run.resume=true", "evaluation.k=3", cwd=tmp_path)
     assert "evaluation.k was 10" in finish(other, 2)
-    assert "Retrain the winner: w2v-train" in finish(
-        start("tune.py", "run.dir=s", "run.resume=true", cwd=tmp_path)
-    )
+    assert "w2v-train corpus=local" in finish(start("tune.py", "run.dir=s", "run.resume=true", cwd=tmp_path))
     assert len(ended()) == len(trials_of(tmp_path / "s")) == 9
     assert all(trial in ended() for trial in before)

@@ -1,11 +1,11 @@
 import json
 import re
-import shutil
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from tests.browser import chromium
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.evaluation.analogy import Analogies
 from w2v.evaluation.benchmarks import load_benchmarks
@@ -59,11 +59,7 @@ def report(model, evaluation, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def page(report):
-    chromium = shutil.which("chromium") or pytest.skip("chromium is not installed")
-    from playwright.sync_api import sync_playwright
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
+    with chromium() as browser:
         page = browser.new_context(offline=True).new_page()
         page.problems = []
         page.on("pageerror", lambda error: page.problems.append(str(error)))
@@ -72,7 +68,6 @@ def page(report):
         page.goto(report.as_uri())
         page.wait_for_selector("body[data-drawn]")
         yield page
-        browser.close()
 
 
 def test_charts_hold_the_runs_numbers(report, evaluation):

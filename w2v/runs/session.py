@@ -207,6 +207,5 @@ def _ending(session: Session) -> Iterator[None]:
         tracker.flush()
     if failures := tracker.failures:
         terminal.say(f"Warning: MLflow refused {len(failures)} calls, first with: {failures[0]}")
-    command, page = tracker.viewing()
     terminal.say(f"Output: {session.folder.path}")
-    terminal.say(f"MLflow: {command}\n        then open {page}" if command else f"MLflow: {page}")
+    terminal.say(tracker.viewing())

@@ -1,7 +1,6 @@
 """The trials as a table and a CSV file, and the winner as a command."""
 
 import csv
-import shlex
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from rich.table import Table
 from w2v.config.overrides import override_key
 from w2v.config.schema import flatten
 from w2v.config.settings import Settings
+from w2v.io.commands import shell_command
 from w2v.search.ledger import Ledger, Trial
 
 SHOWN = {
@@ -70,4 +70,4 @@ def retraining_command(trial: Trial, overrides: list[str], extra: dict[str, Any]
     changes = trial.changes | extra
     dropped = ("tune", "run.", *changes)
     own = [override for override in overrides if not override_key(override).startswith(dropped)]
-    return shlex.join(["w2v-train", *own, *(f"{key}={value}" for key, value in changes.items())])
+    return shell_command("w2v-train", [*own, *(f"{key}={value}" for key, value in changes.items())])

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import shlex
 import shutil
 import time
 from collections.abc import Callable, Mapping
@@ -23,6 +22,7 @@ from w2v.config.settings import TrackingSettings
 from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, masked, revealed
 from w2v.io.atomic import link_or_copy
+from w2v.io.commands import shell_command
 
 Run = Future[str]
 """A run's id, known once MLflow has made it."""
@@ -168,17 +168,19 @@ class Tracker:
     def flush(self) -> None:
         self._thread.submit(int).result()
 
-    def viewing(self) -> tuple[str | None, str]:
-        """The command that serves the UI, unless a server already does, and the page to open in it."""
-        page = f"/#/experiments/{self._experiment}/runs?workflowType=machine_learning"
+    def viewing(self) -> str:
+        """Instructions for opening the comparison: a link, after the command that serves it if none does."""
+        page, query = f"experiments/{self._experiment}/runs", {}
         if len(ids := [run.result() for run in self.compared if not run.exception()]) > 1:
-            query = {"runs": ids, "experiments": [self._experiment]}
-            page = "/#/compare-runs?workflowType=machine_learning&" + urlencode(
-                {k: json.dumps(v, separators=(",", ":")) for k, v in query.items()}
-            )
+            # This page finds `runs` only as its first parameter.
+            lists = {"runs": ids, "experiments": [self._experiment]}
+            page, query = "compare-runs", {k: json.dumps(v, separators=(",", ":")) for k, v in lists.items()}
+        # Without `workflowType` the UI opens in its view for language models.
+        route = f"/#/{page}?{urlencode(query | {'workflowType': 'machine_learning'})}"
         if self.uri.startswith("http"):
-            return None, re.sub("//[^/]*@", "//", self.uri).rstrip("/") + page
-        return f"mlflow ui --backend-store-uri {shlex.quote(self.uri)}", f"http://127.0.0.1:5000{page}"
+            return f"MLflow: {re.sub('//[^/]*@', '//', self.uri).rstrip('/')}{route}"
+        command = shell_command("mlflow", ["ui", "--backend-store-uri", self.uri])
+        return f"MLflow: {command}\n        then open http://127.0.0.1:5000{route}"
 
     def _open(self, name: str) -> None:
         from mlflow import MlflowClient

@@ -1,0 +1,15 @@
+"""Commands that w2v prints for the user to run."""
+
+import shlex
+import shutil
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def shell_command(program: str, arguments: Iterable[str]) -> str:
+    """A command of this Python environment. It gets its whole path if the environment is not activated."""
+    beside_python = shutil.which(program, path=Path(sys.executable).parent)
+    if beside_python and beside_python != shutil.which(program):
+        program = beside_python
+    return shlex.join([program, *arguments])
