@@ -7,6 +7,8 @@ names are imported on first use, so that `import w2v` costs nothing in the worke
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from w2v.version import __version__
+
 if TYPE_CHECKING:
     from w2v.api import train
     from w2v.errors import W2VError
@@ -14,8 +16,7 @@ if TYPE_CHECKING:
     from w2v.vectors.model import Model, load
     from w2v.vectors.queries import Vectors
 
-__version__ = "0.2.0"
-__all__ = ["Model", "Vectors", "W2VError", "load", "load_vectors", "train"]
+__all__ = ["Model", "Vectors", "W2VError", "__version__", "load", "load_vectors", "train"]
 
 _HOMES = {
     "Model": "w2v.vectors.model",

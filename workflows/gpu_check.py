@@ -83,7 +83,7 @@ def main() -> None:
     parser.add_argument("bundle", type=Path, help="from workflows/gpu_prepare.py")
     parser.add_argument("--output", type=Path, default=Path("outputs/gpu_check.json"))
     parser.add_argument("--cpu", action="store_true", help="a few tokens on a stand-in for a GPU")
-    parser.add_argument("--only", nargs="+", choices=CHECKS, default=[], help="run only these checks")
+    parser.add_argument("--only", nargs="+", choices=list(CHECKS), default=[], help="run only these checks")
     arguments = parser.parse_args()
     try:
         sys.exit(0 if run(arguments.bundle, arguments.output, arguments.cpu, arguments.only) else 1)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from w2v import __version__
+from w2v.version import __version__
 
 _SOURCE = "a run folder, a model folder, or a word2vec, GloVe, Parquet or fastText file"
 

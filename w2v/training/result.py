@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from w2v import __version__
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
@@ -18,6 +17,7 @@ from w2v.training.checkpoint import load_checkpoint
 from w2v.training.progress import Progress
 from w2v.vectors.model import Model
 from w2v.vectors.subwords import Subwords
+from w2v.version import __version__
 
 
 def model_of(settings: Settings, corpus: EncodedCorpus, tables: Mapping[str, np.ndarray]) -> Model:
