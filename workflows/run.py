@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,14 @@ from w2v.config.settings import Settings
 from w2v.evaluation.run import choose_strategy, score, with_heldout
 from w2v.runs.publishing import log_strategies, publish
 from w2v.runs.session import open_session
+from w2v.runs.sweep import run_sweep
 from w2v.runs.training import TrainingStage
 
 
-def run(config: dict[str, Any], overrides: list[str]) -> Path:
-    """Returns the output folder."""
+def run(config: dict[str, Any], overrides: list[str], sweep_name: str | None = None) -> Path:
+    """Returns the output folder. `sweep_name` is this job's name, if it is part of a Hydra sweep."""
     settings = Settings.from_dict(config)
-    with open_session(settings, config, overrides) as session, TrainingStage(session) as training:
+    with open_session(settings, config, overrides, sweep_name) as session, TrainingStage(session) as training:
         corpus = session.encode()
         result = training.train(corpus)
 
@@ -29,7 +31,7 @@ def run(config: dict[str, Any], overrides: list[str]) -> Path:
 
 
 def main() -> None:
-    run_command(run, "config")
+    run_command(run, "config", partial(run_sweep, run))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +13,18 @@ from w2v.config.settings import Settings
 from w2v.evaluation.run import are_items
 from w2v.runs.folder import with_saved_space
 from w2v.runs.session import open_session
+from w2v.runs.sweep import run_sweep
 from w2v.search.space import Space, TuneSettings
 
 
-def tune(config: dict[str, Any], overrides: list[str]) -> Path:
-    """Returns the output folder."""
+def tune(config: dict[str, Any], overrides: list[str], sweep_name: str | None = None) -> Path:
+    """Returns the output folder. `sweep_name` is this job's name, if it is part of a Hydra sweep."""
     config = with_saved_space(config, overrides)
     settings = Settings.from_dict({group: values for group, values in config.items() if group != "tune"})
     tuning = build(TuneSettings, config["tune"], "tune.")
     pinned = {"loss.name" if key == "loss" else key for key in map(override_key, overrides)}
     Space(tuning, settings, pinned)  # a mistake in it is refused before Ray starts
-    with open_session(settings, config, overrides) as session:
+    with open_session(settings, config, overrides, sweep_name) as session:
         from w2v.search.stages import choose_objective, conclude, repeat_finalists, search  # these import Ray
 
         objective = choose_objective(session, tuning)
@@ -35,7 +37,7 @@ def tune(config: dict[str, Any], overrides: list[str]) -> Path:
 
 
 def main() -> None:
-    run_command(tune, "search")
+    run_command(tune, "search", partial(run_sweep, tune))
 
 
 if __name__ == "__main__":

@@ -6,6 +6,7 @@ import gc
 import os
 import signal
 import sys
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,16 +14,15 @@ from typing import Any
 import hydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from w2v import __version__
-from w2v.config.overrides import override_key, plain, quoted
+from w2v.config.overrides import override_key, plain, quoted, quoted_text
 from w2v.errors import W2VError
 from w2v.io.addresses import hidden, masked
 from w2v.runs.folder import AlreadyFinished, saved_overrides
-
-Job = Callable[[dict[str, Any], list[str]], object]
-"""Takes the composed config and the overrides that made it."""
+from w2v.runs.sweep import Composed
+from w2v.version import __version__
 
 
 class _Terminated(KeyboardInterrupt):
@@ -34,26 +34,48 @@ def _terminate(*_: object) -> None:
     raise _Terminated
 
 
-def run_command(job: Job, config_name: str) -> None:
+def run_command(
+    workflow: Callable[[dict[str, Any], list[str]], object],
+    config_name: str,
+    sweep: Callable[[list[Composed]], None] | None = None,
+) -> None:
+    """Call `workflow` with the command line's config and overrides. With `-m`, give `sweep` all the jobs."""
     if "--version" in sys.argv:  # Hydra would print its own
         print(f"w2v {__version__}")
         return
+    swept: list[Composed] = []
+
+    def take_job(config: DictConfig) -> None:
+        """Hydra calls this for each job. Those of a sweep are only collected, to be run as one."""
+        hydra_config = HydraConfig.get()
+        job = Composed(plain(config), list(hydra_config.overrides.task))
+        in_this_process = hydra_config.runtime.choices["hydra/launcher"] == "basic"
+        if sweep and hydra_config.mode == RunMode.MULTIRUN and in_this_process:
+            swept.append(job)
+        else:
+            workflow(*job)
 
     @hydra.main(config_path="pkg://w2v.conf", config_name=config_name, version_base="1.3")
-    def composed(config: DictConfig) -> None:
-        _reporting(lambda: job(plain(config), list(HydraConfig.get().overrides.task)))
+    def run_hydra(config: DictConfig) -> None:
+        _reporting(lambda: take_job(config))
 
     # Importing torch and Ray makes millions of lasting objects, which the collector would keep rescanning.
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
-    sweep = bool({"-m", "--multirun"} & set(sys.argv))
-    # Hydra repeats overrides in its errors. An interpolation is hidden later, once it has a value.
-    words = [word if "${" in word else hidden(word) for word in sys.argv[1:]]
-    signal.signal(signal.SIGTERM, _terminate)
-    sys.argv[1:] = _reporting(lambda: with_saved_overrides([quoted(word, sweep) for word in words]))
     # Python 3.14's argparse insists that help is a string, and one of Hydra 1.3's is a lazy object.
     argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
-    composed()
+    signal.signal(signal.SIGTERM, _terminate)
+
+    is_sweep = bool({"-m", "--multirun"} & set(sys.argv))
+    # Hydra repeats overrides in its errors. An interpolation is hidden later, once it has a value.
+    words = [word if "${" in word else hidden(word) for word in sys.argv[1:]]
+    sys.argv[1:] = _reporting(lambda: with_saved_overrides([quoted(word, is_sweep) for word in words]))
+    with tempfile.TemporaryDirectory(prefix="w2v-") as scratch:
+        if is_sweep:  # Hydra's own record of the sweep would land outside run.dir
+            sys.argv[1:] = _with_overrides(sys.argv[1:], [f"hydra.sweep.dir={quoted_text(scratch)}"])
+        run_hydra()
+    if sweep and swept:
+        _reporting(lambda: sweep(swept))
 
 
 def with_saved_overrides(arguments: list[str]) -> list[str]:
@@ -63,8 +85,14 @@ def with_saved_overrides(arguments: list[str]) -> list[str]:
         return arguments
     folder = OverridesParser.create().parse_override(given["run.dir"]).value()
     saved = [old for old in saved_overrides(Path(str(folder))) if override_key(old) not in given]
-    first = next(i for i, word in enumerate(arguments) if "=" in word and not word.startswith("-"))
-    return [*arguments[:first], *saved, *arguments[first:]]
+    return _with_overrides(arguments, saved)
+
+
+def _with_overrides(arguments: list[str], overrides: list[str]) -> list[str]:
+    """Put more overrides before those among the arguments. argparse wants them all in one stretch."""
+    places = (i for i, word in enumerate(arguments) if "=" in word and not word.startswith("-"))
+    first = next(places, len(arguments))
+    return [*arguments[:first], *overrides, *arguments[first:]]
 
 
 def _reporting(action: Callable[[], Any]) -> Any:

@@ -32,14 +32,18 @@ def override_key(override: str) -> str:
 
 
 def quoted(argument: str, sweep: bool = False) -> str:
-    """Hydra's grammar trips over Korean, commas and brackets, so paths and names are quoted for the user."""
+    """Hydra's grammar trips over Korean, commas and brackets, so paths and names are quoted for the user.
+
+    In a sweep, commas separate the values to try.
+    """
     key, equals, value = argument.partition("=")
     if not equals or key.startswith("-"):
         return argument
     is_text = override_key(key) in TEXT_KEYS or (override_key(key) in FILE_LIST_KEYS and value[:1] != "[")
-    as_meant = value == "null" or value.startswith(("'", '"', "${")) or (sweep and "," in value)
+    as_meant = value == "null" or value.startswith(("'", '"', "${"))
     if is_text and not as_meant:
-        return f"{key}={QuotedString(value, Quote.single).with_quotes()}"
+        choices = value.split(",") if sweep else [value]
+        return f"{key}={','.join(choice if choice == 'null' else quoted_text(choice) for choice in choices)}"
     try:
         OverridesParser.create().parse_override(argument)
     except HydraException:
@@ -48,6 +52,10 @@ def quoted(argument: str, sweep: bool = False) -> str:
             f"""'{key}="some value"', or for a list '{key}=["one","another"]'"""
         ) from None
     return argument
+
+
+def quoted_text(text: str) -> str:
+    return QuotedString(text, Quote.single).with_quotes()
 
 
 def plain(config: DictConfig) -> dict[str, Any]:

@@ -70,6 +70,16 @@ def comparison_table(evaluations: Mapping[str, Evaluation], chosen: str | None =
     return Group(*parts, *_notes(list(evaluations.values())))
 
 
+def text_table(rows: list[list[str]]) -> Table:
+    """A table of plain text. The first row has the titles."""
+    table = Table(box=box.SIMPLE_HEAD, padding=0, show_edge=False)
+    for title in rows[0]:
+        table.add_column(Text(visible(title)), overflow="fold")
+    for row in rows[1:]:
+        table.add_row(*(Text(visible(cell)) for cell in row))
+    return table
+
+
 def _cell(evaluation: Evaluation, strategy: str, name: str) -> Text:
     score, ends = evaluation.scores[strategy][name], evaluation.intervals[strategy][name]
     if score is None:

@@ -32,6 +32,16 @@ class AlreadyFinished(W2VError):
     """There is nothing to resume. The commands treat this as success, so that a job can simply be retried."""
 
 
+def new_identity() -> str:
+    """A name for a new run, which sorts by time."""
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+
+
+def has_started(path: Path) -> bool:
+    """Whether a folder holds a run or a search that got as far as training."""
+    return bool((_read_record(path) or {}).get("started"))
+
+
 def saved_overrides(path: Path) -> list[str]:
     return (_read_record(path) or {}).get("overrides", [])
 
@@ -145,7 +155,7 @@ def open_run_folder(
     settings: Settings, config: dict[str, Any], overrides: list[str], corpus_key: str
 ) -> Iterator[RunFolder]:
     """A new folder, or with `run.resume` the old one, held against other processes."""
-    identity = f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+    identity = new_identity()
     path = Path(settings.run.dir or f"outputs/{identity}").expanduser().resolve()
     kind = "search" if "tune" in config else "run"
     record = _read_record(path)

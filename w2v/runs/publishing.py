@@ -80,12 +80,12 @@ def publish(
     )
     write_comparison(path / "comparison.html", shown, strategy, title, comparison)
     metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "strategy": strategy}
-    metrics |= evaluation.to_json() | {"warnings": warnings} | extra
+    metrics |= evaluation.to_json() | {"shown": shown.covered_names(), "warnings": warnings} | extra
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
 
     totals = {f"train/{key}": value for key, value in metrics["train"].items() if key != "loss"}
     totals |= {key: metrics[key] for key in ("tokens", "vocab_size")} | evaluation.metrics(strategy)
-    for scorer in evaluation.scorers[len(evaluation.strategies) :]:
+    for scorer in evaluation.scorers:
         totals |= {
             f"{scorer}/{name}": own for name, own in evaluation.scores[scorer].items() if own is not None
         }

@@ -53,6 +53,8 @@ class Session:
     nodes: list[Node]
     init: Init | None = None
     labels: dict[str, str] | None = None
+    sweep_name: str | None = None
+    """The name of this job in a Hydra sweep, which says by itself where things are and how to resume."""
     run: Run | None = None
     encode_seconds: float = 0.0
 
@@ -103,7 +105,10 @@ class Session:
             self.folder.accept()
             return self.run
         short_name = "/".join(Path(corpus.name).parts[-2:])
-        name = self.settings.tracking.name or f"{short_name} {name} ({self.folder.path.name})"
+        if self.sweep_name:
+            name = f"{self.sweep_name} ({self.settings.tracking.name or self.folder.path.parent.name})"
+        else:
+            name = self.settings.tracking.name or f"{short_name} {name} ({self.folder.path.name})"
         self.run = self.tracker.start_run(name, config, {"run.dir": str(self.folder.path)})
         profile = {"rows": corpus.rows, "tokens": corpus.tokens, "vocab_size": corpus.vocab_size}
         self.tracker.log_dataset(self.run, corpus.name, corpus.key, config["corpus"], profile)
@@ -118,7 +123,9 @@ class Session:
 
 
 @contextmanager
-def open_session(settings: Settings, config: dict[str, Any], overrides: list[str]) -> Iterator[Session]:
+def open_session(
+    settings: Settings, config: dict[str, Any], overrides: list[str], sweep_name: str | None = None
+) -> Iterator[Session]:
     """All that can be refused without Ray is refused before it starts."""
     config, overrides = hidden(config), hidden(overrides)
     settings = Settings.from_dict(hidden(settings.to_dict()))
@@ -179,6 +186,7 @@ def open_session(settings: Settings, config: dict[str, Any], overrides: list[str
                 nodes,
                 init,
                 labels,
+                sweep_name,
             )
             with _ending(session):
                 yield session
@@ -194,7 +202,8 @@ def _ending(session: Session) -> Iterator[None]:
         status = "FINISHED"
     except KeyboardInterrupt:
         status = "KILLED"
-        terminal.say(f"Stopped. To go on, {resuming}")
+        if not session.sweep_name:
+            terminal.say(f"Stopped. To go on, {resuming}")
         raise
     except OSError as error:
         if not session.folder.record.get("started"):
@@ -207,5 +216,6 @@ def _ending(session: Session) -> Iterator[None]:
         tracker.flush()
     if failures := tracker.failures:
         terminal.say(f"Warning: MLflow refused {len(failures)} calls, first with: {failures[0]}")
-    terminal.say(f"Output: {session.folder.path}")
-    terminal.say(tracker.viewing())
+    if not session.sweep_name:
+        terminal.say(f"Output: {session.folder.path}")
+        terminal.say(tracker.viewing())

@@ -4,12 +4,12 @@ import csv
 from pathlib import Path
 from typing import Any
 
-from rich import box
 from rich.table import Table
 
 from w2v.config.overrides import override_key
 from w2v.config.schema import flatten
 from w2v.config.settings import Settings
+from w2v.evaluation.table import text_table
 from w2v.io.commands import shell_command
 from w2v.search.ledger import Ledger, Trial
 
@@ -56,14 +56,6 @@ def leaderboard_table(rows: list[dict[str, Any]]) -> Table:
         cells = row | {"score": None if row["score"] is None else f"{row['score']:.4f}"}
         text.append(["" if cells[name] is None else str(cells[name]) for name in columns])
     return text_table(text)
-
-
-def text_table(rows: list[list[str]]) -> Table:
-    """The first row has the titles."""
-    table = Table(*rows[0], box=box.SIMPLE_HEAD, padding=0, show_edge=False)
-    for row in rows[1:]:
-        table.add_row(*row)
-    return table
 
 
 def retraining_command(trial: Trial, overrides: list[str], extra: dict[str, Any]) -> str:

@@ -7,12 +7,13 @@ from typing import Any
 from w2v.cluster.nodes import await_free, self_tested
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.run import score, with_heldout
+from w2v.evaluation.table import text_table
 from w2v.io.folder import Folder
 from w2v.report.page import Comparison
 from w2v.runs.publishing import publish, write_config
 from w2v.runs.session import Session
 from w2v.search.comparison import NOTE, LossResult, as_rows, compare_losses
-from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, text_table, write_csv
+from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
 from w2v.search.ledger import Ledger
 from w2v.search.objective import Objective, objective_names
 from w2v.search.space import Space, TuneSettings

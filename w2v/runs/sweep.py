@@ -1,0 +1,148 @@
+"""A Hydra sweep: jobs that run one after another in one folder, and end with one table and one link."""
+
+import copy
+import json
+import re
+import shlex
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from rich.table import Table
+
+from w2v.config.overrides import override_key
+from w2v.config.settings import Settings
+from w2v.errors import SettingsError, W2VError
+from w2v.evaluation.table import text_table
+from w2v.io.addresses import hidden, masked
+from w2v.io.terminal import Terminal
+from w2v.io.text import visible
+from w2v.runs.folder import AlreadyFinished, has_started, mlflow_run_of, new_identity
+from w2v.tracking.tracker import Tracker, known_run
+from w2v.vectors.strategies import SAME_COSINES
+
+SHARED_KEYS = ("run.dir", "run.resume", "tracking.uri", "tracking.experiment")
+"""The settings that all jobs of a sweep must have in common."""
+
+
+Workflow = Callable[[dict[str, Any], list[str], str], object]
+"""Runs one job, given its config, its overrides and its name."""
+
+
+class Composed(NamedTuple):
+    """One job as Hydra composed it."""
+
+    config: dict[str, Any]
+    overrides: list[str]
+
+
+@dataclass
+class _Outcome:
+    name: str
+    folder: Path
+    error: str | None = None
+
+
+def run_sweep(workflow: Workflow, jobs: Sequence[Composed]) -> None:
+    """Run each job in a folder of its own under `run.dir`. A job that fails stops no other."""
+    # A mistake in the last job's settings is refused before the first one trains.
+    settings, *_ = [Settings.from_dict({k: v for k, v in job.config.items() if k != "tune"}) for job in jobs]
+    names, terminal = job_names([job.overrides for job in jobs]), Terminal(sys.stdout)
+    root = Path(settings.run.dir or f"outputs/{new_identity()}").expanduser().resolve()
+    resuming = f"repeat the command with {shlex.quote(f'run.dir={root}')} run.resume=true"
+    outcomes = [
+        _Outcome(name, root / folder) for name, folder in zip(names, folder_names(names), strict=True)
+    ]
+    if not settings.run.resume and any(has_started(outcome.folder) for outcome in outcomes):
+        raise SettingsError(f"{root} already holds jobs of this sweep. Choose a new folder, or {resuming}")
+
+    for number, (job, outcome) in enumerate(zip(jobs, outcomes, strict=True), 1):
+        terminal.say(f"Job {number} of {len(jobs)}: {visible(outcome.name)}")
+        config = copy.deepcopy(job.config)
+        config["run"] |= {"dir": str(outcome.folder), "resume": has_started(outcome.folder)}
+        try:
+            workflow(config, job.overrides, outcome.name)
+        except AlreadyFinished as finished:
+            terminal.say(str(finished))
+        except (W2VError, OSError) as error:
+            outcome.error = masked(str(error))
+            terminal.say(f"Error: {outcome.error}")
+        except KeyboardInterrupt:
+            terminal.say(f"Stopped. To go on, {resuming}")
+            raise
+        terminal.say()
+
+    if finished_jobs := [outcome for outcome in outcomes if not outcome.error]:
+        terminal.show(_score_table(outcomes))
+        terminal.say("± is half the width of a 95% bootstrap interval.")
+        terminal.say(f"Output: {root}")
+        terminal.say(_viewing(finished_jobs, settings.tracking.experiment))
+    if failed := [outcome for outcome in outcomes if outcome.error]:
+        raise W2VError(
+            f"{len(failed)} of {len(jobs)} jobs failed. {visible(failed[0].name)}: {failed[0].error}"
+        )
+
+
+def job_names(overrides: Sequence[list[str]]) -> list[str]:
+    """Name each job by those of its overrides that not every job has, such as `model.dim=32,seed=1`."""
+    common = set(overrides[0]).intersection(*overrides[1:])
+    varied = [[override for override in job if override not in common] for job in overrides]
+    for key in map(override_key, varied[0]):
+        if key in SHARED_KEYS:
+            raise SettingsError(
+                f"{key} cannot be swept. Put a value that has a comma in quotes: \"{key}='a,b'\""
+            )
+    return [",".join(hidden(o).lstrip("+").replace("'", "") for o in job) or "job" for job in varied]
+
+
+def folder_names(names: Sequence[str]) -> list[str]:
+    """The jobs' names as every file system takes them. Those that come out alike are numbered."""
+    folders: list[str] = []
+    for name in names:
+        folder = plain = re.sub(r"[^\w.,=+-]+", "_", name)[:80].rstrip(".")
+        copies = 1
+        while folder.lower() in map(str.lower, folders):
+            copies += 1
+            folder = f"{plain}-{copies}"
+        folders.append(folder)
+    return folders
+
+
+def _score_table(outcomes: Sequence[_Outcome]) -> Table:
+    """A row for each job and strategy, with the benchmarks that any job's own table showed."""
+    metrics = {
+        outcome.folder: json.loads((outcome.folder / "metrics.json").read_bytes())
+        for outcome in outcomes
+        if not outcome.error
+    }
+    benchmarks = list(dict.fromkeys(name for job in metrics.values() for name in job["shown"]))
+    rows = [["job", "strategy", *benchmarks, "seconds"]]
+    for outcome in outcomes:
+        if outcome.error:
+            rows.append([outcome.name, "failed"])
+            continue
+        job = metrics[outcome.folder]
+        name, seconds = outcome.name, f"{job['train']['seconds']:.1f}"
+        for scorer, scores in (job["strategies"] | job["scorers"]).items():
+            if scorer not in SAME_COSINES:
+                cells = [_cell(scores.get(b), job["intervals"][scorer].get(b)) for b in benchmarks]
+                rows.append([name, scorer, *cells, seconds])
+                name = seconds = ""
+    return text_table(rows)
+
+
+def _cell(score: float | None, interval: list[float] | None) -> str:
+    if score is None:
+        return ""
+    return f"{score:.3f}" + (f" ±{(interval[1] - interval[0]) / 2:.3f}" if interval else "")
+
+
+def _viewing(outcomes: Sequence[_Outcome], experiment: str) -> str:
+    """The instructions for comparing the jobs' parent runs in MLflow."""
+    runs = [mlflow_run_of(str(outcome.folder)) for outcome in outcomes]
+    tracker = Tracker(runs[-1][0], experiment)
+    tracker.check()
+    tracker.compared = [known_run(run_id) for uri, run_id in runs if run_id and uri == tracker.uri]
+    return tracker.viewing()
