@@ -5,13 +5,16 @@ PIP := $(BIN)/pip install --constraint constraints.txt
 RUN ?=
 PYTEST = $(RUN) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-all lint
+.PHONY: demo test test-slow test-all lint
 
 demo: .venv/installed
 	$(RUN) $(BIN)/python workflows/run.py +experiment=sgns
 
 test: .venv/installed-dev
 	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
 
 test-all: .venv/installed-dev
 	$(PYTEST)
