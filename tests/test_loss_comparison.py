@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from w2v.search.comparison import Reported, as_rows, compare_losses, estimate
+from w2v.search.comparison import Reported, as_rows, compare_losses, estimate, loss_verdict
 from w2v.search.ledger import Trial
 from w2v.search.space import TuneSettings
 from w2v.search.tuner import trial_slots
@@ -37,6 +37,8 @@ def test_a_difference_counts_only_past_the_noise_of_seeds():
     assert [own.verdict for own in results] == ["better", "noise", None, "worse"]
     assert results[0].scores["W"].margin > 0.15  # the items' noise cancels only in a difference
     assert as_rows(results)[1][2:] == ["", "", "8.5", "3", "+0.020 ±0.002 better"]
+    assert loss_verdict(results).startswith("nce (by 0.020 ±0.002) is clearly better than negative_sampling")
+    assert loss_verdict(results[1:]).startswith("No loss is clearly better")
 
 
 def test_too_few_items_give_no_interval():

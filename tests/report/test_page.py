@@ -6,9 +6,12 @@ import numpy as np
 import pytest
 
 from tests.browser import chromium
+from w2v.config.relevance import settings_that_apply
+from w2v.config.settings import Settings
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.evaluation.analogy import Analogies
 from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.findings import strategy_verdict
 from w2v.evaluation.scores import evaluate
 from w2v.evaluation.similarity import Similarity
 from w2v.report.page import write_report
@@ -94,6 +97,45 @@ def test_tables_show_scores_and_neighbours(page, model, evaluation):
     for column, strategy in enumerate(("W", "V", "concat", "mean")):
         expected = [other for other, _ in model.vectors(strategy).most_similar(word, topn=6)]
         assert first.locator("td").nth(column).locator("bdi").all_inner_texts() == expected
+
+
+def test_the_page_opens_with_its_verdict_and_its_terms(page, evaluation):
+    _title, _facts, verdict, *terms = filter(None, page.inner_text("main").splitlines()[:16])
+    assert verdict == strategy_verdict(evaluation) and terms[:8:2] == ["W", "V", "concat", "mean"]
+
+
+@pytest.mark.parametrize(
+    ("noise", "expected"),
+    [
+        ((1.5, 0), "The best vectors are V, which beat W by 0."),
+        ((0, 9), "The best vectors are W, which beat "),
+        ((0, 0), "No vectors are clearly best on planted: W leads"),
+        ((0, None), "This model has only W, which scores 1.000 on planted."),
+    ],
+)
+def test_the_verdict_follows_the_planted_truth(noise, expected):
+    random, words = np.random.default_rng(0), [f"w{i}" for i in range(400)]
+    truth = unit(random.standard_normal((400, 8), np.float32))
+    W, V = (
+        None if scale is None else truth + scale * random.standard_normal((400, 8), np.float32)
+        for scale in noise
+    )
+    ratings = np.einsum("nd,nd->n", truth[::2], truth[1::2])
+    benchmark = Similarity("planted", list(zip(words[::2], words[1::2], strict=True)), ratings)
+    model = Model(words, np.ones(400, int), W, V, Tokenizer("keys"))
+    assert strategy_verdict(evaluate(model, [benchmark])).startswith(expected)
+    assert strategy_verdict(evaluate(model, load_benchmarks())).startswith("No benchmark covers")
+
+
+def test_only_settings_that_apply_are_shown():
+    plain = Settings().changed({"train.workers": 1})
+    other = plain.changed({"loss.name": "softmax", "model.architecture": "cbow", "model.max_n": 5})
+    shown, other_shown = settings_that_apply(plain).keys(), settings_that_apply(other).keys()
+    assert shown - other_shown == {"loss.negatives", "loss.exponent"}
+    assert {key.removeprefix("model.") for key in other_shown - shown} == {
+        *("cbow_gradient", "min_n", "max_n", "buckets", "jamo")
+    }
+    assert not shown & {"corpus.walks", "corpus.path", "train.merge", "train.batch", "ray.dashboard"}
 
 
 def test_users_text_stays_text(page):

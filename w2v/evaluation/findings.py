@@ -8,6 +8,7 @@ from w2v.evaluation.run import trusted_names
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.vectors.model import Model
+from w2v.vectors.strategies import SAME_COSINES
 
 COLLAPSED = 0.9
 """The mean cosine between keys, past which their neighbours say little."""
@@ -20,6 +21,24 @@ def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
         _rival(evaluation, strategy),
     )
     return [text for text in found if text]
+
+
+def strategy_verdict(evaluation: Evaluation) -> str:
+    """One sentence on which strategy is best. The leader on one half of the items is judged on the other."""
+    names = _judging_names(evaluation)
+    if not names:
+        return "No benchmark covers enough of this vocabulary to say which vectors are best."
+    measure = names[0] if len(names) == 1 else f"the mean of {', '.join(names)}"
+    leader, *others = _ranked(evaluation, names)
+    if not others:
+        return f"This model has only W, which scores {evaluation.objective('W', names):.3f} on {measure}."
+    rival = others[0] if leader == "W" else "W"
+    versus = evaluation.half("report").difference(leader, rival, names)
+    if versus is None:
+        return f"Too few items of {', '.join(names)} are covered to say which vectors are best."
+    if versus.noise or versus.difference < 0:
+        return f"No vectors are clearly best on {measure}: {leader} leads, but is not reliably above {rival}."
+    return f"The best vectors are {leader}, which beat {rival} by {versus.difference:.3f} on {measure}."
 
 
 def _collapse(model: Model, evaluation: Evaluation, strategy: str) -> str | None:
@@ -63,9 +82,8 @@ def _popularity(evaluation: Evaluation, strategy: str) -> str | None:
 
 def _rival(evaluation: Evaluation, strategy: str) -> str | None:
     """The rival is chosen on one half of the items, and must win on the other."""
-    names = trusted_names(evaluation) or evaluation.without(BUILTIN).covered_names()
-    searched = evaluation.half("search")
-    best = (searched if searched.covered_names() else evaluation).best_strategy(names)
+    names = _judging_names(evaluation)
+    best = _ranked(evaluation, names)[0]
     versus = (
         evaluation.half("report").difference(best, strategy, names) if names and best != strategy else None
     )
@@ -75,3 +93,16 @@ def _rival(evaluation: Evaluation, strategy: str) -> str | None:
         f"The export uses {strategy}, but {best} clearly beats it: by {versus.difference:.3f} in the mean of "
         f"{', '.join(names)}. Export with --strategy {best}, or set export.strategy=best."
     )
+
+
+def _judging_names(evaluation: Evaluation) -> list[str]:
+    """The scores by which strategies are ranked."""
+    return trusted_names(evaluation) or evaluation.without(BUILTIN).covered_names()
+
+
+def _ranked(evaluation: Evaluation, names: list[str]) -> list[str]:
+    """The strategies whose cosines differ, the best on the search half first. Of equals W comes first."""
+    searched = evaluation.half("search")
+    judged = searched if searched.covered_names() else evaluation
+    distinct = [strategy for strategy in evaluation.strategies if strategy not in SAME_COSINES]
+    return sorted(distinct, key=lambda strategy: -round(judged.objective(strategy, names) or 0, 12))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from w2v.evaluation.findings import strategy_verdict
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.evaluation.table import LEGEND
@@ -23,12 +24,20 @@ from w2v.vectors.model import Model
 
 MAP_WORDS = 500
 EXAMPLE_WORDS = 8
+MEANINGS = {
+    "W": "The input vectors, from which the model predicts. Most tools keep only these.",
+    "V": "The output vectors, which stand for the words that are predicted.",
+    "concat": "W⊕V: a word's input and output vector side by side, with twice the dimensions.",
+    "mean": "(W + V) / 2: the average of the two.",
+    "sum": "W + V, which has the cosines of mean, and so its scores.",
+}
 
 
 class Comparison(NamedTuple):
     """Of several models, as a search makes."""
 
     title: str
+    verdict: str
     note: str
     rows: list[list[str]]
     points: Mapping[str, Mapping[str, tuple[float, float | None]]]
@@ -52,6 +61,7 @@ def write_report(
     charts = _Charts()
     words = [labelled(word, labels) for word in model.words] if labels else model.words
     sections = [
+        _opening(evaluation, comparison),
         _section("Warnings", "", "".join(f'<p class="worse">{tables.escape(w)}</p>' for w in warnings))
         if warnings
         else "",
@@ -73,9 +83,8 @@ def write_comparison(
 ) -> None:
     """The top of the report, on a page of its own."""
     charts = _Charts()
-    _write_page(
-        path, title, [], [_comparison(comparison, charts) or _strategies(evaluation, chosen, charts)], charts
-    )
+    scores = _comparison(comparison, charts) or _strategies(evaluation, chosen, charts)
+    _write_page(path, title, [], [_opening(evaluation, comparison), scores], charts)
 
 
 def _write_page(path: Path, title: str, facts: list[str], sections: list[str], charts: "_Charts") -> None:
@@ -104,6 +113,14 @@ class _Charts:
         name = f"{kind}-{len(self.figures)}"
         self.figures[name] = figure
         return f'<div class="chart {kind}" id="{name}" style="height:{figure["layout"]["height"]}px"></div>'
+
+
+def _opening(evaluation: Evaluation, comparison: Comparison | None) -> str:
+    """The verdict, and what the names of the strategies on the page mean."""
+    verdict = comparison.verdict if comparison else strategy_verdict(evaluation)
+    names = MEANINGS if comparison else evaluation.strategies
+    terms = "".join(f"<dt>{name}</dt><dd>{MEANINGS[name]}</dd>" for name in names)
+    return f'<p id="verdict">{tables.escape(verdict)}</p><dl id="terms">{terms}</dl>'
 
 
 def _comparison(comparison: Comparison | None, charts: _Charts) -> str:

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from w2v.config.relevance import settings_that_apply
 from w2v.errors import FormatError
 from w2v.evaluation.findings import findings
 from w2v.evaluation.run import worth_showing
@@ -73,7 +74,7 @@ def publish(
         shown,
         history,
         title,
-        settings.to_dict(),
+        settings_that_apply(settings),
         comparison,
         warnings,
         session.labels,

@@ -104,6 +104,21 @@ def compare_losses(
     ]
 
 
+def loss_verdict(results: Sequence[LossResult]) -> str:
+    """One sentence on which loss is best."""
+    if len(results) == 1:
+        return f"Only {results[0].loss} was compared, and its best vectors are {results[0].strategy}."
+    if not any(result.verdict for result in results):
+        return f"The best trial has the loss {results[0].loss}, but no difference between losses was tested."
+    better = [f"{result.loss} (by {result.difference})" for result in results if result.verdict == "better"]
+    if not better:
+        return f"No loss is clearly better than {BASELINE}, on the items that the search did not see."
+    verb = "is" if len(better) == 1 else "are"
+    return (
+        f"{' and '.join(better)} {verb} clearly better than {BASELINE}, on items that the search did not see."
+    )
+
+
 NOTE = (
     "Each loss's best trial, on the half of each benchmark that the search did not see, as the mean over "
     "seeds. ± is half of a 95% interval over items and seeds. The difference from negative sampling is on "

@@ -12,7 +12,7 @@ from w2v.io.folder import Folder
 from w2v.report.page import Comparison
 from w2v.runs.publishing import publish, write_config
 from w2v.runs.session import Session
-from w2v.search.comparison import NOTE, LossResult, as_rows, compare_losses
+from w2v.search.comparison import NOTE, LossResult, as_rows, compare_losses, loss_verdict
 from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
 from w2v.search.ledger import Ledger
 from w2v.search.objective import Objective, objective_names
@@ -166,7 +166,7 @@ def conclude(session: Session, runner: TrialRunner, ledger: Ledger, repeats: Led
         result,
         evaluation,
         strategy,
-        Comparison("Losses", NOTE, as_rows(losses), points),
+        Comparison("Losses", loss_verdict(losses), NOTE, as_rows(losses), points) if losses else None,
         search=summary,
     )
     terminal.say("Objective on that half: " + ", ".join(f"{n} {v:.4f}" for n, v in objectives.items()))
