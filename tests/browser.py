@@ -1,5 +1,6 @@
 """Opens what a run prints, as its user would."""
 
+import os
 import re
 import shlex
 import shutil
@@ -12,6 +13,14 @@ import pytest
 import requests
 
 from tests.cluster.commands import wait_for
+
+METRIC_ROWS = """() => {
+  const rows = {};
+  for (const cell of document.querySelectorAll(".ReactVirtualized__Grid__innerScrollContainer > *"))
+    (rows[cell.style.top] ??= []).push(cell.innerText);
+  return Object.values(rows);
+}"""
+"""MLflow draws its metrics as a grid of placed cells, and only the first rows of it."""
 
 
 @contextmanager
@@ -26,13 +35,15 @@ def chromium():
 def compared_in_mlflow(output):
     """Run the printed command, open the printed link, and return the page's tables as {title: cells}.
 
-    Only the port differs from the printed text, since another test may be using it.
+    The server gets a free port, since another test may have the printed one, and fewer processes.
     """
     ((command, link),) = re.findall(r"MLflow: (.*)\n +then open (\S+)\n", output)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     link = link.replace("127.0.0.1:5000", f"127.0.0.1:{port}")
-    server = psutil.Popen([*shlex.split(command), f"--port={port}"], stdout=subprocess.DEVNULL)
+    light = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    command = [*shlex.split(command), f"--port={port}", "--workers=1"]
+    server = psutil.Popen(command, stdout=subprocess.DEVNULL, env=light)
     try:
         with chromium() as browser:
             wait_for(lambda: _answers(f"http://127.0.0.1:{port}/health"), pause=0.5)
@@ -40,6 +51,7 @@ def compared_in_mlflow(output):
             page.goto(link)
             page.get_by_text("Run Name:").or_(page.get_by_text("Error")).first.wait_for(timeout=120_000)
             rows = [row.locator("th, td").all_inner_texts() for row in page.locator("tr").all()]
+            rows += page.evaluate(METRIC_ROWS)
             return {
                 title.strip(" :"): [cell.strip() for cell in cells] for title, *cells in filter(None, rows)
             }

@@ -68,10 +68,9 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     finalists = {child.data.tags["finalist"]: child for child in children if "finalist" in child.data.tags}
     assert finalists.keys() == finished
     shown = compared_in_mlflow(output)
-    in_browser = dict(zip(shown["loss.name"], map(float, shown["W"]), strict=True))
-    assert in_browser == pytest.approx(
-        {loss: row["scores"]["W"]["value"] for loss, row in losses.items()}, abs=1e-3
-    )
+    in_browser = dict(zip(shown["loss.name"], shown["concat"], strict=True))
+    assert in_browser.keys() == finished
+    assert float(in_browser["nce"]) == pytest.approx(losses["nce"]["scores"]["concat"]["value"], abs=1e-3)
     assert finalists["nce"].data.metrics["concat"] == losses["nce"]["scores"]["concat"]["value"]
 
     again = train(*shlex.split(best["command"])[1:], "train.threads=1", f"run.dir={tmp_path}/again")

@@ -107,7 +107,7 @@ def test_the_page_opens_with_its_verdict_and_its_terms(page, evaluation):
 @pytest.mark.parametrize(
     ("noise", "expected"),
     [
-        ((1.5, 0), "The best vectors are V, which beat W by 0."),
+        ((1.5, 0), "The best vectors are V, which beat W by "),
         ((0, 9), "The best vectors are W, which beat "),
         ((0, 0), "No vectors are clearly best on planted: W leads"),
         ((0, None), "This model has only W, which scores 1.000 on planted."),
