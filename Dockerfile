@@ -1,6 +1,8 @@
 # torch's Linux wheel carries its CUDA libraries, and Triton needs the C compiler that this base has.
 # Run with `--gpus all` on a host with an NVIDIA driver, or without it on CPUs.
-FROM python:3.11-bookworm
+# Another base needs Python 3.11 or later as `python`, with venv and its headers, gcc and useradd.
+ARG BASE=python:3.11-bookworm
+FROM ${BASE}
 
 ENV PATH=/opt/venv/bin:$PATH \
     PYTHONUNBUFFERED=1 \
