@@ -25,3 +25,14 @@ def test_gloo_takes_the_interface_that_ray_reaches_the_node_by(monkeypatch, addr
     monkeypatch.setattr(os, "environ", {"GLOO_SOCKET_IFNAME": named} if named else {})
     bind_gloo_to(address)
     assert os.environ.get("GLOO_SOCKET_IFNAME") == chosen
+
+
+def test_the_loopback_interface_is_replaced_whatever_its_name(monkeypatch):
+    interfaces = {
+        "lo1": [SimpleNamespace(address="127.0.0.1")],
+        "en0": [SimpleNamespace(address="192.0.2.7")],
+    }
+    monkeypatch.setattr(psutil, "net_if_addrs", lambda: interfaces)
+    monkeypatch.setattr(os, "environ", {"GLOO_SOCKET_IFNAME": "lo1"})
+    bind_gloo_to("192.0.2.7")
+    assert os.environ["GLOO_SOCKET_IFNAME"] == "en0"

@@ -19,6 +19,7 @@ import psutil
 
 from w2v.cluster import ray_internals
 from w2v.cluster.fork_server import fork_server
+from w2v.cluster.interfaces import LOOPBACK, interface_with
 from w2v.cluster.reaper import reaper
 from w2v.config.settings import RaySettings
 from w2v.errors import SettingsError
@@ -39,6 +40,8 @@ KEEP_FREED_MEMORY = {
 }
 """Otherwise glibc gives each exchange's buffers back, and faulting them in again doubles its cost."""
 PRELOADED = ["ray.data", "ray.train.torch", ray_internals.WORKER_MODULE, "w2v.training.fused"]
+HOME = "USERPROFILE" if sys.platform == "win32" else "HOME"
+"""The variable from which Python takes the home folder."""
 LEAST_OBJECT_STORE = 1 << 29
 PASSED_ON = ("HF_ENDPOINT", "AWS_ENDPOINT_URL", "AWS_REGION", "AWS_DEFAULT_REGION")
 """To an existing cluster. Secrets are not: the dashboard shows a job's environment."""
@@ -84,11 +87,12 @@ def private_environment() -> Iterator[tuple[dict[str, str], dict[str, str]]]:
     """
     token = os.environ.get("RAY_AUTH_TOKEN_PATH") or _own_token()
     shared = WORKER_ENVIRONMENT | ray_internals.STAY_ON_LOOPBACK | {"RAY_AUTH_TOKEN_PATH": token}
-    shared["GLOO_SOCKET_IFNAME"] = shared["NCCL_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    if loopback := interface_with(LOOPBACK):
+        shared["GLOO_SOCKET_IFNAME"] = shared["NCCL_SOCKET_IFNAME"] = loopback
     with tempfile.TemporaryDirectory(prefix="w2v-home-") as home:
         Path(home, ray_internals.CLUSTER_CONFIG).write_text("{}")
         packages = os.environ.get("PYTHONUSERBASE") or site.getuserbase()
-        yield shared | {"HOME": home, "PYTHONUSERBASE": packages}, shared | {"HOME": str(Path.home())}
+        yield shared | {HOME: home, "PYTHONUSERBASE": packages}, shared | {HOME: str(Path.home())}
 
 
 def _own_token() -> str:
@@ -105,9 +109,9 @@ def _own_token() -> str:
 @contextmanager
 def _private(settings: RaySettings) -> Iterator[Cluster]:
     with private_environment() as (servers, workers), ExitStack() as stack:
-        os.environ.update({name: value for name, value in servers.items() if name != "HOME"})
+        os.environ.update({name: value for name, value in servers.items() if name != HOME})
         runtime_env: dict[str, Any] = {"env_vars": workers}
-        with _sigterm_kept(from_children=True):
+        with _sigterm_blocked(), _sigterm_handler_restored():
             if sys.platform == "linux" and settings.fork_server:
                 forked = KEEP_FREED_MEMORY | {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
                 runtime_env["py_executable"] = stack.enter_context(fork_server(PRELOADED, forked))
@@ -122,7 +126,7 @@ def _private(settings: RaySettings) -> Iterator[Cluster]:
                     object_store_memory=object_store_bytes(),
                     runtime_env=runtime_env,
                 )
-            reaping.enter_context(reaper(_children_at(servers["HOME"])))
+            reaping.enter_context(reaper(_children_at(servers[HOME])))
         token = Path(servers["RAY_AUTH_TOKEN_PATH"])
         yield Cluster(True, _dashboard(context), token if token.exists() else None)
 
@@ -138,25 +142,36 @@ def _children_at(home: str) -> list[psutil.Process]:
     found = []
     for child in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            found += [child] * (child.environ().get("HOME") == home or child.name().startswith("ray::"))
+            found += [child] * (child.environ().get(HOME) == home or child.name().startswith("ray::"))
     return found
 
 
 @contextmanager
-def _sigterm_kept(from_children: bool = False) -> Iterator[None]:
-    """Puts back our handler, which Ray replaces by one that exits at once.
+def _sigterm_blocked() -> Iterator[None]:
+    """Processes that start meanwhile inherit the block, and never see SIGTERM.
 
-    Slurm and systemd signal every process of a job. Those started here with `from_children` never see it, so
-    that the cluster lasts until the driver has its checkpoint.
+    Slurm and systemd signal every process of a job, and the cluster must last until the driver has its
+    checkpoint. Windows has no signal masks, and sends no such signal.
     """
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+
+
+@contextmanager
+def _sigterm_handler_restored() -> Iterator[None]:
+    """Puts back our handler, which Ray replaces by one that exits at once."""
     handler = signal.getsignal(signal.SIGTERM)
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM] if from_children else [])
     try:
         yield
     finally:
         if handler is not None and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, handler)
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 @contextmanager
@@ -171,7 +186,7 @@ def _joined(address: str) -> Iterator[Cluster]:
     # Under `ray job submit` the job's own variables reach the workers, and naming one again is an error.
     variables = {n: v for n, v in variables.items() if not ray_internals.job_sets(n) and masked(v) == v}
     try:
-        with _sigterm_kept():
+        with _sigterm_handler_restored():
             context = ray_internals.init(address, runtime_env={"env_vars": variables})
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise SettingsError(f"Cannot join the Ray cluster at ray.address={address}: {error}") from error

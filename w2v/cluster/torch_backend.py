@@ -12,12 +12,12 @@ import uuid
 from datetime import timedelta
 from typing import Any
 
-import psutil
 import ray
 import torch.distributed as dist
 from ray.train.torch import TorchConfig
 
 from w2v.cluster import ray_internals
+from w2v.cluster.interfaces import LOOPBACK, interface_with
 
 
 def local_torch_config(backend: str) -> TorchConfig:
@@ -39,10 +39,11 @@ def bind_gloo_to(address: str) -> None:
 
     Left alone, gloo listens where the host name resolves to, and on many machines that is loopback.
     """
-    if os.environ.get("GLOO_SOCKET_IFNAME", "") in ("", "lo", "lo0"):
-        for interface, addresses in psutil.net_if_addrs().items():
-            if any(own.address == address for own in addresses):
-                os.environ["GLOO_SOCKET_IFNAME"] = interface
+    named = os.environ.get("GLOO_SOCKET_IFNAME")
+    if named and named != interface_with(LOOPBACK):
+        return
+    if interface := interface_with(address):
+        os.environ["GLOO_SOCKET_IFNAME"] = interface
 
 
 def _join(config: TorchConfig, name: str, rank: int, workers: int) -> None:
