@@ -2,10 +2,12 @@ import configparser
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 import w2v
 
@@ -59,3 +61,10 @@ def test_its_commands_run(command, arguments, shown, installed):
         [sys.executable, "-c", program, *arguments], cwd=installed, capture_output=True, text=True
     )
     assert done.returncode == 0 and shown in done.stdout, done.stderr
+
+
+def test_the_huggingface_extra_allows_the_tokenizers_that_transformers_needs():
+    """transformers 5.27 asks for `tokenizers<0.24`, and model2vec 0.13 for `tokenizers<1`."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
+    (tokenizers,) = project["optional-dependencies"]["huggingface"]
+    assert "0.23.3" in Requirement(tokenizers).specifier

@@ -1,18 +1,18 @@
 import itertools
+import json
 import re
 import unicodedata
 
 import numpy as np
 import pyarrow as pa
 import pytest
-import tokenizers
 from hypothesis import given
 from hypothesis import strategies as st
 
 import w2v
 from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
 from w2v.corpus.tokens import Tokens
-from w2v.errors import SettingsError
+from w2v.errors import FormatError, SettingsError
 
 TEXT = st.text(st.one_of(st.sampled_from("aB1 \n\r.Σ\u0301\u2029한\U0001d400"), st.characters(codec="utf-8")))
 
@@ -80,14 +80,37 @@ def test_korean_morphemes():
     assert second[0] == "seoul"
 
 
-def test_a_huggingface_tokenizer_without_its_truncation(tmp_path):
-    vocabulary = {"[UNK]": 0, "play": 1, "##ing": 2, "we": 3}
-    made = tokenizers.Tokenizer(tokenizers.models.WordPiece(vocabulary, unk_token="[UNK]"))
-    made.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-    made.truncation = tokenizers.Truncation(max_length=2)
-    made.save(str(tmp_path / "tokenizer.json"))
-    tokens = load_tokenizer("huggingface", str(tmp_path)).tokenize("we playing\nplay")
-    assert lines_of(tokens) == [["we", "play", "##ing"], ["play"]]
+def test_a_huggingface_tokenizer_without_its_truncation_and_padding(tmp_path):
+    model = {
+        "type": "WordPiece",
+        "vocab": {"[UNK]": 0, "play": 1, "##ing": 2, "we": 3, "[PAD]": 4},
+        "unk_token": "[UNK]",
+        "continuing_subword_prefix": "##",
+        "max_input_chars_per_word": 100,
+    }
+    padding = {
+        "strategy": "BatchLongest",
+        "direction": "Right",
+        "pad_id": 4,
+        "pad_type_id": 0,
+        "pad_token": "[PAD]",
+    }
+    definition = {
+        "version": "1.0",
+        "added_tokens": [],
+        "truncation": {"direction": "Right", "max_length": 2, "strategy": "LongestFirst", "stride": 0},
+        "padding": padding,
+        "pre_tokenizer": {"type": "Whitespace"},
+        "model": model,
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(definition))
+    tokens = load_tokenizer("huggingface", str(tmp_path)).tokenize("we playing\nplay chess")
+    assert lines_of(tokens) == [["we", "play", "##ing"], ["play", "[UNK]"]]
     (tmp_path / "tokenizer.json").write_text("{}")
     with pytest.raises(SettingsError, match=r"tokenizer\.path"):
         load_tokenizer("huggingface", str(tmp_path))
+
+
+def test_a_saved_tokenizer_of_a_newer_format_names_the_remedy():
+    with pytest.raises(FormatError, match="pip install --upgrade tokenizers"):
+        Tokenizer("huggingface", json.dumps({"version": "9.0"})).split("we")

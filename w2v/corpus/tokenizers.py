@@ -7,13 +7,14 @@ from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from w2v.config.settings import CORPUS_VERSION
 from w2v.corpus.tokens import Tokens, character_runs
-from w2v.errors import SettingsError
+from w2v.errors import FormatError, SettingsError
 
 NAMES = ("words", "whitespace", "korean", "huggingface")
 JOINER = "_"
@@ -153,6 +154,32 @@ def _morphemes(lines: list[str]) -> list[list[str]]:
 
 @cache
 def _huggingface(definition: str) -> Callable[[list[str]], list[list[str]]]:
-    tokenizer = _extra("tokenizers", "huggingface").Tokenizer.from_str(definition).compile()
-    plain = {"add_special_tokens": False, "padding": None, "truncation": None}
-    return lambda lines: [tokenizer.decode_tokens(line) for line in tokenizer.encode_batch(lines, **plain)]
+    """A function that cuts lines into tokens, without special tokens, padding or truncation.
+
+    The library changed its interface in 1.0, and both are needed: transformers refuses 1.0, and only 1.0
+    reads the files that it writes.
+    """
+    library = _extra("tokenizers", "huggingface")
+    try:
+        tokenizer = library.Tokenizer.from_str(definition)
+    except Exception as error:
+        raise FormatError(
+            f"tokenizers {library.__version__} cannot read this model's tokenizer ({error}). "
+            "If a newer release wrote it: pip install --upgrade tokenizers"
+        ) from error
+    if library.__version__.startswith("0."):
+        return partial(_cut_with_tokenizers_0, tokenizer)
+    return partial(_cut_with_tokenizers_1, tokenizer.compile())
+
+
+def _cut_with_tokenizers_0(tokenizer: Any, lines: list[str]) -> list[list[str]]:
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    encodings = tokenizer.encode_batch_fast(lines, add_special_tokens=False)
+    # `encoding.tokens` may spell an unknown or added token as the text did, and not as the vocabulary does.
+    return [list(map(tokenizer.id_to_token, encoding.ids)) for encoding in encodings]
+
+
+def _cut_with_tokenizers_1(tokenizer: Any, lines: list[str]) -> list[list[str]]:
+    encodings = tokenizer.encode_batch(lines, add_special_tokens=False, padding=None, truncation=None)
+    return [tokenizer.decode_tokens(encoding) for encoding in encodings]
