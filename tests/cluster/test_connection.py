@@ -2,6 +2,9 @@
 
 import os
 import signal
+import subprocess
+import sys
+import tempfile
 from types import SimpleNamespace
 
 import psutil
@@ -9,6 +12,7 @@ import pytest
 
 from w2v.cluster import connection, ray_internals
 from w2v.config.settings import RaySettings
+from w2v.errors import W2VError
 
 SETTINGS = RaySettings(dashboard=False, fork_server=False)
 STARTED = SimpleNamespace(dashboard_url=None)
@@ -21,8 +25,6 @@ def without_ray(monkeypatch, tmp_path):
     monkeypatch.setattr(connection, "connected", lambda: False)
     monkeypatch.setattr(ray_internals, "shut_down_at_once", lambda: None)
     monkeypatch.setattr(ray_internals, "init", lambda *_, **__: STARTED)
-    # The shared cluster's agents are children of this process too, and must not be taken for ours.
-    monkeypatch.setattr(psutil.Process, "children", lambda *_, **__: [])
 
 
 def test_a_cluster_starts_without_signal_masks(without_ray, monkeypatch):
@@ -39,3 +41,76 @@ def test_the_loopback_interface_is_found_by_its_address(without_ray, monkeypatch
     monkeypatch.setattr(psutil, "net_if_addrs", lambda: interfaces)
     with connection.private_environment() as (_, workers):
         assert workers["GLOO_SOCKET_IFNAME"] == "Loopback Pseudo-Interface 1"
+
+
+def test_a_failed_start_is_cleared_away_and_tried_again(without_ray, monkeypatch):
+    def sleeper(environment):
+        return subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, env=environment)
+
+    servers = []
+
+    def init(*_, **__):
+        if not servers:
+            servers.append(sleeper(os.environ))
+            raise Exception("The current node timed out during startup.")
+        assert servers[0].poll() is not None
+        return STARTED
+
+    monkeypatch.setattr(ray_internals, "init", init)
+    with sleeper(os.environ) as bystander:
+        with connection.connect(SETTINGS) as cluster:
+            assert cluster.private
+        assert bystander.poll() is None
+        bystander.kill()
+
+
+def test_a_start_that_keeps_failing_gives_its_cause_in_one_line(without_ray, monkeypatch):
+    def init(*_, **__):
+        raise Exception("The current node timed out\nduring startup.")
+
+    monkeypatch.setattr(ray_internals, "init", init)
+    line = r"^Ray did not start .* \d+% busy: The current node timed out during startup\.$"
+    with pytest.raises(W2VError, match=line), connection.connect(SETTINGS):
+        pass
+
+
+HOLD_BACK_AGENTS = """
+import os, sys, time
+
+if any(word.endswith(("dashboard/agent.py", "agent/main.py")) for word in sys.orig_argv[:3]):
+    while not os.path.exists(os.environ["AGENTS_MAY_START"]):
+        time.sleep(0.1)
+"""
+USE_A_CLUSTER = """
+import os, pathlib, psutil
+from w2v.cluster.connection import connect
+from w2v.config.settings import RaySettings
+
+with connect(RaySettings(dashboard=False, fork_server=False)):
+    import ray
+
+    folder = os.environ["RAY_TMPDIR"]
+    commands = [process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"])]
+    ours = [command for command in commands if folder in " ".join(command)]
+    agents = [command for command in ours if "dashboard/agent.py" in " ".join(command[:3])]
+    print("agents:", len(agents))
+    pathlib.Path(os.environ["AGENTS_MAY_START"]).touch()
+    print("answer:", ray.get(ray.remote(lambda: 42).remote()))
+"""
+
+
+@pytest.mark.slow
+def test_a_real_cluster_starts_however_slow_its_agents_are(tmp_path):
+    """The agents are held back until the cluster is up, which outlasts any deadline of Ray's."""
+    (tmp_path / "sitecustomize.py").write_text(HOLD_BACK_AGENTS)
+    search_path = os.pathsep.join([str(tmp_path), *sys.path])
+    with tempfile.TemporaryDirectory() as logs:  # a short path, for Ray's sockets
+        variables = {"PYTHONPATH": search_path, "AGENTS_MAY_START": str(tmp_path / "go"), "RAY_TMPDIR": logs}
+        command = [sys.executable, "-c", USE_A_CLUSTER]
+        try:
+            done = subprocess.run(
+                command, env=os.environ | variables, capture_output=True, text=True, timeout=600
+            )
+        finally:
+            (tmp_path / "go").touch()
+    assert "agents: 1\nanswer: 42\n" in done.stdout, done.stdout + done.stderr

@@ -19,6 +19,10 @@ READ_IN = {
     **dict.fromkeys(internals.SEE_ALL_GPUS, "_private/accelerators/nvidia_gpu.py"),
     **dict.fromkeys(internals.SYSTEM_CONFIG, "core/src/ray/raylet/raylet"),
     **dict.fromkeys(internals.on_node(""), "core/src/ray/raylet/raylet"),
+    **dict.fromkeys(internals.KEEP_ENVIRONMENT_READABLE, "_raylet.so"),
+    **dict.fromkeys(internals.AGENT_PORTS, "_private/parameter.py"),
+    internals.AGENT_HTTP_PORT: "core/src/ray/raylet/raylet",
+    "ray._private.parameter.RayParams(": "_private/worker.py",
     internals.JOB_CONFIG: "_private/runtime_env/constants.py",
     internals.CLUSTER_CONFIG: "dashboard/modules/usage_stats/usage_stats_head.py",
     **dict.fromkeys(

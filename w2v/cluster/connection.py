@@ -8,6 +8,7 @@ import site
 import sys
 import tempfile
 import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ from w2v.cluster.fork_server import fork_server
 from w2v.cluster.interfaces import LOOPBACK, interface_with
 from w2v.cluster.reaper import reaper
 from w2v.config.settings import RaySettings
-from w2v.errors import SettingsError
+from w2v.errors import SettingsError, W2VError
 from w2v.io.addresses import masked
 
 WORKER_ENVIRONMENT = {
@@ -117,18 +118,49 @@ def _private(settings: RaySettings) -> Iterator[Cluster]:
                 runtime_env["py_executable"] = stack.enter_context(fork_server(PRELOADED, forked))
             reaping = stack.enter_context(ExitStack())
             stack.callback(ray_internals.shut_down_at_once)
-            with mock.patch.dict(os.environ, servers):
-                context = ray_internals.init(
-                    "local",
-                    include_dashboard=settings.dashboard,
-                    dashboard_host=settings.dashboard_host,
-                    dashboard_port=settings.dashboard_port,
-                    object_store_memory=object_store_bytes(),
-                    runtime_env=runtime_env,
-                )
-            reaping.enter_context(reaper(_children_at(servers[HOME])))
+            context = _start_patiently(settings, servers, runtime_env)
+            reaping.enter_context(reaper(_processes_at(servers[HOME])))
         token = Path(servers["RAY_AUTH_TOKEN_PATH"])
         yield Cluster(True, _dashboard(context), token if token.exists() else None)
+
+
+def _start_patiently(settings: RaySettings, servers: dict[str, str], runtime_env: dict[str, Any]) -> Any:
+    """Start Ray. If that fails, as it does on a busy machine, try again with no deadline for its agents."""
+    try:
+        return _start(settings, servers, runtime_env)
+    except Exception:
+        traceback.print_exc()  # a workflow sends this to ray.log
+    try:
+        with ray_internals.agents_not_awaited():
+            return _start(settings, servers, runtime_env)
+    except Exception as error:
+        cause = " ".join(str(error).split()) or type(error).__name__
+        busy = psutil.cpu_percent(interval=0.5)
+        raise W2VError(
+            f"Ray did not start in two attempts, and other programs keep the CPUs {busy:.0f}% busy: {cause}"
+        ) from error
+
+
+def _start(settings: RaySettings, servers: dict[str, str], runtime_env: dict[str, Any]) -> Any:
+    """One attempt to start Ray. A failed one leaves no process behind, which Ray does not see to itself."""
+    try:
+        with mock.patch.dict(os.environ, servers | ray_internals.KEEP_ENVIRONMENT_READABLE):
+            return ray_internals.init(
+                "local",
+                include_dashboard=settings.dashboard,
+                dashboard_host=settings.dashboard_host,
+                dashboard_port=settings.dashboard_port,
+                object_store_memory=object_store_bytes(),
+                runtime_env=runtime_env,
+            )
+    except BaseException:
+        ray_internals.shut_down_at_once()
+        leftovers = _processes_at(servers[HOME])
+        for process in leftovers:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        psutil.wait_procs(leftovers, timeout=5)  # so that their ports are free again
+        raise
 
 
 def object_store_bytes() -> int | None:
@@ -137,12 +169,16 @@ def object_store_bytes() -> int | None:
     return room if LEAST_OBJECT_STORE <= room < 0.3 * psutil.virtual_memory().available else None
 
 
-def _children_at(home: str) -> list[psutil.Process]:
-    """Ray's servers and agents, which their home folder tells from whatever else the caller has started."""
+def _processes_at(home: str) -> list[psutil.Process]:
+    """Ray's servers and agents, which their private home folder tells from every other process.
+
+    They need not be our descendants: the agents are orphans once the server that started them has died.
+    """
     found = []
-    for child in psutil.Process().children(recursive=True):
+    for process in psutil.process_iter():
         with suppress(psutil.Error):
-            found += [child] * (child.environ().get(HOME) == home or child.name().startswith("ray::"))
+            if process.environ().get(HOME) == home:
+                found.append(process)
     return found
 
 

@@ -5,14 +5,18 @@ Ray reads variables as it is imported, so it is imported only inside the functio
 
 import json
 import os
+import socket
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from w2v.cluster.interfaces import LOOPBACK
 from w2v.io.addresses import masked
 
 TUNING_VARIABLES = {
@@ -23,6 +27,10 @@ NO_AUTO_CONNECT = {"RAY_ENABLE_AUTO_CONNECT": "0"}
 """Otherwise a thread that outlives the connection would start a cluster of its own, with Ray's defaults."""
 STAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Otherwise Ray swaps 127.0.0.1 for the machine's routable address."""
+KEEP_ENVIRONMENT_READABLE = {"SPT_NOENV": "1"}
+"""Otherwise a process that Ray gives a title overwrites its environment, as other processes see it."""
+AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "runtime_env_agent_port")
+AGENT_HTTP_PORT = "dashboard_agent_listen_port"
 SEE_ALL_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 WORKER_START_SECONDS = "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"
 JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -41,6 +49,8 @@ SYSTEM_CONFIG = {
     "idle_worker_killing_time_threshold_ms": 10_000,
     # At Ray's own 15, any other busy program on the machine would take nearly all of a worker's core.
     "worker_niceness": 0,
+    # On a busy machine, the agent that prepares workers can take longer to start than Ray's own 30 seconds.
+    "agent_register_timeout_ms": 300_000,
 }
 
 tokens_wanted = threading.Event()
@@ -53,13 +63,45 @@ def init(address: str, **options: Any) -> Any:
     from ray._private import utils
 
     if address == "local":
-        options |= {"_node_ip_address": "127.0.0.1", "_system_config": SYSTEM_CONFIG}
+        options |= {"_node_ip_address": LOOPBACK, "_system_config": SYSTEM_CONFIG}
         options["job_config"] = ray.job_config.JobConfig(metadata={SUBMISSION: "w2v"})
     with mock.patch.object(utils, "get_entrypoint_name", partial(masked, utils.get_entrypoint_name())):
         context = ray.init(address=address, **options)
         if address == "local":
             _list_as_submitted(utils.get_entrypoint_name())
     return context
+
+
+@contextmanager
+def agents_not_awaited() -> Iterator[None]:
+    """A cluster that starts meanwhile is given its agents' ports, so its agents may take their time.
+
+    Otherwise each agent chooses a port, and the node dies unless it learns them within a fixed 15 seconds.
+    This is not the first choice, because another program may take a port before the agent does.
+    """
+    from ray._private import parameter, ray_constants, services
+
+    with ExitStack() as stack:
+        listeners = {name: stack.enter_context(socket.create_server((LOOPBACK, 0))) for name in AGENT_PORTS}
+        ports = {name: listener.getsockname()[1] for name, listener in listeners.items()}
+
+    class WithPorts(parameter.RayParams):
+        def __init__(self, **options: Any) -> None:
+            super().__init__(**options | ports)
+
+    start_process = services.start_ray_process
+
+    def start_with_http_port(command: list[str], process_type: str, **options: Any) -> Any:
+        """Ray gives this fixed port to the agent, but not to the node, which would wait to learn it."""
+        if process_type == ray_constants.PROCESS_TYPE_RAYLET:
+            command = [*command, f"--{AGENT_HTTP_PORT}={ray_constants.DEFAULT_DASHBOARD_AGENT_LISTEN_PORT}"]
+        return start_process(command, process_type, **options)
+
+    with (
+        mock.patch.object(parameter, "RayParams", WithPorts),
+        mock.patch.object(services, "start_ray_process", start_with_http_port),
+    ):
+        yield
 
 
 def _list_as_submitted(entrypoint: str) -> None:
