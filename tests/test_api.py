@@ -3,7 +3,6 @@
 import io
 import json
 import os
-import pty
 import signal
 import subprocess
 import sys
@@ -136,8 +135,9 @@ assert not {"ray", "hydra", "omegaconf", "mlflow", "datasets"} & set(sys.modules
 """
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")
 def test_a_fresh_process_sees_a_bar_and_is_left_as_it_was(tmp_path):
-    ours, theirs = pty.openpty()
+    ours, theirs = os.openpty()
     bare = {
         name: value for name, value in os.environ.items() if not name.startswith(("KMP", "TORCH", "USE_"))
     }
@@ -154,6 +154,7 @@ def test_a_pipe_gets_no_bar_unless_asked(capsys):
     assert "epoch 2.0/2" in capsys.readouterr().err
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send a signal to a thread")
 def test_ctrl_c_stops_in_mid_round_and_leaves_nothing(tmp_path, monkeypatch):
     """The one round would take many minutes."""
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))

@@ -130,7 +130,7 @@ def test_a_repeated_key_keeps_its_first_vector(read):
 def test_a_bad_file_names_the_cause(read, content, message):
     with pytest.raises(FormatError, match=message) as caught:
         read(content)
-    assert "vectors" in str(caught.value).split(":")[0]
+    assert "vectors" in str(caught.value).split(": ")[0]
 
 
 @pytest.mark.parametrize("header", [b"1000000000000 300", b"1000000000 16000", b"2 1000000000000"])
