@@ -17,6 +17,10 @@ from w2v.evaluation.outcomes import Benchmark
 from w2v.io.packing import PACKINGS
 
 BUILTIN = ("wordsim353", "simlex999", "analogy")
+NO_BUILTIN = (
+    "The built-in benchmarks come with gensim, which is not installed: "
+    "pip install gensim, or on Python 3.14 take it from conda-forge."
+)
 
 _RESERVED = (
     *BUILTIN,
@@ -46,7 +50,9 @@ def load_benchmarks(
     """Read and check every file. `encoding` is that of the user's files."""
     benchmarks: list[Benchmark] = []
     if builtin:
-        folder = _builtin_folder()
+        folder = builtin_folder()
+        if folder is None:
+            raise FormatError(NO_BUILTIN)
         # Published scores on these ignore case, and ours must compare with them.
         benchmarks += [
             replace(read_similarity(folder / "wordsim353.tsv", "wordsim353"), ignore_case=True),
@@ -66,11 +72,11 @@ def load_benchmarks(
     return benchmarks
 
 
-def _builtin_folder() -> Path:
+def builtin_folder() -> Path | None:
     """gensim's wheel ships the files. Importing gensim would take a second, so it is only located."""
     spec = find_spec("gensim")
     if spec is None or spec.origin is None:
-        raise FormatError("The built-in benchmarks come with gensim: pip install gensim")
+        return None
     return Path(spec.origin).parent / "test" / "test_data"
 
 

@@ -1,8 +1,10 @@
 """Evaluation as a run's settings ask for it."""
 
+import warnings
+
 from w2v.config.settings import EvaluationSettings, Settings
 from w2v.corpus.encoded import EncodedCorpus
-from w2v.evaluation.benchmarks import BUILTIN, load_benchmarks
+from w2v.evaluation.benchmarks import BUILTIN, NO_BUILTIN, builtin_folder, load_benchmarks
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.outcomes import Benchmark
@@ -11,10 +13,15 @@ from w2v.vectors.model import Model
 
 
 def asked_benchmarks(scoring: EvaluationSettings) -> list[Benchmark]:
+    """The benchmarks that the settings name. A run does not need the built-in ones, so it goes on without."""
+    builtin = scoring.builtin
+    if builtin and builtin_folder() is None:
+        warnings.warn(f"{NO_BUILTIN} This run is not scored on them.", stacklevel=1)
+        builtin = False
     return load_benchmarks(
         scoring.similarity,
         scoring.analogy,
-        scoring.builtin,
+        builtin,
         sequences=scoring.sequences,
         classes=scoring.classes,
         k=scoring.k,
