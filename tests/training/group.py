@@ -1,20 +1,25 @@
 """Runs a function on every rank of a real gloo process group."""
 
 import multiprocessing
+import sys
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from datetime import timedelta
 
 import cloudpickle
+import pytest
 import torch.distributed as dist
 
-CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["torch._dynamo", "w2v.training.fit", "w2v.kernels.cpu.step"])
+PRELOADED = ["torch._dynamo", "w2v.training.fit", "w2v.kernels.cpu.step"]
 
 
 def on_ranks(workers, function):
     """Each rank's `function(rank)`."""
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, CONTEXT) as pool:
+    if sys.platform == "win32":
+        pytest.skip("Windows cannot fork the ranks from a server")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(PRELOADED)
+    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(workers, context) as pool:
         calls = [
             pool.submit(_join, rank, workers, folder, cloudpickle.dumps(function)) for rank in range(workers)
         ]
