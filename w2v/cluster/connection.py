@@ -143,8 +143,9 @@ def _start_patiently(settings: RaySettings, servers: dict[str, str], runtime_env
 
 def _start(settings: RaySettings, servers: dict[str, str], runtime_env: dict[str, Any]) -> Any:
     """One attempt to start Ray. A failed one leaves no process behind, which Ray does not see to itself."""
+    variables = servers | ray_internals.KEEP_ENVIRONMENT_READABLE | ray_internals.AWAIT_DASHBOARD
     try:
-        with mock.patch.dict(os.environ, servers | ray_internals.KEEP_ENVIRONMENT_READABLE):
+        with mock.patch.dict(os.environ, variables):
             return ray_internals.init(
                 "local",
                 include_dashboard=settings.dashboard,

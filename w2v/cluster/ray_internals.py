@@ -29,6 +29,11 @@ STAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Otherwise Ray swaps 127.0.0.1 for the machine's routable address."""
 KEEP_ENVIRONMENT_READABLE = {"SPT_NOENV": "1"}
 """Otherwise a process that Ray gives a title overwrites its environment, as other processes see it."""
+AWAIT_DASHBOARD = {
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+}
+"""On a busy machine the dashboard's ten processes outlast Ray's own limits, and the start then fails."""
 AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "runtime_env_agent_port")
 AGENT_HTTP_PORT = "dashboard_agent_listen_port"
 SEE_ALL_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
