@@ -213,4 +213,5 @@ def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu)
     module = llvm.parse_assembly(kernel.inspect_llvm(kernel.signatures[0]))
     module.triple, module.data_layout = triple, str(machine.target_data)
-    assert len(re.findall(fused_multiply_add, machine.emit_assembly(module))) >= 60
+    # The count varies a little with the host, for which numba has already optimized the module.
+    assert len(re.findall(fused_multiply_add, machine.emit_assembly(module))) >= 50
