@@ -21,7 +21,7 @@ STARTED = SimpleNamespace(dashboard_url=None)
 @pytest.fixture
 def without_ray(monkeypatch, tmp_path):
     """Lets `connect` run with a stand-in for Ray's start, apart from the cluster that other tests share."""
-    monkeypatch.setattr(os, "environ", {"PATH": os.environ["PATH"], "RAY_AUTH_TOKEN_PATH": str(tmp_path)})
+    monkeypatch.setattr(os, "environ", os.environ | {"RAY_AUTH_TOKEN_PATH": str(tmp_path)})
     monkeypatch.setattr(connection, "connected", lambda: False)
     monkeypatch.setattr(ray_internals, "shut_down_at_once", lambda: None)
     monkeypatch.setattr(ray_internals, "init", lambda *_, **__: STARTED)
