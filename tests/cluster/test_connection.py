@@ -69,7 +69,7 @@ def test_a_start_that_keeps_failing_gives_its_cause_in_one_line(without_ray, mon
         raise Exception("The current node timed out\nduring startup.")
 
     monkeypatch.setattr(ray_internals, "init", init)
-    line = r"^Ray did not start .* \d+% busy: The current node timed out during startup\.$"
+    line = r"^Ray did not start .* \d+% busy\): The current node timed out during startup\.$"
     with pytest.raises(W2VError, match=line), connection.connect(SETTINGS):
         pass
 

@@ -137,7 +137,7 @@ def _start_patiently(settings: RaySettings, servers: dict[str, str], runtime_env
         cause = " ".join(str(error).split()) or type(error).__name__
         busy = psutil.cpu_percent(interval=0.5)
         raise W2VError(
-            f"Ray did not start in two attempts, and other programs keep the CPUs {busy:.0f}% busy: {cause}"
+            f"Ray did not start in two attempts (the CPUs are {busy:.0f}% busy): {cause}"
         ) from error
 
 
