@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import sys
-import tempfile
 from types import SimpleNamespace
 
 import psutil
@@ -74,43 +73,37 @@ def test_a_start_that_keeps_failing_gives_its_cause_in_one_line(without_ray, mon
         pass
 
 
-HOLD_BACK_AGENTS = """
+IN_THE_AGENTS = """
 import os, sys, time
 
 if any(word.endswith(("dashboard/agent.py", "agent/main.py")) for word in sys.orig_argv[:3]):
-    while not os.path.exists(os.environ["AGENTS_MAY_START"]):
-        time.sleep(0.1)
+    {action}
 """
 USE_A_CLUSTER = """
-import os, pathlib, psutil
 from w2v.cluster.connection import connect
 from w2v.config.settings import RaySettings
+from w2v.errors import W2VError
 
-with connect(RaySettings(dashboard=False, fork_server=False)):
-    import ray
+try:
+    with connect(RaySettings(dashboard=False, fork_server=False)):
+        import ray
 
-    folder = os.environ["RAY_TMPDIR"]
-    commands = [process.info["cmdline"] or [] for process in psutil.process_iter(["cmdline"])]
-    ours = [command for command in commands if folder in " ".join(command)]
-    agents = [command for command in ours if "dashboard/agent.py" in " ".join(command[:3])]
-    print("agents:", len(agents))
-    pathlib.Path(os.environ["AGENTS_MAY_START"]).touch()
-    print("answer:", ray.get(ray.remote(lambda: 42).remote()))
+        print("The answer is", ray.get(ray.remote(lambda: 42).remote()))
+except W2VError as error:
+    print(error)
 """
 
 
 @pytest.mark.slow
-def test_a_real_cluster_starts_however_slow_its_agents_are(tmp_path):
-    """The agents are held back until the cluster is up, which outlasts any deadline of Ray's."""
-    (tmp_path / "sitecustomize.py").write_text(HOLD_BACK_AGENTS)
-    search_path = os.pathsep.join([str(tmp_path), *sys.path])
-    with tempfile.TemporaryDirectory() as logs:  # a short path, for Ray's sockets
-        variables = {"PYTHONPATH": search_path, "AGENTS_MAY_START": str(tmp_path / "go"), "RAY_TMPDIR": logs}
-        command = [sys.executable, "-c", USE_A_CLUSTER]
-        try:
-            done = subprocess.run(
-                command, env=os.environ | variables, capture_output=True, text=True, timeout=600
-            )
-        finally:
-            (tmp_path / "go").touch()
-    assert "agents: 1\nanswer: 42\n" in done.stdout, done.stdout + done.stderr
+@pytest.mark.parametrize(
+    ("action", "printed"),
+    [("time.sleep(20)", "The answer is 42"), ("os._exit(1)", "Its node died while starting")],
+    ids=["slow", "broken"],
+)
+def test_a_real_cluster_awaits_slow_agents_and_reports_broken_ones(action, printed, tmp_path):
+    """Left to itself, Ray gives its agents 15 seconds."""
+    (tmp_path / "sitecustomize.py").write_text(IN_THE_AGENTS.format(action=action))
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    command = [sys.executable, "-c", USE_A_CLUSTER]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
+    assert printed in done.stdout, done.stdout + done.stderr

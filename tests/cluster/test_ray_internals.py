@@ -22,6 +22,7 @@ READ_IN = {
     **dict.fromkeys(internals.KEEP_ENVIRONMENT_READABLE, "_raylet.so"),
     **dict.fromkeys(internals.AGENT_PORTS, "_private/parameter.py"),
     **dict(zip(internals.AWAIT_DASHBOARD, ["_private/ray_constants.py", "dashboard/consts.py"], strict=True)),
+    internals.SESSION_FLAG: "_private/services.py",
     internals.AGENT_HTTP_PORT: "core/src/ray/raylet/raylet",
     "ray._private.parameter.RayParams(": "_private/worker.py",
     internals.JOB_CONFIG: "_private/runtime_env/constants.py",

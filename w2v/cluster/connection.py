@@ -125,13 +125,13 @@ def _private(settings: RaySettings) -> Iterator[Cluster]:
 
 
 def _start_patiently(settings: RaySettings, servers: dict[str, str], runtime_env: dict[str, Any]) -> Any:
-    """Start Ray. If that fails, as it does on a busy machine, try again with no deadline for its agents."""
+    """Start Ray. If that fails, as it does on a busy machine, try again with more time for its agents."""
     try:
         return _start(settings, servers, runtime_env)
     except Exception:
         traceback.print_exc()  # a workflow sends this to ray.log
     try:
-        with ray_internals.agents_not_awaited():
+        with ray_internals.slow_agents_awaited():
             return _start(settings, servers, runtime_env)
     except Exception as error:
         cause = " ".join(str(error).split()) or type(error).__name__

@@ -6,6 +6,7 @@ Ray reads variables as it is imported, so it is imported only inside the functio
 import json
 import os
 import socket
+import subprocess
 import threading
 import time
 from collections.abc import Iterator
@@ -29,13 +30,16 @@ STAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 """Otherwise Ray swaps 127.0.0.1 for the machine's routable address."""
 KEEP_ENVIRONMENT_READABLE = {"SPT_NOENV": "1"}
 """Otherwise a process that Ray gives a title overwrites its environment, as other processes see it."""
+START_SECONDS = 300
+"""How long each part of a private cluster may take to start on a busy machine."""
 AWAIT_DASHBOARD = {
-    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": "300",
-    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": "300",
+    "RAY_DASHBOARD_STARTUP_TIMEOUT_S": str(START_SECONDS),
+    "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": str(START_SECONDS),
 }
 """On a busy machine the dashboard's ten processes outlast Ray's own limits, and the start then fails."""
 AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "runtime_env_agent_port")
 AGENT_HTTP_PORT = "dashboard_agent_listen_port"
+SESSION_FLAG = "--session_dir="
 SEE_ALL_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
 WORKER_START_SECONDS = "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"
 JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
@@ -55,7 +59,7 @@ SYSTEM_CONFIG = {
     # At Ray's own 15, any other busy program on the machine would take nearly all of a worker's core.
     "worker_niceness": 0,
     # On a busy machine, the agent that prepares workers can take longer to start than Ray's own 30 seconds.
-    "agent_register_timeout_ms": 300_000,
+    "agent_register_timeout_ms": START_SECONDS * 1000,
 }
 
 tokens_wanted = threading.Event()
@@ -78,8 +82,8 @@ def init(address: str, **options: Any) -> Any:
 
 
 @contextmanager
-def agents_not_awaited() -> Iterator[None]:
-    """A cluster that starts meanwhile is given its agents' ports, so its agents may take their time.
+def slow_agents_awaited() -> Iterator[None]:
+    """A cluster that starts meanwhile is given its agents' ports, and we wait for them in Ray's place.
 
     Otherwise each agent chooses a port, and the node dies unless it learns them within a fixed 15 seconds.
     This is not the first choice, because another program may take a port before the agent does.
@@ -96,17 +100,34 @@ def agents_not_awaited() -> Iterator[None]:
 
     start_process = services.start_ray_process
 
-    def start_with_http_port(command: list[str], process_type: str, **options: Any) -> Any:
-        """Ray gives this fixed port to the agent, but not to the node, which would wait to learn it."""
-        if process_type == ray_constants.PROCESS_TYPE_RAYLET:
-            command = [*command, f"--{AGENT_HTTP_PORT}={ray_constants.DEFAULT_DASHBOARD_AGENT_LISTEN_PORT}"]
-        return start_process(command, process_type, **options)
+    def start_and_wait(command: list[str], process_type: str, **options: Any) -> Any:
+        if process_type != ray_constants.PROCESS_TYPE_RAYLET:
+            return start_process(command, process_type, **options)
+        # Ray gives this fixed port to the agent, but not to the node, which would wait to learn it.
+        http_port = f"--{AGENT_HTTP_PORT}={ray_constants.DEFAULT_DASHBOARD_AGENT_LISTEN_PORT}"
+        started = start_process([*command, http_port], process_type, **options)
+        session = next(word.removeprefix(SESSION_FLAG) for word in command if word.startswith(SESSION_FLAG))
+        _await_agent(started.process, Path(session))
+        return started
 
     with (
         mock.patch.object(parameter, "RayParams", WithPorts),
-        mock.patch.object(services, "start_ray_process", start_with_http_port),
+        mock.patch.object(services, "start_ray_process", start_and_wait),
     ):
         yield
+
+
+def _await_agent(node: subprocess.Popen[bytes], session: Path) -> None:
+    """Wait for the file that the agent writes once it has started. If an agent dies, so does its node."""
+    deadline = time.monotonic() + START_SECONDS
+    while not any(session.glob(f"{AGENT_HTTP_PORT}_*")):
+        if node.poll() is not None:
+            raise RuntimeError(f"Its node died while starting. The logs are in {session / 'logs'}")
+        if time.monotonic() > deadline:
+            raise TimeoutError(
+                f"Its agent did not start in {START_SECONDS} s. The logs are in {session / 'logs'}"
+            )
+        time.sleep(0.1)
 
 
 def _list_as_submitted(entrypoint: str) -> None:
