@@ -10,14 +10,14 @@ from dataclasses import asdict, replace
 from functools import partial
 from importlib.metadata import version
 from itertools import product
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import torch
 
 from benchmarks.gpu.exchange import check_exchange
 from benchmarks.gpu.rig import Rig
-from w2v.config.settings import LossName
+from w2v.config.losses import LOSSES as ALL_LOSSES
 from w2v.gpus import visible_gpus
 from w2v.io.folder import Folder
 from w2v.kernels.gpu.tuning import Tuning
@@ -80,8 +80,8 @@ def exchange(rig: Rig) -> Result:
 def losses(rig: Rig) -> Result:
     """Skip-gram with each other loss, beside the CPUs'."""
     found = {}
-    for loss in get_args(LossName)[1:]:
-        if loss == "softmax":
+    for loss in list(ALL_LOSSES)[1:]:
+        if ALL_LOSSES[loss].scores_all_words:
             settings = rig.settings({"loss.name": loss, "train.epochs": 1})
             found[loss] = rig.with_vocabulary(SOFTMAX_WORDS).against_cpus(settings)
         else:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from benchmarks.gpu.simulation import SimulatedStep
+from w2v.config import losses
 from w2v.config.limits import MAX_GPU_DIM
 from w2v.kernels.gpu.draws import SKIP
 from w2v.kernels.gpu.step import GpuStep
@@ -15,7 +16,7 @@ from w2v.kernels.gpu.tuning import Tuning
 from w2v.kernels.step import update_counts
 from w2v.training.reference import RATE, Case, relative_error
 
-LOSSES = ("negative_sampling", "sampled_softmax", "nce", "hierarchical_softmax")
+LOSSES = [name for name, loss in losses.LOSSES.items() if not loss.scores_all_words]
 """The losses that the Triton kernels train."""
 
 

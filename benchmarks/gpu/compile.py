@@ -15,6 +15,7 @@ from triton.backends.compiler import GPUTarget
 from triton.compiler import ASTSource
 
 from benchmarks.gpu.comparisons import LOSSES
+from w2v.config import losses
 from w2v.config.limits import padded_dim
 from w2v.kernels.gpu import draws
 from w2v.kernels.gpu.tile import kernel_constants, train_kernel
@@ -70,7 +71,8 @@ def report(shapes: list[str], architectures: list[int], loss: str = LOSSES[0]) -
         "context": (draws.context_kernel, {"CBOW": True}),
         "outputs": (
             draws.outputs_kernel,
-            {"WIDTH": 8, "OUTPUTS": 6, "LOSS": loss, "CBOW": True, "EXACT": True, "TRACK": True},
+            {"WIDTH": 8, "OUTPUTS": 6, "CBOW": True, "EXACT": True, "TRACK": True}
+            | draws.loss_constants(losses.LOSSES[loss]),
         ),
     }
     rows = []

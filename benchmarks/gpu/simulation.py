@@ -193,14 +193,20 @@ class SimulatedStep:
         for start, end, ends, seeds, programs, band in self._planner.launches(tokens, rates, seed):
             self.in_flight.append(programs * self._slots / width)
             drawn = draw_windows(
-                tokens[start:end], *self._chances, spec.window, width, spec.loss == "nce", seeds, band
+                tokens[start:end],
+                *self._chances,
+                spec.window,
+                width,
+                not spec.loss.skips_target_as_noise,
+                seeds,
+                band,
             )
             totals[0] += _train(
                 *self._tables,
                 drawn,
                 spec.factors,
                 *self._for_the_loss(drawn, width),
-                spec.loss == "sampled_softmax",
+                spec.loss.softmax_over_noise,
                 ends,
                 programs,
                 self._slots,

@@ -24,7 +24,9 @@ CPU, NONE = torch.device("cpu"), np.zeros(0, np.float32)
 
 def run_windows(W, V, spec, tokens, reach, noise, rate, lanes=16):
     outputs = NODES[lanes] if spec.tree else spec.width
-    shape = Shape(W.stride(0), outputs, spec.cbow, lanes, outputs - 1, spec.loss, bool(len(spec.factors)))
+    shape = Shape(
+        W.stride(0), outputs, spec.cbow, lanes, outputs - 1, spec.loss.name, bool(len(spec.factors))
+    )
     width, kept = -(-spec.width // outputs) * outputs, tokens.astype(np.int32)
     scratch = Scratch.allocate(shape, spec.window, width)
     scratch.kept[: len(tokens)], scratch.reach[: len(tokens)] = tokens, reach

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from w2v.config.losses import LOSSES
 from w2v.config.schema import flatten
 from w2v.config.settings import KIND_KEYS, Settings
 from w2v.errors import SettingsError
@@ -46,8 +47,8 @@ def settings_from(options: Mapping[str, Any], path: str | None = None) -> Settin
         changes = {"corpus.source": "local", "corpus.path": path or IN_MEMORY, "corpus.kind": kind}
     if kind in _KIND_DEFAULTS:
         changes |= _KIND_DEFAULTS[kind] | {"evaluation.builtin": False}
-    if options.get("loss") in ("sampled_softmax", "nce"):
-        changes["loss.negatives"] = 15  # as in conf/loss
+    if options.get("loss") in LOSSES:
+        changes["loss.negatives"] = LOSSES[options["loss"]].negatives
     for name, value in options.items():
         if name not in OPTIONS:
             raise SettingsError(f"w2v.train has no option {name}. {_advice(name)}")

@@ -20,7 +20,7 @@ def settings_that_apply(settings: Settings) -> dict[str, Any]:
         ("model.cbow_gradient",): model.architecture == "cbow",
         ("model.window",): model.context != "line",
         ("model.min_n", "model.max_n", "model.buckets", "model.jamo"): model.max_n > 0,
-        ("loss.negatives", "loss.exponent"): settings.loss.name not in ("softmax", "hierarchical_softmax"),
+        ("loss.negatives", "loss.exponent"): settings.loss.kind.draws_noise,
         ("train.batch",): settings.engine == "autograd",
         ("train.merge",): several_workers,
         ("train.wire",): several_workers and settings.engine == "fused",

@@ -6,23 +6,18 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal, Self
 
 from w2v.config import limits
+from w2v.config.losses import DEFAULT_LOSS, LOSSES, WORD2VEC_RATES, LearningRates, Loss
 from w2v.config.schema import bounded, build
 from w2v.errors import SettingsError
 
 Auto = Literal["auto"]
-LossName = Literal["negative_sampling", "softmax", "sampled_softmax", "nce", "hierarchical_softmax"]
+LossName = Literal[tuple(LOSSES)]  # type: ignore[valid-type]
 CORPUS_VERSION = 2
 """Raise it when the same input would be encoded differently, and keep the earlier rules for stopped runs."""
 TRAIN_VERSION = 2
 """Likewise, when `auto` would choose another engine. In version 1 only negative sampling had a kernel."""
-SGD_RATES = {"skipgram": 0.025, "classic": 0.05, "exact": 0.15}
-"""For skip-gram, and for each of CBOW's gradients."""
 SUBWORD_RATE = 0.035
 """The least with n-grams. At 0.025 a run of one epoch scores clearly worse."""
-FUSED_RATES: dict[str, dict[str, float]] = {
-    "sampled_softmax": {"skipgram": 0.025, "classic": 0.07, "exact": 0.2},
-    "nce": {"skipgram": 0.035, "classic": 0.06, "exact": 0.18},
-}
 KIND_KEYS = {
     "text": ("column",),
     "events": ("user", "item", "time", "gap"),
@@ -161,6 +156,10 @@ class LossSettings:
     negatives: int = bounded(5, 1, limits.MAX_NEGATIVES)
     exponent: float = bounded(0.75, -2, 2)
 
+    @property
+    def kind(self) -> Loss:
+        return LOSSES[self.name]
+
 
 @dataclass(frozen=True)
 class TrainSettings:
@@ -274,12 +273,12 @@ class Settings:
     phrases: PhraseSettings = field(default_factory=PhraseSettings)
 
     def __post_init__(self) -> None:
-        if self.train.engine == "fused" and self.optimizer != self._fused_optimizer:
+        if self.train.engine == "fused" and self.optimizer != self.loss.kind.fused_optimizer:
             raise SettingsError(
                 f"train.engine=fused trains loss={self.loss.name} with "
-                f"train.optimizer={self._fused_optimizer}, not {self.optimizer}. Leave either at auto."
+                f"train.optimizer={self.loss.kind.fused_optimizer}, not {self.optimizer}. Leave either at auto."
             )
-        if self.model.tied and self.loss.name == "hierarchical_softmax":
+        if self.model.tied and self.loss.kind.has_tree:
             raise SettingsError(
                 "model.tied=true does not go with hierarchical softmax: its V rows are not words"
             )
@@ -312,51 +311,49 @@ class Settings:
 
     @property
     def has_V(self) -> bool:
-        return not self.model.tied and self.loss.name != "hierarchical_softmax"
+        return not self.model.tied and not self.loss.kind.has_tree
 
     @property
     def engine(self) -> Literal["fused", "autograd"]:
         if self.train.engine != "auto":
             return self.train.engine
-        if self.loss.name == "negative_sampling" and not self.model.tied:
+        if self.loss.kind is DEFAULT_LOSS and not self.model.tied:
             return "fused" if self.train.optimizer in ("auto", "sgd") else "autograd"
         return "autograd" if self.train.version == 1 or self._meant_for_autograd else "fused"
 
     @property
     def window_kernel(self) -> bool:
         """Whether a compiled kernel trains window by window. Full softmax is matrix products in torch."""
-        return self.engine == "fused" and self.loss.name != "softmax"
+        return self.engine == "fused" and not self.loss.kind.scores_all_words
 
     @property
     def optimizer(self) -> Literal["sgd", "adagrad", "adam"]:
         if self.train.optimizer != "auto":
             return self.train.optimizer
         if self.engine == "fused":
-            return self._fused_optimizer
-        return "sgd" if self.loss.name == "negative_sampling" else "adagrad"
+            return self.loss.kind.fused_optimizer
+        return self.loss.kind.autograd_optimizer
 
     @property
     def lr(self) -> float:
         if self.train.lr != "auto":
             return self.train.lr
-        if self.optimizer != "sgd":
-            return {"adagrad": 0.3 if self.engine == "fused" else 0.2, "adam": 0.01}[self.optimizer]
-        rate = self._rate_in(
-            FUSED_RATES.get(self.loss.name, SGD_RATES) if self.engine == "fused" else SGD_RATES
-        )
+        if self.engine == "autograd" and self.optimizer != "sgd":
+            return {"adagrad": 0.2, "adam": 0.01}[self.optimizer]
+        rate = self._rate_in(self.loss.kind.learning_rates if self.engine == "fused" else WORD2VEC_RATES)
         return max(rate, SUBWORD_RATE) if self.model.max_n else rate
 
-    def _rate_in(self, rates: Mapping[str, float]) -> float:
-        return rates["skipgram" if self.model.architecture == "skipgram" else self.model.cbow_gradient]
+    def _rate_in(self, rates: LearningRates) -> float:
+        if self.model.architecture == "skipgram":
+            return rates.skipgram
+        return rates.exact_cbow if self.model.cbow_gradient == "exact" else rates.cbow
 
     @property
     def _meant_for_autograd(self) -> bool:
         """An optimizer, a batch size, or a rate that suits Adagrad and at which SGD might diverge."""
-        train, highest = self.train, max(0.1, 1.5 * self._rate_in(FUSED_RATES.get(self.loss.name, SGD_RATES)))
-        same_optimizer = self.loss.name in ("negative_sampling", "softmax")
-        too_high = train.lr != "auto" and train.lr > highest and not same_optimizer
+        train, loss = self.train, self.loss.kind
+        highest = max(0.1, 1.5 * self._rate_in(loss.learning_rates))
+        too_high = (
+            train.lr != "auto" and train.lr > highest and loss.autograd_optimizer != loss.fused_optimizer
+        )
         return too_high or (train.optimizer, train.batch) != ("auto", "auto")
-
-    @property
-    def _fused_optimizer(self) -> Literal["sgd", "adagrad"]:
-        return "adagrad" if self.loss.name == "softmax" else "sgd"

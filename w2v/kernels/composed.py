@@ -50,7 +50,7 @@ class ComposedStep:
         self._before = np.empty((min(len(composed), self._piece), composed.stride(0)), np.float32)
         self._shape = Shape(table.stride(0), 0, False, native_lanes(), 0)
         self._pool = ThreadPoolExecutor(threads, "w2v-subwords")
-        self._by_torch = not table.is_cpu or spec.loss == "softmax"
+        self._by_torch = not table.is_cpu or spec.loss.scores_all_words
         self(np.array([BREAK], np.int32), (0.0, 0.0), 0)  # compiles
 
     def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:

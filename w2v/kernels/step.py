@@ -10,7 +10,7 @@ from typing import Protocol
 import numpy as np
 import torch
 
-from w2v.config.settings import LossName
+from w2v.config.losses import DEFAULT_LOSS, Loss
 from w2v.nn.huffman import Tree
 from w2v.nn.windows import Band, drawn_reach
 
@@ -20,8 +20,6 @@ Tables = tuple[torch.Tensor, ...]
 """One tensor for W, and one for V unless the model is tied."""
 NOISE_USES = 5
 """The most windows that share a draw of a noise word, and so the number that the CPU's prefetches expect."""
-CORRECTED = ("sampled_softmax", "nce")
-"""The losses whose scores have offsets, and whose rare words have higher rates."""
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class StepSpec:
     """From `context_bands`. Empty trains a whole window in one step."""
     noise_uses: int = 1
     """On a CPU, the windows that share each draw of a noise word."""
-    loss: LossName = "negative_sampling"
+    loss: Loss = DEFAULT_LOSS
     tree: Tree | None = None
     """For hierarchical softmax. A window's outputs are then the nodes above its centre word."""
     factors: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.float32))
@@ -61,16 +59,21 @@ class StepSpec:
     @cached_property
     def offsets(self) -> np.ndarray:
         """float32, by row of V: what sampled softmax and NCE take off a score. Empty for other losses."""
-        if self.loss not in CORRECTED:
+        if not self.loss.corrects_for_noise:
             return np.zeros(0, np.float32)
-        Z = len(self.noise) if self.loss == "nce" else 1
+        Z = len(self.noise) if self.loss.fixed_partition else 1
         return np.log(Z * self.negatives * self.noise / self.noise.sum()).astype(np.float32)
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether each output comes with a number: the offset of its score, or the side of its node."""
+        return self.loss.corrects_for_noise or self.loss.has_tree
 
     def output_uses(self, shares: np.ndarray) -> np.ndarray:
         """How often a prediction scores each row of V, if words are its target in these shares."""
         if self.tree:
             return self.tree.totals(shares)
-        if self.loss == "softmax":  # it scores all, but moves each by its probability
+        if self.loss.scores_all_words:  # it scores all, but moves each by its probability
             return shares
         return (
             np.pad(shares, (0, len(self.noise) - len(shares)))

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -29,6 +30,9 @@ def is_target(p: Predictions, noise: torch.Tensor) -> torch.Tensor:
 
 class Softmax(nn.Module):
     """log Σ_w exp(V_w·h) − V_o·h"""
+
+    def __init__(self, _noise_distribution: np.ndarray) -> None:
+        super().__init__()
 
     def forward(self, V: nn.Embedding, p: Predictions, noise: torch.Tensor) -> torch.Tensor:
         weights = p.mask.sum(2).flatten().to(p.hidden.dtype)
@@ -113,3 +117,13 @@ class HierarchicalSoftmax(nn.Module):
         rows, sides = self.paths(p.targets)
         turns = scores(p.hidden, V, rows.flatten(1)).unflatten(2, rows.shape[1:]) * sides[:, None]
         return ((-logsigmoid(turns) * (sides != 0)[:, None]).sum(3) * p.mask).sum()
+
+
+FORMULAS: dict[str, Callable[..., nn.Module]] = {
+    "negative_sampling": NegativeSampling,
+    "softmax": Softmax,
+    "sampled_softmax": SampledSoftmax,
+    "nce": NCE,
+    "hierarchical_softmax": HierarchicalSoftmax,
+}
+"""Each is built from the noise distribution, or from the tree if its loss has one."""

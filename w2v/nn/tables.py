@@ -15,7 +15,7 @@ from w2v.config.settings import LossSettings
 
 def table_rows(loss: LossSettings, words: int, tied: bool = False) -> tuple[int, ...]:
     """The rows of W, and of V unless tied. Hierarchical softmax has one of V for each inner node."""
-    return (words,) if tied else (words, words - (loss.name == "hierarchical_softmax"))
+    return (words,) if tied else (words, words - loss.kind.has_tree)
 
 
 def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> torch.Tensor:

@@ -31,7 +31,7 @@ def context_bands(settings: Settings) -> list[Band]:
     if context in ("both", "line"):
         return bands
     # The centre word is the one predicted, except in skip-gram with full softmax.
-    centre_predicts = settings.model.architecture == "skipgram" and settings.loss.name == "softmax"
+    centre_predicts = settings.model.architecture == "skipgram" and settings.loss.kind.scores_all_words
     if (context == "right") == centre_predicts:
         return [(max(low, 0), high) for low, high in bands if high > 0]
     return [(low, min(high, 0)) for low, high in bands if low < 0]
@@ -48,10 +48,10 @@ def _two_sided_bands(settings: Settings) -> list[Band]:
     if (
         settings.model.architecture == "cbow"
         or settings.optimizer != "sgd"
-        or settings.loss.name == "softmax"
+        or settings.loss.kind.scores_all_words
     ):
         return [(-window, window)]  # the context is averaged, the steps are scaled, or no rows are shared
-    noise = 1 if settings.loss.name == "hierarchical_softmax" else settings.loss.negatives
+    noise = settings.loss.negatives if settings.loss.kind.draws_noise else 1
     half = (
         int(np.clip(min(MOST_STEP / settings.lr, MOST_SWING / (settings.lr**2 * noise)), 2, MOST_PAIRS)) // 2
     )

@@ -27,7 +27,7 @@ class Word2Vec(nn.Module):
         noise: np.ndarray | None = None,
     ) -> None:
         super().__init__()
-        full = loss.name == "softmax"
+        full = loss.kind.scores_all_words
         inputs, outputs = table_rows(loss, len(counts))
         rows = len(composer.shares) if composer else inputs, outputs
         W, V = initial_tables(rows, model.dim, seed, torch.device("cpu"), pad=False)
@@ -37,7 +37,9 @@ class Word2Vec(nn.Module):
         self.composer = composer
         self.rates: torch.Tensor | None = None
         """[words, 2]: factors on the gradients of a word's vectors. The engine applies those of V."""
-        self.loss = _loss(loss, counts, noise_distribution(counts, loss.exponent) if noise is None else noise)
+        noise = noise_distribution(counts, loss.exponent) if noise is None else noise
+        formula = loss.kind.among(losses.FORMULAS, "w2v/nn/losses.py")
+        self.loss = formula(counts if loss.kind.has_tree else noise)
         if model.architecture == "cbow":
             self.architecture = partial(architectures.cbow, exact=model.cbow_gradient == "exact")
         else:  # full softmax pays for each hidden vector, the other losses for each target
@@ -53,16 +55,3 @@ class Word2Vec(nn.Module):
         """The summed loss, and the number of predictions in it."""
         predictions = self.architecture(self.inputs, windows)
         return self.loss(self.V, predictions, noise), predictions.mask.sum()
-
-
-def _loss(loss: LossSettings, counts: np.ndarray, noise: np.ndarray) -> nn.Module:
-    if loss.name == "softmax":
-        return losses.Softmax()
-    if loss.name == "hierarchical_softmax":
-        return losses.HierarchicalSoftmax(counts)
-    sampled = {
-        "negative_sampling": losses.NegativeSampling,
-        "sampled_softmax": losses.SampledSoftmax,
-        "nce": losses.NCE,
-    }
-    return sampled[loss.name](noise)

@@ -27,9 +27,6 @@ from w2v.kernels.step import StepSpec, Tables
 from w2v.parallel.exchange import Merge
 
 Inputs = Callable[[torch.Tensor], torch.Tensor]
-SLOPE = 0.1
-"""The sigmoid's mean slope over training pairs, a factor of the curvature. It is an estimate, and erring low
-is worse: at 0.03 the merged steps of 32 workers overshoot."""
 SAMPLE = 2048
 """Rows from which the curvature is estimated."""
 NEGLIGIBLE = 0.1
@@ -48,9 +45,8 @@ def row_uses(spec: StepSpec, counts: np.ndarray, rows: Sequence[int]) -> list[np
 
 
 def slope(spec: StepSpec) -> float:
-    """The loss's mean second derivative by a score. A softmax's sum to less than 1 over all its scores."""
-    others = {"hierarchical_softmax": 0.2, "sampled_softmax": 0.7 / spec.width, "softmax": 1.0}
-    return others.get(spec.loss, SLOPE)
+    """The loss's mean second derivative by one score."""
+    return spec.loss.curvature / spec.width if spec.loss.softmax_over_noise else spec.loss.curvature
 
 
 def merge_factor(a: torch.Tensor, workers: torch.Tensor) -> torch.Tensor:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import stdtrit
 
+from w2v.config.losses import DEFAULT_LOSS
 from w2v.search.ledger import Trial
 
-BASELINE = "negative_sampling"
+BASELINE = DEFAULT_LOSS.name
 STRATEGIES = ("W", "concat", "mean", "recommend")
 
 

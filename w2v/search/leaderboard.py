@@ -32,7 +32,7 @@ def leaderboard(ledger: Ledger, base: Settings) -> list[dict[str, Any]]:
     for trial in ledger.ranked():
         settings = base.changed(trial.changes).resolved()
         values = flatten(settings.to_dict())
-        if settings.loss.name in ("softmax", "hierarchical_softmax"):
+        if not settings.loss.kind.draws_noise:
             values |= {"loss.negatives": None, "loss.exponent": None}
         row = {"trial": trial.number, "score": trial.score, "seconds": round(trial.seconds, 1)}
         outcome = {"strategy": trial.strategy, "status": trial.status}

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
+from w2v.config.losses import LOSSES
 from w2v.config.schema import bounded, flatten
 from w2v.config.settings import Auto, Settings
 from w2v.errors import SettingsError
@@ -60,7 +61,9 @@ class Space:
             self.common.pop("model.window", None)
         self.losses = _choices("loss.name", self.common.pop("loss.name", base.loss.name))
         if base.model.tied or base.export.strategy not in ("W", "best"):  # a tree has no V
-            self.losses = [loss for loss in self.losses if loss != "hierarchical_softmax"] or self.losses
+            self.losses = [
+                loss for loss in self.losses if loss not in LOSSES or not LOSSES[loss].has_tree
+            ] or self.losses
         for loss in tune.per_loss:
             Settings().changed({"loss.name": loss})
         self.per_loss = {loss: suited(free(tune.per_loss.get(loss))) for loss in self.losses}

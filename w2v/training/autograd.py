@@ -30,9 +30,9 @@ def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
         return settings.train.batch
     kept = counts * keep_probability(counts, settings.model.sample)
     busiest = kept.max() / kept.sum()
-    if settings.loss.name == "hierarchical_softmax":
+    if settings.loss.kind.has_tree:
         busiest = 1.0  # every path holds the root
-    elif settings.loss.name != "softmax":
+    elif settings.loss.kind.draws_noise:
         busiest += settings.loss.negatives * noise_distribution(counts, settings.loss.exponent).max()
     if settings.optimizer == "sgd":
         low, high = context_bands(settings)[0]

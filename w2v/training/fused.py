@@ -11,7 +11,7 @@ from w2v.config.settings import Settings
 from w2v.kernels.composed import ComposedStep
 from w2v.kernels.cpu.step import CpuStep
 from w2v.kernels.softmax.step import SoftmaxStep
-from w2v.kernels.step import CORRECTED, NOISE_USES, Step, StepSpec
+from w2v.kernels.step import NOISE_USES, Step, StepSpec
 from w2v.nn.distributions import rate_factors
 from w2v.nn.huffman import Tree
 from w2v.nn.tables import initial_tables, table_rows, zero_table
@@ -29,7 +29,7 @@ CACHED_ROWS = 4096
 
 def row_rates(settings: Settings, counts: np.ndarray, given: Given, held: bool = False) -> np.ndarray:
     """`StepSpec.factors`"""
-    corrected = settings.loss.name in CORRECTED
+    corrected = settings.loss.kind.faster_rare_words
     if not (corrected or given.origin):
         return np.zeros((0, 2), np.float32)
     rates = given.origin.rates(settings, held) if given.origin else np.ones((len(counts), 2))
@@ -49,8 +49,8 @@ def step_spec(settings: Settings, counts: np.ndarray, given: Given | None = None
         exact_cbow=settings.model.cbow_gradient == "exact",
         split=tuple(context_bands(settings)),
         noise_uses=NOISE_USES if len(counts) > CACHED_ROWS else 1,
-        loss=settings.loss.name,
-        tree=(given.tree or Tree.of(counts)) if settings.loss.name == "hierarchical_softmax" else None,
+        loss=settings.loss.kind,
+        tree=(given.tree or Tree.of(counts)) if settings.loss.kind.has_tree else None,
         factors=row_rates(settings, counts, given),
         whole=settings.model.context == "line",
     )
@@ -77,7 +77,7 @@ class FusedEngine(Engine):
         ngram_rows = len(composition.buckets) if composition else 0
         self.spec, self.traffic = step_spec(settings, counts, given), Traffic()
         threads, track, on_gpu = worker.threads, self.counts_updates, worker.device.type != "cpu"
-        full = settings.loss.name == "softmax"
+        full = settings.loss.kind.scores_all_words
         merged = not (on_gpu or full or composition) and 0 < rounds_for_merging(settings, threads) <= rounds
         private = min(PRIVATE_ROWS, *rows) * merged
         spare = threads * private

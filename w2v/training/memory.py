@@ -33,7 +33,9 @@ def table_bytes(settings: Settings, words: int, workers: int, ngram_rows: int | 
         rows += model_rows + model_rows // 2
     if fused and model.max_n:  # the composed words
         rows += words
-    if settings.loss.name == "softmax":  # V's gradient is dense, and a step needs a second table beside it
+    if (
+        settings.loss.kind.scores_all_words
+    ):  # V's gradient is dense, and a step needs a second table beside it
         rows += 2 * words
     row_bytes = 4 * (padded_dim(model.dim) if settings.window_kernel else model.dim)
     return rows * row_bytes + words * BYTES_PER_WORD
@@ -47,7 +49,7 @@ def require_room_on_gpu(
 
     free, total = torch.cuda.mem_get_info(device)
     free += torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
-    working = GPU_WORKING_BYTES + (SCORE_BYTES if settings.loss.name == "softmax" else 0)
+    working = GPU_WORKING_BYTES + (SCORE_BYTES if settings.loss.kind.scores_all_words else 0)
     room, tables = free - working, table_bytes(settings, words, workers, ngram_rows)
     if tables <= room:
         return

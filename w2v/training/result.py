@@ -30,7 +30,7 @@ def model_of(settings: Settings, corpus: EncodedCorpus, tables: Mapping[str, np.
     if ngrams := Ngrams.of(settings.model):
         composition = Composition.of(*ngrams.hashed(words))
         subwords, W = Subwords(ngrams, W[len(words) :], composition.buckets), composition.composed(W)
-    if settings.loss.name == "hierarchical_softmax":  # the autograd engine has the root last
+    if settings.loss.kind.has_tree:  # the autograd engine has the root last
         nodes = tables["V"][: len(words) - 1][:: 1 if settings.engine == "fused" else -1]
     return Model(words, corpus.counts(), W, V, corpus.tokenizer, info, subwords, nodes)
 

@@ -38,7 +38,9 @@ def round_tokens(
         return max(1, (1 << 21 if on_gpu else 1 << 17) // workers)
     if workers == 1 and on_gpu:
         return 1 << 23
-    if workers == 1 and settings.loss.name == "softmax":  # skip-gram pays for each distinct word of a round
+    if (
+        workers == 1 and settings.loss.kind.scores_all_words
+    ):  # skip-gram pays for each distinct word of a round
         few_seconds = max(1 << 12, min(1 << 19, (1 << 39) // (words * settings.model.dim)))
         return 1 << 21 if settings.model.architecture == "skipgram" else few_seconds
     rounds = max(1, rounds_for_merging(settings, threads if workers == 1 else workers))
@@ -74,7 +76,7 @@ def make_plan(
 
 def check_vocabulary(settings: Settings, words: int) -> None:
     most = min(limits.MAX_SOFTMAX_WORDS, limits.MAX_SOFTMAX_CELLS // settings.model.dim)
-    if settings.loss.name == "softmax" and words > most:
+    if settings.loss.kind.scores_all_words and words > most:
         raise SettingsError(
             f"Full softmax scores and updates every word at every step, and holds at most {most:,} at "
             f"model.dim={settings.model.dim}; this vocabulary has {words:,}. "

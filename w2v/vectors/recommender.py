@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from w2v.config.losses import DEFAULT_LOSS, LOSSES
 from w2v.errors import SettingsError
 from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.huffman import Tree
@@ -44,7 +45,7 @@ class Recommender:
         self._paths = None if nodes is None else Tree.of(counts).paths()
         self._log_keep = np.log(keep_probability(counts, model.get("sample", 0)), dtype=np.float32)
         self._log_noise = None
-        if loss.get("name", "negative_sampling") == "negative_sampling":
+        if LOSSES[loss.get("name", DEFAULT_LOSS.name)].estimates == "ratio to noise":
             noise = loss.get("negatives", 5) * noise_distribution(counts, loss.get("exponent", 0.75))
             self._log_noise = np.log(noise, dtype=np.float32)
 

@@ -79,4 +79,4 @@ def sampled_softmax(rows: Rows) -> None:
         rows.loss.add(log_total * (tile.label * tile.real))
 
 
-LOSSES = {loss.__name__: loss for loss in (negative_sampling, nce, hierarchical_softmax, sampled_softmax)}
+KERNELS = {loss.__name__: loss for loss in (negative_sampling, nce, hierarchical_softmax, sampled_softmax)}

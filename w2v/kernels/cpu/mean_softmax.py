@@ -121,7 +121,7 @@ class MeanSoftmax:
         self._words, self.exact, stride = words, exact, -(-words // STRIP) * STRIP
         self._tables = [zero_table(most_rows, stride, torch.device("cpu")) for _ in range(3)]
         self._tables[0].fill_(_NEVER)
-        self._shape = Shape(0, 0, True, native_lanes(), 0, "softmax")
+        self._shape = Shape(0, 0, True, native_lanes(), 0)
 
     def __call__(
         self, H: torch.Tensor, V: torch.Tensor, rows: torch.Tensor, centres: torch.Tensor, mask: torch.Tensor

@@ -50,7 +50,8 @@ class Shape:
     lanes: int
     fresh: int
     """The noise words that are new to a window. Its others are in the cache already."""
-    loss: str = "negative_sampling"
+    loss: str = ""
+    """The name of the loss, for a kernel that has one."""
     scaled: bool = False
     """Whether rows have factors on their learning rate."""
 

@@ -23,6 +23,7 @@ from w2v.kernels.cpu.draws import (
     walk_paths,
 )
 from w2v.kernels.cpu.logistic import SCORES
+from w2v.kernels.cpu.losses import KERNELS
 from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
 from w2v.kernels.cpu.window import AHEAD, copy_context, groups, prefetch, train_window
 from w2v.kernels.step import NOISE_USES, StepSpec, update_counts
@@ -244,11 +245,12 @@ class CpuStep:
     """The `Step` for CPUs. With one thread, the same seed gives the same bits."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
+        spec.loss.among(KERNELS, "w2v/kernels/cpu/losses.py")  # refused here, not deep within numba
         outputs, fresh = spec.width, -(-spec.negatives // NOISE_USES)
         if spec.tree:
             outputs, fresh = NODES[native_lanes()], NODES[native_lanes()] // 2 - 1
         self.spec, scaled = spec, bool(len(spec.factors))
-        self.shape = Shape(W.stride(0), outputs, spec.cbow, native_lanes(), fresh, spec.loss, scaled)
+        self.shape = Shape(W.stride(0), outputs, spec.cbow, native_lanes(), fresh, spec.loss.name, scaled)
         self._fresh = -(-spec.negatives // spec.noise_uses)
         self._width = -(-spec.width // outputs) * outputs
         self.updates = update_counts(W, V, track)

@@ -15,8 +15,9 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import product
 
+from w2v.config.losses import LOSSES
 from w2v.kernels.cpu.logistic import SCORES, lane_sums
-from w2v.kernels.cpu.losses import LOSSES, Rows, Tile
+from w2v.kernels.cpu.losses import KERNELS, Rows, Tile
 from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, piece
 
 AHEAD = 3
@@ -127,7 +128,7 @@ def _gradients(step: _Step, rate: Value, loss: Pointer) -> None:
 
     downhill = (rate * -1.0).spread(SCORES)
     for row in code.loop(step.count, step.together):
-        LOSSES[code.shape.loss](Rows(code, partial(tiles, row), step.together, downhill, loss))
+        KERNELS[code.shape.loss](Rows(code, partial(tiles, row), step.together, downhill, loss))
 
 
 def _update(step: _Step, targets: Row, of_target: Factor, of_output: Factor) -> None:
@@ -213,7 +214,7 @@ def train_window(
 
     def descend(inputs: Row, count: Value, targets: Row) -> None:
         """Paths differ in length. Their nodes are separate predictions, so they go a few at a time."""
-        on_path = shape.loss == "hierarchical_softmax"
+        on_path = LOSSES[shape.loss].has_tree
         for start in code.loop(length, shape.outputs) if on_path else [code.integer(0)]:
             later = outputs + (width * ahead(shape) + start / 2)
             step = _Step(

@@ -14,6 +14,7 @@ import triton
 import triton.language as tl
 
 from w2v.config import limits
+from w2v.config.losses import Loss
 from w2v.kernels.cpu.draws import alias_table, thresholds
 from w2v.kernels.gpu.tuning import OPTIONS, piece_tokens, window_slots
 from w2v.kernels.step import Pair, StepSpec
@@ -173,7 +174,8 @@ def outputs_kernel(
     count: tl.tensor, words: tl.tensor, firsts: tl.tensor, lasts: tl.tensor, outputs: tl.tensor,
     marks: tl.tensor, factors: tl.tensor, alias: tl.tensor, offsets: tl.tensor, links: tl.tensor,
     vocabulary: tl.tensor, seed: tl.tensor, W_updates: tl.tensor, V_updates: tl.tensor, rate: tl.tensor,
-    side: tl.tensor, WIDTH: tl.constexpr, OUTPUTS: tl.constexpr, LOSS: tl.constexpr,
+    side: tl.tensor, WIDTH: tl.constexpr, OUTPUTS: tl.constexpr,
+    TREE: tl.constexpr, SKIP_TARGET: tl.constexpr, OFFSETS: tl.constexpr,
     CBOW: tl.constexpr, EXACT: tl.constexpr, TRACK: tl.constexpr,
 ) -> None:  # fmt: skip
     """Fill the first `OUTPUTS` of each window's slots, and count the updates that training will make.
@@ -186,16 +188,16 @@ def outputs_kernel(
     centre = tl.load(words + window, real, other=0)
     first, last = tl.load(firsts + window, real, other=0), tl.load(lasts + window, real, other=0)
     used = real & ((first != window) | (last != window)) & (place < OUTPUTS)
-    if LOSS == "hierarchical_softmax":
+    if TREE:
         link = _link_above(links, vocabulary, centre, place, OUTPUTS)
         row, used = link >> 1, used & (link != ABOVE_ROOT)
         tl.store(marks + slot, (2 * (link & 1) - 1).to(tl.float32), real)
         counts_W, scores = used, 1.0
     else:
         row = tl.where(place == 0, centre, _noise(alias, vocabulary, seed, slot, used & (place > 0)))
-        if LOSS != "nce":
+        if SKIP_TARGET:
             used &= (place == 0) | (row != centre)
-        if LOSS != "negative_sampling":
+        if OFFSETS:
             tl.store(marks + slot, tl.load(offsets + row, used, other=0.0), real)
         counts_W, scores = used & (place == 0), OUTPUTS
     tl.store(outputs + slot, tl.where(used, row, SKIP), real)
@@ -210,6 +212,15 @@ def outputs_kernel(
             to_V *= tl.load(factors + 2 * row + 1, used, other=0.0)
         tl.atomic_add(W_updates + word, to_W, counts_W, sem="relaxed")
         tl.atomic_add(V_updates + row, to_V, used, sem="relaxed")
+
+
+def loss_constants(loss: Loss) -> dict[str, bool]:
+    """What `outputs_kernel` needs to know about a loss."""
+    return {
+        "TREE": loss.has_tree,
+        "SKIP_TARGET": loss.skips_target_as_noise,
+        "OFFSETS": loss.corrects_for_noise,
+    }
 
 
 class WindowDrawer:
@@ -227,9 +238,7 @@ class WindowDrawer:
         most = piece_tokens(spec)
         slots = most * window_slots(spec)
         self._lines, self._reaches, self._line_ends = integers(most), integers(most), integers(most + 1)
-        marks = torch.empty(
-            1 if spec.loss == "negative_sampling" else slots, dtype=torch.float32, device=device
-        )
+        marks = torch.empty(slots if spec.has_marks else 1, dtype=torch.float32, device=device)
         self.factors = torch.tensor(spec.factors, device=device)
         factors = self.factors if len(spec.factors) else None
         self._windows = Windows._make([*map(integers, (1, most, most, most, slots)), marks, factors])
@@ -260,7 +269,7 @@ class WindowDrawer:
         context_kernel[(blocks,)](count, *lines, *band, first, last, totals, CBOW=spec.cbow, **OPTIONS)
         outputs_kernel[(length * width // BLOCK.value + 1,)](
             *self._windows, *self._lookups, len(spec.noise), seeds[1], *updates, rate, side,
-            WIDTH=width, OUTPUTS=spec.width, LOSS=spec.loss,
+            WIDTH=width, OUTPUTS=spec.width, **loss_constants(spec.loss),
             CBOW=spec.cbow, EXACT=spec.exact_cbow, TRACK=updates[0].numel() > 0, **OPTIONS,
         )  # fmt: skip
         return self._windows

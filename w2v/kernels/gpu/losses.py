@@ -1,6 +1,7 @@
 """From a tile's scores to its losses and their slopes downhill. `nn/losses.py` has the formulas.
 
-Scores are [inputs, SLOTS]. The other tensors are [1, SLOTS], and say what each slot is.
+Scores are [inputs, SLOTS]. `slots` is three tensors of [1, SLOTS]: whether each slot holds its window's centre
+word, whether it is in use, and its mark, which is the offset of its score or the side of its node.
 """
 
 import triton
@@ -17,22 +18,32 @@ def _logistic(score: tl.tensor, wanted: tl.tensor) -> tl.tuple:
 
 
 @triton.jit
-def _softmax(score: tl.tensor, is_centre: tl.tensor, used: tl.tensor, WIDTH: tl.constexpr) -> tl.tuple:
-    """Over each window's slots, which all lie in one tile."""
-    by_window = tl.reshape(tl.where(used, score, -1e30), (score.shape[0], score.shape[1] // WIDTH, WIDTH))
+def negative_sampling(score: tl.tensor, slots: tl.tuple, WIDTH: tl.constexpr) -> tl.tuple:
+    is_centre, _, _ = slots
+    return _logistic(score, is_centre)
+
+
+@triton.jit
+def nce(score: tl.tensor, slots: tl.tuple, WIDTH: tl.constexpr) -> tl.tuple:
+    is_centre, _, offset = slots
+    return _logistic(score - offset, is_centre)
+
+
+@triton.jit
+def hierarchical_softmax(score: tl.tensor, slots: tl.tuple, WIDTH: tl.constexpr) -> tl.tuple:
+    _, _, side = slots
+    return _logistic(score, side > 0)
+
+
+@triton.jit
+def sampled_softmax(score: tl.tensor, slots: tl.tuple, WIDTH: tl.constexpr) -> tl.tuple:
+    """The softmax is over each window's `WIDTH` slots, which all lie in one tile."""
+    is_centre, used, offset = slots
+    corrected = tl.where(used, score - offset, -1e30)
+    by_window = tl.reshape(corrected, (score.shape[0], score.shape[1] // WIDTH, WIDTH))
     shifted = by_window - tl.max(by_window, 2, keep_dims=True)
     log_share = tl.reshape(shifted - tl.log(tl.sum(tl.exp(shifted), 2, keep_dims=True)), score.shape)
     return tl.where(is_centre, -log_share, 0.0), tl.where(is_centre, 1.0, 0.0) - tl.exp(log_share)
 
 
-@triton.jit
-def loss_and_slope(score: tl.tensor, slots: tl.tuple, LOSS: tl.constexpr, WIDTH: tl.constexpr) -> tl.tuple:
-    is_centre, used, marks = slots
-    if LOSS == "sampled_softmax":
-        return _softmax(score - marks, is_centre, used, WIDTH)
-    elif LOSS == "nce":
-        return _logistic(score - marks, is_centre)
-    elif LOSS == "hierarchical_softmax":
-        return _logistic(score, marks > 0)
-    else:
-        return _logistic(score, is_centre)
+KERNELS = {loss.__name__: loss for loss in (negative_sampling, nce, hierarchical_softmax, sampled_softmax)}

@@ -18,7 +18,7 @@ import triton
 import triton.language as tl
 
 from w2v.kernels.gpu.draws import SKIP, Windows
-from w2v.kernels.gpu.losses import loss_and_slope
+from w2v.kernels.gpu.losses import KERNELS
 from w2v.kernels.gpu.tuning import OPTIONS, TileShape, Tuning
 from w2v.kernels.step import StepSpec
 
@@ -119,12 +119,12 @@ def _train_part(
     if CBOW:
         if scores is None:
             scores = tl.sum(tl.where(paired, P, 0.0), 0) / size
-        loss, slope = loss_and_slope(scores[None, :], slots, LOSS, WIDTH)
+        loss, slope = LOSS(scores[None, :], slots, WIDTH)
         loss = tl.where(slots[1], loss, 0.0)
         to_outputs = tl.where(paired, rate * slope / size[None, :], 0.0)
         to_inputs = to_outputs if EXACT else tl.where(paired, rate * slope, 0.0)
     else:
-        loss, slope = loss_and_slope(P, slots, LOSS, WIDTH)
+        loss, slope = LOSS(P, slots, WIDTH)
         loss = tl.where(paired, loss, 0.0)
         to_outputs = tl.where(paired, rate * slope, 0.0)
         to_inputs = to_outputs
@@ -161,6 +161,7 @@ def train_kernel(
     WIDTH: tl.constexpr, WINDOW: tl.constexpr, STRIDE: tl.constexpr,
     SLOTS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, WHOLE_CONTEXT: tl.constexpr,
     CBOW: tl.constexpr, EXACT: tl.constexpr, PRECISION: tl.constexpr, LOSS: tl.constexpr,
+    MARKS: tl.constexpr,
 ) -> None:  # fmt: skip
     tables, targets = (W, V), (W_target, V_target)
     windows = tl.load(count)
@@ -176,7 +177,7 @@ def train_kernel(
         centre, is_centre = slot // WIDTH, slot % WIDTH == 0
         real = centre < windows
         outputs = tl.load(slot_words + slot, real, other=SKIP)
-        marks = tl.load(slot_marks + slot, real & (LOSS != "negative_sampling"), other=0.0)
+        marks = tl.load(slot_marks + slot, real & MARKS, other=0.0)
         slots = is_centre[None, :], (outputs != SKIP)[None, :], marks[None, :]
         first, last = tl.load(firsts + centre, real, other=0), tl.load(lasts + centre, real, other=0)
         size = tl.maximum(last - first, 1).to(tl.float32)
@@ -213,7 +214,8 @@ def kernel_constants(shape: TileShape, spec: StepSpec, tuning: Tuning) -> dict[s
     return sides | {
         "CBOW": spec.cbow,
         "EXACT": spec.exact_cbow,
-        "LOSS": spec.loss,
+        "LOSS": spec.loss.among(KERNELS, "w2v/kernels/gpu/losses.py"),
+        "MARKS": spec.has_marks,
         "PRECISION": tuning.precision,
     }
 

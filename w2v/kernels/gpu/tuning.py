@@ -60,7 +60,7 @@ class TileShape:
     @classmethod
     def choose(cls, stride: int, spec: StepSpec, tuning: Tuning) -> TileShape:
         width = window_slots(spec)
-        slots = max(tuning.slots, width) if spec.loss == "sampled_softmax" else tuning.slots
+        slots = max(tuning.slots, width) if spec.loss.softmax_over_noise else tuning.slots
         latest_start = width - math.gcd(width, slots)
         context = -(-(latest_start + slots) // width) + 2 * spec.window
         # A tile that had to grow in slots gives up as much in its other sides.
@@ -78,7 +78,7 @@ class TileShape:
 
 def window_slots(spec: StepSpec) -> int:
     """Sampled softmax needs a window's scores together. Padded to a power of two, they lie in one tile."""
-    return 1 << (spec.width - 1).bit_length() if spec.loss == "sampled_softmax" else spec.width
+    return 1 << (spec.width - 1).bit_length() if spec.loss.softmax_over_noise else spec.width
 
 
 def piece_tokens(spec: StepSpec) -> int:
