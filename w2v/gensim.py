@@ -25,7 +25,7 @@ from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.nn.huffman import ABOVE_ROOT, Tree
-from w2v.nn.ngrams import Composition
+from w2v.tables.ngrams import Composition
 from w2v.training.layout import usable_cores
 from w2v.training.sizing import make_plan
 

@@ -18,8 +18,8 @@ from w2v.kernels.cpu.draws import alias_table, random_bits, thresholds, walk_pat
 from w2v.kernels.gpu.launches import Planner
 from w2v.kernels.gpu.tuning import TileShape, Tuning, window_slots
 from w2v.kernels.step import StepSpec, update_counts
-from w2v.nn.tables import padded
-from w2v.nn.windows import Band
+from w2v.nn.bands import Band
+from w2v.tables.allocation import padded
 
 SKIP = -1
 _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)

@@ -14,7 +14,7 @@ from w2v.errors import SettingsError
 from w2v.kernels.gpu.launches import MOST_WINDOWS, Planner, pieces
 from w2v.kernels.gpu.tuning import TileShape, Tuning, piece_tokens
 from w2v.kernels.step import StepSpec
-from w2v.nn.tables import zero_table
+from w2v.tables.allocation import zero_table
 
 
 def uniform_spec(words):

@@ -17,8 +17,8 @@ from w2v.kernels.gpu import tuning as gpu_tuning
 from w2v.kernels.gpu.step import GpuStep
 from w2v.kernels.gpu.tuning import Tuning
 from w2v.kernels.step import StepSpec
-from w2v.nn.ngrams import Composition
-from w2v.nn.tables import initial_tables, zero_table
+from w2v.tables.allocation import initial_tables, zero_table
+from w2v.tables.ngrams import Composition
 from w2v.training.reference import Case, kernel_errors
 
 PRECISE = Tuning(precision="ieee")

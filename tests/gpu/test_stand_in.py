@@ -8,10 +8,10 @@ from benchmarks.gpu.simulation import SimulatedStep
 from tests.planted import planted_stream
 from w2v.config.settings import Settings
 from w2v.kernels.gpu.tuning import Tuning
-from w2v.nn.ngrams import Composition
-from w2v.nn.tables import zero_table
 from w2v.parallel.exchange import merge_owned
 from w2v.parallel.rows import add_rows, descend_rows, row_differences
+from w2v.tables.allocation import zero_table
+from w2v.tables.ngrams import Composition
 from w2v.training.distributed import ReplicatedEngine
 from w2v.training.engine import Given, Worker
 from w2v.training.fit import ArrayCorpus, fit

@@ -14,9 +14,9 @@ from w2v.kernels.cpu.draws import look_up, walk_paths
 from w2v.kernels.cpu.simd import Shape, compiled
 from w2v.kernels.cpu.step import CHUNK, NODES, CpuStep, Scratch, train_windows
 from w2v.kernels.step import StepSpec
-from w2v.nn.tables import initial_tables, padded
 from w2v.nn.windows import Windows, batches
 from w2v.nn.word2vec import Word2Vec
+from w2v.tables.allocation import initial_tables, padded
 from w2v.training.fused import step_spec
 
 CPU, NONE = torch.device("cpu"), np.zeros(0, np.float32)

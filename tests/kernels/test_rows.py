@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from w2v.nn.tables import zero_table
 from w2v.parallel.rows import add_rows, descend_rows, row_differences
+from w2v.tables.allocation import zero_table
 
 
 @pytest.mark.parametrize("wire", [torch.bfloat16, torch.float32])

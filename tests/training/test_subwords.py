@@ -8,7 +8,7 @@ from tests.training.group import on_ranks
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.io.folder import Folder
-from w2v.nn.ngrams import Composition, Ngrams
+from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.engine import Given, Worker
 from w2v.training.fit import ArrayCorpus, Observer, fit, make_engine
 

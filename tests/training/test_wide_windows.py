@@ -13,7 +13,7 @@ from tests.planted import CLASS_SIZE, CLASSES, WORDS, purity
 from tests.training.group import on_ranks
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
-from w2v.nn.windows import context_bands
+from w2v.nn.bands import context_bands
 from w2v.training.engine import Worker
 from w2v.training.fit import ArrayCorpus, fit
 

@@ -19,7 +19,7 @@ from w2v.errors import FormatError
 from w2v.evaluation.analogy import Analogies
 from w2v.evaluation.scores import evaluate
 from w2v.evaluation.similarity import Similarity
-from w2v.nn.ngrams import Composition, Ngrams
+from w2v.tables.ngrams import Composition, Ngrams
 from w2v.vectors.formats import write_vectors
 from w2v.vectors.subwords import Subwords
 

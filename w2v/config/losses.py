@@ -1,7 +1,7 @@
 """The table of losses: all that the rest of w2v needs to know about each, as plain data.
 
 A loss's formula is in `nn/losses.py`, and its kernels are in `kernels/cpu/losses.py` and
-`kernels/gpu/losses.py`. Each of those files looks it up by its name here. docs/extending.md shows how to add one.
+`kernels/gpu/losses.py`, each under the name that it has here. docs/extending.md shows how to add one.
 """
 
 from collections.abc import Mapping

@@ -16,10 +16,10 @@ from w2v.config.limits import BREAK
 from w2v.kernels.cpu.compose import AHEAD, gather, list_rows, scatter
 from w2v.kernels.cpu.simd import Shape, native_lanes
 from w2v.kernels.step import Step, StepSpec
-from w2v.nn.ngrams import Composition
+from w2v.nn.bands import pieces
 from w2v.nn.subwords import Composer, most_sharing, row_shares
-from w2v.nn.tables import padded
-from w2v.nn.windows import pieces
+from w2v.tables.allocation import padded
+from w2v.tables.ngrams import Composition
 
 PIECE_TOKENS = 1 << 11, 1 << 17
 LEAST_PIECES = 200

@@ -11,8 +11,8 @@ import numpy as np
 import torch
 
 from w2v.config.losses import DEFAULT_LOSS, Loss
+from w2v.nn.bands import Band, drawn_reach
 from w2v.nn.huffman import Tree
-from w2v.nn.windows import Band, drawn_reach
 
 Pair = tuple[torch.Tensor, torch.Tensor]
 """One tensor for W, and one for V. A tied model has the same in both places."""
@@ -86,7 +86,7 @@ class StepSpec:
 
 
 class Step(Protocol):
-    """Trains `W` and `V` in place. They are tables from `nn.tables`, each with its own number of rows."""
+    """Trains `W` and `V` in place. They are tables from `tables.allocation`, each with its own number of rows."""
 
     updates: Pair
     """A float32 for each row of W, and of V: a step adds rate × the scores through which it changes the row.

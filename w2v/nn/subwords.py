@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from w2v.nn.ngrams import Composition
+from w2v.tables.ngrams import Composition
 
 
 def most_sharing(lr: float) -> float:

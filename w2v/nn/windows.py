@@ -2,76 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 
 from w2v.config.limits import BREAK
-from w2v.config.settings import Settings
-
-Band = tuple[int, int]
-"""The lowest and highest offset from a window's centre that one step trains."""
-MOST_STEP = 0.5
-"""The bound on learning rate × pairs in one step."""
-MOST_SWING = 1.0
-"""The bound on learning rate² × pairs × noise words. Past it, W and V blow each other up at the start."""
-MOST_PAIRS = 20
-
-
-def drawn_reach(window: int, whole: bool) -> int:
-    """A window's reach is drawn from 1 to this, and then cut to its band."""
-    return 1 << 30 if whole else window
-
-
-def context_bands(settings: Settings) -> list[Band]:
-    """The bands of a window, on the side of its centre that `model.context` asks for."""
-    bands, context = _two_sided_bands(settings), settings.model.context
-    if context in ("both", "line"):
-        return bands
-    # The centre word is the one predicted, except in skip-gram with full softmax.
-    centre_predicts = settings.model.architecture == "skipgram" and settings.loss.kind.scores_all_words
-    if (context == "right") == centre_predicts:
-        return [(max(low, 0), high) for low, high in bands if high > 0]
-    return [(low, min(high, 0)) for low, high in bands if low < 0]
-
-
-def _two_sided_bands(settings: Settings) -> list[Band]:
-    """A window's offsets as runs that are trained one after another, the nearest first.
-
-    Skip-gram's pairs in one step share their output rows, which so move by the sum of all those pairs'
-    gradients. That overshoots in a wide window or at a high rate. Each band is therefore a pass of its own
-    over the tokens, with its own noise words.
-    """
-    window = settings.model.window
-    if (
-        settings.model.architecture == "cbow"
-        or settings.optimizer != "sgd"
-        or settings.loss.kind.scores_all_words
-    ):
-        return [(-window, window)]  # the context is averaged, the steps are scaled, or no rows are shared
-    noise = settings.loss.negatives if settings.loss.kind.draws_noise else 1
-    half = (
-        int(np.clip(min(MOST_STEP / settings.lr, MOST_SWING / (settings.lr**2 * noise)), 2, MOST_PAIRS)) // 2
-    )
-    right = [(low, min(low + 2 * half - 1, window)) for low in range(half + 1, window + 1, 2 * half)]
-    return [
-        (-min(half, window), min(half, window)),
-        *(b for low, high in right for b in ((low, high), (-high, -low))),
-    ]
-
-
-def bands_within(bands: Sequence[Band], tokens: np.ndarray) -> Sequence[Band]:
-    """The first band, and those that the longest line of `tokens` reaches."""
-    if len(bands) == 1:
-        return bands
-    longest = longest_line(tokens)
-    return [bands[0], *(band for band in bands[1:] if min(map(abs, band)) < longest)]
-
-
-def longest_line(tokens: np.ndarray) -> int:
-    return int(np.diff(np.flatnonzero(tokens == BREAK), prepend=-1, append=len(tokens)).max() - 1)
+from w2v.nn.bands import Band
 
 
 @dataclass(frozen=True)
@@ -117,16 +54,3 @@ def batches(tokens: torch.Tensor, reach: torch.Tensor, band: Band, count: int) -
     """
     windows = WindowsOf(tokens, reach, band)
     return (windows.at(windows.places[first::count]) for first in range(count))
-
-
-def pieces(tokens: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
-    """Stretches of at most `most` tokens. They end at a line end where one is near, to cut no window."""
-    start = 0
-    while start < len(tokens):
-        end = min(start + most, len(tokens))
-        if end < len(tokens):
-            near = tokens[end - min(most // 2, 1 << 15) : end]
-            breaks = np.flatnonzero(near == BREAK)
-            end -= len(near) - 1 - int(breaks[-1]) if len(breaks) else 0
-        yield start, end
-        start = end

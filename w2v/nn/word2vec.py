@@ -12,8 +12,8 @@ from w2v.config.settings import LossSettings, ModelSettings
 from w2v.nn import architectures, losses
 from w2v.nn.distributions import noise_distribution
 from w2v.nn.subwords import Composer
-from w2v.nn.tables import embedding, initial_tables, table_rows
 from w2v.nn.windows import Windows
+from w2v.tables.allocation import embedding, initial_tables, table_rows
 
 
 class Word2Vec(nn.Module):

@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from w2v.kernels.step import Tables
-from w2v.nn.tables import embedding, zero_table
 from w2v.parallel.exchange import by_owner, sparse_rows
 from w2v.parallel.rows import add_rows, descend_rows, row_differences
+from w2v.tables.allocation import embedding, zero_table
 
 SLICE_CELLS = 1 << 22
 

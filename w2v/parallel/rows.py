@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from numba import njit
 
-from w2v.nn.tables import padded
+from w2v.tables.allocation import padded
 
 
 def row_differences(

@@ -14,9 +14,10 @@ import torch.distributed as dist
 from torch import nn
 
 from w2v.config.settings import Settings
+from w2v.nn.bands import bands_within, context_bands, drawn_reach
 from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.subwords import Composer, most_sharing, row_shares
-from w2v.nn.windows import bands_within, batches, context_bands, drawn_reach, subsample
+from w2v.nn.windows import batches, subsample
 from w2v.nn.word2vec import Word2Vec
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
 from w2v.parallel.merge import ScaledSum

@@ -18,7 +18,7 @@ from w2v.corpus.encoded import EncodedCorpus, read_vocabulary
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.corpus.vocabulary import SCHEMA, KnownWords
 from w2v.errors import SettingsError
-from w2v.nn.ngrams import Composition, Ngrams
+from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.origin import Origin
 from w2v.vectors.formats import load_vectors
 from w2v.vectors.model import Model, load

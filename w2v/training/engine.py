@@ -12,8 +12,8 @@ from w2v.config.settings import Settings
 from w2v.kernels.step import MakeKernel
 from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.huffman import Tree
-from w2v.nn.ngrams import Composition
 from w2v.parallel.exchange import Traffic
+from w2v.tables.ngrams import Composition
 from w2v.training.origin import Origin
 from w2v.training.plan import Round
 

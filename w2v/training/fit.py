@@ -17,8 +17,8 @@ import torch.distributed as dist
 
 from w2v.config.limits import MAX_WINDOW
 from w2v.config.settings import Settings
-from w2v.nn.ngrams import Composition, Ngrams
-from w2v.nn.windows import longest_line
+from w2v.nn.bands import longest_line
+from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_part
 from w2v.training.engine import Engine, Given, Worker
 from w2v.training.loop import run_rounds

@@ -12,13 +12,13 @@ from w2v.kernels.composed import ComposedStep
 from w2v.kernels.cpu.step import CpuStep
 from w2v.kernels.softmax.step import SoftmaxStep
 from w2v.kernels.step import NOISE_USES, Step, StepSpec
+from w2v.nn.bands import context_bands
 from w2v.nn.distributions import rate_factors
 from w2v.nn.huffman import Tree
-from w2v.nn.tables import initial_tables, table_rows, zero_table
-from w2v.nn.windows import context_bands
 from w2v.parallel.exchange import Traffic
 from w2v.parallel.merge import Merger
 from w2v.parallel.threads import PRIVATE_ROWS, WorkingSets
+from w2v.tables.allocation import initial_tables, table_rows, zero_table
 from w2v.training.engine import Engine, Given, Worker
 from w2v.training.plan import Round
 from w2v.training.sizing import rounds_for_merging

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from w2v.config.settings import Settings, TrainSettings
-from w2v.nn.ngrams import Composition
+from w2v.tables.ngrams import Composition
 from w2v.training.checkpoint import Checkpointer, load_checkpoint
 from w2v.training.plan import Round
 from w2v.training.progress import Progress

@@ -16,9 +16,10 @@ from w2v.config.settings import Settings
 from w2v.kernels.gpu.tuning import Tuning, window_slots
 from w2v.kernels.softmax import gradients as softmax_gradients
 from w2v.kernels.step import Pair, StepSpec, update_counts
-from w2v.nn.tables import table_rows, zero_table
-from w2v.nn.windows import Band, Windows, WindowsOf
+from w2v.nn.bands import Band
+from w2v.nn.windows import Windows, WindowsOf
 from w2v.nn.word2vec import Word2Vec
+from w2v.tables.allocation import table_rows, zero_table
 from w2v.training.fused import step_spec
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
 from w2v.io.folder import Folder
-from w2v.nn.ngrams import Composition, Ngrams
+from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.checkpoint import load_checkpoint
 from w2v.training.progress import Progress
 from w2v.vectors.model import Model

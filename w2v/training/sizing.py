@@ -59,7 +59,7 @@ def make_plan(
         size = min(size, math.ceil(length * settings.train.epochs * fitting_share(settings) / workers))
     merged = workers > 1 and settings.engine == "fused"
     longest = min(MOST_GROWTH * size, LONGEST_ROUND) if merged else size
-    from w2v.nn.windows import context_bands  # imports torch
+    from w2v.nn.bands import context_bands
 
     # Each band is a pass of its own, so a run with several is not short.
     held = settings.window_kernel and len(context_bands(settings)) == 1

@@ -13,7 +13,7 @@ from w2v.config.settings import CORPUS_VERSION
 from w2v.corpus.tokenizers import NAMES, Tokenizer
 from w2v.errors import FormatError
 from w2v.io.atomic import new_folder
-from w2v.nn.ngrams import Ngrams
+from w2v.tables.ngrams import Ngrams
 from w2v.vectors.subwords import Subwords
 
 FORMAT_VERSION = 2

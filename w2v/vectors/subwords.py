@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from w2v.nn.ngrams import Ngrams
+from w2v.tables.ngrams import Ngrams
 from w2v.vectors.strategies import combine
 
 

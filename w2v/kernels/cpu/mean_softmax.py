@@ -12,7 +12,7 @@ import torch
 
 from w2v.kernels.cpu.logistic import SCORES, across_lanes, exp
 from w2v.kernels.cpu.simd import Code, Pointer, Shape, Value, compiled, native_lanes, piece
-from w2v.nn.tables import zero_table
+from w2v.tables.allocation import zero_table
 
 STRIP = 64
 """Columns held in registers. Rows are padded to a multiple of it."""

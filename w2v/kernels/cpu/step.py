@@ -27,8 +27,8 @@ from w2v.kernels.cpu.losses import KERNELS
 from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
 from w2v.kernels.cpu.window import AHEAD, copy_context, groups, prefetch, train_window
 from w2v.kernels.step import NOISE_USES, StepSpec, update_counts
-from w2v.nn.tables import padded
-from w2v.nn.windows import Band
+from w2v.nn.bands import Band
+from w2v.tables.allocation import padded
 
 CHUNK = 4096
 """Tokens that a thread claims at once. Their draws stay in its cache."""

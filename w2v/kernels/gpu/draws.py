@@ -19,7 +19,7 @@ from w2v.kernels.cpu.draws import alias_table, thresholds
 from w2v.kernels.gpu.tuning import OPTIONS, piece_tokens, window_slots
 from w2v.kernels.step import Pair, StepSpec
 from w2v.nn import huffman
-from w2v.nn.windows import Band
+from w2v.nn.bands import Band
 
 BREAK = tl.constexpr(limits.BREAK)
 ABOVE_ROOT = tl.constexpr(huffman.ABOVE_ROOT)

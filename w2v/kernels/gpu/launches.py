@@ -21,7 +21,7 @@ import numpy as np
 from w2v.config.limits import BREAK
 from w2v.kernels.gpu.tuning import Tuning, piece_tokens, window_slots
 from w2v.kernels.step import StepSpec
-from w2v.nn.windows import Band, bands_within, pieces
+from w2v.nn.bands import Band, bands_within, pieces
 
 MOST_WINDOWS = 4096
 """The bound where the rate is near zero, or no row is hit often."""

@@ -1,7 +1,7 @@
 """From a tile's scores to its losses and their slopes downhill. `nn/losses.py` has the formulas.
 
-Scores are [inputs, SLOTS]. `slots` is three tensors of [1, SLOTS]: whether each slot holds its window's centre
-word, whether it is in use, and its mark, which is the offset of its score or the side of its node.
+Scores are [inputs, SLOTS]. `slots` is three tensors of [1, SLOTS]: whether each slot holds its window's
+centre word, whether it is in use, and its mark, which is the offset of its score or the side of its node.
 """
 
 import triton

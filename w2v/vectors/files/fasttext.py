@@ -8,7 +8,7 @@ import numpy as np
 
 from w2v.config.limits import MAX_DIM, MAX_NGRAM, MAX_TOKEN_BYTES
 from w2v.errors import FormatError
-from w2v.nn.ngrams import Ngrams
+from w2v.tables.ngrams import Ngrams
 from w2v.vectors.strategies import pieces
 from w2v.vectors.subwords import Subwords
 from w2v.vectors.table import KeyedTable

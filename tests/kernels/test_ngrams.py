@@ -6,9 +6,9 @@ from gensim.models.fasttext import ft_ngram_hashes
 from hypothesis import given
 from hypothesis import strategies as st
 
-from w2v.nn.ngrams import Composition, Ngrams
 from w2v.nn.subwords import Composer, row_shares
-from w2v.nn.tables import embedding
+from w2v.tables.allocation import embedding
+from w2v.tables.ngrams import Composition, Ngrams
 
 WORDS = st.lists(st.text(st.sampled_from("ab<é한국😀"), max_size=8), min_size=1, max_size=6)
 
