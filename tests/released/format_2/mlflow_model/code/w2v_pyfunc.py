@@ -1,0 +1,120 @@
+"""Vectors as an MLflow model.
+
+The model folder carries a copy of this file as its loader, and the w2v package as a zip file, so it opens
+where w2v is not installed. That is why w2v is imported only inside functions here.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import sys
+import tempfile
+from importlib.metadata import version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from w2v.vectors.queries import Vectors
+
+LOADER = "w2v_pyfunc"
+
+_REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors")
+_TOKENIZER_REQUIREMENTS = {"korean": ("kiwipiepy",), "huggingface": ("tokenizers",)}
+_FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code", "data")
+_CENTER = "center"
+"""An empty file, which says that the mean vector is to be subtracted."""
+_TEXT_COLUMNS = ("text", "word")
+
+
+def save_pyfunc(
+    vectors: Vectors, folder: str | os.PathLike[str], saved: Path | None = None, center: bool = False
+) -> None:
+    """Write a folder that `mlflow.pyfunc.load_model` opens. It holds no pickle.
+
+    `saved` is a model folder whose default strategy, with `center`, gives these vectors. Its files are then
+    linked, and no table is written again.
+    """
+    import mlflow.pyfunc
+
+    from w2v.io.atomic import link_or_copy, new_folder
+    from w2v.vectors.model import Model
+
+    packages = _REQUIREMENTS + _TOKENIZER_REQUIREMENTS.get(vectors.tokenizer.name, ())
+    with new_folder(Path(folder), ours=_FILES) as new, tempfile.TemporaryDirectory() as scratch:
+        data, loader = Path(scratch, "vectors"), Path(scratch, f"{LOADER}.py")
+        shutil.copyfile(__file__, loader)
+        # The whole package, so that no list of the modules that a query imports has to be kept true.
+        skipped = shutil.ignore_patterns("__pycache__")
+        shutil.copytree(Path(__file__).parents[1], Path(scratch, "w2v"), ignore=skipped)
+        shutil.make_archive(str(data / "source"), "zip", scratch, "w2v")
+        if saved and center:
+            (data / _CENTER).touch()
+        mlflow.pyfunc.save_model(
+            str(new),
+            loader_module=LOADER,
+            data_path=str(data),
+            code_paths=[str(loader)],
+            pip_requirements=[f"{package}=={version(package)}" for package in packages],
+            metadata={"words": len(vectors), "dim": vectors.vector_size, "tokenizer": vectors.tokenizer.name},
+        )
+        if saved:  # only now, since MLflow copies what it is given
+            shutil.copytree(saved, new / "data/vectors/model", copy_function=link_or_copy)
+        else:
+            Model.from_vectors(vectors).save(new / "data/vectors/model")
+
+
+class Embedder:
+    """What `mlflow.pyfunc.load_model` wraps."""
+
+    def __init__(self, vectors: Vectors) -> None:
+        self.vectors = vectors
+
+    def get_raw_model(self) -> Vectors:
+        return self.vectors
+
+    def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
+        """A row for each word, text, item id or list of keys: the mean of its tokens that have a vector."""
+        entries = _entries(model_input)
+        matrix = np.zeros((len(entries), self.vectors.vector_size), np.float32)
+        for row, entry in enumerate(entries):
+            if isinstance(entry, list | tuple | np.ndarray):
+                keys = [key for key in map(_as_text, entry) if key is not None]
+            else:
+                keys = _as_text(entry)  # type: ignore[assignment]
+            if keys:
+                matrix[row] = self.vectors.get_mean_vector(keys, pre_normalize=False)
+        return matrix
+
+
+def _load_pyfunc(data_path: str) -> Embedder:
+    """MLflow's entry point. An installed w2v is used before the copy."""
+    if find_spec("w2v") is None:
+        sys.path.append(str(Path(data_path, "source.zip")))
+    from w2v.vectors.model import load
+
+    return Embedder(load(data_path).vectors(center=Path(data_path, _CENTER).exists()))
+
+
+def _entries(model_input: Any) -> list[Any]:
+    if isinstance(model_input, dict) or hasattr(model_input, "columns"):
+        columns = list(model_input)
+        chosen = columns if len(columns) == 1 else [name for name in columns if name in _TEXT_COLUMNS]
+        if len(chosen) != 1:
+            raise ValueError(f"Give one column, or one named text or word. These were given: {columns}.")
+        model_input = model_input[chosen[0]]
+    if isinstance(model_input, np.ndarray):
+        model_input = model_input.tolist()
+    return [model_input] if isinstance(model_input, str | int | np.integer) else list(model_input)
+
+
+def _as_text(entry: Any) -> str | None:
+    """None for a missing value. One of those turns a pandas column of ids into floats."""
+    import pandas as pd
+
+    if pd.isna(entry):
+        return None
+    return str(int(entry) if isinstance(entry, float | np.floating) and entry.is_integer() else entry)
