@@ -11,12 +11,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import psutil
 
 from w2v.config.overrides import override_key
-from w2v.config.schema import bounded
+from w2v.config.rules import Rules
+from w2v.config.schema import Group
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.encoding import encode_corpus
@@ -47,23 +48,22 @@ Run = Literal[
 ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
 
 
-@dataclass(frozen=True)
-class BenchmarkSettings:
-    kind: Literal["peers", "phrases", "threads", "workers", "scale", "network", "projection", "plot"] = (
-        "peers"
-    )
-    repeats: int = bounded(1, 1)
-    runs: tuple[Run, ...] = ()
-    baseline: str | None = None
-    gensim_epochs: int | None = bounded(None, 1)
-    real: tuple[int, ...] = ()
-    simulated: tuple[int, ...] = ()
-    merges: tuple[Literal["curvature", "mean", "sum"], ...] = ()
-    copies: int = bounded(10, 1)
-    distinct_words: int = bounded(5_000_000, 100)
-    nodes: int = bounded(2, 2, 64)
-    megabits: tuple[int, ...] = (100, 1000, 10_000)
-    results: tuple[str, ...] = ()
+class BenchmarkSettings(Group):
+    """conf/benchmark.yaml has the defaults, and describes each."""
+
+    kind: Literal["peers", "phrases", "threads", "workers", "scale", "network", "projection", "plot"]
+    repeats: Annotated[int, Rules(low=1)]
+    runs: tuple[Run, ...]
+    baseline: str | None
+    gensim_epochs: Annotated[int | None, Rules(low=1)]
+    real: tuple[int, ...]
+    simulated: tuple[int, ...]
+    merges: tuple[Literal["curvature", "mean", "sum"], ...]
+    copies: Annotated[int, Rules(low=1)]
+    distinct_words: Annotated[int, Rules(low=100)]
+    nodes: Annotated[int, Rules(low=2, high=64)]
+    megabits: tuple[int, ...]
+    results: tuple[str, ...]
 
 
 @dataclass

@@ -17,12 +17,10 @@ from benchmarks.scale import by_size
 from benchmarks.speed import ratios, side_by_side
 from benchmarks.threads import by_threads
 from benchmarks.workers import by_workers
-from w2v.cli.workflow import run_command
-from w2v.config.overrides import override_key
-from w2v.config.schema import build
-from w2v.config.settings import Settings
+from w2v.config.overrides import override_key, settings_of
 from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, revealed
+from w2v.orchestration.command_line import run_command
 
 KINDS = {
     "peers": side_by_side,
@@ -37,8 +35,8 @@ KINDS = {
 
 def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:
     """Prints each run as it ends, then the ratios. Returns the folder that holds `results.json`."""
-    own = build(BenchmarkSettings, config.pop("benchmark"), "benchmark.")
-    settings = Settings.from_dict(config)
+    own = BenchmarkSettings.checked(config["benchmark"], "benchmark.")
+    settings = settings_of(config)
     folder = Path(settings.run.dir or time.strftime("outputs/benchmark-%Y%m%d-%H%M%S")).expanduser().resolve()
     if folder.exists() and any(folder.iterdir()):
         raise SettingsError(f"run.dir={folder} is not empty. Choose a new folder.")
@@ -56,7 +54,7 @@ def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:
             for row in KINDS[own.kind](Bench(settings, own, for_runs, Path(scratch))):
                 print("  ".join(f"{key}={_short(value)}" for key, value in row.items()), flush=True)
                 rows.append(row)
-                results = {"settings": hidden(config), "rows": rows, "ratios": ratios(rows)}
+                results = {"settings": hidden(settings.to_dict()), "rows": rows, "ratios": ratios(rows)}
                 (folder / "results.json").write_text(json.dumps(results, indent=1))
         for name, ratio in ratios(rows).items():
             print(f"{name}: {ratio:.2f}")

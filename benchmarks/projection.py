@@ -18,10 +18,13 @@ from benchmarks.bench import Bench
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.parallel.turns import Turns
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.engine import Worker
 from w2v.training.fused import FusedEngine, step_spec
-from w2v.training.sizing import make_plan
+from w2v.training.job import prepare
+from w2v.training.layout import Layout
+from w2v.training.lexicon import Lexicon
 
 Row = dict[str, Any]
 TOKENS, WORDS = 10**9, 10**6
@@ -69,8 +72,10 @@ def project(
     on_gpu: bool = False,
 ) -> Row:
     """`speed` is one node's tokens a second. The exchange's work counts as if all its cores waited for it."""
-    tokens, epochs, spec = int(counts.sum()), settings.train.epochs, step_spec(settings, counts)
-    plan = make_plan(settings, tokens, len(counts), workers, on_gpu)
+    tokens, epochs = int(counts.sum()), settings.train.epochs
+    spec = step_spec(settings, Lexicon.of_counts(settings, counts))
+    corpus = ArrayCorpus(np.broadcast_to(np.int32(0), tokens), counts)  # only its length counts
+    plan = prepare(settings, corpus, Layout(workers, 1, on_gpu, 1)).plan
     periods = Turns(counts * epochs, len(plan), workers, torch.device("cpu")).periods.numpy().astype(float)
     kept = counts * spec.keep / tokens
     touches = np.stack(
@@ -119,8 +124,9 @@ def _measure(rank: int, settings: Settings, counts: np.ndarray, folder: Path) ->
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo")
     torch.set_num_threads(1)
     dist.init_process_group("gloo", (folder / "store").as_uri(), world_size=2, rank=rank)
-    engine = DistributedFusedEngine(settings, counts, Worker(rank=rank, workers=2), None, 200)
-    lone, found = FusedEngine(settings, counts, Worker()), []
+    lexicon = Lexicon.of_counts(settings, counts)
+    engine = DistributedFusedEngine(settings, lexicon, Worker(rank=rank, workers=2), 200)
+    lone, found = FusedEngine(settings, lexicon, Worker()), []
     random = np.random.default_rng(rank)
     for index in range(24):
         tokens = random.choice(len(counts), 1 << 19, p=counts / counts.sum()).astype(np.int32)

@@ -6,21 +6,23 @@ import torch
 
 from w2v.config.settings import Settings
 from w2v.parallel.exchange import Merge, merge_owned, merged_gradient
+from w2v.training.corpus import Corpus
 from w2v.training.distributed import ReplicatedEngine
-from w2v.training.engine import Given, Worker
-from w2v.training.fit import Corpus, Trained, with_composition
+from w2v.training.engine import Worker
+from w2v.training.fit import Trained
+from w2v.training.job import prepare
+from w2v.training.lexicon import Lexicon
 from w2v.training.progress import Progress
-from w2v.training.sizing import make_plan
 
 
 def simulate_workers(settings: Settings, corpus: Corpus, workers: int, threads: int = 1) -> Trained:
     """With one thread this gives the tables and the traffic that real workers would, without a network."""
     torch.set_num_threads(threads)
-    counts = corpus.counts()
-    plan = make_plan(settings, corpus.length, len(counts), workers, on_gpu=False)
-    worker, progress = Worker(threads=threads, workers=workers), Progress(rounds=len(plan), done=1.0)
-    given = with_composition(settings, corpus, Given())
-    engines = [ReplicatedEngine(settings, counts, worker, given, len(plan)) for _ in range(workers)]
+    worker = Worker(threads=threads, workers=workers)
+    job = prepare(settings, corpus, worker.layout)
+    settings, plan = job.settings, job.plan
+    lexicon, progress = Lexicon.of(settings, corpus), Progress(rounds=len(plan), done=1.0)
+    engines = [ReplicatedEngine(settings, lexicon, worker, len(plan)) for _ in range(workers)]
     for index in range(len(plan)):
         due = [turns.due(index) for turns in engines[0].turns]
         receive = _send(engines, due, [engine.merger() for engine in engines], progress)
@@ -33,7 +35,7 @@ def simulate_workers(settings: Settings, corpus: Corpus, workers: int, threads: 
     merges = [engine.merger() for engine in engines]
     for due in engines[0].replica.slices():
         list(map(_send(engines, due, merges, progress), range(workers)))
-    return Trained(engines[0].state(), len(counts), settings.has_V, progress)
+    return Trained(engines[0].state(), len(lexicon.counts), settings.has_V, progress)
 
 
 def _send(

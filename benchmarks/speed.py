@@ -14,9 +14,10 @@ from benchmarks.doors import in_fresh_process, time_constructor, time_train
 from benchmarks.peers import gensim_options, run_fasttext, run_gensim, tokenize_with_re, write_tokens
 from w2v import load_vectors
 from w2v.cluster.connection import connect
+from w2v.config.dotted import flatten
+from w2v.config.groups import RaySettings
 from w2v.config.options import OPTIONS
-from w2v.config.schema import flatten
-from w2v.config.settings import RaySettings, Settings
+from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.io.terminal import quiet_terminal
 
@@ -119,7 +120,7 @@ def _ingest(bench: Bench) -> Row:
     cache = bench.scratch / f"ingest-{time.time_ns()}"
     with (
         quiet_terminal(bench.scratch / "ray.log"),
-        connect(RaySettings(bench.settings.ray.address, dashboard=False)),
+        connect(RaySettings(address=bench.settings.ray.address, dashboard=False)),
     ):
         from w2v.cluster.data import RayMapper
 

@@ -15,8 +15,10 @@ from w2v.parallel import threads as working_sets
 from w2v.training.engine import Worker
 from w2v.training.fit import fit
 from w2v.training.fused import FusedEngine
+from w2v.training.job import prepare
+from w2v.training.lexicon import Lexicon
 from w2v.training.result import model_of
-from w2v.training.sizing import make_plan, rounds_for_merging
+from w2v.training.sizing import rounds_for_merging
 
 MANY = 64
 
@@ -24,11 +26,14 @@ MANY = 64
 def by_threads(bench: Bench) -> Iterator[dict[str, Any]]:
     """The layouts take turns on each round of a run, so that all meet the same machine."""
     settings, corpus, threads = bench.settings, bench.corpus, bench.threads
-    plan, counts = make_plan(settings, corpus.length, corpus.vocab_size, 1, False, threads), corpus.counts()
+    plan, lexicon = (
+        prepare(settings, corpus, Worker(threads=threads).layout).plan,
+        Lexicon.of(settings, corpus),
+    )
     layouts = {
-        "tables of their own": [FusedEngine(settings, counts, Worker()) for _ in range(threads)],
-        "as a run does": [FusedEngine(settings, counts, Worker(threads=threads), rounds=len(plan))],
-        "every row shared": [FusedEngine(settings, counts, Worker(threads=threads))],
+        "tables of their own": [FusedEngine(settings, lexicon, Worker()) for _ in range(threads)],
+        "as a run does": [FusedEngine(settings, lexicon, Worker(threads=threads), rounds=len(plan))],
+        "every row shared": [FusedEngine(settings, lexicon, Worker(threads=threads))],
     }
     seconds = np.zeros((bench.own.repeats, len(layouts)))
     torch.set_num_threads(1)
@@ -55,5 +60,6 @@ def by_threads(bench: Bench) -> Iterator[dict[str, Any]]:
         ("with working sets", MANY, short),
     ):
         with mock.patch.object(working_sets, "LEAST_TOKENS", 0):
-            trained = fit(settings.changed(changes), corpus, Worker(threads=count))
+            worker = Worker(threads=count)
+            trained = fit(prepare(settings.changed(changes), corpus, worker.layout), corpus, worker)
         yield {"run": name} | bench.scores(model_of(settings, corpus, trained.tables))

@@ -1,22 +1,13 @@
-# Each key is described in docs/configuration.md. Later entries override earlier ones.
+# The keys and their defaults are in w2v/config/groups.py, and docs/configuration.md describes each.
+# The files in this folder hold only what differs from those defaults. Later entries override earlier ones.
 defaults:
-  - vocab: default
-  - model: default
-  - loss: negative_sampling
-  - train: default
-  - tokenizer: words
-  - phrases: default
-  - evaluation: default
-  - corpus: demo
-  - export: default
-  - run: default
-  - tracking: default
-  - ray: default
+  - w2v_settings
+  - loss: null
+  - tokenizer: null
+  - corpus: null
   - _self_
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
-
-seed: 0
 
 hydra:  # run.dir is the output folder, so Hydra makes none
   output_subdir: null

@@ -3,11 +3,8 @@
 import io
 import json
 import os
-import signal
 import subprocess
 import sys
-import tempfile
-import threading
 
 import datasets
 import numpy as np
@@ -18,12 +15,10 @@ import pytest
 import w2v
 from tests.planted import model_purity, planted_lines, planted_text
 from w2v.cli import main
-from w2v.config import options
 from w2v.config.options import OPTIONS, settings_from
-from w2v.config.overrides import compose
-from w2v.config.schema import flatten
-from w2v.config.settings import Settings
+from w2v.config.settings import RULES, Settings
 from w2v.errors import CorpusError, SettingsError
+from w2v.orchestration.command_line import compose
 
 TEXTS = planted_text().splitlines()
 SMALL = {"dim": 16, "sample": 0, "epochs": 2, "threads": 1}
@@ -89,13 +84,12 @@ def test_items_with_another_loss_are_scored_on_held_out_rows():
 
 @pytest.mark.parametrize("loss", ["negative_sampling", "softmax", "sampled_softmax", "nce"])
 def test_the_defaults_are_the_workflows(loss):
-    config = compose(["corpus=local", "corpus.path=a", f"loss={loss}"])
-    assert settings_from({"loss": loss}, "a") == Settings.from_dict(config)
+    config = compose(["corpus=local", "corpus.path=a", f"loss={loss}", "train.workers=1"])
+    assert settings_from({"loss": loss}, "a").values() == Settings.from_dict(config).values()
 
 
 def test_no_option_hides_another():
-    lost = flatten(Settings().to_dict()).keys() - set(OPTIONS.values())
-    assert {key for key in lost if not key.startswith(options._OF_THE_WORKFLOW)} == set()
+    assert set(OPTIONS.values()) == {key for key, rules in RULES.items() if rules.option}
 
 
 @pytest.mark.parametrize(
@@ -106,6 +100,8 @@ def test_no_option_hides_another():
         (TEXTS, {"merge": "mean"}, SettingsError, "train.merge belongs to the workflow"),
         (TEXTS, {"dim": 0}, SettingsError, "dim=0 must be at least 1"),
         (TEXTS, {"device": "gpu"}, SettingsError, "no GPU"),
+        (TEXTS, {"threads": 4000}, SettingsError, r"as many cores, and this machine has \d+ cores"),
+        (TEXTS, {"init": 3}, SettingsError, "a path, or a model or vectors of w2v or gensim, not int"),
         (TEXTS, {"cache": "here"}, SettingsError, "cache is for files"),
         (["don't", "stop", "the", "music"] * 9, {}, CorpusError, "flat list of words"),
         ([3, 1, 4, 1, 5], {}, CorpusError, "list of their own"),
@@ -113,8 +109,7 @@ def test_no_option_hides_another():
         ([], {}, CorpusError, "0 rows"),
     ],
 )
-def test_mistakes_are_named(corpus, given, error, message, monkeypatch):
-    monkeypatch.setattr("torch.cuda.device_count", int)
+def test_mistakes_are_named(corpus, given, error, message):
     with pytest.raises(error, match=message):
         w2v.train(corpus, **given)
 
@@ -154,26 +149,33 @@ def test_a_pipe_gets_no_bar_unless_asked(capsys):
     assert "epoch 2.0/2" in capsys.readouterr().err
 
 
+INTERRUPTED = """
+import signal, tempfile, threading, time, sys
+import numpy, w2v
+tempfile.tempdir = sys.argv[1]
+def our_threads(*kinds):
+    return [thread for thread in threading.enumerate() if thread.name.startswith(kinds)]
+def interrupt():
+    while not our_threads("w2v-kernel"):
+        time.sleep(0.01)
+    time.sleep(0.2)
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=interrupt, daemon=True).start()
+walks = numpy.random.default_rng(0).integers(500, size=(200, 10_000))
+try:
+    w2v.train(walks, dim=128, window=10_000, sample=0, lr=0.001, threads=1)
+except KeyboardInterrupt:
+    print("stopped, leaving", our_threads("w2v-kernel", "w2v-corpus"))
+"""
+
+
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows cannot send a signal to a thread")
-def test_ctrl_c_stops_in_mid_round_and_leaves_nothing(tmp_path, monkeypatch):
-    """The one round would take many minutes."""
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-
-    def kernel_threads():
-        return [thread for thread in threading.enumerate() if thread.name.startswith("w2v-")]
-
-    def interrupt():
-        while not any("kernel" in thread.name for thread in kernel_threads()):
-            threading.Event().wait(0.01)
-        threading.Event().wait(0.2)
-        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    threading.Thread(target=interrupt, daemon=True).start()
-    walks = np.random.default_rng(0).integers(500, size=(1000, 2000))
-    with pytest.raises(KeyboardInterrupt):
-        w2v.train(walks, dim=128, window=1000, sample=0, lr=0.001)
-    assert not [t for t in kernel_threads() if t.name.startswith(("w2v-kernel", "w2v-corpus"))]
+def test_ctrl_c_stops_in_mid_round_and_leaves_nothing(tmp_path):
+    """The first round alone has over ten billion pairs, so a stop at its end would miss the deadline."""
+    command = [sys.executable, "-c", INTERRUPTED, tmp_path]
+    done = subprocess.run(command, capture_output=True, text=True, timeout=150)
+    assert done.stdout == "stopped, leaving []\n", done.stderr
     assert not list(tmp_path.iterdir())
 
 

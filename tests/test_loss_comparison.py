@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 
+from w2v.config.tune import TuneSettings
+from w2v.orchestration.command_line import compose
 from w2v.search.comparison import Reported, as_rows, compare_losses, estimate, loss_verdict
 from w2v.search.ledger import Trial
-from w2v.search.space import TuneSettings
 from w2v.search.tuner import trial_slots
 from w2v.training.layout import Layout, Node
 
@@ -48,6 +49,6 @@ def test_too_few_items_give_no_interval():
 @pytest.mark.parametrize(("given", "expected"), [("auto", 1), (3, 3)])
 def test_trials_share_a_gpu_only_if_asked_to(given, expected):
     nodes = [Node(32, 2, 2**36), Node(8, 0, 2**36)]
-    per_gpu = TuneSettings(trials_per_gpu=given).sharing_a_gpu
+    per_gpu = TuneSettings.checked(compose([f"tune.trials_per_gpu={given}"], "search")["tune"]).sharing_a_gpu
     resources, at_once = trial_slots(Layout(1, 1, True, 0), nodes, per_gpu)
     assert at_once == 2 * expected and 0.99 < resources["GPU"] * expected <= 1

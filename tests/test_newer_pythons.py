@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from w2v.config.settings import EvaluationSettings
+from w2v.config.groups import EvaluationSettings
 from w2v.errors import FormatError
 from w2v.evaluation import benchmarks
 from w2v.evaluation.run import asked_benchmarks

@@ -4,7 +4,7 @@ import pytest
 from benchmarks.projection import project
 from benchmarks.simulation import simulate_workers
 from w2v.config.settings import Settings
-from w2v.training.fit import ArrayCorpus
+from w2v.training.corpus import ArrayCorpus
 
 SETTINGS = Settings().changed({"model.dim": 16, "train.epochs": 2})
 COSTS = {"counting": 1.1, "seconds_a_round": 0.01, "seconds_a_row": 0, "copy_bytes_a_second": np.inf}

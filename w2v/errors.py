@@ -19,3 +19,7 @@ class FormatError(W2VError, ValueError):
 
 class DivergedError(W2VError, ArithmeticError):
     """Training blew up."""
+
+
+class KeyEncodingError(FormatError):
+    """A key of a vector file is not in the encoding that it is read with."""

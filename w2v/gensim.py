@@ -26,8 +26,9 @@ from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.nn.huffman import ABOVE_ROOT, Tree
 from w2v.tables.ngrams import Composition
+from w2v.training.job import prepare
 from w2v.training.layout import usable_cores
-from w2v.training.sizing import make_plan
+from w2v.training.lexicon import Lexicon
 
 __all__ = ["FastText", "LineSentence", "PathLineSentences", "Text8Corpus", "Word2Vec"]
 
@@ -131,7 +132,7 @@ class _OnOurKernels(word2vec.Word2Vec):
         self, settings: Settings, stream: _Stream, keep: np.ndarray, tree: Tree | None, final_rate: float
     ) -> int:
         """With both `hs` and `negative`, gensim trains both on each pair. Here they take turns."""
-        from w2v.training.engine import Given, Worker
+        from w2v.training.engine import Worker
         from w2v.training.fit import fit
 
         outputs = {"hierarchical_softmax": self.syn1[-2::-1]} if self.hs else {}
@@ -148,17 +149,19 @@ class _OnOurKernels(word2vec.Word2Vec):
                 "train.lr": settings.lr * float(rates[turn]),
                 "seed": settings.seed + turn,
             }
-            own = settings.changed(changes)
-            plan = make_plan(own, part.length, len(keep), 1, on_gpu=False)
-            plan = replace(plan, final_rate=float(rates[turn + 1] / rates[turn]), held_epochs=0)
+            final_lr_share = float(rates[turn + 1] / rates[turn])
+            job = prepare(settings.changed(changes), part, worker.layout, final_lr_share=final_lr_share)
             composition, W = self._inputs()
-            tables = {"W": W, "V": V.copy() if loss == "hierarchical_softmax" else V}
-            trained = fit(own, part, worker, plan=plan, start=tables, given=Given(keep, tree, composition))
+            lexicon = Lexicon.of_counts(
+                job.settings, part.counts(), keep=keep, tree=tree, composition=composition
+            )
+            tables = {"W": W, "V": V.copy() if job.settings.loss.kind.has_tree else V}
+            trained = fit(job, part, worker, lexicon=lexicon, start=tables)
             self._set_inputs(composition, trained.tables["W"])
             V[:] = trained.tables["V"]
             if self.compute_loss:
                 self.running_training_loss += trained.progress.epoch_totals[0][0]
-            rounds += len(plan)
+            rounds += len(job.plan)
         return rounds
 
     def _inputs(self) -> tuple[Composition | None, np.ndarray]:
@@ -244,6 +247,9 @@ class _Stream:
             stream.length += file.write(ids[ids != _UNKNOWN].data) // 4
             stream.lines, stream.tokens = stream.lines + len(lengths), stream.tokens + len(tokens)
         return stream
+
+    def words(self) -> list[str]:
+        raise NotImplementedError("gensim has hashed the n-grams already")
 
     def counts(self) -> np.ndarray:
         return self.word_counts

@@ -6,20 +6,20 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from w2v.cli.workflow import run_command
-from w2v.config.settings import Settings
 from w2v.evaluation.run import choose_strategy, score, with_heldout
-from w2v.runs.publishing import log_strategies, publish
-from w2v.runs.session import open_session
-from w2v.runs.sweep import run_sweep
-from w2v.runs.training import TrainingStage
+from w2v.orchestration.command_line import run_command
+from w2v.orchestration.publishing import log_strategies, publish
+from w2v.orchestration.request import read_request
+from w2v.orchestration.session import open_session
+from w2v.orchestration.sweep import run_sweep
+from w2v.orchestration.training import TrainingStage
 
 
 def run(config: dict[str, Any], overrides: list[str], sweep_name: str | None = None) -> Path:
     """Returns the output folder. `sweep_name` is this job's name, if it is part of a Hydra sweep."""
-    settings = Settings.from_dict(config)
-    with open_session(settings, config, overrides, sweep_name) as session, TrainingStage(session) as training:
-        corpus = session.encode()
+    request = read_request(config, overrides)
+    with open_session(request, sweep_name) as session, TrainingStage(session) as training:
+        settings, corpus = session.settings, session.encode()
         result = training.train(corpus)
 
         evaluation = score(result.model, with_heldout(session.benchmarks, settings, corpus), settings)

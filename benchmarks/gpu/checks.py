@@ -21,10 +21,9 @@ from w2v.config.losses import LOSSES as ALL_LOSSES
 from w2v.gpus import visible_gpus
 from w2v.io.folder import Folder
 from w2v.kernels.gpu.tuning import Tuning
-from w2v.training.engine import Given
-from w2v.training.fit import Observer, Trained, fit
+from w2v.training.earlier import EarlierTables
+from w2v.training.fit import Observer, Trained
 from w2v.training.layout import gpu_problem
-from w2v.training.origin import Origin
 from w2v.training.reference import Case, kernel_errors
 from w2v.training.self_test import TOLERANCE
 from w2v.vectors.neighbors import by_torch, nearest
@@ -96,15 +95,15 @@ def subwords(rig: Rig) -> Result:
 def continued(rig: Rig) -> Result:
     """Continued training from a frozen model of every other word. Its rows must stay, and the rest learn."""
     counts, settings = rig.bundle.counts(), rig.settings({"train.epochs": 1})
-    earlier, old = fit(settings, rig.bundle, rig.cpus).tables, np.arange(0, len(counts), 2)
-    given = Given(origin=Origin(old, counts, np.full(len(old), 0.5), earlier["W"][old], earlier["V"][old]))
+    earlier, old = rig.fit(settings, rig.cpus).tables, np.arange(0, len(counts), 2)
+    start = EarlierTables(old, counts, counts[old], earlier["W"][old], earlier["V"][old])
     settings = settings.changed({"train.init": "the earlier model", "train.freeze": True})
-    later = fit(settings, rig.bundle, rig.gpu, given=given).tables
+    later = rig.fit(settings, rig.gpu, earlier=start).tables
     rows = {
         "passed": all(np.array_equal(later[name][old], earlier[name][old]) for name in "WV")
         and bool(later["V"][1::2].any())
     }
-    return _all_of({"only_new_rows_change": rows, "training": rig.against_cpus(settings, given)})
+    return _all_of({"only_new_rows_change": rows, "training": rig.against_cpus(settings, earlier=start)})
 
 
 def resuming(rig: Rig) -> Result:
@@ -116,9 +115,9 @@ def resuming(rig: Rig) -> Result:
 
     # With one round an epoch, the first chance to stop comes at the end of the first epoch.
     settings = rig.settings({"train.epochs": 2, "train.round_tokens": min(rig.bundle.length, 1 << 28)})
-    train: Callable[..., Trained] = partial(fit, settings, rig.bundle, rig.gpu)
+    train: Callable[..., Trained] = partial(rig.fit, settings, rig.gpu)
     with tempfile.TemporaryDirectory() as folder:
-        stopped_at = train(StopAfterAnEpoch(), checkpoints=Folder.at(folder)).progress.done
+        stopped_at = train(observer=StopAfterAnEpoch(), checkpoints=Folder.at(folder)).progress.done
         resumed = train(checkpoints=Folder.at(folder)).progress.epoch_losses
     unbroken = train().progress.epoch_losses
     passed = stopped_at < 1 and np.allclose(resumed, unbroken, rtol=0.01)

@@ -20,6 +20,7 @@ from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
 from w2v.parallel.merge import ScaledSum
 from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.engine import Worker
+from w2v.training.lexicon import Lexicon
 from w2v.training.plan import Plan
 
 WORDS, DIM, ROUND_TOKENS = 1000, 128, 20_000
@@ -77,7 +78,9 @@ def _rounds(worker: Worker) -> dict[str, Any]:
     """Rounds of the fused engine: kernel, turns, hook and merge."""
     settings = Settings().changed({"model.dim": DIM, "model.sample": 0})
     plan = Plan(ROUND_TOKENS * worker.workers, 6, worker.workers, ROUND_TOKENS, 0)
-    engine = DistributedFusedEngine(settings, np.full(WORDS, 10), worker, None, len(plan))
+    engine = DistributedFusedEngine(
+        settings, Lexicon.of_counts(settings, np.full(WORDS, 10)), worker, len(plan)
+    )
     random, losses = np.random.default_rng(worker.rank), []
     for index in range(len(plan)):
         tokens = random.integers(WORDS, size=ROUND_TOKENS, dtype=np.int32)

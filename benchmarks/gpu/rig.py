@@ -5,8 +5,9 @@ from typing import Any
 
 from benchmarks.gpu.bundle import Bundle
 from w2v.config.settings import Settings
-from w2v.training.engine import Given, Worker
-from w2v.training.fit import fit
+from w2v.training.engine import Worker
+from w2v.training.fit import Trained, fit
+from w2v.training.job import prepare
 from w2v.training.layout import usable_cores
 
 SCORE_TOLERANCE = 0.02
@@ -33,12 +34,17 @@ class Rig:
     def with_vocabulary(self, words: int) -> "Rig":
         return replace(self, bundle=self.bundle.most_frequent(words))
 
-    def train(self, settings: Settings, worker: Worker, given: Given | None = None) -> dict[str, Any]:
-        return self.bundle.results(settings, fit(settings, self.bundle, worker, given=given))
+    def fit(self, settings: Settings, worker: Worker, **options: Any) -> Trained:
+        """Prepare a job for the bundle on this worker, and train it. The options are those of `fit`."""
+        return fit(prepare(settings, self.bundle, worker.layout), self.bundle, worker, **options)
 
-    def against_cpus(self, settings: Settings, given: Given | None = None) -> dict[str, Any]:
+    def train(self, settings: Settings, worker: Worker, **options: Any) -> dict[str, Any]:
+        """Train, and return the loss, the throughput and the scores."""
+        return self.bundle.results(settings, self.fit(settings, worker, **options))
+
+    def against_cpus(self, settings: Settings, **options: Any) -> dict[str, Any]:
         """Train on both. The GPU passes if its loss is about the CPUs', and no score is clearly lower."""
-        gpu, cpus = self.train(settings, self.gpu, given), self.train(settings, self.cpus, given)
+        gpu, cpus = self.train(settings, self.gpu, **options), self.train(settings, self.cpus, **options)
         gaps = {name: gpu["scores"][name] - score for name, score in cpus["scores"].items()}
         same_loss = abs(gpu["loss"] / cpus["loss"] - 1) <= LOSS_TOLERANCE
         as_good = self.small or all(gap >= -SCORE_TOLERANCE for gap in gaps.values())

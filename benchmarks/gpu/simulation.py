@@ -17,7 +17,7 @@ from w2v.config.limits import BREAK
 from w2v.kernels.cpu.draws import alias_table, random_bits, thresholds, walk_paths
 from w2v.kernels.gpu.launches import Planner
 from w2v.kernels.gpu.tuning import TileShape, Tuning, window_slots
-from w2v.kernels.step import StepSpec, update_counts
+from w2v.kernels.step import Step, StepSpec, update_counts
 from w2v.nn.bands import Band
 from w2v.tables.allocation import padded
 
@@ -175,7 +175,7 @@ def _train(
     return loss
 
 
-class SimulatedStep:
+class SimulatedStep(Step):
     """A `Step` that keeps no `updates`."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, tuning: Tuning) -> None:

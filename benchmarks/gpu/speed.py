@@ -14,6 +14,7 @@ from w2v.kernels.gpu.step import GpuStep
 from w2v.kernels.gpu.tuning import Tuning
 from w2v.kernels.step import Step
 from w2v.training.fused import FusedEngine
+from w2v.training.lexicon import Lexicon
 
 
 class StepTimer:
@@ -62,7 +63,7 @@ class StepTimer:
 
     def _warm_step(self, tuning: Tuning) -> Step:
         worker = replace(self._rig.gpu, kernel=partial(GpuStep, tuning=tuning))
-        step = FusedEngine(self._settings, self._rig.bundle.counts(), worker).step
+        step = FusedEngine(self._settings, Lexicon.of(self._settings, self._rig.bundle), worker).step
         if not self._rig.small:
             self._run(step, 2)  # grows both staging buffers
         return step

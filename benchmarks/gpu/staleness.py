@@ -14,13 +14,14 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.gpu.bundle import Bundle
+from benchmarks.gpu.rig import Rig
 from benchmarks.gpu.simulation import SimulatedStep
 from w2v.config.settings import Settings
 from w2v.errors import DivergedError, W2VError
 from w2v.kernels.gpu.tuning import Tuning
 from w2v.training.engine import Worker
-from w2v.training.fit import fit
 from w2v.training.fused import FusedEngine
+from w2v.training.lexicon import Lexicon
 
 LOSS_IDS = 1 << 21
 
@@ -39,11 +40,11 @@ def _run(bundle: Bundle, settings: Settings, overlap: float) -> dict[str, Any]:
         return steps[0]
 
     try:
-        trained = fit(settings, bundle, Worker(kernel=simulated if overlap else None))
+        trained = Rig(bundle, Worker()).fit(settings, Worker(kernel=simulated if overlap else None))
     except DivergedError:
         return {"final_loss": math.nan}
     # Not the loss while training: a trainer that reads the text in order gains there from what it just saw.
-    scoring = FusedEngine(settings, bundle.counts(), Worker())
+    scoring = FusedEngine(settings, Lexicon.of(settings, bundle), Worker())
     scoring.restore(trained.state)
     loss, predictions = scoring.step(bundle.ids[:LOSS_IDS], (0.0, 0.0), 0).tolist()
     return {

@@ -1,14 +1,2 @@
-# @package _global_
-# Walks over an edge list. w2v/config/options.py gives w2v.train the same defaults.
-defaults:
-  - local@corpus
-  - _self_
-corpus:
-  kind: graph
-  source: null
-vocab:
-  min_count: 1
-model:
-  sample: 0.0
-evaluation:
-  builtin: false
+# Walks over an edge list. KIND_PRESETS in w2v/config/settings.py has its defaults.
+kind: graph

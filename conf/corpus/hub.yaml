@@ -1,2 +1,1 @@
-defaults: [local, _self_]
 source: hub

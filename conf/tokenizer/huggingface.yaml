@@ -1,2 +1,2 @@
+# tokenizer.path gives a Hub id, a tokenizer.json or its folder.
 name: huggingface
-path: null  # a Hub id, a tokenizer.json or its folder

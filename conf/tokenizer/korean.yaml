@@ -1,2 +1,1 @@
 name: korean
-path: null

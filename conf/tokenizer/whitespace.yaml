@@ -1,2 +1,1 @@
 name: whitespace
-path: null

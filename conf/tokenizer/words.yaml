@@ -1,2 +1,1 @@
 name: words
-path: null

@@ -7,8 +7,8 @@ from w2v.workflows.tune import tune
 
 from tests.planted import planted_text
 from w2v.cluster import connection
-from w2v.config.overrides import compose
-from w2v.config.settings import RaySettings
+from w2v.config.groups import RaySettings
+from w2v.orchestration.command_line import compose
 
 _RUNNING = ExitStack()
 

@@ -4,11 +4,13 @@ import pytest
 
 from tests.cluster.commands import finish, start
 from w2v import conf
-from w2v.config.overrides import compose
-from w2v.config.schema import build
+from w2v.config import overrides as hydra_config
+from w2v.config.dotted import flatten
 from w2v.config.settings import Settings
+from w2v.config.tune import TuneSettings
 from w2v.errors import SettingsError
-from w2v.search.space import Space, TuneSettings
+from w2v.orchestration.command_line import compose
+from w2v.search.space import Space
 from w2v.training.layout import Layout, Node, check_memory, fit_layout
 
 CONF = Path(conf.__file__).parent
@@ -26,17 +28,17 @@ OPTIONS = [
 
 
 def settings_of(*overrides):
-    return Settings.from_dict(compose(list(overrides)))
+    return hydra_config.settings_of(compose(list(overrides)))
 
 
 @pytest.mark.parametrize("option", OPTIONS)
 def test_every_option_composes(option):
     config = compose([option, *([NEEDS[option]] if option in NEEDS else [])])
-    assert Settings.from_dict(config).to_dict().keys() == config.keys()
+    assert Settings.from_dict(config).given().items() >= flatten(config).items() != set()
 
 
-def test_the_yaml_defaults_are_the_dataclasses_and_the_reference_settings():
-    assert settings_of() == Settings().changed({"train.epochs": 15})
+def test_the_defaults_are_the_reference_settings():
+    assert settings_of().values() == Settings().changed({"train.epochs": 15}).values()
     s = settings_of("+experiment=sgns", "corpus=text8").resolved()
     assert (s.model.dim, s.model.window, s.loss.negatives, s.model.sample) == (128, 5, 5, 1e-4)
     assert (s.vocab.min_count, s.train.lr, s.train.epochs, s.train.engine) == (5, 0.025, 5, "fused")
@@ -130,11 +132,11 @@ def test_tables_that_do_not_fit_are_refused_with_their_size():
 )
 def test_a_wrong_space_is_refused(override, message):
     with pytest.raises(SettingsError, match=message):
-        Space(build(TuneSettings, compose([override], "search")["tune"]), Settings())
+        Space(TuneSettings.checked(compose([override], "search")["tune"]), Settings())
 
 
 def test_a_search_fits_its_largest_trial_and_the_given_model():
-    tuning = build(TuneSettings, compose(["+tune.space.model.dim=[64,256]"], "search")["tune"])
+    tuning = TuneSettings.checked(compose(["+tune.space.model.dim=[64,256]"], "search")["tune"])
     largest = Space(tuning, Settings()).largest(Settings())
     layout, nodes = Layout(1, 1, False, 1), [Node(16, 0, 2**33)]
     assert (

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from w2v.cluster import connection, ray_internals
-from w2v.config.settings import RaySettings
+from w2v.config.groups import RaySettings
 from w2v.errors import W2VError
 
 SETTINGS = RaySettings(dashboard=False, fork_server=False)
@@ -81,7 +81,7 @@ if any(word.endswith(("dashboard/agent.py", "agent/main.py")) for word in sys.or
 """
 USE_A_CLUSTER = """
 from w2v.cluster.connection import connect
-from w2v.config.settings import RaySettings
+from w2v.config.groups import RaySettings
 from w2v.errors import W2VError
 
 try:

@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from w2v.cluster import connection
-from w2v.config.overrides import compose
 from w2v.config.settings import Settings
-from w2v.runs.folder import cache_folder
+from w2v.orchestration.command_line import compose
+from w2v.orchestration.folder import cache_folder
 
 ROOT = Path(__file__).parents[2]
 

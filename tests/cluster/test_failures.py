@@ -19,15 +19,15 @@ from tests.planted import planted_text
 from tests.tracking.server import mlflow_server
 from tests.training.checkpoints import negate_checkpoint
 from tests.training.group import on_ranks
-from w2v.config.overrides import compose
+from tests.training.shortcuts import fit
 from w2v.config.settings import Settings
 from w2v.corpus.encoding import encode_corpus
 from w2v.corpus.mappers import map_here
 from w2v.corpus.sources import open_source
 from w2v.corpus.tokenizers import load_tokenizer
 from w2v.io.folder import Folder
+from w2v.orchestration.command_line import compose
 from w2v.training.engine import Worker
-from w2v.training.fit import fit
 
 SLOW = ["train.workers=2", "train.threads=1", "train.round_tokens=40", "train.checkpoint_seconds=1e-9"]
 ROUNDS = 207 + 104
@@ -101,7 +101,7 @@ def test_a_run_outlives_its_driver_two_signals_and_a_worker_and_shows_no_passwor
         options = {"cwd": tmp_path, "env": os.environ | {"RAY_TMPDIR": logs}, "start_new_session": True}
         given = [*planted, *SLOW, "ray.dashboard=false", "run.dir=run", f"tracking.uri={uri}"]
         driver = start("run.py", *given, "tracking.copies=false", **options)
-        wait_for(lambda: saved_round(folder) > 20 and "plan" in json.loads((folder / "run.json").read_text()))
+        wait_for(lambda: saved_round(folder) > 20 and json.loads((folder / "run.json").read_text())["job"])
         children = psutil.Process(driver.pid).children(recursive=True)
         assert len(list(filter(is_worker, children))) == 2
         driver.kill()

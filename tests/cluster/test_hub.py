@@ -21,10 +21,10 @@ import pytest
 
 import w2v
 from tests.planted import model_purity, planted_text
-from w2v.config.overrides import compose
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources import open_source
 from w2v.errors import CorpusError
+from w2v.orchestration.command_line import compose
 
 COMMIT, OLD_COMMIT, TOKEN = "c" * 40, "d" * 40, "hf_made_up_for_this_test"
 CARD = """---
@@ -133,7 +133,7 @@ def hub(tmp_path_factory):
 READER = """
 import json, os, pickle, sys
 from huggingface_hub import HfFileSystem
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources import open_source
 from w2v.errors import CorpusError
 
@@ -141,7 +141,7 @@ for line in sys.stdin:
     os.environ["HF_TOKEN"] = sys.argv[1]
     before = dict(os.environ)
     try:
-        source = open_source(CorpusSettings("hub", **json.loads(line)))
+        source = open_source(CorpusSettings(source="hub", **json.loads(line)))
         shards, rows, kept = source.shards(), [], os.environ == before
         del os.environ["HF_TOKEN"]
         for shard in shards:  # as on another node, with no login and nothing remembered
@@ -202,9 +202,8 @@ def test_whole_files_carry_the_token_and_do_not_show_it(read, path, shards):
     assert TOKEN not in found["shown"] + found["fingerprint"] and found["kept"]
 
 
-def test_version_1_keeps_its_shards_and_fingerprint(read):
-    found = read(version=1)
-    assert found["rows"] == [400, 350, 400, 350]
+def test_the_fingerprint_names_the_commit(read):
+    found = read()
     files = [f"hf://datasets/wikimedia/wikipedia@{COMMIT}/ko/train-{i}.parquet" for i in (0, 1)]
     assert found["fingerprint"] == json.dumps(files)
 
@@ -237,4 +236,4 @@ def test_an_unreachable_hub_says_what_to_do(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as closed:
         monkeypatch.setattr("datasets.config.HF_ENDPOINT", f"http://127.0.0.1:{closed.server_port}")
     with pytest.raises(CorpusError, match="corpus=local"):
-        open_source(CorpusSettings("hub", "afmck/text8"))
+        open_source(CorpusSettings(source="hub", path="afmck/text8"))

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -20,8 +21,12 @@ from gensim.models import KeyedVectors
 import w2v
 from tests.browser import compared_in_mlflow
 from tests.cluster.commands import finish, start, wait_for
-from tests.planted import model_purity
+from tests.planted import model_purity, planted_text
+from w2v.config.losses import LOSSES, LearningRates
+from w2v.config.settings import Settings
 from w2v.errors import CorpusError, DivergedError, SettingsError, W2VError
+from w2v.io.folder import Folder
+from w2v.training.checkpoint import load_checkpoint
 
 
 @pytest.fixture(scope="module")
@@ -207,6 +212,27 @@ def test_a_run_that_filled_the_disk_resumes_into_another_store(train, planted, t
     assert f"tracking.uri={moved}" in record["overrides"]
 
 
+def test_a_stopped_run_resumes_to_the_same_bits_after_its_defaults_have_changed(
+    train, planted, tmp_path, monkeypatch
+):
+    given = [*planted, "train.threads=1", "train.round_tokens=60", "train.checkpoint_seconds=1e-9"]
+    unbroken = w2v.train(planted_text().splitlines(), dim=16, sample=0, epochs=2, threads=1, round_tokens=60)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            "w2v.orchestration.training.TrainingStage._log_curves", mock.Mock(side_effect=KeyboardInterrupt)
+        )
+        train(*given, f"run.dir={tmp_path}")
+    assert 0 < load_checkpoint(Folder.at(tmp_path / "state"))[0].done < 1
+
+    retuned = replace(LOSSES["negative_sampling"], learning_rates=LearningRates(0.1, 0.1, 0.1))
+    monkeypatch.setitem(LOSSES, "negative_sampling", retuned)
+    monkeypatch.setattr("w2v.config.settings.presets", lambda _: {"model.window": 2, "vocab.min_count": 200})
+    monkeypatch.setattr("w2v.training.job.HELD_EPOCHS", 0)
+    assert (Settings.from_dict({}).lr, Settings.from_dict({}).model.window) == (0.1, 2)
+    resumed = w2v.load(train(f"run.dir={tmp_path}", "run.resume=true", "train.checkpoint_seconds=0"))
+    assert np.array_equal([resumed.W, resumed.V], [unbroken.W, unbroken.V])
+
+
 def test_cores_that_other_jobs_hold_are_waited_for_up_to_a_setting(
     train, planted, tmp_path, monkeypatch, capsys
 ):
@@ -233,10 +259,10 @@ def test_a_trainers_figures_are_ray_metrics(cluster):
     @ray.remote(num_cpus=0)
     class Trainer:
         def train(self):
-            job = SimpleNamespace(
-                corpus=SimpleNamespace(tokens=600), plan=SimpleNamespace(epochs=4, workers=2)
+            plan = SimpleNamespace(epochs=4, workers=2)
+            Display("worker 7", plan, 600).after_round(
+                Trained({}, 0, False, Progress(done=0.5, seconds=3), 1.5)
             )
-            Display("worker 7", job).after_round(Trained({}, 0, False, Progress(done=0.5, seconds=3), 1.5))
 
     def exported():
         token = {"Authorization": f"Bearer {(Path.home() / '.ray/auth_token').read_text()}"}
@@ -257,7 +283,7 @@ def test_workers_end_when_their_job_never_comes(train, planted, tmp_path, monkey
         wait_for(lambda: not ray.available_resources().get("CPU"))
         raise SettingsError("no store")
 
-    monkeypatch.setattr("w2v.runs.session.Session.track", fail)
+    monkeypatch.setattr("w2v.orchestration.session.Session.track", fail)
     with pytest.raises(SettingsError, match="no store"):
         train(*planted, f"run.dir={tmp_path}")
     wait_for(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 20)

@@ -10,7 +10,7 @@ from tests.cluster.commands import finish, start
 from tests.planted import planted_text
 from w2v.config.overrides import quoted
 from w2v.errors import SettingsError
-from w2v.runs.sweep import folder_names, job_names
+from w2v.orchestration.sweep import folder_names, job_names
 
 
 def test_jobs_are_named_by_the_overrides_in_which_they_differ():

@@ -214,11 +214,11 @@ def test_reading_files_leaves_the_process_as_it_was(tmp_path):
         (tmp_path / name).write_bytes(FILES[name])
     script = """if True:
         import os, sys
-        from w2v.config.settings import CorpusSettings
+        from w2v.config.groups import CorpusSettings
         from w2v.corpus.sources import open_source
         before = dict(os.environ)
         for name in sys.argv[1:]:
-            assert list(open_source(CorpusSettings("local", name)).shards()[0].rows())
+            assert list(open_source(CorpusSettings(source="local", path=name)).shards()[0].rows())
         assert "datasets" not in sys.modules and os.environ == before
     """
     subprocess.run([sys.executable, "-c", script, *(tmp_path / name for name in names)], check=True)

@@ -50,7 +50,7 @@ def test_the_model_keeps_its_phrases_for_queries_and_for_more_training(tmp_path)
     texts = [" ".join(line).title() for line in sentences(0)]
     w2v.train(texts, phrases=2, threshold=5, dim=16, holdout=0.1).save(tmp_path / "model")
     model = w2v.load(tmp_path / "model")
-    assert json.loads((tmp_path / "model/model.json").read_text())["format_version"] == 2
+    assert json.loads((tmp_path / "model/model.json").read_text())["format_version"] == 3
     assert np.array_equal(model.wv["New York"], model.wv["new_york"])
     assert model.wv.tokens("The New York Times") == ["the", "new_york_times"]
     more = w2v.train(texts, init=model)

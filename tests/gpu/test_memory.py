@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 import torch
 
+from tests.training.shortcuts import fit, make_engine
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.engine import Worker
-from w2v.training.fit import ArrayCorpus, fit, make_engine
 from w2v.training.memory import BYTES_PER_WORD, require_room_on_gpu, table_bytes
 
 GPU = torch.device("cuda:0")

@@ -6,20 +6,20 @@ import torch
 
 from benchmarks.gpu.simulation import SimulatedStep
 from tests.planted import planted_stream
+from tests.training.shortcuts import fit
 from w2v.config.settings import Settings
 from w2v.kernels.gpu.tuning import Tuning
 from w2v.parallel.exchange import merge_owned
 from w2v.parallel.rows import add_rows, descend_rows, row_differences
 from w2v.tables.allocation import zero_table
-from w2v.tables.ngrams import Composition
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.distributed import ReplicatedEngine
-from w2v.training.engine import Given, Worker
-from w2v.training.fit import ArrayCorpus, fit
+from w2v.training.engine import Worker
+from w2v.training.lexicon import Lexicon
 
 IDS, COUNTS = planted_stream(3)
 CORPUS = ArrayCorpus(IDS, COUNTS + 1)
 SMALL = Settings().changed({"model.dim": 10, "model.sample": 0, "train.epochs": 2})
-SUBWORDS = Given(composition=Composition.of(np.arange(len(COUNTS)) % 3, np.ones(len(COUNTS), int)))
 
 
 def test_the_stand_in_refuses_what_a_gpu_would(stand_in):
@@ -32,21 +32,21 @@ def test_the_stand_in_refuses_what_a_gpu_would(stand_in):
 
 
 @pytest.mark.parametrize(
-    ("changes", "given"),
+    "changes",
     [
-        ({}, None),
-        ({"loss.name": "nce", "model.tied": True}, None),
-        ({"loss.name": "sampled_softmax", "model.architecture": "cbow"}, None),
-        ({"loss.name": "hierarchical_softmax"}, None),
-        ({}, SUBWORDS),
+        {},
+        {"loss.name": "nce", "model.tied": True},
+        {"loss.name": "sampled_softmax", "model.architecture": "cbow"},
+        {"loss.name": "hierarchical_softmax"},
+        {"model.max_n": 3},
     ],
     ids=["negative sampling", "tied NCE", "sampled softmax", "hierarchical softmax", "subwords"],
 )
-def test_fit_trains_what_the_simulation_does(stand_in, changes, given):
+def test_fit_trains_what_the_simulation_does(stand_in, changes):
     settings = SMALL.changed(changes)
-    found = fit(settings, CORPUS, Worker(torch.device(stand_in)), given=given)
+    found = fit(settings, CORPUS, Worker(torch.device(stand_in)))
     simulating = Worker(kernel=lambda W, V, spec, _track: SimulatedStep(W, V, spec, Tuning(overlap=1e-9)))
-    expected = fit(settings, CORPUS, simulating, given=given)
+    expected = fit(settings, CORPUS, simulating)
     assert found.state["W"].device == torch.device(stand_in)
     for name, table in expected.tables.items():
         assert table.any()
@@ -76,7 +76,7 @@ def test_row_moves_equal_the_cpus(stand_in, wire):
 
 def test_a_workers_changes_are_taken_and_merged(stand_in):
     worker = Worker(torch.device(stand_in), workers=2)
-    engine = ReplicatedEngine(SMALL, CORPUS.counts(), worker, None, rounds=1)
+    engine = ReplicatedEngine(SMALL, Lexicon.of(SMALL, CORPUS), worker, rounds=1)
     engine.step(IDS, (0.1, 0.1), 0)
     _, of_V = engine.replica.take([turns.due(0) for turns in engine.turns])
     labels, values = merge_owned(*of_V, engine.merger()[1])

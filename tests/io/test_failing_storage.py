@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tests.planted import planted_stream
+from tests.training.shortcuts import fit
 from w2v import Model
 from w2v.cluster import worker
 from w2v.cluster.mailbox import Mailbox
@@ -15,7 +16,8 @@ from w2v.corpus.tokenizers import Tokenizer
 from w2v.io import retries
 from w2v.io.folder import Draft, Folder
 from w2v.training.checkpoint import load_checkpoint
-from w2v.training.fit import ArrayCorpus, Trained, fit
+from w2v.training.corpus import ArrayCorpus
+from w2v.training.fit import Trained
 from w2v.training.progress import Progress
 from w2v.vectors.formats import write_vectors
 

@@ -18,6 +18,7 @@ from w2v.nn.windows import Windows, batches
 from w2v.nn.word2vec import Word2Vec
 from w2v.tables.allocation import initial_tables, padded
 from w2v.training.fused import step_spec
+from w2v.training.lexicon import Lexicon
 
 CPU, NONE = torch.device("cpu"), np.zeros(0, np.float32)
 
@@ -81,7 +82,7 @@ def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives,
     reach, noise = random.integers(1, window + 1, 90), random.integers(12, size=(90, negatives))
     sizes = {"model.dim": dim, "model.window": window, "loss.negatives": negatives}
     settings, band = Settings().changed(changes | sizes), band or (-window, window)
-    spec = replace(step_spec(settings, counts), split=(band,))
+    spec = replace(step_spec(settings, Lexicon.of_counts(settings, counts)), split=(band,))
     model = Word2Vec(settings.model, settings.loss, counts).double()
     tables = initial_tables([len(parameter) for parameter in model.parameters()], dim, 0, CPU)
     orders = [torch.arange(len(table)) for table in tables]

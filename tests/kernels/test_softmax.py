@@ -5,13 +5,14 @@ import pytest
 import torch
 
 from tests.planted import planted_stream
-from w2v.config.settings import LossSettings, ModelSettings, Settings
+from tests.training.shortcuts import make_engine
+from w2v.config.groups import LossSettings, ModelSettings
+from w2v.config.settings import Settings
 from w2v.kernels.cpu.mean_softmax import MeanSoftmax
 from w2v.kernels.softmax import adagrad, gradients
 from w2v.nn.windows import WindowsOf
 from w2v.nn.word2vec import Word2Vec
 from w2v.training.engine import Worker
-from w2v.training.fit import make_engine
 
 WORDS, DIM = 70, 9
 
@@ -44,8 +45,10 @@ def by_words(W, V, windows, exact):
 )
 def test_gradients_are_the_autograd_models(path, gradient, seed, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 1)
-    settings = ModelSettings("skipgram" if path is by_groups else "cbow", DIM, cbow_gradient=gradient)
-    model, windows = Word2Vec(settings, LossSettings("softmax"), np.ones(WORDS)), text(seed)
+    settings = ModelSettings(
+        architecture="skipgram" if path is by_groups else "cbow", dim=DIM, cbow_gradient=gradient
+    )
+    model, windows = Word2Vec(settings, LossSettings(name="softmax"), np.ones(WORDS)), text(seed)
     W, V = (
         table.data.normal_(generator=torch.Generator().manual_seed(i))
         for i, table in enumerate(model.parameters())
@@ -77,7 +80,7 @@ def test_threads_that_share_out_the_windows_lose_none(monkeypatch):
 @pytest.mark.parametrize("tied", [False, True])
 def test_without_damping_the_steps_are_torchs_adagrad(tied, monkeypatch):
     monkeypatch.setattr(adagrad, "_damp", lambda *_: None)
-    model = Word2Vec(ModelSettings(dim=DIM, tied=tied), LossSettings("softmax"), np.ones(WORDS))
+    model = Word2Vec(ModelSettings(dim=DIM, tied=tied), LossSettings(name="softmax"), np.ones(WORDS))
     tables = [parameter.detach().clone() for parameter in model.parameters()]
     ours = adagrad.DampedAdagrad(
         tables[0], tables[-1], torch.ones(WORDS) / WORDS, False, False, torch.zeros(0, 2)

@@ -9,10 +9,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from w2v.config.settings import LossSettings, ModelSettings
+from w2v.config.groups import LossSettings, ModelSettings
 from w2v.nn import partition
 from w2v.nn.architectures import Predictions
-from w2v.nn.huffman import huffman_tree
+from w2v.nn.huffman import Tree, huffman_tree
 from w2v.nn.losses import HierarchicalSoftmax
 from w2v.nn.windows import batches
 from w2v.nn.word2vec import Word2Vec
@@ -75,8 +75,8 @@ def formula(architecture, name, W, V):
 
 
 def build(architecture, name, tied, gradient="exact"):
-    settings = ModelSettings(architecture, dim=D, window=2, tied=tied, cbow_gradient=gradient)
-    model = Word2Vec(settings, LossSettings(name, K), COUNTS).double()
+    settings = ModelSettings(architecture=architecture, dim=D, window=2, tied=tied, cbow_gradient=gradient)
+    model = Word2Vec(settings, LossSettings(name=name, negatives=K), COUNTS).double()
     generator = torch.Generator().manual_seed(1)
     for parameter in model.parameters():
         parameter.data.normal_(0, 0.7, generator=generator)
@@ -126,7 +126,7 @@ def test_classic_cbow_has_the_same_loss_and_an_undivided_gradient():
 
 def test_hierarchical_probabilities_sum_to_one_and_favour_frequent_words():
     def probabilities(V):
-        loss, table = HierarchicalSoftmax(COUNTS), torch.nn.Embedding.from_pretrained(V)
+        loss, table = HierarchicalSoftmax(Tree.of(COUNTS)), torch.nn.Embedding.from_pretrained(V)
         each = (Predictions(h, torch.tensor([[o]]), torch.ones(1, 1, 1)) for o in range(N))
         return [float(torch.exp(-loss(table, predictions, None))) for predictions in each]
 

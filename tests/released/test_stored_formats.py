@@ -1,31 +1,28 @@
-"""Version 1 of what an unfinished run or search leaves. Users have such files: never edit these samples."""
+"""What the releases stored: models, and what an unfinished run or search leaves. Never edit these samples."""
 
 import json
 import struct
 from pathlib import Path
 
+import mlflow.pyfunc
 import numpy as np
+import pytest
 
 import w2v
 from tests.planted import model_purity
-from w2v.config.settings import Settings
+from w2v.config.dotted import flatten, nested
 from w2v.io.folder import Folder
-from w2v.runs.folder import open_run_folder, saved_overrides
+from w2v.orchestration.migrate import migrate
 from w2v.search.ledger import Ledger
 from w2v.training.checkpoint import load_checkpoint
-from w2v.training.plan import Plan
+from w2v.training.job import Job
 
-STORED = Path(__file__).with_name("format_1")
+STORED, STORED_2 = Path(__file__).with_name("format_1"), Path(__file__).with_name("format_2")
 PROGRESS = {
     "rounds": 7, "done": 0.4, "seconds": 2.5, "exchange_seconds": 0.5, "rows_sent": 10, "bytes_sent": 80,
     "epoch_totals": [[9.0, 3.0]], "points": [[0.4, 2.5, 3.0]], "scores": [0.25], "strategy": "W",
 }  # fmt: skip
-RUN = {
-    "version": 1, "kind": "run", "id": "20261201-120000-abcdef", "storage": None, "started": True,
-    "overrides": ["train.epochs=3"], "config": {"train": {"epochs": 3}}, "corpus_key": "key", "logged": 5,
-    "plan": {"length": 100000, "epochs": 3, "workers": 2, "round_tokens": 9000, "seed": 7,
-             "longest_round": 36000},
-}  # fmt: skip
+PLAN = {"length": 100000, "epochs": 3, "workers": 2, "round_tokens": 9000, "seed": 7, "longest_round": 36000}
 TRIAL = {
     "number": 0, "params": {"loss": "nce"}, "changes": {"loss.name": "nce"}, "status": "finished",
     "scores": [0.1, 0.2], "strategy": "V", "seconds": 4.0, "error": None, "mlflow_run": "abc",
@@ -43,12 +40,14 @@ def test_a_checkpoint_opens(tmp_path):
     assert {name: array.tolist() for name, array in arrays.items()} == {"W": [[1, 2]], "V": [[3, 4]]}
 
 
-def test_a_run_resumes_at_the_same_place_rate_and_seed(tmp_path):
-    (tmp_path / "run.json").write_text(json.dumps(RUN))
-    assert saved_overrides(tmp_path) == ["train.epochs=3"]
-    settings = Settings().changed({"train.epochs": 3, "run.dir": str(tmp_path), "run.resume": True})
-    with open_run_folder(settings, settings.to_dict(), [], "key") as folder:
-        plan = Plan(**folder.record["plan"])
+def stored_run(folder, **changes):
+    """A stored record, with other values under some dotted keys of its config."""
+    stored = json.loads((folder / "run.json").read_text())
+    return stored | {"config": nested(flatten(stored["config"]) | changes)}
+
+
+def test_a_run_resumes_at_the_same_place_rate_and_seed():
+    plan = Job.from_json(migrate(stored_run(STORED / "run") | {"plan": PLAN}).job).plan
     assert (len(plan), plan[7].done[1], plan.round_seed(7, 1)) == (12, 0.5, 6720119837880595419)
     assert plan.spans(7, 1) == [(8828, 12288), (12288, 16384), (4096, 8192), (69632, 70480)]
 
@@ -72,3 +71,38 @@ def test_a_stopped_runs_checkpoint_holds_its_place():
         "W": (80, 8),
         "V": (80, 8),
     }
+
+
+@pytest.mark.parametrize(
+    ("folder", "changes", "expected"),
+    [
+        (STORED, {}, ("fused", "sgd", 0.025)),
+        (STORED, {"model.tied": True}, ("autograd", "sgd", 0.025)),
+        (STORED, {"loss.name": "nce"}, ("autograd", "adagrad", 0.2)),
+        (STORED_2, {"model.architecture": "cbow", "model.cbow_gradient": "exact"}, ("fused", "sgd", 0.15)),
+        (STORED_2, {"model.max_n": 5}, ("fused", "sgd", 0.035)),
+        (STORED_2, {"loss.name": "softmax"}, ("fused", "adagrad", 0.3)),
+        (STORED_2, {"loss.name": "nce", "train.lr": 0.1}, ("fused", "sgd", 0.1)),
+        (STORED_2, {"loss.name": "nce", "train.lr": 0.2}, ("autograd", "adagrad", 0.2)),
+        (STORED_2, {"loss.name": "nce", "train.batch": 64}, ("autograd", "adagrad", 0.2)),
+        (STORED_2, {"loss.name": "nce", "train.optimizer": "sgd"}, ("autograd", "sgd", 0.025)),
+        (STORED_2, {"loss.name": "nce", "train.version": 1}, ("autograd", "adagrad", 0.2)),
+    ],
+)
+def test_a_migrated_job_has_the_engine_optimizer_and_rate_that_its_release_chose(folder, changes, expected):
+    train = Job.from_json(migrate(stored_run(folder / "run", **changes)).job).settings.train
+    assert (train.engine, train.optimizer, train.lr) == expected
+
+
+def test_a_migrated_job_has_what_its_release_took_from_an_earlier_model_and_no_more():
+    stored = stored_run(STORED_2 / "run", **{"train.init": str(STORED_2 / "subwords"), "model.dim": 128})
+    model = Job.from_json(migrate(stored).job).settings.model
+    assert (model.dim, model.max_n, model.buckets) == (8, 4, 1000)
+
+
+def test_a_model_of_version_2_opens_whole_and_so_does_its_mlflow_model():
+    model = w2v.load(STORED_2 / "subwords")
+    assert (model.W.shape, model.V.shape, model.subwords.ngrams.max_n) == ((83, 8), (83, 8), 4)
+    assert "New York" in model.wv and model.wv["w17x"].any()
+    logged = mlflow.pyfunc.load_model(str(STORED_2 / "mlflow_model")).predict(["w17x", "new york"])
+    np.testing.assert_allclose(logged, [model.wv["w17x"], model.wv["new_york"]], atol=1e-6)

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tests.browser import chromium
-from w2v.config.relevance import settings_that_apply
 from w2v.config.settings import Settings
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.evaluation.analogy import Analogies
@@ -130,10 +129,10 @@ def test_the_verdict_follows_the_planted_truth(noise, expected):
 def test_only_settings_that_apply_are_shown():
     plain = Settings().changed({"train.workers": 1})
     other = plain.changed({"loss.name": "softmax", "model.architecture": "cbow", "model.max_n": 5})
-    shown, other_shown = settings_that_apply(plain).keys(), settings_that_apply(other).keys()
+    shown, other_shown = plain.reported().keys(), other.reported().keys()
     assert shown - other_shown == {"loss.negatives", "loss.exponent"}
     assert {key.removeprefix("model.") for key in other_shown - shown} == {
-        *("cbow_gradient", "min_n", "max_n", "buckets", "jamo")
+        *("cbow_gradient", "min_n", "buckets", "jamo")
     }
     assert not shown & {"corpus.walks", "corpus.path", "train.merge", "train.batch", "ray.dashboard"}
 

@@ -6,7 +6,7 @@ import traceback
 import mlflow
 import pytest
 
-from w2v.config.settings import TrackingSettings
+from w2v.config.groups import TrackingSettings
 from w2v.errors import SettingsError
 from w2v.tracking import tracker
 from w2v.tracking.tracker import Tracker, tracking_uri

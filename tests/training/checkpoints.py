@@ -1,5 +1,5 @@
-from w2v.config.settings import TrainSettings
-from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_part
+from w2v.config.groups import TrainSettings
+from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_worker_file
 
 
 def negated(arrays):
@@ -18,5 +18,7 @@ def negate_checkpoint(folder):
     parts = sum(name.startswith(f"checkpoint-{progress.rounds:012}.worker") for name in folder.sizes())
     with Checkpointer(TrainSettings(), folder) as checkpointer:
         for rank in range(parts):
-            checkpointer.save_part(progress, negated(load_part(folder, progress.rounds, rank)), rank)
+            checkpointer.save_worker_file(
+                progress, negated(load_worker_file(folder, progress.rounds, rank)), rank
+            )
         checkpointer.save(progress, negated(arrays))

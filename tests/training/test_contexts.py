@@ -2,11 +2,13 @@ import numpy as np
 import pytest
 import torch
 
+from tests.training.shortcuts import fit
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.distributed import ReplicatedEngine
 from w2v.training.engine import Worker
-from w2v.training.fit import ArrayCorpus, fit
+from w2v.training.lexicon import Lexicon
 
 IDS = np.array([[3 * (i % 9), 3 * (i % 9) + 1, 3 * (i % 9) + 2, BREAK] for i in range(900)], np.int32).ravel()
 CORPUS = ArrayCorpus(IDS, np.bincount(IDS[IDS != BREAK]))
@@ -37,7 +39,8 @@ def test_line_pairs_every_two_tokens_of_a_line(more):
 
 @pytest.mark.parametrize("context", ["left", "right"])
 def test_every_changed_row_is_counted_for_the_exchange(context):
-    engine = ReplicatedEngine(settings(context, {}), CORPUS.counts(), Worker(workers=2), None, 1)
+    chosen = settings(context, {})
+    engine = ReplicatedEngine(chosen, Lexicon.of(chosen, CORPUS), Worker(workers=2), 1)
     before = engine.tables[0].clone()
     engine.step(IDS, (0.05, 0.05), 0)
     changed = (engine.tables[0] != before).any(1)

@@ -5,12 +5,14 @@ import pytest
 
 from tests.planted import planted_stream, purity
 from tests.training.checkpoints import negate_checkpoint
+from tests.training.shortcuts import fit, make_engine
 from w2v.config.settings import Settings
 from w2v.errors import DivergedError, FormatError, SettingsError
 from w2v.io.folder import Folder
 from w2v.training.checkpoint import Checkpointer, checkpoint_names, load_checkpoint
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.engine import Worker
-from w2v.training.fit import ArrayCorpus, Observer, fit, make_engine
+from w2v.training.fit import Observer
 from w2v.training.progress import Progress
 from w2v.training.sizing import check_vocabulary
 
@@ -52,20 +54,13 @@ def test_learns_planted_classes(architecture, changes):
         ({"loss.name": "softmax"}, ("fused", "adagrad", 0.3)),
         ({"train.engine": "autograd"}, ("autograd", "adagrad", 0.2)),
         ({"train.optimizer": "adagrad"}, ("autograd", "adagrad", 0.2)),
-        ({"train.optimizer": "sgd"}, ("autograd", "sgd", 0.025)),
-        ({"train.batch": 64}, ("autograd", "adagrad", 0.2)),
-        ({"train.lr": 0.1}, ("fused", "sgd", 0.1)),
-        ({"train.lr": 0.2}, ("autograd", "adagrad", 0.2)),
-        ({"train.version": 1}, ("autograd", "adagrad", 0.2)),
-        ({"train.version": 1, "loss.name": "negative_sampling"}, ("fused", "sgd", 0.025)),
-        (
-            {"train.version": 1, "loss.name": "negative_sampling", "model.tied": True},
-            ("autograd", "sgd", 0.025),
-        ),
+        ({"train.optimizer": "sgd"}, ("fused", "sgd", 0.035)),
+        ({"train.batch": 64}, ("fused", "sgd", 0.035)),
+        ({"train.lr": 0.2}, ("fused", "sgd", 0.2)),
     ],
     ids=str,
 )
-def test_auto_is_the_kernel_unless_something_was_asked_for(changes, expected):
+def test_auto_is_the_kernel_unless_that_lacks_the_optimizer(changes, expected):
     train = Settings().changed({"loss.name": "nce"} | changes).resolved().resolved().train
     assert (train.engine, train.optimizer, train.lr) == expected
 

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.training.shortcuts import plan_for
 from w2v.config.settings import Settings
-from w2v.training.fit import ArrayCorpus
+from w2v.training.corpus import ArrayCorpus
+from w2v.training.engine import Worker
 from w2v.training.plan import Plan
-from w2v.training.sizing import make_plan
 
 
 @given(
@@ -28,7 +29,9 @@ def test_every_token_trains_once_an_epoch(length, workers, round_tokens, seed, g
     [({}, 2, [4, 4, 3, 2, 1]), ({"train.round_tokens": 10**6}, 2, [8, 7, 5, 4, 2]), ({}, 1, [8] * 5)],
 )
 def test_several_workers_exchange_less_often_as_the_rate_falls(changes, workers, rounds):
-    plan = make_plan(Settings().changed({"train.epochs": 5} | changes), 16_000_000, 70_000, workers, False)
+    plan = plan_for(
+        Settings().changed({"train.epochs": 5} | changes), 16_000_000, 70_000, Worker(workers=workers)
+    )
     assert np.bincount([round_.epoch for round_ in plan]).tolist() == rounds
     shares = np.array([round_.done for round_ in plan])
     assert (shares[0, 0], shares[-1, 1]) == (0, 1) and np.array_equal(shares[1:, 0], shares[:-1, 1])
@@ -52,6 +55,6 @@ def test_the_rate_falls_linearly_over_more_than_two_to_the_32_tokens():
 @pytest.mark.parametrize(("changes", "held"), [({}, 7), ({"train.engine": "autograd"}, 0)])
 def test_the_fused_engine_holds_its_rate_at_first(changes, held):
     settings = Settings().changed({"train.epochs": 2, "train.round_tokens": 100} | changes)
-    plan = make_plan(settings, 1000, 10, 1, False)
+    plan = plan_for(settings, 1000, 10, Worker())
     ends = [plan.rates(index, 1.0)[1] for index in range(20)]
     np.testing.assert_allclose(ends, np.interp(range(1, 21), [held, 20], [1, 1e-4]))

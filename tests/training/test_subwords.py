@@ -5,21 +5,32 @@ import torch
 import w2v
 from tests.planted import CLASSES, planted_lines, purity
 from tests.training.group import on_ranks
+from tests.training.shortcuts import fit
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.io.folder import Folder
 from w2v.tables.ngrams import Composition, Ngrams
-from w2v.training.engine import Given, Worker
-from w2v.training.fit import ArrayCorpus, Observer, fit, make_engine
+from w2v.training.corpus import ArrayCorpus
+from w2v.training.engine import Worker
+from w2v.training.fit import Observer
+from w2v.training.fused import FusedEngine
+from w2v.training.lexicon import Lexicon
 
 STEMS = ["walk", "jump", "먹었", "sing", "read", "cook", "swim", "달렸"]
 ENDINGS = ["", "s", "ed", "ing", "er", "다", "고", "ly", "est", "ness"]
 WORDS = [stem + ending for ending in ENDINGS for stem in STEMS]
 LINES = [[WORDS[word] for word in line] for line in planted_lines()]
 SMALL = {"model.dim": 16, "model.sample": 0, "train.epochs": 3, "model.max_n": 5}
-GIVEN = Given(composition=Composition.of(*Ngrams(3, 5, 2_000_000).hashed(WORDS)))
+COMPOSITION = Composition.of(*Ngrams(3, 5, 2_000_000).hashed(WORDS))
 IDS = np.pad(planted_lines(), ((0, 0), (0, 1)), constant_values=BREAK).ravel()
-CORPUS = ArrayCorpus(IDS, np.bincount(IDS[IDS != BREAK]))
+
+
+class StemCorpus(ArrayCorpus):
+    def words(self):
+        return WORDS
+
+
+CORPUS = StemCorpus(IDS, np.bincount(IDS[IDS != BREAK]))
 
 
 @pytest.mark.parametrize(
@@ -44,7 +55,8 @@ def test_an_unseen_form_lies_among_its_stems(options, tmp_path):
 
 
 def test_the_gpus_way_of_composing_gives_the_cpus_tables():
-    engines = [make_engine(Settings().changed(SMALL), CORPUS.counts(), Worker(), GIVEN) for _ in range(2)]
+    settings = Settings().changed(SMALL)
+    engines = [FusedEngine(settings, Lexicon.of(settings, CORPUS), Worker()) for _ in range(2)]
     engines[1].step._by_torch = True
     for engine in engines:
         engine.step(IDS, (0.05, 0.05), 0)
@@ -68,17 +80,17 @@ def test_workers_learn_and_resume_to_the_same_bits(workers, tmp_path):
 
     def both(rank):
         worker, folder, later = Worker(rank=rank, workers=workers), Folder.at(tmp_path), StopAt(0)
-        whole = fit(settings, CORPUS, worker, given=GIVEN)
-        fit(settings, CORPUS, worker, StopAt(4), given=GIVEN, checkpoints=folder)
+        whole = fit(settings, CORPUS, worker)
+        fit(settings, CORPUS, worker, StopAt(4), checkpoints=folder)
         if workers > 1:
             torch.distributed.barrier()
-        resumed = fit(settings, CORPUS, worker, later, given=GIVEN, checkpoints=folder)
+        resumed = fit(settings, CORPUS, worker, later, checkpoints=folder)
         return whole.tables["W"], resumed.tables["W"], whole.progress.rounds - later.seen
 
     whole, resumed, skipped = on_ranks(2, both)[1] if workers > 1 else both(0)
     assert skipped == 4 and np.array_equal(whole, resumed)
-    assert purity(GIVEN.composition.composed(whole)) > 0.95
-    ngrams_alone = GIVEN.composition.composed(whole * (np.arange(len(whole)) >= len(WORDS))[:, None])
+    assert purity(COMPOSITION.composed(whole)) > 0.95
+    ngrams_alone = COMPOSITION.composed(whole * (np.arange(len(whole)) >= len(WORDS))[:, None])
     assert purity(ngrams_alone) > 0.9 and len(STEMS) == CLASSES
 
 

@@ -11,11 +11,12 @@ from benchmarks.windows import planted_lines
 from benchmarks.windows import purity as class_purity
 from tests.planted import CLASS_SIZE, CLASSES, WORDS, purity
 from tests.training.group import on_ranks
+from tests.training.shortcuts import fit
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.nn.bands import context_bands
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.engine import Worker
-from w2v.training.fit import ArrayCorpus, fit
 
 
 def baskets(lines=40, length=100):

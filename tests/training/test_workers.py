@@ -13,15 +13,17 @@ from benchmarks.simulation import simulate_workers
 from tests.planted import planted_stream, purity
 from tests.training.checkpoints import negate_checkpoint
 from tests.training.group import on_ranks
+from tests.training.shortcuts import fit, make_engine
 from w2v.config.settings import Settings
 from w2v.errors import DivergedError, FormatError
 from w2v.io.folder import Folder
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook, merge_owned, merged_gradient
 from w2v.parallel.merge import CurvatureMerge, ScaledSum
-from w2v.training.checkpoint import load_part
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.engine import Worker
-from w2v.training.fit import ArrayCorpus, Observer, fit, make_engine
+from w2v.training.fit import Observer
+from w2v.training.lexicon import Lexicon
 from w2v.training.plan import Plan
 
 IDS, COUNTS = planted_stream(600)
@@ -121,33 +123,30 @@ class StopAt(Observer):
         return next(self.stops)
 
 
-def test_workers_resume_with_their_unmerged_changes_and_without_them(tmp_path):
-    """A checkpoint of the first release has no parts, and its run must finish too."""
-    folders = [Folder.at(tmp_path / name) for name in ("parts", "none", "one lost")]
+def test_workers_resume_with_their_unmerged_changes_and_never_without_them(tmp_path):
+    whole, without_files = Folder.at(tmp_path / "whole"), Folder.at(tmp_path / "without")
 
     def work(rank):
         worker = Worker(rank=rank, workers=2)
-        for folder in folders:
+        for folder in (whole, without_files):
             fit(SMALL, CORPUS, worker, StopAt(5) if rank else None, checkpoints=folder)
         if rank == 0:
-            negate_checkpoint(folders[0])
-            for folder, lost in ((folders[1], 0), (folders[1], 1), (folders[2], 1)):
-                folder.remove(f"checkpoint-000000000005.worker-{lost}")
+            negate_checkpoint(whole)
+        without_files.remove(f"checkpoint-000000000005.worker-{rank}")
         dist.barrier()
-        return [fit(SMALL, CORPUS, worker, checkpoints=folder) for folder in (None, *folders[:2])]
+        with pytest.raises(FormatError, match=f"worker-{rank}"):
+            fit(SMALL, CORPUS, worker, checkpoints=without_files)
+        return [fit(SMALL, CORPUS, worker, checkpoints=folder) for folder in (None, whole)]
 
-    unbroken, resumed, without = on_ranks(2, work)[0]
+    unbroken, resumed = on_ranks(2, work)[0]
     assert np.array_equal([resumed.W, resumed.V], [-unbroken.W, -unbroken.V])
-    assert not np.array_equal(without.W, unbroken.W) and purity(without.W) > 0.95
-    assert list(folders[0].sizes()) == [f"checkpoint-{unbroken.progress.rounds:012}"]
-    with pytest.raises(FormatError, match="worker-1"):
-        load_part(folders[2], 5, 1)
+    assert list(whole.sizes()) == [f"checkpoint-{unbroken.progress.rounds:012}"]
 
 
 def test_a_group_of_one_worker_exchanges_with_itself():
     def work(_rank):
         plan = Plan(len(IDS), 4, 1, len(IDS), 0)
-        engine = DistributedFusedEngine(SMALL, COUNTS, Worker(), None, len(plan))
+        engine = DistributedFusedEngine(SMALL, Lexicon.of(SMALL, CORPUS), Worker(), len(plan))
         for index in range(len(plan)):
             engine.train_round(IDS, plan[index], (0.025, 0.025), index)
         return engine.state()["W"].numpy()
@@ -171,7 +170,7 @@ def test_ddp_is_built_in_the_thread_that_exchanges():
                 return super().forward(changes)
 
         with mock.patch.object(torch.nn.parallel, "DistributedDataParallel", Watched):
-            DistributedFusedEngine(SMALL, COUNTS, Worker(), None, 1)
+            DistributedFusedEngine(SMALL, Lexicon.of(SMALL, CORPUS), Worker(), 1)
         return threading.get_ident(), *threads
 
     training, building, exchanging = on_ranks(1, work)[0]

@@ -1,5 +1,4 @@
 import gzip
-import json
 import shutil
 import subprocess
 import tracemalloc
@@ -141,12 +140,6 @@ def test_each_strategy_says_what_an_unseen_word_is(tmp_path, capsys):
         model.vectors("V")["catlike"]
     assert main(["similar", str(tmp_path / "model"), "catlike"]) == 0
     assert "composed from its parts" in capsys.readouterr().err
-
-
-def test_only_a_model_that_needs_it_is_version_2(tmp_path):
-    for version, ngrams in enumerate([None, Ngrams(3, 6, 5000)], 1):
-        model_with(ngrams).save(tmp_path / "model")
-        assert json.loads((tmp_path / "model/model.json").read_text())["format_version"] == version
 
 
 def test_benchmarks_tell_known_words_from_composed_ones():

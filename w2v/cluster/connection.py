@@ -22,7 +22,7 @@ from w2v.cluster import ray_internals
 from w2v.cluster.fork_server import fork_server
 from w2v.cluster.interfaces import LOOPBACK, interface_with
 from w2v.cluster.reaper import reaper
-from w2v.config.settings import RaySettings
+from w2v.config.groups import RaySettings
 from w2v.errors import SettingsError, W2VError
 from w2v.io.addresses import masked
 

@@ -7,8 +7,8 @@ import ray
 from ray.util.metrics import Gauge
 
 from w2v.cluster import ray_internals
-from w2v.cluster.mailbox import Job
 from w2v.training.fit import Observer, Trained
+from w2v.training.plan import Plan
 
 MEANINGS = {
     "epoch": "Epochs trained",
@@ -27,9 +27,9 @@ def _gauges() -> dict[str, Gauge]:
 class Display(Observer):
     """A line goes to the job's log where this node has it. From any node, it names an empty task."""
 
-    def __init__(self, name: str, job: Job) -> None:
-        self._name, self._epochs = name, job.plan.epochs
-        self._tokens = job.corpus.tokens * job.plan.epochs / job.plan.workers
+    def __init__(self, name: str, plan: Plan, epoch_tokens: int) -> None:
+        self._name, self._epochs = name, plan.epochs
+        self._tokens = epoch_tokens * plan.epochs / plan.workers
         self._tags = {"job": ray.get_runtime_context().get_job_id(), "trainer": name}
         self._started, self._due = time.monotonic(), 0.0
 

@@ -1,4 +1,4 @@
-"""A training job, and the small files through which the driver and the workers talk about it.
+"""The small files through which the driver hands the workers a job, and follows it.
 
 Files on the storage that they share anyway cost no process to start, and outlive any one that dies.
 """
@@ -10,16 +10,22 @@ from typing import Any
 from w2v import errors
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.io.folder import Folder
-from w2v.training.plan import Plan
+from w2v.training.earlier import EarlierTables
+from w2v.training.job import Job
 from w2v.training.progress import Progress
 
 
 @dataclass(frozen=True)
-class Job:
+class Assignment:
+    """A job, with the places of its data."""
+
+    job: Job
     corpus: EncodedCorpus
-    plan: Plan
-    origin: Folder | None = None
-    """Where the tables of `train.init` are."""
+    earlier: Folder | None = None
+    """The folder that holds the tables of `train.init`."""
+
+    def earlier_tables(self) -> EarlierTables | None:
+        return EarlierTables.load(self.earlier) if self.earlier else None
 
 
 @dataclass(frozen=True)
@@ -36,27 +42,19 @@ class Mailbox:
             self.folder.remove(name)
         self.folder.remove_drafts()
 
-    def post_job(self, job: Job) -> None:
-        self.folder.write_json(
-            "job.json",
-            {
-                "corpus": job.corpus.to_json(),
-                "plan": asdict(job.plan),
-                "origin": job.origin and asdict(job.origin),
-            },
-        )
+    def post_assignment(self, assignment: Assignment) -> None:
+        job, corpus, earlier = assignment.job, assignment.corpus, assignment.earlier
+        data = {"job": job.to_json(), "corpus": corpus.to_json(), "earlier": earlier and asdict(earlier)}
+        self.folder.write_json("job.json", data)
 
-    def await_job(self) -> Job | None:
-        """None if the driver gave up before it had a job to post."""
+    def await_assignment(self) -> Assignment | None:
+        """Wait for the assignment. Returns None if the driver gave up before it had one to post."""
         while (data := self.folder.read_json("job.json")) is None:
             if self.stop_requested():
                 return None
             self.pause()
-        return Job(
-            EncodedCorpus.from_json(data["corpus"]),
-            Plan(**data["plan"]),
-            data["origin"] and Folder(**data["origin"]),
-        )
+        earlier = data["earlier"] and Folder(**data["earlier"])
+        return Assignment(Job.from_json(data["job"]), EncodedCorpus.from_json(data["corpus"]), earlier)
 
     def post_progress(self, progress: dict[str, Any], ended: bool) -> None:
         """`ended` says that the last checkpoint is safe and the loop is over."""

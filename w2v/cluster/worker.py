@@ -15,9 +15,9 @@ from w2v.cluster.dashboard import Display
 from w2v.cluster.mailbox import Mailbox
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
-from w2v.training.engine import Given, Worker
+from w2v.training.engine import Worker
 from w2v.training.fit import Observer, Trained, fit, make_engine
-from w2v.training.origin import Origin
+from w2v.training.lexicon import Lexicon
 from w2v.training.progress import Progress
 
 REPORT_SECONDS = 0.5
@@ -71,25 +71,21 @@ def ray_train_worker(
     on_gpu = worker.device.type != "cpu"
     try:
         if settings.window_kernel and not on_gpu:  # compile while the corpus is encoded
-            make_engine(settings, np.ones(2, np.int64), Worker())
-        if (job := mailbox.await_job()) is None:
+            make_engine(settings, Lexicon.of_counts(settings, np.ones(2, np.int64)), Worker())
+        if (assignment := mailbox.await_assignment()) is None:
             return
-        rounds = partial(feed, job.corpus, job.plan, worker.rank, on_gpu=on_gpu)
-        folder, display = mailbox.folder, Display(f"{prefix}worker {worker.rank}", job)
-        with (
-            nullcontext(display)
-            if worker.rank
-            else Reporter(mailbox, display.after_round, milestone) as observer
-        ):
+        job, corpus = assignment.job, assignment.corpus
+        display = Display(f"{prefix}worker {worker.rank}", job.plan, corpus.tokens)
+        reporter = Reporter(mailbox, display.after_round, milestone) if worker.rank == 0 else None
+        with reporter or nullcontext():
             trained = fit(
-                settings,
-                job.corpus,
+                job,
+                corpus,
                 worker,
-                observer,
-                plan=job.plan,
-                rounds=rounds,
-                checkpoints=folder,
-                given=Given(origin=Origin.load(job.origin)),
+                reporter or display,
+                earlier=assignment.earlier_tables(),
+                feed=partial(feed, corpus, job.plan, worker.rank, on_gpu=on_gpu),
+                checkpoints=mailbox.folder,
             )
         if worker.rank == 0:
             mailbox.post_progress(asdict(trained.progress), ended=True)

@@ -1,81 +1,105 @@
-"""Builds frozen dataclasses from plain config data, refusing what does not fit."""
+"""The base of every group of settings: a strict, frozen pydantic model whose errors are in our own words."""
 
-import dataclasses
 import difflib
-import math
 import types
 import typing
-from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self
 
+from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+
+from w2v.config.rules import Rules
 from w2v.errors import SettingsError
 
-T = TypeVar("T")
-_NAMES = {int: "a whole number", float: "a number", bool: "true or false", str: "text", type(None): "null"}
+_TYPE_NAMES = {
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    str: "text",
+    dict: "a mapping",
+    type(None): "null",
+}
 
 
-def bounded(default: Any, low: float, high: float = math.inf, *, above: bool = False) -> Any:
-    """A field whose numbers lie from `low` (or, with `above`, past it) to `high`."""
-    return dataclasses.field(default=default, metadata={"bounds": (low, high, above)})
+class Group(BaseModel):
+    """A group of settings. Each field is annotated with its `Rules`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
+
+    @classmethod
+    def checked(cls, data: Any, prefix: str = "") -> Self:
+        """Build the group from config data, or raise `SettingsError`. `prefix` goes before each key named."""
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise SettingsError(_explained(cls, error.errors()[0], prefix)) from None
+
+    @classmethod
+    def rules(cls, name: str) -> Rules:
+        return next((found for found in cls.model_fields[name].metadata if isinstance(found, Rules)), Rules())
+
+    @classmethod
+    def types(cls, name: str) -> tuple[Any, ...]:
+        """The types that a field may have."""
+        return _alternatives(cls.model_fields[name].annotation)
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _converted_and_bounded(cls, value: Any, validate: Any, field: Any) -> Any:
+        value = validate(_converted(value, cls.types(field.field_name)))
+        if type(value) in (int, float):
+            cls.rules(field.field_name).check_bounds(value)
+        return value
 
 
-def build(kind: type[T], data: Any, prefix: str = "") -> T:
-    if not isinstance(data, Mapping):
-        raise SettingsError(f"{prefix.rstrip('.')} is a group of settings, not the value {data!r}")
-    fields = {field.name: field for field in dataclasses.fields(kind)}  # type: ignore[arg-type]
-    hints = typing.get_type_hints(kind)
-    values = {}
-    for name, value in data.items():
-        if name not in fields:
-            close = difflib.get_close_matches(str(name), fields, 1)
-            hint = f"Did you mean {prefix}{close[0]}?" if close else f"There are: {', '.join(fields)}."
-            raise SettingsError(f"There is no setting {prefix}{name}. {hint}")
-        values[name] = _convert(hints[name], value, prefix + name)
-        if "bounds" in fields[name].metadata and isinstance(values[name], int | float):
-            _check_bounds(prefix + name, values[name], *fields[name].metadata["bounds"])
-    return kind(**values)
+def _alternatives(annotation: Any) -> tuple[Any, ...]:
+    is_union = typing.get_origin(annotation) in (typing.Union, types.UnionType)
+    return typing.get_args(annotation) if is_union else (annotation,)
 
 
-def flatten(data: Mapping[str, Any], is_value: Callable[[Any], bool] = lambda _: False) -> dict[str, Any]:
-    """Nested settings under their dotted keys. A mapping that `is_value` accepts is not taken apart."""
-    flat: dict[str, Any] = {}
-    for name, value in data.items():
-        if isinstance(value, Mapping) and not is_value(value):
-            flat |= {f"{name}.{key}": inner for key, inner in flatten(value, is_value).items()}
-        else:
-            flat[str(name)] = value
-    return flat
+def _converted(value: Any, allowed: tuple[Any, ...]) -> Any:
+    """Undo what a command line does to types: `1e3` is a float, `2023` a number, and one file no list."""
+    if typing.get_origin(allowed[0]) is tuple:
+        item_types = _alternatives(typing.get_args(allowed[0])[0])
+        items = value if isinstance(value, list | tuple) else [value]
+        return tuple(_converted(item, item_types) for item in items)
+    if type(value) is float and int in allowed and value.is_integer():
+        return int(value)
+    if type(value) is int and int not in allowed:
+        return float(value) if float in allowed else str(value) if str in allowed else value
+    return value
 
 
-def _check_bounds(key: str, value: float, low: float, high: float, above: bool) -> None:
-    if not (math.isfinite(value) and (low < value if above else low <= value) and value <= high):
-        upper = f" and at most {high:,}" if math.isfinite(high) else ""
-        raise SettingsError(f"{key}={value} must be {'above' if above else 'at least'} {low:,}{upper}")
+def _explained(group: type[Group], error: Any, prefix: str) -> str:
+    """Our message for one of pydantic's errors."""
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, SettingsError):  # from a check across fields, which has written the whole message
+        return str(cause)
+    name, *inner = error["loc"] or [None]
+    if name is None:
+        return f"{prefix.rstrip('.')} is a group of settings, not the value {error['input']!r}"
+    if name not in group.model_fields:
+        close = difflib.get_close_matches(str(name), group.model_fields, 1)
+        hint = (
+            f"Did you mean {prefix}{close[0]}?" if close else f"There are: {', '.join(group.model_fields)}."
+        )
+        return f"There is no setting {prefix}{name}. {hint}"
+    field_type = group.types(name)[0]
+    if isinstance(field_type, type) and issubclass(field_type, Group):
+        return _explained(field_type, error | {"loc": inner}, f"{prefix}{name}.")
+    if error["type"] == "missing":
+        return f"{prefix}{name} must be given"
+    return f"{prefix}{name}={error['input']} {cause or 'must be ' + ' or '.join(_named(group.types(name)))}"
 
 
-def _convert(hint: Any, value: Any, key: str) -> Any:
-    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
-        return build(hint, value, key + ".")
-    options = typing.get_args(hint) if typing.get_origin(hint) in (typing.Union, types.UnionType) else (hint,)
-    is_whole_float = isinstance(value, float) and value.is_integer()
-    expected: list[str] = []
-    for option in options:
-        origin = typing.get_origin(option)
+def _named(allowed: tuple[Any, ...]) -> list[str]:
+    """The allowed types and values, in words."""
+    names: list[str] = []
+    for option in allowed:
+        origin, arguments = typing.get_origin(option), typing.get_args(option)
         if origin is Literal:
-            if value in typing.get_args(option):
-                return value
-            expected += typing.get_args(option)
+            names += arguments
         elif origin is tuple:
-            items = value if isinstance(value, list | tuple) else [value]
-            return tuple(_convert(typing.get_args(option)[0], item, key) for item in items)
-        elif origin is dict:
-            if isinstance(value, Mapping):
-                return dict(value)
-            expected.append("a mapping")
-        elif type(value) is option:
-            return value
-        elif (is_whole_float and option is int) or (type(value) is int and option in (float, str)):
-            return option(value)
+            names += _named(_alternatives(arguments[0]))
         else:
-            expected.append(_NAMES[option])
-    raise SettingsError(f"{key}={value} must be {' or '.join(expected)}")
+            names.append(_TYPE_NAMES[origin or option])
+    return names

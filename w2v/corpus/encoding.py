@@ -5,65 +5,50 @@ import json
 import uuid
 import warnings
 from collections.abc import Callable
-from dataclasses import astuple, fields, replace
+from dataclasses import replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from w2v.config import limits
-from w2v.config.settings import CORPUS_VERSION, CorpusSettings, Settings, VocabSettings
+from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
 from w2v.corpus.manifest import cached_corpus, write_manifest
 from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.phrases import find_phrases, join_phrases
 from w2v.corpus.scan import Scan, scan_shard
 from w2v.corpus.sources.columns import OTHER_KINDS, MadeSource, Source
-from w2v.corpus.tokenizers import Tokenizer
+from w2v.corpus.tokenizers import RULES_VERSION, Tokenizer
 from w2v.corpus.tokens import Tokens, renumber
 from w2v.corpus.vocabulary import KnownWords, combined, count_words, read_part
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
-_FIRST_KEYS = {
-    CorpusSettings: (
-        *("source", "path", "column", "config", "split"),
-        *("format", "encoding", "delimiter", "holdout", "cache"),
-    ),
-    Tokenizer: ("name", "definition"),
-    VocabSettings: ("min_count", "max_size"),
-}
-"""The fields that every key holds. Never add to these: caches and stopped runs are found by their keys."""
-
 
 def corpus_key(
     source: Source | MadeSource, tokenizer: Tokenizer, settings: Settings, known: KnownWords | None = None
 ) -> str:
-    # The fingerprint stands for where the content is, and the version has its own place.
-    reading = replace(settings.corpus, revision=None, version=CORPUS_VERSION)
+    """A digest of the corpus's content and of all that decides how it is encoded.
+
+    Caches and stopped runs are found by their keys, so the digest of the same input must never change.
+    """
+    cutting = {"name": tokenizer.name, "definition": tokenizer.definition}
     facts = [
-        settings.corpus.version,
+        tokenizer.version,
         source.fingerprint,
-        _key_fields(reading) | {"path": None, "cache": None},
-        _key_fields(replace(tokenizer, version=CORPUS_VERSION)),
-        _key_fields(settings.vocab),
+        settings.cache_key_values("corpus") | {"path": None, "cache": None},
+        cutting | ({"phrases": tokenizer.phrases} if tokenizer.phrases else {}),
+        settings.cache_key_values("vocab"),
     ]
-    later = {
-        "phrases": astuple(settings.phrases) if settings.phrases.passes else None,
-        "known": known and (known.digest, known.in_place),
-        "seed": settings.seed if settings.corpus.kind == "graph" else None,
-    }
-    facts += [fact for fact in later.items() if fact[1] is not None]
+    if settings.phrases.passes:
+        facts.append(["phrases", list(settings.cache_key_values("phrases").values())])
+    if known:
+        facts.append(["known", [known.digest, known.in_place]])
+    if settings.corpus.kind == "graph":
+        facts.append(["seed", settings.seed])
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def _key_fields(group: Any) -> dict[str, Any]:
-    """A later field counts only where it differs from its default, so adding one changes no old key."""
-    first = next(names for kind, names in _FIRST_KEYS.items() if isinstance(group, kind))
-    values = {field: getattr(group, field.name) for field in fields(group)}
-    return {f.name: value for f, value in values.items() if f.name in first or value != f.default}
 
 
 def encode_corpus(
@@ -79,7 +64,11 @@ def encode_corpus(
     key = corpus_key(source, tokenizer, settings, known)
     if corpus := cached_corpus(cache, key, source.name):
         return corpus
-    tokenizer = replace(tokenizer, version=settings.corpus.version)
+    if tokenizer.version != RULES_VERSION and settings.corpus.holdout:
+        raise CorpusError(
+            f"Cannot resume: {cache / key} is gone, and this w2v would hold out other rows than the one that "
+            "wrote it. Put that folder back, or start a new run."
+        )
     # Runs that race each build their own folder. The manifest, written last, names a finished one.
     folder = cache / key / uuid.uuid4().hex[:12]
     try:

@@ -14,8 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from w2v.config.limits import BREAK
-from w2v.config.settings import PhraseSettings, VocabSettings
+from w2v.config.groups import PhraseSettings, VocabSettings
+from w2v.config.limits import BREAK, MAX_TOKEN_BYTES
 from w2v.corpus.buckets import ROWS_AT_ONCE, read_buckets, shared_out, write_buckets
 from w2v.corpus.encoded import read_vocabulary, write_vocabulary
 from w2v.corpus.mappers import Mapper, advance
@@ -33,7 +33,9 @@ _BASE, _SCRAMBLE = np.uint64((1 << 32) + 1), np.uint64(0x9E3779B97F4A7C15)
 def find_phrases(
     folder: Folder, parts: list[str], rows: int, settings: PhraseSettings, mapper: Mapper
 ) -> Pairs:
-    frequent, words = count_words(folder, parts, rows, VocabSettings(settings.min_count + 1), mapper)
+    frequent, words = count_words(
+        folder, parts, rows, VocabSettings(min_count=settings.min_count + 1, max_size=None), mapper
+    )
     write_vocabulary(folder, frequent)
     pair_rows = sum(mapper("pair", partial(_count_pairs, folder), parts))
     score = partial(_scored, folder, parts, settings, words + pair_rows)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from w2v.config import limits
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.mappers import advance
 from w2v.corpus.sources.columns import KeyShard, Lines, Shard, batched, is_text, is_token_list
 from w2v.corpus.tokenizers import Tokenizer
@@ -75,7 +75,7 @@ def _tokenized(
             scan.lists, scan.sentence = True, scan.sentence if scan.lists else _sentence_among(rows)
         elif rows.null_count < len(rows):
             scan.texts = True
-        if settings.holdout and settings.version > 1:
+        if settings.holdout:
             rows = _passages(rows)
         held = random.random(len(rows)) < settings.holdout
         for is_held, chosen in ((False, ~held), (True, held)):

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from w2v.config.settings import CORPUS_VERSION
 from w2v.corpus.tokens import Tokens, character_runs
 from w2v.errors import FormatError, SettingsError
 
 NAMES = ("words", "whitespace", "korean", "huggingface")
+RULES_VERSION = 2
+"""The version of the rules by which text is cut and encoded. Models and cache keys record it."""
 JOINER = "_"
 """Between the words of a phrase."""
 _JOINERS = "\u200c\u200d\u180e"
@@ -31,7 +32,7 @@ class Tokenizer:
     """One of `NAMES`, or `keys` for corpora of token lists and for other tools' vectors."""
     definition: str | None = None
     """The content of `tokenizer.json`, for `huggingface`."""
-    version: int = CORPUS_VERSION
+    version: int = RULES_VERSION
     """In version 1, `words` ends a word at an invisible character, such as a soft hyphen."""
     phrases: tuple[tuple[tuple[str, str], ...], ...] = field(default=(), repr=False)
     """For each pass, the pairs of neighbouring tokens that it joins."""

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from w2v.config.settings import VocabSettings
+from w2v.config.groups import VocabSettings
 from w2v.corpus.buckets import ROWS_AT_ONCE, bucket_of, read_buckets, shared_out, write_buckets
 from w2v.corpus.encoded import read_vocabulary
 from w2v.corpus.mappers import Mapper, advance

@@ -53,7 +53,8 @@ def _collapse(model: Model, evaluation: Evaluation, strategy: str) -> str | None
         return None
     return (
         f"The vectors have collapsed: under {strategy}, the mean cosine between two keys is {cosine:.3f}. "
-        "Train more epochs, set evaluation.center=true, or rank with recommend."
+        "Train more epochs, rank with recommend, or centre them: evaluation.center=true in a workflow, and "
+        "model.vectors(center=True) in Python."
     )
 
 

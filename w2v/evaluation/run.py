@@ -2,7 +2,8 @@
 
 import warnings
 
-from w2v.config.settings import EvaluationSettings, Settings
+from w2v.config.groups import EvaluationSettings
+from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.evaluation.benchmarks import BUILTIN, NO_BUILTIN, builtin_folder, load_benchmarks
 from w2v.evaluation.heldout import HeldOut

@@ -70,7 +70,7 @@ def unpacked(file: Path) -> Iterator[tuple[Any, int | None]]:
             with packing.read(raw) if packing else nullcontext(raw) as stream:
                 yield stream, None if packing else file.stat().st_size
     except FormatError as error:
-        raise FormatError(f"{file}: {error}") from None
+        raise type(error)(f"{file}: {error}") from None
     except UNPACKING_ERRORS as error:
         raise FormatError(f"Cannot read {file}: {getattr(error, 'strerror', None) or error}") from error
 

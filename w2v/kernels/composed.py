@@ -26,7 +26,7 @@ LEAST_PIECES = 200
 """In a run. Words learn from each other's n-grams only between pieces."""
 
 
-class ComposedStep:
+class ComposedStep(Step):
     def __init__(
         self,
         step: Step,
@@ -34,17 +34,17 @@ class ComposedStep:
         table: torch.Tensor,
         composition: Composition,
         spec: StepSpec,
-        tokens: np.ndarray,
+        occurrences: np.ndarray,
         lr: float,
-        fixed: np.ndarray | None,
+        frozen_rows: np.ndarray | None,
         threads: int,
     ) -> None:
-        """`step` trains `composed` as its W. `tokens` are each word's occurrences in the whole run."""
+        """`step` trains `composed` as its W. `occurrences` are each word's in the whole run."""
         self._step, self._composed, self._table, self._threads = step, composed, table, threads
         self._composition, self.factors = composition, step.factors
-        self._piece = int(np.clip(tokens.sum() / LEAST_PIECES, *PIECE_TOKENS))
-        present = -np.expm1(-tokens * spec.keep * self._piece / tokens.sum())
-        self._shares = row_shares(composition, present, most_sharing(lr), fixed)
+        self._piece = int(np.clip(occurrences.sum() / LEAST_PIECES, *PIECE_TOKENS))
+        present = -np.expm1(-occurrences * spec.keep * self._piece / occurrences.sum())
+        self._shares = row_shares(composition, present, most_sharing(lr), frozen_rows)
         self._composer = Composer(composition, self._shares).to(table.device)
         self.updates = table.new_zeros(len(table) * bool(len(step.updates[0]))), step.updates[1]
         self._before = np.empty((min(len(composed), self._piece), composed.stride(0)), np.float32)
@@ -67,6 +67,9 @@ class ComposedStep:
             self.updates[0].index_add_(0, rows, counted[changed][owners] * (self._composer.shares[rows] > 0))
             counted.zero_()
         return totals
+
+    def optimizer_state(self) -> dict[str, torch.Tensor]:
+        return self._step.optimizer_state()
 
     def inputs(self, words: torch.Tensor) -> torch.Tensor:
         """These words as they are now."""

@@ -86,7 +86,7 @@ class StepSpec:
 
 
 class Step(Protocol):
-    """Trains `W` and `V` in place. They are tables from `tables.allocation`, each with its own number of rows."""
+    """Trains `W` and `V` in place. They come from `tables.allocation`, and may differ in their rows."""
 
     updates: Pair
     """A float32 for each row of W, and of V: a step adds rate × the scores through which it changes the row.
@@ -102,6 +102,10 @@ class Step(Protocol):
 
         Returns float64 [loss total, predictions made], on the tables' device.
         """
+
+    def optimizer_state(self) -> dict[str, torch.Tensor]:
+        """The live tensors, other than the tables, that a checkpoint must hold. SGD has none."""
+        return {}
 
 
 MakeKernel = Callable[[torch.Tensor, torch.Tensor, StepSpec, bool], Step]

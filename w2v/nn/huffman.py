@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+if TYPE_CHECKING:
+    from w2v.config.settings import Settings
 
 ABOVE_ROOT = -1
 
@@ -32,6 +35,29 @@ class Tree:
     def depth(self) -> int:
         return sum(1 for _ in self._levels())
 
+    def grafted(self, old_rows: np.ndarray, counts: np.ndarray) -> tuple[Tree, np.ndarray]:
+        """This tree for a larger vocabulary, and the row that each of its inner nodes has there.
+
+        `old_rows` are its words' rows among `counts`. The other words get a Huffman tree of their own, and a
+        new root joins the two, so that every old path stays as it is.
+        """
+        words = len(counts)
+        new_rows = np.setdiff1d(np.arange(words), old_rows)
+        links = np.full(2 * words - 1, ABOVE_ROOT, np.int32)
+
+        def place(tree: Tree, word_rows: np.ndarray, first_row: int, root_link: int) -> np.ndarray:
+            node_rows = first_row + np.arange(tree.words - 1)
+            moved = np.where(tree.links == ABOVE_ROOT, root_link, tree.links + 2 * first_row)
+            links[np.append(word_rows, words + node_rows)] = moved
+            return node_rows
+
+        if len(new_rows):
+            node_rows = place(self, old_rows, first_row=1, root_link=1)
+            place(Tree.of(counts[new_rows]), new_rows, first_row=self.words, root_link=0)
+        else:
+            node_rows = place(self, old_rows, first_row=0, root_link=ABOVE_ROOT)
+        return Tree(links), node_rows
+
     def paths(self) -> Any:
         """A sparse [words, 2 × rows]: 1 at the links above each word."""
         from scipy.sparse import csr_array
@@ -52,6 +78,11 @@ class Tree:
             words, links = words[below], self.links[nodes[below]]
             yield words, links
             nodes = self.words + links // 2
+
+
+def root_first(settings: Settings, V: np.ndarray) -> np.ndarray:
+    """A view of an engine's V in the order of `Tree`. The autograd engine keeps a tree's root last."""
+    return V[::-1] if settings.loss.kind.has_tree and settings.engine == "autograd" else V
 
 
 def huffman_tree(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

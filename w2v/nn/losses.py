@@ -14,7 +14,7 @@ from torch import nn
 from torch.nn.functional import logsigmoid
 
 from w2v.nn.architectures import Predictions
-from w2v.nn.huffman import huffman_tree
+from w2v.nn.huffman import ABOVE_ROOT, Tree
 from w2v.nn.partition import WeightedLogPartition
 
 
@@ -92,26 +92,24 @@ class NCE(_Sampled):
 class HierarchicalSoftmax(nn.Module):
     """−Σ log σ(±V_n·h), over the inner nodes n above o and the side taken at each"""
 
-    parent: torch.Tensor
-    side: torch.Tensor
+    links: torch.Tensor
 
-    def __init__(self, counts: np.ndarray) -> None:
+    def __init__(self, tree: Tree) -> None:
         super().__init__()
-        parent, side = huffman_tree(counts)
-        self.register_buffer("parent", torch.from_numpy(parent), persistent=False)
-        self.register_buffer("side", torch.from_numpy(side), persistent=False)
-        self.words, self.depth = len(counts), 0
-        nodes = np.arange(self.words)
-        while len(nodes := nodes[side[nodes] != 0]):
-            nodes, self.depth = parent[nodes], self.depth + 1
+        self.register_buffer("links", torch.from_numpy(tree.links).long(), persistent=False)
+        self.words, self.depth = tree.words, tree.depth
 
     def paths(self, words: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """V rows and sides (±1) from each word up, [..., depth]. Past the root the side is 0."""
-        nodes = [words]
-        for _ in range(self.depth):
-            nodes.append(self.parent[nodes[-1]])
-        path = torch.stack(nodes, -1)
-        return path[..., 1:] - self.words, self.side[path[..., :-1]]
+        """The rows of V and the sides (±1) from each word up, as [..., depth]. Past the root the side is 0.
+
+        This model's V has the root in its last row, which is the reverse of `Tree`.
+        """
+        steps = [self.links[words]]
+        for _ in range(self.depth - 1):
+            steps.append(self.links[self.words + steps[-1].clamp(min=0) // 2])
+        links = torch.stack(steps, -1)
+        sides = torch.where(links == ABOVE_ROOT, 0, 2 * (links % 2) - 1)
+        return self.words - 2 - links.clamp(min=0) // 2, sides
 
     def forward(self, V: nn.Embedding, p: Predictions, noise: torch.Tensor) -> torch.Tensor:
         rows, sides = self.paths(p.targets)

@@ -13,7 +13,7 @@ def most_sharing(lr: float) -> float:
 
 
 def row_shares(
-    composition: Composition, present: np.ndarray, most: float, fixed: np.ndarray | None = None
+    composition: Composition, present: np.ndarray, most: float, frozen_rows: np.ndarray | None = None
 ) -> np.ndarray:
     """float32: the share of a word's change that each row of the table takes.
 
@@ -22,11 +22,11 @@ def row_shares(
     overshoot. It takes `most` times their mean change instead. `present` is each word's chance of
     being in a step.
 
-    The rows of the `fixed` words take nothing. Other words' own rows make up for that.
+    The `frozen_rows` take nothing, and each word's own row makes up for those among its n-grams.
     """
     shares = most / np.maximum(composition.totals(present), most)
-    if fixed is not None:
-        shares[composition.matrix()[fixed].indices] = 0
+    if frozen_rows is not None:
+        shares[frozen_rows] = 0
         shares[: len(present)] *= 1 + composition.matrix() @ (shares == 0)
     return shares.astype(np.float32)
 

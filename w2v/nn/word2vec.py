@@ -8,9 +8,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from w2v.config.settings import LossSettings, ModelSettings
+from w2v.config.groups import LossSettings, ModelSettings
 from w2v.nn import architectures, losses
 from w2v.nn.distributions import noise_distribution
+from w2v.nn.huffman import Tree
 from w2v.nn.subwords import Composer
 from w2v.nn.windows import Windows
 from w2v.tables.allocation import embedding, initial_tables, table_rows
@@ -25,7 +26,9 @@ class Word2Vec(nn.Module):
         seed: int = 0,
         composer: Composer | None = None,
         noise: np.ndarray | None = None,
+        tree: Tree | None = None,
     ) -> None:
+        """`noise` and `tree` replace the noise distribution and the tree that follow from `counts`."""
         super().__init__()
         full = loss.kind.scores_all_words
         inputs, outputs = table_rows(loss, len(counts))
@@ -35,21 +38,17 @@ class Word2Vec(nn.Module):
         self.W = embedding(W, sparse=not (full and model.tied))
         self.V = self.W if model.tied else embedding(V, sparse=not full)
         self.composer = composer
-        self.rates: torch.Tensor | None = None
-        """[words, 2]: factors on the gradients of a word's vectors. The engine applies those of V."""
         noise = noise_distribution(counts, loss.exponent) if noise is None else noise
         formula = loss.kind.among(losses.FORMULAS, "w2v/nn/losses.py")
-        self.loss = formula(counts if loss.kind.has_tree else noise)
+        self.loss = formula((tree or Tree.of(counts)) if loss.kind.has_tree else noise)
         if model.architecture == "cbow":
             self.architecture = partial(architectures.cbow, exact=model.cbow_gradient == "exact")
         else:  # full softmax pays for each hidden vector, the other losses for each target
             self.architecture = partial(architectures.skipgram if full else architectures.mirrored_skipgram)
 
     def inputs(self, words: torch.Tensor) -> torch.Tensor:
-        vectors = self.composer(self.W, words) if self.composer else self.W(words)
-        if self.rates is None or self.V is self.W:
-            return vectors
-        return vectors.detach() + (vectors - vectors.detach()) * self.rates[words, :1]
+        """The input vectors of these words."""
+        return self.composer(self.W, words) if self.composer else self.W(words)
 
     def forward(self, windows: Windows, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The summed loss, and the number of predictions in it."""

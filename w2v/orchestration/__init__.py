@@ -1,1 +1,1 @@
-"""Released import paths. The code is elsewhere."""
+"""The stages that a run and a search share, and the folder that they leave."""

@@ -1,5 +1,106 @@
-"""A released import path."""
+"""Runs a workflow as a Hydra command, or composes its config from Python. Mistakes end in a message."""
 
-from w2v.config.overrides import compose
+import argparse
+import atexit
+import gc
+import os
+import signal
+import sys
+import tempfile
+from collections.abc import Callable
+from typing import Any
 
-__all__ = ["compose"]
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from w2v.config.overrides import config_of, quoted, quoted_text
+from w2v.errors import W2VError
+from w2v.io.addresses import hidden, masked
+from w2v.orchestration.request import AlreadyFinished
+from w2v.orchestration.sweep import Composed
+from w2v.version import __version__
+
+
+class _Terminated(KeyboardInterrupt):
+    """Docker, Slurm and Kubernetes stop a job with SIGTERM. It does what Ctrl-C does."""
+
+
+def _terminate(*_: object) -> None:
+    signal.signal(signal.SIGTERM, lambda *_: None)  # a job's wrapper may pass on a signal that we also got
+    raise _Terminated
+
+
+def compose(overrides: list[str], config_name: str = "config") -> dict[str, Any]:
+    """The config that these command-line overrides give. `config_name` is `search` for a search."""
+    with hydra.initialize_config_module("w2v.conf", version_base="1.3"):
+        return config_of(hydra.compose(config_name, [quoted(override) for override in overrides]))
+
+
+def run_command(
+    workflow: Callable[[dict[str, Any], list[str]], object],
+    config_name: str,
+    sweep: Callable[[list[Composed]], None] | None = None,
+) -> None:
+    """Call `workflow` with the command line's config and overrides. With `-m`, give `sweep` all the jobs."""
+    if "--version" in sys.argv:  # Hydra would print its own
+        print(f"w2v {__version__}")
+        return
+    swept: list[Composed] = []
+
+    def take_job(config: DictConfig) -> None:
+        """Hydra calls this for each job. Those of a sweep are only collected, to be run as one."""
+        hydra_config = HydraConfig.get()
+        job = Composed(config_of(config), list(hydra_config.overrides.task))
+        in_this_process = hydra_config.runtime.choices["hydra/launcher"] == "basic"
+        if sweep and hydra_config.mode == RunMode.MULTIRUN and in_this_process:
+            swept.append(job)
+        else:
+            workflow(*job)
+
+    @hydra.main(config_path="pkg://w2v.conf", config_name=config_name, version_base="1.3")
+    def run_hydra(config: DictConfig) -> None:
+        _reporting(lambda: take_job(config))
+
+    # Importing torch and Ray makes millions of lasting objects, which the collector would keep rescanning.
+    gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)
+    # Python 3.14's argparse insists that help is a string, and one of Hydra 1.3's is a lazy object.
+    argparse.ArgumentParser._check_help = lambda *_: None  # type: ignore[attr-defined]
+    signal.signal(signal.SIGTERM, _terminate)
+
+    is_sweep = bool({"-m", "--multirun"} & set(sys.argv))
+    # Hydra repeats overrides in its errors. An interpolation is hidden later, once it has a value.
+    words = [word if "${" in word else hidden(word) for word in sys.argv[1:]]
+    sys.argv[1:] = _reporting(lambda: [quoted(word, is_sweep) for word in words])
+    # Resolving shows the defaults. The user's own interpolations stay, since they may stand for passwords.
+    if {"--cfg", "-c", "--help", "-h"} & set(words) and not any("${" in word for word in words):
+        sys.argv.insert(1, "--resolve")
+    with tempfile.TemporaryDirectory(prefix="w2v-") as scratch:
+        if is_sweep:  # Hydra's own record of the sweep would land outside run.dir
+            sys.argv[1:] = _with_overrides(sys.argv[1:], [f"hydra.sweep.dir={quoted_text(scratch)}"])
+        run_hydra()
+    if sweep and swept:
+        _reporting(lambda: sweep(swept))
+
+
+def _with_overrides(arguments: list[str], overrides: list[str]) -> list[str]:
+    """Put more overrides before those among the arguments. argparse wants them all in one stretch."""
+    places = (i for i, word in enumerate(arguments) if "=" in word and not word.startswith("-"))
+    first = next(places, len(arguments))
+    return [*arguments[:first], *overrides, *arguments[first:]]
+
+
+def _reporting(action: Callable[[], Any]) -> Any:
+    try:
+        return action()
+    except AlreadyFinished as finished:
+        print(finished)
+    except (W2VError, OSError) as error:
+        if os.environ.get("HYDRA_FULL_ERROR") == "1":
+            raise
+        print(masked(f"Error: {error}"), file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt as stop:
+        sys.exit(128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 
 from w2v.kernels.cpu.step import CpuStep
-from w2v.kernels.step import Tables
+from w2v.kernels.step import Step, Tables
 from w2v.parallel.merge import Merger
 
 PRIVATE_ROWS = 2048
@@ -18,7 +18,7 @@ LEAST_TOKENS = 1 << 19
 """For each thread. In a shorter call the merge would cost more than the copies save."""
 
 
-class WorkingSets:
+class WorkingSets(Step):
     """A `Step` around one whose tables end in `private` spare rows for each thread."""
 
     def __init__(self, step: CpuStep, whole: Tables, private: int, threads: int, merger: Merger) -> None:

@@ -7,7 +7,6 @@ from typing import Any
 from rich.table import Table
 
 from w2v.config.overrides import override_key
-from w2v.config.schema import flatten
 from w2v.config.settings import Settings
 from w2v.evaluation.table import text_table
 from w2v.io.commands import shell_command
@@ -30,8 +29,8 @@ def leaderboard(ledger: Ledger, base: Settings) -> list[dict[str, Any]]:
     columns = SHOWN | {key: key for key in searched if key not in SHOWN.values()}
     rows = []
     for trial in ledger.ranked():
-        settings = base.changed(trial.changes).resolved()
-        values = flatten(settings.to_dict())
+        settings = trial.settings(base)
+        values = settings.values()
         if not settings.loss.kind.draws_noise:
             values |= {"loss.negatives": None, "loss.exponent": None}
         row = {"trial": trial.number, "score": trial.score, "seconds": round(trial.seconds, 1)}
@@ -58,8 +57,13 @@ def leaderboard_table(rows: list[dict[str, Any]]) -> Table:
     return text_table(text)
 
 
-def retraining_command(trial: Trial, overrides: list[str], extra: dict[str, Any]) -> str:
-    changes = trial.changes | extra
+def retraining_command(trial: Trial, base: Settings, overrides: list[str], extra: dict[str, Any]) -> str:
+    """The command that trains a trial's model as a run. `overrides` are the search's."""
+    changes, settings = trial.changes | extra, trial.settings(base)
+    if "loss.name" in changes and settings.loss.kind.draws_noise:  # a run would take that loss's default
+        changes["loss.negatives"] = settings.loss.negatives
+    if trial.chosen != base.changed(trial.changes).chosen():  # the defaults have changed since it ran
+        changes |= trial.chosen
     dropped = ("tune", "run.", *changes)
     own = [override for override in overrides if not override_key(override).startswith(dropped)]
     return shell_command("w2v-train", [*own, *(f"{key}={value}" for key, value in changes.items())])

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from w2v.config.settings import Settings
 from w2v.io.folder import Folder
 
 Kind = Literal["trial", "repeat"]
@@ -24,6 +25,12 @@ class Trial:
     seconds: float = 0.0
     error: str | None = None
     mlflow_run: str | None = None
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """The engine, the optimizer and the learning rate that `auto` stood for when the trial was proposed."""
+
+    def settings(self, base: Settings) -> Settings:
+        """The trial's settings, from those of the search."""
+        return base.changed(self.changes | self.chosen)
 
     @property
     def score(self) -> float | None:
@@ -41,8 +48,9 @@ class Ledger:
     def save(self) -> None:
         self.folder.write_json(f"{self.kind}s.json", [asdict(trial) for trial in self.trials], durable=True)
 
-    def add(self, params: dict[str, Any], changes: dict[str, Any]) -> Trial:
-        self.trials.append(Trial(len(self.trials), params, changes))
+    def add(self, params: dict[str, Any], changes: dict[str, Any], settings: Settings) -> Trial:
+        """Record a new trial, which is to train with these settings."""
+        self.trials.append(Trial(len(self.trials), params, changes, chosen=settings.chosen()))
         self.save()
         return self.trials[-1]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -22,9 +23,16 @@ if TYPE_CHECKING:
 
 
 def objective_names(
-    wanted: tuple[str, ...], benchmarks: list[Benchmark], settings: Settings, corpus: EncodedCorpus
+    wanted: tuple[str, ...],
+    benchmarks: list[Benchmark],
+    settings: Settings,
+    corpus: EncodedCorpus,
+    unranked: Collection[str] = (),
 ) -> list[str]:
-    """The scores to rank by. Empty if `auto` finds none that this vocabulary covers."""
+    """The scores to rank by. Empty if `auto` finds none that this vocabulary covers.
+
+    `auto` passes over the `unranked` scores.
+    """
     random = np.random.default_rng(0).standard_normal((corpus.vocab_size, 2), np.float32)
     untrained = Model(corpus.words(), corpus.counts(), random, None, corpus.tokenizer, {})
     evaluation = score(untrained, benchmarks, settings, intervals=False)
@@ -36,7 +44,7 @@ def objective_names(
                 "hit_rate and mrr need corpus.holdout."
             )
         return list(wanted)
-    if items := [name for name in covered if name in NEXT_ITEM and settings.corpus.version > 1]:
+    if items := [name for name in covered if name in NEXT_ITEM and name not in unranked]:
         return items
     names = [name for name in trusted_names(evaluation) if name not in ("hit_rate", "mrr", *NEXT_ITEM)]
     return names or [name for name in covered if name == "hit_rate"]
@@ -57,7 +65,7 @@ class Objective:
         due = int(progress.done * self.milestones + 1e-9) - len(progress.scores)
         if due <= 0:
             return
-        model = model_of(self.settings, self.corpus, trained.tables)
+        model = model_of(self.settings, self.corpus, trained.tables, trained.earlier)
         evaluation = self.evaluate(model, "search", intervals=False)
         progress.strategy = evaluation.best_strategy(self.names)
         progress.scores += [evaluation.objective(self.scorer(progress.strategy), self.names) or 0.0] * due

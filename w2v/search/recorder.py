@@ -5,7 +5,7 @@ from typing import Any
 
 from ray import tune
 
-from w2v.runs.session import Session
+from w2v.orchestration.session import Session
 from w2v.search.ledger import Ledger, Trial
 from w2v.search.trial import TrialRunner
 from w2v.tracking.tracker import known_run
@@ -22,7 +22,7 @@ class Recorder(tune.Callback):
         record, tracker = self.ledger.trials[trial.config["number"]], self.session.tracker
         record.scores = []
         if record.mlflow_run is None and self.ledger.kind == "trial":
-            chosen = self.runner.settings.changed(record.changes).resolved().to_dict()
+            chosen = record.settings(self.runner.settings).to_dict()
             params = {group: chosen[group] for group in ("model", "loss", "train")}
             number = str(record.number)
             run = tracker.start_run(f"trial-{number}", params, {"trial": number}, self.session.run)
@@ -62,7 +62,7 @@ class Recorder(tune.Callback):
             if other.status != "running" and other not in published:
                 self.runner.folder(other.number).delete()
         done = sum(other.status != "running" for other in self.ledger.trials)
-        settings = self.runner.settings.changed(record.changes)
+        settings = record.settings(self.runner.settings)
         outcome = record.error or f"score {record.score:.4f}"
         repeats = self.ledger.kind == "repeat"
         name = (

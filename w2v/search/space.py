@@ -1,40 +1,14 @@
-"""The search's settings, and the space that they describe."""
+"""The space that a search draws its trials from."""
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
+from w2v.config.dotted import flatten
 from w2v.config.losses import LOSSES
-from w2v.config.schema import bounded, flatten
-from w2v.config.settings import Auto, Settings
+from w2v.config.settings import FIELDS, RULES, Settings
+from w2v.config.tune import TuneSettings
 from w2v.errors import SettingsError
-
-SEARCHABLE = ("model.", "loss.", "train.lr", "train.epochs", "train.optimizer", "train.batch", "train.engine")
-"""Trials share one encoded corpus and one layout of workers, so those cannot vary."""
-
-
-@dataclass(frozen=True)
-class TuneSettings:
-    trials: int = bounded(16, 1)
-    objective: tuple[str, ...] = ("auto",)
-    """The scores whose mean ranks the trials."""
-    milestones: int = bounded(4, 1, 100)
-    """How often a trial is scored, at equal shares of its training. ASHA may stop it at any but the last."""
-    seeds: int = bounded(3, 1, 100)
-    """On how many each loss's best trial is trained, its own included."""
-    trials_per_gpu: int | Auto = bounded("auto", 1, 64)
-    demo_epochs: int = bounded(3, 1)
-    """What `train.epochs` is on the demo corpus, unless it is given."""
-    space: dict[str, Any] = field(default_factory=dict)
-    per_loss: dict[str, Any] = field(default_factory=dict)
-    items: dict[str, Any] = field(default_factory=dict)
-    """For items and graphs, the ranges in place of those above."""
-
-    @property
-    def sharing_a_gpu(self) -> int:
-        """Trials on each GPU. Processes take turns on one, so `auto` gives each trial its own."""
-        return 1 if self.trials_per_gpu == "auto" else self.trials_per_gpu
 
 
 class Space:
@@ -69,8 +43,9 @@ class Space:
         self.per_loss = {loss: suited(free(tune.per_loss.get(loss))) for loss in self.losses}
         for loss, own in self.per_loss.items():
             for key, leaf in ({"loss.name": loss} | self.common | own).items():
-                if not key.startswith(SEARCHABLE):
-                    raise SettingsError(f"{key} cannot be searched. These can: {', '.join(SEARCHABLE)}")
+                if key in RULES and not RULES[key].searchable:
+                    searchable = ", ".join(key for key, rules in RULES.items() if rules.searchable)
+                    raise SettingsError(f"{key} cannot be searched. These can: {searchable}")
                 for value in _choices(key, leaf):
                     base.changed({"loss.name": loss, key: value})
 
@@ -80,7 +55,7 @@ class Space:
     def largest(self, base: Settings) -> Iterator[Settings]:
         """For each loss, architecture and optimizer, settings with the largest dim that a trial can draw."""
         for loss, ranges in self.per_loss.items():
-            space = flatten(base.to_dict()) | self.common | ranges
+            space = base.values() | self.common | ranges
             dim = int(max(_choices("model.dim", space["model.dim"])))
             keys = ("model.architecture", "train.optimizer")
             for values in product(*(_choices(key, space[key]) for key in keys)):
@@ -119,6 +94,7 @@ def _suggest(trial: Any, name: str, leaf: Any) -> Any:
     if not isinstance(leaf, Mapping):
         return leaf
     low, high, log = leaf["low"], leaf["high"], leaf.get("log", False)
-    if name.endswith(("dim", "window", "negatives", "epochs", "batch", "min_n", "max_n", "buckets")):
+    group, field_name = FIELDS[name.rpartition(":")[2]]
+    if int in group.types(field_name):
         return trial.suggest_int(name, int(low), int(high), log=log)
     return float(f"{trial.suggest_float(name, low, high, log=log):.3g}")  # short enough to type again

@@ -5,18 +5,19 @@ from itertools import product
 from typing import Any
 
 from w2v.cluster.nodes import await_free, self_tested
+from w2v.config.tune import TuneSettings
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.run import score, with_heldout
 from w2v.evaluation.table import text_table
 from w2v.io.folder import Folder
+from w2v.orchestration.publishing import publish, write_config
+from w2v.orchestration.session import Session
 from w2v.report.page import Comparison
-from w2v.runs.publishing import publish, write_config
-from w2v.runs.session import Session
 from w2v.search.comparison import NOTE, LossResult, as_rows, compare_losses, loss_verdict
 from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
 from w2v.search.ledger import Ledger
 from w2v.search.objective import Objective, objective_names
-from w2v.search.space import Space, TuneSettings
+from w2v.search.space import Space
 from w2v.search.trial import TrialRunner
 from w2v.search.tuner import Tuner
 from w2v.tracking.tracker import known_run
@@ -35,7 +36,9 @@ def choose_objective(session: Session, tune: TuneSettings) -> Objective:
     while True:
         corpus, settings = session.encode(), session.settings
         benchmarks = with_heldout(session.benchmarks, settings, corpus)
-        if names := objective_names(tune.objective, benchmarks, settings, corpus):
+        if names := objective_names(
+            tune.objective, benchmarks, settings, corpus, session.folder.record.unranked_scores
+        ):
             used = [benchmark for benchmark in benchmarks if set(benchmark.score_names) & set(names)]
             return Objective(corpus, used, names, tune.milestones, settings)
         if settings.corpus.holdout:
@@ -45,7 +48,7 @@ def choose_objective(session: Session, tune: TuneSettings) -> Objective:
                 "Raise corpus.holdout, or give evaluation.similarity."
             )
         session.terminal.say(f"No benchmark covers this corpus, so {HOLDOUT:.0%} of its rows are held out.")
-        session.settings = settings.changed({"corpus.holdout": HOLDOUT})
+        session.inputs = replace(session.inputs, settings=settings.changed({"corpus.holdout": HOLDOUT}))
 
 
 def search(session: Session, tune: TuneSettings, space: Space, objective: Objective) -> tuple[Tuner, Ledger]:
@@ -61,17 +64,19 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
         session.terminal.say(layout.notice)
     words = objective.corpus.vocab_size
     room = min(check_memory(large, words, layout, session.nodes) for large in space.largest(settings))
-    if session.init and (varied := space.keys() & session.init.fixed.keys()):
+    earlier = session.inputs.earlier
+    if earlier and (varied := space.keys() & earlier.fixed_settings.keys()):
         raise SettingsError(f"{min(varied)} cannot be searched, since train.init fixes it.")
+    session.warn_of_idle_settings([settings, *space.largest(settings)])
     await_free(layout, settings, session.terminal.say)
-    session.track("search", settings.to_dict() | {"tune": session.config["tune"]}, objective.corpus)
+    session.track("search", settings.to_dict() | {"tune": tune.model_dump()}, objective.corpus)
     session.folder.remember(workers=layout.workers)
     ranked_by = ", ".join(objective.names)
     session.terminal.say(f"Searching: {tune.trials} trials of {layout}, ranked by {ranked_by}")
     if layout.gpu and layout.workers == 1 and tune.sharing_a_gpu > 1:
         session.warn(SHARED_SECONDS)
     runner = TrialRunner(
-        settings, layout, objective, session.folder.state, session.post_origin(objective.corpus)
+        settings, layout, objective, session.folder.state, session.share_earlier_tables(objective.corpus)
     )
     tuner = Tuner(session, tune, runner, room)
     ledger = Ledger(Folder.at(session.folder.path))
@@ -86,7 +91,7 @@ def repeat_finalists(tuner: Tuner, trials: Ledger) -> Ledger:
     for trial, step in product(finalists, range(1, tuner.settings.seeds)):
         params = {"trial": trial.number, "seed": (base.seed + step) % 2**63}
         if all(old.params != params for old in repeats.trials):
-            repeats.add(params, trial.changes | {"seed": params["seed"]})
+            repeats.add(params, trial.changes | {"seed": params["seed"]}, trial.settings(base))
     if any(repeat.status == "running" for repeat in repeats.trials):
         tuner.session.terminal.say(
             f"Repeating each loss's best trial, for {tuner.settings.seeds} seeds in all"
@@ -99,8 +104,8 @@ def _compared(runner: TrialRunner, trials: Ledger, repeats: Ledger) -> list[Loss
     finalists, runs = trials.finalists(runner.settings.loss.name), {}
     for loss, trial in finalists.items():
         again = [r for r in repeats.trials if r.params["trial"] == trial.number and r.status == "finished"]
-        found = [replace(runner, kind="repeat").reported(r.number, r.changes) for r in again]
-        runs[loss] = list(filter(None, [runner.reported(trial.number, trial.changes), *found]))
+        found = [replace(runner, kind="repeat").reported(r.number, r.changes | r.chosen) for r in again]
+        runs[loss] = list(filter(None, [runner.reported(trial.number, trial.changes | trial.chosen), *found]))
     return compare_losses(finalists, runs)
 
 
@@ -119,8 +124,6 @@ def _log_losses(session: Session, trials: Ledger, losses: list[LossResult]) -> N
 def conclude(session: Session, runner: TrialRunner, ledger: Ledger, repeats: Ledger) -> None:
     """Show the leaderboard, and publish the winner with its scores on the half that the search never saw."""
     path, terminal, objective = session.folder.path, session.terminal, runner.objective
-    if runner.origin:
-        runner.origin.delete()
     rows = leaderboard(ledger, runner.settings)
     write_csv(rows, path / "trials.csv")
     terminal.show(leaderboard_table(rows))
@@ -133,7 +136,7 @@ def conclude(session: Session, runner: TrialRunner, ledger: Ledger, repeats: Led
     for name, trial in (("defaults", ledger.trials[0]), ("winner", best)):
         if trial.status == "finished":
             strategy = str(trial.strategy)
-            settings = runner.settings.changed(trial.changes | {"export.strategy": strategy}).resolved()
+            settings = trial.settings(runner.settings).changed({"export.strategy": strategy})
             result = session.result(settings, objective.corpus, runner.folder(trial.number))
             evaluation = score(result.model, benchmarks, settings, "report")
             ranked = (
@@ -146,9 +149,11 @@ def conclude(session: Session, runner: TrialRunner, ledger: Ledger, repeats: Led
     extra: dict[str, object] = {"export.strategy": strategy, "train.workers": runner.layout.workers}
     extra |= {"train.epochs": settings.train.epochs} if settings.corpus.source == "demo" else {}
     extra |= {"corpus.holdout": settings.corpus.holdout} if settings.corpus.holdout else {}
-    command = retraining_command(best, session.folder.record["overrides"], extra)
+    command = retraining_command(best, runner.settings, session.folder.record.overrides, extra)
     summary = {"objective": objective.names, "search_score": best.score, "reporting_half": reported}
     losses = _compared(runner, ledger, repeats)
+    if runner.earlier:
+        runner.earlier.delete()
     summary["losses"] = {own.loss: asdict(own) | {"verdict": own.verdict} for own in losses}
     write_config(path / "best.yaml", {"command": command, "changes": best.changes} | summary)
     assert session.run

@@ -7,7 +7,7 @@ from typing import Any
 
 from ray import tune
 
-from w2v.cluster.mailbox import Job, Mailbox
+from w2v.cluster.mailbox import Assignment, Mailbox
 from w2v.cluster.worker_group import WorkerGroup
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
@@ -16,12 +16,13 @@ from w2v.search.comparison import Reported
 from w2v.search.ledger import Kind
 from w2v.search.objective import Objective
 from w2v.training.checkpoint import checkpoint_names
+from w2v.training.earlier import EarlierTables
+from w2v.training.job import Job, prepare
 from w2v.training.layout import Layout
-from w2v.training.origin import Origin
 from w2v.training.progress import Progress
 from w2v.training.result import Result
-from w2v.training.sizing import make_plan
 
+JOB_FILE = "prepared.json"
 Report = Callable[[Progress], None]
 
 
@@ -31,7 +32,8 @@ class TrialRunner:
     layout: Layout
     objective: Objective
     state: Folder
-    origin: Folder | None = None
+    earlier: Folder | None = None
+    """The folder that holds the tables of `train.init`."""
     kind: Kind = "trial"
 
     def folder(self, number: int) -> Folder:
@@ -41,8 +43,9 @@ class TrialRunner:
         """A finished trial on the reporting half. It outlasts the tables, without which it is None."""
         name = f"{self.kind}-{number:04}.json"
         if not self.state.has(name) and checkpoint_names(self.folder(number)):
+            earlier = EarlierTables.load(self.earlier) if self.earlier else None
             result = Result.from_checkpoint(
-                self.settings.changed(changes), self.objective.corpus, self.folder(number)
+                self.settings.changed(changes), self.objective.corpus, self.folder(number), earlier
             )
             scores = self.objective.on_reporting_half(result.model)
             self.state.write_json(name, asdict(Reported(result.progress.seconds, scores)), durable=True)
@@ -63,12 +66,10 @@ class TrialRunner:
         try:
             # The final checkpoint is the trial's model. Those between are by time alone.
             settings = self.settings.changed(config["changes"] | {"train.checkpoint_epochs": 0})
-            plan = make_plan(settings, corpus.length, corpus.vocab_size, self.layout.workers, self.layout.gpu)
             mailbox, name = Mailbox(self.folder(config["number"])), f"{self.kind} {config['number']}"
+            assignment = Assignment(self._job(settings, mailbox.folder), corpus, self.earlier)
             train = self._here if self.layout.workers == 1 else self._on_workers
-            progress = train(
-                settings, Job(corpus, plan, self.origin), mailbox, name, lambda p: report(p, last - 1)
-            )
+            progress = train(assignment, mailbox, name, lambda progress: report(progress, last - 1))
             self.reported(config["number"], config["changes"])
         except W2VError as error:
             facts = {"error": str(error), "seconds": time.monotonic() - started}
@@ -76,15 +77,25 @@ class TrialRunner:
         else:
             report(progress, last)
 
-    def _here(self, settings: Settings, job: Job, mailbox: Mailbox, name: str, report: Report) -> Progress:
+    def _job(self, settings: Settings, folder: Folder) -> Job:
+        """Prepare a trial's job, or take the one that it stored before it was cut off."""
+        stored = folder.read_json(JOB_FILE)
+        if stored is None:
+            folder.delete()  # a checkpoint without its job cannot be placed in the data
+        job = prepare(settings, self.objective.corpus, self.layout, resumed=stored and Job.from_json(stored))
+        folder.write_json(JOB_FILE, job.to_json(), durable=True)
+        return job
+
+    def _here(self, assignment: Assignment, mailbox: Mailbox, name: str, report: Report) -> Progress:
         """A lone worker trains in the trial's own process, which Tune reuses, straight from the cache."""
         import torch
 
         from w2v.cluster.dashboard import Display
-        from w2v.training.engine import Given, Worker
+        from w2v.training.engine import Worker
         from w2v.training.fit import Trained, fit
 
-        objective = replace(self.objective, settings=settings)
+        job, corpus = assignment.job, assignment.corpus
+        objective = replace(self.objective, settings=job.settings)
 
         class Scoring(Display):
             def after_round(self, trained: Trained) -> None:
@@ -93,28 +104,20 @@ class TrialRunner:
                 report(trained.progress)
 
         worker = Worker(torch.device("cuda" if self.layout.gpu else "cpu"), self.layout.threads)
-        trained = fit(
-            settings,
-            job.corpus,
-            worker,
-            Scoring(name, job),
-            plan=job.plan,
-            checkpoints=mailbox.folder,
-            given=Given(origin=Origin.load(job.origin)),
-        )
+        observer, earlier = Scoring(name, job.plan, corpus.tokens), assignment.earlier_tables()
+        trained = fit(job, corpus, worker, observer, earlier=earlier, checkpoints=mailbox.folder)
         progress = trained.progress
         del trained
-        torch.cuda.empty_cache()  # for the trials that share the card
+        torch.cuda.empty_cache()  # for the trials that share the GPU
         return progress
 
-    def _on_workers(
-        self, settings: Settings, job: Job, mailbox: Mailbox, name: str, report: Report
-    ) -> Progress:
+    def _on_workers(self, assignment: Assignment, mailbox: Mailbox, name: str, report: Report) -> Progress:
+        settings = assignment.job.settings
         workers = WorkerGroup(
             settings, self.layout, mailbox, replace(self.objective, settings=settings), f"{name}, "
         )
         try:
-            mailbox.post_job(job)
+            mailbox.post_assignment(assignment)
             for progress in workers.follow():
                 report(progress)
         finally:

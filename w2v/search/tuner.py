@@ -18,10 +18,11 @@ from ray.tune.search import Searcher
 from ray.tune.search.optuna import OptunaSearch
 
 from w2v.config.settings import Settings
-from w2v.runs.session import Session
+from w2v.config.tune import TuneSettings
+from w2v.orchestration.session import Session
 from w2v.search.ledger import Ledger
 from w2v.search.recorder import Recorder
-from w2v.search.space import Space, TuneSettings
+from w2v.search.space import Space
 from w2v.search.trial import TrialRunner
 from w2v.training.layout import Layout, Node
 
@@ -50,7 +51,11 @@ class Tuner:
 
     def repeat(self, ledger: Ledger) -> None:
         """Run the ledger's repeats that have not ended."""
-        waiting = [{"number": t.number, "changes": t.changes} for t in ledger.trials if t.status == "running"]
+        waiting = [
+            {"number": t.number, "changes": t.changes | t.chosen}
+            for t in ledger.trials
+            if t.status == "running"
+        ]
         if waiting:
             runner = replace(
                 self.runner, kind="repeat", objective=replace(self.runner.objective, milestones=1)
@@ -138,12 +143,12 @@ def _searcher(space: Space, ledger: Ledger, base: Settings) -> OptunaSearch:
         if changes is None and (number == len(ledger.trials) or ledger.trials[number].params):
             changes = space.draw(proposal)
         if number == len(ledger.trials):
-            ledger.add(dict(proposal.params), changes)
+            ledger.add(dict(proposal.params), changes, base.changed(changes))
         own = ledger.trials[number]
         loss = own.loss(base.loss.name)
         # ASHA stops none with the settings as given, and none of a loss that has yet to run to the end.
         spared = not own.params or loss not in ledger.finalists(base.loss.name)
-        return {"number": number, "changes": own.changes, "loss": loss, "spared": spared}
+        return {"number": number, "changes": own.changes | own.chosen, "loss": loss, "spared": spared}
 
     seed = (base.seed + len(ledger.trials)) % 2**32
     sampler = optuna.samplers.TPESampler(

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch import nn
 
+from w2v.config.groups import LossSettings
 from w2v.config.limits import padded_dim
-from w2v.config.settings import LossSettings
 
 
 def table_rows(loss: LossSettings, words: int, tied: bool = False) -> tuple[int, ...]:

@@ -13,10 +13,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from w2v.config.settings import ModelSettings
-
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+    from w2v.config.groups import ModelSettings
 
 WORDS_AT_ONCE = 1 << 14
 _HANGUL = re.compile("[가-힣]+")
@@ -82,11 +82,14 @@ class Composition:
     @classmethod
     def of(cls, hashed: np.ndarray, sizes: np.ndarray) -> Composition:
         """From the result of `Ngrams.hashed`."""
-        used = np.zeros(hashed.max(initial=0) + 1, bool)
-        used[hashed] = True
-        row_of, words = np.cumsum(used, dtype=np.int32) + np.int32(len(sizes) - 1), np.arange(len(sizes))
-        starts = np.append(0, np.cumsum(sizes + 1))
-        return cls(np.flatnonzero(used), starts, np.insert(row_of[hashed], starts[:-1] - words, words))
+        buckets, places = np.unique(hashed, return_inverse=True)
+        words, starts = np.arange(len(sizes)), np.append(0, np.cumsum(sizes + 1))
+        ngram_rows = (len(words) + places).astype(np.int32)
+        return cls(buckets.astype(np.int64), starts, np.insert(ngram_rows, starts[:-1] - words, words))
+
+    def rows_of(self, buckets: np.ndarray) -> np.ndarray:
+        """The rows of some of the buckets in use."""
+        return len(self.sizes) + np.searchsorted(self.buckets, buckets)
 
     @property
     def sizes(self) -> np.ndarray:

@@ -17,8 +17,8 @@ from urllib.request import url2pathname
 
 from filelock import FileLock
 
-from w2v.config.schema import flatten
-from w2v.config.settings import TrackingSettings
+from w2v.config.dotted import flatten
+from w2v.config.groups import TrackingSettings
 from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, masked, revealed
 from w2v.io.atomic import link_or_copy

@@ -6,7 +6,8 @@ Workers split each batch and sum its gradient, so K workers take the steps that 
 from __future__ import annotations
 
 import math
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import torch
@@ -15,52 +16,32 @@ from torch import nn
 
 from w2v.config.settings import Settings
 from w2v.nn.bands import bands_within, context_bands, drawn_reach
-from w2v.nn.distributions import keep_probability, noise_distribution
+from w2v.nn.huffman import root_first
 from w2v.nn.subwords import Composer, most_sharing, row_shares
 from w2v.nn.windows import batches, subsample
 from w2v.nn.word2vec import Word2Vec
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
 from w2v.parallel.merge import ScaledSum
-from w2v.training.engine import Engine, Given, Worker
+from w2v.training.engine import Engine, Worker
+from w2v.training.lexicon import Lexicon
 from w2v.training.plan import Round
 
 
-def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
-    """Windows a step. A batch's gradients add up, so the busiest row bounds it."""
-    if settings.train.batch != "auto":
-        return settings.train.batch
-    kept = counts * keep_probability(counts, settings.model.sample)
-    busiest = kept.max() / kept.sum()
-    if settings.loss.kind.has_tree:
-        busiest = 1.0  # every path holds the root
-    elif settings.loss.kind.draws_noise:
-        busiest += settings.loss.negatives * noise_distribution(counts, settings.loss.exponent).max()
-    if settings.optimizer == "sgd":
-        low, high = context_bands(settings)[0]
-        pairs = min(settings.model.window + 1, high - low) if settings.model.architecture == "skipgram" else 2
-        # Shared n-grams add to a step, and an earlier model's vectors are at full size from the start.
-        stable = (3 if settings.model.max_n or settings.train.init else 20) / (busiest * pairs * settings.lr)
-        if settings.train.version > 1:  # with few words every row is busy, and W and V blow each other up
-            stable = min(stable, 4 * len(counts) / (pairs * settings.lr * (1 + settings.loss.negatives)))
-    else:  # these scale each row's step themselves, and need only enough steps
-        stable = kept.sum() * settings.train.epochs / 500
-    return int(np.clip(stable, 16, 16384 if on_gpu else 1024))
-
-
 class AutogradEngine(Engine):
-    def __init__(self, settings: Settings, counts: np.ndarray, worker: Worker, given: Given) -> None:
-        self.settings, self.worker, self.traffic = settings, worker, Traffic()
-        keep, noise = given.kept(settings, counts), given.noise(settings, counts)
-        batch = batch_size(settings, counts, worker.device.type != "cpu")
-        self._origin_rates = partial(given.origin.rates, settings) if given.origin else None
+    def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker) -> None:
+        """The settings are those of a job, in which `train.batch` is a number."""
+        self.settings, self.worker, self.traffic, self._lexicon = settings, worker, Traffic(), lexicon
+        counts, keep, noise, batch = lexicon.counts, lexicon.keep, lexicon.noise, int(settings.train.batch)
         composer = None
-        if given.composition:
-            present = -np.expm1(-2 * settings.model.window * batch * counts * keep / (counts @ keep))
-            composer = Composer(
-                given.composition,
-                row_shares(given.composition, present, most_sharing(settings.lr), given.fixed(settings)),
+        if lexicon.composition:
+            in_a_batch = -np.expm1(-2 * settings.model.window * batch * counts * keep / (counts @ keep))
+            shares = row_shares(
+                lexicon.composition, in_a_batch, most_sharing(settings.lr), lexicon.frozen_rows
             )
-        self.model = Word2Vec(settings.model, settings.loss, counts, settings.seed, composer, noise)
+            composer = Composer(lexicon.composition, shares)
+        self.model = Word2Vec(
+            settings.model, settings.loss, counts, settings.seed, composer, noise, lexicon.tree
+        )
         self.model.to(worker.device)
         self.tables = {"W": self.model.W} | ({} if settings.model.tied else {"V": self.model.V})
         self.optimizers = {name: self._optimizer(table) for name, table in self.tables.items()}
@@ -68,6 +49,9 @@ class AutogradEngine(Engine):
         self.noise_edges = torch.from_numpy(noise.cumsum()[:-1]).to(worker.device)
         self.steps_per_token = float(counts @ keep / counts.sum()) * worker.workers / batch
         self.bands = context_bands(settings)
+        self._lr_factors: dict[str, torch.Tensor] = {}
+        if lexicon.lr_factors is not None:
+            self.set_lr_factors(lexicon.lr_factors)
         self.forward: nn.Module = self.model
         if worker.workers > 1:
             # All gradients are taken at the same point, so there is no curvature to correct for.
@@ -77,9 +61,15 @@ class AutogradEngine(Engine):
             self.forward = ddp = nn.parallel.DistributedDataParallel(self.model, broadcast_buffers=False)
             ddp.register_comm_hook(merges, exchange_hook)
 
-    def hold_inputs(self, held: bool) -> None:
-        assert self._origin_rates
-        self.model.rates = torch.from_numpy(self._origin_rates(held)).to(self.worker.device)
+    def set_lr_factors(self, factors: np.ndarray) -> None:
+        of_W, of_V = factors[:, 0], root_first(self.settings, factors[: len(self.model.V.weight), 1])
+        if composition := self._lexicon.composition:  # an n-gram gets the mean of its words' factors
+            weights = self._lexicon.corpus_counts + 1e-6
+            of_W = composition.totals(of_W * weights) / composition.totals(weights)
+        self._lr_factors = {
+            name: torch.tensor(of_rows.copy(), dtype=torch.float32, device=self.worker.device)[:, None]
+            for name, of_rows in (("W", of_W), ("V", of_V))
+        }
 
     def _optimizer(self, table: nn.Embedding) -> torch.optim.Optimizer:
         if self.settings.optimizer == "sgd":
@@ -119,13 +109,26 @@ class AutogradEngine(Engine):
 
     def _descend(self, rate: float) -> None:
         with torch.sparse.check_sparse_tensor_invariants(False):
-            if self.model.rates is not None and (gradient := self.model.V.weight.grad) is not None:
-                rows = gradient._indices()[0] if gradient.is_sparse else slice(len(gradient))
-                (gradient._values() if gradient.is_sparse else gradient).mul_(self.model.rates[rows, 1:])
-            for optimizer in self.optimizers.values():
+            for name, optimizer in self.optimizers.items():
                 optimizer.param_groups[0]["lr"] = rate
-                optimizer.step()
+                with self._scaling_the_step(name):
+                    optimizer.step()
                 optimizer.zero_grad()
+
+    @contextmanager
+    def _scaling_the_step(self, name: str) -> Iterator[None]:
+        """Scale what each row of a table moves within the block by the factor on its learning rate.
+
+        On the gradient, Adagrad and Adam would divide that factor out again.
+        """
+        table, gradient = self.tables[name].weight.detach(), self.tables[name].weight.grad
+        if not self._lr_factors or gradient is None:
+            yield
+            return
+        rows = gradient._indices()[0].unique() if gradient.is_sparse else slice(None)
+        before = table[rows].clone()
+        yield
+        table[rows] = before + (table[rows] - before) * self._lr_factors[name][rows]
 
     def state(self) -> dict[str, torch.Tensor]:
         state = {name: table.weight.detach() for name, table in self.tables.items()}

@@ -1,7 +1,7 @@
 """Checkpoints: the length of a JSON header, the header, then one NumPy array after another. No pickle.
 
 Each has a name of its own, and the one before is removed only once the new one is safe. Workers that
-hold unmerged changes each save a part beside it, in the same layout. The parts are safe before it appears.
+hold unmerged changes each save a worker file beside it, in the same layout, before it appears.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.lib import format as npy
 
-from w2v.config.settings import TrainSettings
+from w2v.config.groups import TrainSettings
 from w2v.errors import FormatError
 from w2v.io.atomic import naming
 from w2v.io.retries import retried
@@ -72,11 +72,11 @@ class Checkpointer:
         self._saved_at = time.monotonic()
 
     @retried
-    def save_part(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int) -> None:
+    def save_worker_file(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int) -> None:
         self._write(progress, arrays, rank).commit(durable=True)
 
     def _write(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int | None = None) -> Draft:
-        name = _name(progress.rounds, rank)
+        name = checkpoint_name(progress.rounds, rank)
         draft = self.folder.draft(name)
         try:
             with naming(f"{self.folder}/{name}"):
@@ -107,14 +107,12 @@ def load_checkpoint(folder: Folder) -> tuple[Progress, dict[str, np.ndarray]] | 
     return _read(folder, names[-1]) if names else None
 
 
-def load_part(folder: Folder, rounds: int, rank: int) -> dict[str, np.ndarray]:
-    """Empty for a checkpoint in which every row is merged."""
-    if not any(name.startswith(f"{_name(rounds)}.worker-") for name in folder.sizes()):
-        return {}
-    return _read(folder, _name(rounds, rank))[1]
+def load_worker_file(folder: Folder, rounds: int, rank: int) -> dict[str, np.ndarray]:
+    """What one worker saved beside the checkpoint of this many rounds."""
+    return _read(folder, checkpoint_name(rounds, rank))[1]
 
 
-def _name(rounds: int, rank: int | None = None) -> str:
+def checkpoint_name(rounds: int, rank: int | None = None) -> str:
     return f"checkpoint-{rounds:012}" + ("" if rank is None else f".worker-{rank}")
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+import shlex
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,75 +13,81 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
-from w2v.config.schema import flatten
-from w2v.config.settings import Settings
+from w2v.config.dotted import flatten
+from w2v.config.settings import RULES, Settings
 from w2v.corpus.encoded import EncodedCorpus, read_vocabulary
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.corpus.vocabulary import SCHEMA, KnownWords
-from w2v.errors import SettingsError
+from w2v.errors import KeyEncodingError, SettingsError
 from w2v.tables.ngrams import Composition, Ngrams
-from w2v.training.origin import Origin
+from w2v.training.earlier import EarlierTables
 from w2v.vectors.formats import load_vectors
 from w2v.vectors.model import Model, load
-from w2v.vectors.queries import Vectors
+
+
+def open_earlier_model(path: str) -> Model:
+    """Open a run, a model folder or a vector file."""
+    file = Path(path).expanduser()
+    if not file.is_file():
+        return load(file)
+    try:
+        return Model.from_vectors(load_vectors(file))
+    except KeyEncodingError as error:
+        convert = shlex.join(["w2v", "export", str(file), "converted.parquet", "--encoding", "latin-1"])
+        raise SettingsError(
+            f"train.init={path} has a key that is not UTF-8. Convert the file, naming its encoding, and "
+            f"start from the result: {convert}"
+        ) from error
 
 
 @dataclass(frozen=True)
-class Init:
+class EarlierModel:
+    """The model that training continues from."""
+
     model: Model
     freeze: bool
 
-    @classmethod
-    def open(cls, settings: Settings, given: Any = None) -> Init | None:
-        """`given` is a `Model` or `Vectors` in place of the path."""
-        if not settings.train.init:
-            return None
-        if not isinstance(given, Model | Vectors):
-            path = Path(settings.train.init).expanduser()
-            given = load_vectors(path) if path.is_file() else load(path)
-        return cls(Model.from_vectors(given) if isinstance(given, Vectors) else given, settings.train.freeze)
-
     @property
-    def fixed(self) -> dict[str, Any]:
-        """The settings that must be the model's."""
+    def fixed_settings(self) -> dict[str, Any]:
+        """The settings without which the model's vectors make no sense. A run cannot change them."""
         ngrams = asdict(self.model.subwords.ngrams) if self.model.subwords else {}
         fixed = {f"model.{key}": value for key, value in {"dim": self.model.dim, **ngrams}.items()}
         if self.model.tokenizer.name != "keys":
             fixed["tokenizer.name"] = self.model.tokenizer.name
         return fixed
 
-    def inherited(self, settings: Settings, given: Collection[str]) -> Settings:
-        """Those that were not `given` and are at their default become the model's. Others must be equal."""
-        values, defaults = flatten(settings.to_dict()), flatten(Settings().to_dict())
-        for key, value in self.fixed.items():
-            if values[key] != value and (
-                key in given or values[key] != defaults[key] or value == "huggingface"
-            ):
-                key = key.removesuffix(".name")
-                reason = (
-                    "vectors cannot change their size"
-                    if key == "model.dim"
-                    else "its words would be cut differently"
-                )
+    def inherited(self, settings: Settings) -> Settings:
+        """The settings, with the model's in place of those that were not given."""
+        given, fixed = settings.given(), self.fixed_settings
+        for key, value in fixed.items():
+            needs_its_path = value == "huggingface" and key not in given
+            if given.get(key, value) != value or needs_its_path:
+                name = key.removesuffix(".name")
+                reason = "its words would be cut differently"
+                if key == "model.dim":
+                    reason = "vectors cannot change their size"
                 raise SettingsError(
-                    f"train.init={settings.train.init} has {key}={value}, and this run another: {reason}. "
-                    f"Set {key}={value}."
+                    f"train.init={settings.train.init} has {name}={value}, and this run another: {reason}. "
+                    f"Set {name}={value}."
                 )
-        return settings.changed(self.fixed)
+        recorded = flatten(self.model.info.get("settings", {}))
+        inherited = {key: value for key, value in recorded.items() if key in RULES and RULES[key].inherited}
+        if inherited.get("model.context") == "line":  # its window was that of its longest line
+            del inherited["model.window"]
+        return settings.with_defaults(inherited | fixed)
 
     def tokenizer(self, tokenizer: Tokenizer) -> Tokenizer:
-        """With the model's phrases, so that the new text has them too."""
-        if (
-            self.model.tokenizer.name == "huggingface"
-            and self.model.tokenizer.definition != tokenizer.definition
-        ):
+        """The run's tokenizer with the model's phrases, so that they are joined in the new text too."""
+        earlier = self.model.tokenizer
+        if earlier.name == "huggingface" and earlier.definition != tokenizer.definition:
             raise SettingsError(
                 "train.init was trained with another tokenizer.json. Give its folder as tokenizer.path."
             )
-        return replace(tokenizer, phrases=self.model.tokenizer.phrases)
+        return replace(tokenizer, phrases=earlier.phrases)
 
     @cached_property
-    def known(self) -> KnownWords:
+    def known_words(self) -> KnownWords:
+        """The model's vocabulary, which encoding merges with that of the new corpus."""
         model = self.model
         table = pa.table([pa.array(model.words, pa.large_string()), model.counts], schema=SCHEMA)
         digest = xxhash.xxh3_128("\0".join(model.words).encode())
@@ -88,35 +95,53 @@ class Init:
             digest.update(np.ascontiguousarray(array).data)
         return KnownWords(table, digest.hexdigest(), self.freeze or not model.counts.any())
 
-    def origin(self, settings: Settings, corpus: EncodedCorpus, warn: Callable[[str], None]) -> Origin:
-        model, old = self.model, self._rows(corpus)
-        on_lists = model.tokenizer.name == "keys" and "settings" in model.info
-        if on_lists and corpus.tokenizer.name not in ("keys", "whitespace"):
+    def tables(self, settings: Settings, corpus: EncodedCorpus, warn: Callable[[str], None]) -> EarlierTables:
+        """The model's tables, with the places that they take in the corpus's vocabulary."""
+        model, vocabulary = self.model, read_vocabulary(corpus.folder)
+        self._check_keys(settings, corpus)
+        old_rows = np.argsort(vocabulary["origin"].to_numpy())[-len(model.words) :]
+        corpus_counts = vocabulary["seen"].to_numpy()
+        if not corpus_counts[old_rows].any():
+            warn("The corpus has no word of train.init, so new and old vectors are unrelated.")
+        if self.freeze and len(old_rows) == corpus.vocab_size:
+            warn("train.freeze leaves nothing to learn: no new word occurs vocab.min_count times.")
+
+        old_counts = model.counts
+        if not old_counts.any():  # a vector file has none, so take Zipf's law down to a count of 5
+            old_counts = 5 * len(old_rows) / np.arange(1, len(old_rows) + 1)
+        generations = self._generations(old_rows, corpus_counts)
+        tables = EarlierTables(old_rows, corpus_counts, old_counts, model.W, model.V, generations=generations)
+        if model.subwords and (ngrams := Ngrams.of(settings.model)):
+            in_use = Composition.of(*ngrams.hashed(corpus.words())).buckets
+            buckets = model.subwords.stored_among(in_use)
+            tables = replace(tables, buckets=buckets, ngrams=model.subwords.rows(buckets))
+        if tree := model.tree:
+            grown, node_rows = tree.grafted(old_rows, corpus.counts())
+            tables = replace(tables, links=grown.links, node_rows=node_rows, nodes=model.nodes)
+        return tables
+
+    def completed(self, model: Model) -> Model:
+        """The newly trained model, with what only the earlier one has: n-grams that no word uses now."""
+        earlier = self.model
+        if model.subwords and earlier.subwords:
+            model = replace(model, subwords=earlier.subwords.updated(model.subwords))
+        if model.tokenizer.name == "keys":  # lists of tokens, which the user cut in the earlier model's way
+            model = replace(model, tokenizer=replace(earlier.tokenizer, phrases=model.tokenizer.phrases))
+        return model
+
+    def _check_keys(self, settings: Settings, corpus: EncodedCorpus) -> None:
+        trained_on_lists = self.model.tokenizer.name == "keys" and "settings" in self.model.info
+        if trained_on_lists and corpus.tokenizer.name not in ("keys", "whitespace"):
             raise SettingsError(
                 f"train.init={settings.train.init} has keys as they were written, which tokenizer="
                 f"{corpus.tokenizer.name} would cut differently. Give lists, or set tokenizer=whitespace."
             )
-        seen = read_vocabulary(corpus.folder)["seen"].to_numpy()
-        if not seen[old].any():
-            warn("The corpus has no word of train.init, so new and old vectors are unrelated.")
-        if self.freeze and len(old) == corpus.vocab_size:
-            warn("train.freeze leaves nothing to learn: no new word occurs vocab.min_count times.")
-        # A file has no counts. Zipf's law gives the least that would have taught its last word five times.
-        before = model.counts if model.counts.any() else 5 * len(old) / np.arange(1, len(old) + 1)
-        origin = Origin(old, seen, seen[old] / np.maximum(seen[old] + before, 1), model.W, model.V)
-        if model.subwords and (ngrams := Ngrams.of(settings.model)):
-            buckets = Composition.of(*ngrams.hashed(corpus.words())).buckets
-            return replace(origin, buckets=buckets, ngrams=model.subwords.rows(buckets))
-        return origin
 
-    def finished(self, model: Model, corpus: EncodedCorpus) -> Model:
-        """Frozen rows are copied back, since composing one, or adding 0 to −0, may change its bits."""
-        if self.freeze:
-            model.W[self._rows(corpus)] = self.model.W
-        if model.tokenizer.name == "keys":  # lists of tokens that the user cut in the model's way
-            return replace(model, tokenizer=replace(self.model.tokenizer, phrases=model.tokenizer.phrases))
-        return model
-
-    def _rows(self, corpus: EncodedCorpus) -> np.ndarray:
-        """Of the model's words in the new vocabulary."""
-        return np.argsort(read_vocabulary(corpus.folder)["origin"].to_numpy())[-len(self.model.words) :]
+    def _generations(self, old_rows: np.ndarray, corpus_counts: np.ndarray) -> np.ndarray:
+        """`Model.generations` as they will be after this training."""
+        earlier = self.model.generations
+        this_training = 1 if earlier is None else earlier.max() + 1
+        generations = np.full((len(corpus_counts), 2), this_training, np.int32)
+        generations[old_rows] = 0 if earlier is None else earlier
+        generations[corpus_counts > 0, 1] = this_training
+        return generations

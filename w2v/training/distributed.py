@@ -13,13 +13,15 @@ import torch
 from torch import nn
 
 from w2v.config.settings import Settings
+from w2v.kernels.composed import ComposedStep
 from w2v.parallel.background import Background, finish_queued_work
 from w2v.parallel.exchange import Exchange, Merge, exchange_hook
 from w2v.parallel.merge import Merger
 from w2v.parallel.replica import Change, Replica
 from w2v.parallel.turns import Turns
-from w2v.training.engine import Given, Worker
+from w2v.training.engine import Worker
 from w2v.training.fused import FusedEngine
+from w2v.training.lexicon import Lexicon
 from w2v.training.plan import Round
 
 
@@ -28,23 +30,21 @@ class ReplicatedEngine(FusedEngine):
 
     counts_updates = True
 
-    def __init__(
-        self, settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None, rounds: int
-    ) -> None:
-        super().__init__(settings, counts, worker, given, rounds)
-        self.merger = Merger(
-            settings.train.merge, self.spec, counts, self._trained, worker.workers, self._inputs
-        )
+    def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> None:
+        super().__init__(settings, lexicon, worker, rounds)
+        counts, merged_tables, look_up = lexicon.counts, self.tables, None
+        if isinstance(self.step, ComposedStep):  # the curvature is that of the composed words
+            merged_tables, look_up = self.allocation.kernel_tables, self.step.inputs
+        self.merger = Merger(settings.train.merge, self.spec, counts, merged_tables, worker.workers, look_up)
         updates = self.step.updates[: len(self.tables)]
         self.replica = Replica(self.tables, updates, settings.train.wire, worker.workers)
-        inputs = given.composition.totals(counts) if given and given.composition else counts
-        by_row = inputs, self.spec.tree.totals(counts) if self.spec.tree else counts
-        self.turns = [
-            Turns(
-                np.pad(own * settings.train.epochs, (0, len(t) - len(own))), rounds, worker.workers, t.device
-            )
-            for own, t in zip(by_row, self.tables, strict=False)
-        ]
+
+        input_counts = lexicon.composition.totals(counts) if lexicon.composition else counts
+        output_counts = lexicon.tree.totals(counts) if lexicon.tree else counts
+        self.turns = []
+        for table, row_counts in zip(self.tables, (input_counts, output_counts), strict=False):
+            occurrences = np.pad(row_counts * settings.train.epochs, (0, len(table) - len(row_counts)))
+            self.turns.append(Turns(occurrences, rounds, worker.workers, table.device))
 
     def train_half(
         self, half: int, tokens: np.ndarray, rates: tuple[float, float], seed: int
@@ -55,7 +55,7 @@ class ReplicatedEngine(FusedEngine):
     def state(self) -> dict[str, torch.Tensor]:
         return {name: table.detach() for name, table in zip("WV", self.replica.parameters(), strict=False)}
 
-    def own_state(self) -> dict[str, torch.Tensor]:
+    def worker_state(self) -> dict[str, torch.Tensor]:
         return super().state() | dict(zip(("W.updates", "V.updates"), self.replica.updates, strict=False))
 
     def restore(self, state: dict[str, torch.Tensor]) -> None:
@@ -65,10 +65,8 @@ class ReplicatedEngine(FusedEngine):
 
 
 class DistributedFusedEngine(ReplicatedEngine):
-    def __init__(
-        self, settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None, rounds: int
-    ) -> None:
-        super().__init__(settings, counts, worker, given, rounds)
+    def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> None:
+        super().__init__(settings, lexicon, worker, rounds)
         self.exchange = Exchange({}, self.traffic)
         self._device, self._background = worker.device, Background(worker.device)
         # DDP runs its hook on the stream that it was built on. On the training stream it would wait its turn.

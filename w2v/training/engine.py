@@ -1,20 +1,16 @@
-"""An engine trains rounds on one worker."""
+"""An engine holds one worker's tables, and trains them a round at a time."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
 
-from w2v.config.settings import Settings
 from w2v.kernels.step import MakeKernel
-from w2v.nn.distributions import keep_probability, noise_distribution
-from w2v.nn.huffman import Tree
 from w2v.parallel.exchange import Traffic
-from w2v.tables.ngrams import Composition
-from w2v.training.origin import Origin
+from w2v.training.layout import Layout
 from w2v.training.plan import Round
 
 
@@ -29,28 +25,10 @@ class Worker:
     kernel: MakeKernel | None = None
     """A window kernel to use instead of the device's own, such as one with another tuning."""
 
-
-class Given(NamedTuple):
-    """A caller's own, in place of those that follow from the vocabulary."""
-
-    keep: np.ndarray | None = None
-    """The subsampling chances."""
-    tree: Tree | None = None
-    composition: Composition | None = None
-    origin: Origin | None = None
-
-    def kept(self, settings: Settings, counts: np.ndarray) -> np.ndarray:
-        return keep_probability(counts, settings.model.sample) if self.keep is None else self.keep
-
-    def fixed(self, settings: Settings) -> np.ndarray | None:
-        return self.origin.old if self.origin and settings.train.freeze else None
-
-    def noise(self, settings: Settings, counts: np.ndarray) -> np.ndarray:
-        noise = noise_distribution(counts, settings.loss.exponent)
-        if self.origin:  # not 0, since two losses take its logarithm
-            noise = noise * np.maximum(self.origin.noise_words(settings, self.kept(settings, counts)), 1e-20)
-            noise /= noise.sum()
-        return noise
+    @property
+    def layout(self) -> Layout:
+        """The layout of a group of workers like this one."""
+        return Layout(self.workers, self.threads, self.device.type != "cpu", self.threads)
 
 
 class Engine(Protocol):
@@ -59,16 +37,20 @@ class Engine(Protocol):
     def train_round(
         self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
     ) -> torch.Tensor:
-        """Train on this worker's tokens. Returns float64 [loss, predictions]."""
+        """Train on this worker's tokens, while the learning rate goes from `rates[0]` to `rates[1]`.
+
+        Returns the summed loss and the number of predictions, as float64.
+        """
 
     def state(self) -> dict[str, torch.Tensor]:
         """The live tensors that all workers hold alike: `W`, `V` unless tied, and the optimizer's."""
 
-    def own_state(self) -> dict[str, torch.Tensor]:
-        """Those in which workers differ until the last round has ended."""
+    def worker_state(self) -> dict[str, torch.Tensor]:
+        """The live tensors in which workers differ, until the last round has ended."""
         return {}
 
-    def restore(self, state: dict[str, torch.Tensor]) -> None: ...
+    def restore(self, state: dict[str, torch.Tensor]) -> None:
+        """Copy a saved `state` into the live tensors."""
 
-    def hold_inputs(self, held: bool) -> None:
-        """Keep the input vectors of the origin's words fixed, or let them learn."""
+    def set_lr_factors(self, factors: np.ndarray) -> None:
+        """Replace `Lexicon.lr_factors`, between two rounds."""

@@ -1,219 +1,187 @@
-"""`fit` is where a plan, an engine, the loop and checkpoints are put together, for every way of training.
+"""`fit` trains a job. It puts an engine, the loop and checkpoints together, for every way of training.
 
-Its callers supply only the data, the process group and an observer.
+Its callers differ only in how they supply the data, in the process group, and in their observer.
 """
 
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 import torch.distributed as dist
 
-from w2v.config.limits import MAX_WINDOW
 from w2v.config.settings import Settings
-from w2v.nn.bands import longest_line
-from w2v.tables.ngrams import Composition, Ngrams
-from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_part
-from w2v.training.engine import Engine, Given, Worker
+from w2v.nn.huffman import root_first
+from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_worker_file
+from w2v.training.corpus import Corpus
+from w2v.training.earlier import EarlierTables
+from w2v.training.engine import Engine, Worker
+from w2v.training.job import Job
+from w2v.training.lexicon import Lexicon
 from w2v.training.loop import run_rounds
 from w2v.training.memory import require_room_on_gpu
-from w2v.training.origin import Origin
-from w2v.training.plan import Plan, Round
+from w2v.training.plan import Round
 from w2v.training.progress import Progress
-from w2v.training.sizing import make_plan
 
 if TYPE_CHECKING:
     from w2v.io.folder import Folder
 
-
-class Corpus(Protocol):
-    """A stream of int32 word ids with `BREAK` between lines, and the words' counts."""
-
-    @property
-    def length(self) -> int: ...
-
-    def counts(self) -> np.ndarray: ...
-
-    def read_into(self, start: int, out: np.ndarray) -> None: ...
-
-
-@dataclass(frozen=True)
-class ArrayCorpus:
-    ids: np.ndarray
-    word_counts: np.ndarray
-
-    @property
-    def length(self) -> int:
-        return len(self.ids)
-
-    def counts(self) -> np.ndarray:
-        return self.word_counts
-
-    def read_into(self, start: int, out: np.ndarray) -> None:
-        out[:] = self.ids[start : start + len(out)]
+_pid_with_torch_threads: int | None = None
+"""The process in which training first started torch's pool of threads."""
 
 
 @dataclass(frozen=True)
 class Trained:
-    """An engine's live tables. Nothing leaves a GPU until a table is read."""
+    """An engine's live tables, and how far they are trained. Nothing leaves a GPU until a table is read."""
 
     state: dict[str, torch.Tensor]
     words: int
     has_V: bool
     progress: Progress
     loss: float = math.nan
-    """The mean of this worker's own predictions since it was last observed."""
+    """The mean loss of this worker's own predictions since it was last observed."""
+    earlier: EarlierTables | None = None
+    """The tables that training started from, if it continues a model."""
 
     @property
     def tables(self) -> dict[str, np.ndarray]:
+        """The whole of W, and of V unless the model is tied."""
         return {name: table.cpu().numpy() for name, table in self.state.items() if name in ("W", "V")}
 
     @property
     def W(self) -> np.ndarray:
-        """With subwords, only the words' own rows."""
+        """The words' rows of W. With subwords these are their own rows, not their composed vectors."""
         return self.state["W"][: self.words].cpu().numpy()
 
     @property
     def V(self) -> np.ndarray | None:
-        """None where its rows are not separate vectors for words."""
+        """The words' output vectors. Tied and hierarchical models have none."""
         return self.state["V"][: self.words].cpu().numpy() if self.has_V else None
 
 
 class Observer:
-    """Looks on between rounds, at the tables that all workers have agreed on. This one does nothing."""
+    """An observer sees the tables that all workers agree on between rounds. This one does nothing."""
 
     def wants_stop(self) -> bool:
         return False
 
     def after_round(self, trained: Trained) -> None:
-        """Comes before that round's checkpoint, which so includes what is added to `trained.progress`."""
+        """This is called before the round's checkpoint, which so saves what it adds to `trained.progress`."""
 
 
 def fit(
-    settings: Settings,
+    job: Job,
     corpus: Corpus,
     worker: Worker | None = None,
     observer: Observer | None = None,
     *,
-    plan: Plan | None = None,
-    rounds: Callable[[int], Iterable[np.ndarray]] | None = None,
-    checkpoints: Folder | None = None,
+    earlier: EarlierTables | None = None,
+    lexicon: Lexicon | None = None,
     start: dict[str, np.ndarray] | None = None,
-    given: Given | None = None,
+    feed: Callable[[int], Iterable[np.ndarray]] | None = None,
+    checkpoints: Folder | None = None,
 ) -> Trained:
-    """Train until the plan ends or the observer wants to stop. The default worker is one CPU thread.
+    """Train until the job's plan ends or the observer wants to stop. The default worker is one CPU thread.
 
-    `rounds(first)` streams this worker's tokens from round `first` on, in place of reading `corpus`.
-    Training goes on from the latest of `checkpoints`, else from the tables in `start`, else from the
-    origin in `given`, else from random ones.
+    Training goes on from the latest of `checkpoints`, else from the tables in `start`, else from those of
+    `earlier`, else from random ones. `lexicon` replaces the one that follows from the corpus. `feed(first)`
+    streams this worker's tokens for each round from `first` on, which are otherwise read from `corpus`.
     """
-    worker, observer, counts = worker or Worker(), observer or Observer(), corpus.counts()
-    given = with_composition(settings, corpus, given or Given())
-    if settings.model.context == "line":
-        settings = settings.changed({"model.window": _widest_context(corpus)})
-    if plan is None:
-        plan = make_plan(
-            settings, corpus.length, len(counts), worker.workers, worker.device.type != "cpu", worker.threads
-        )
-    saving = Checkpointer(settings.train, checkpoints) if checkpoints else None
-    # The window kernel has its own threads, and torch's would go on spinning beside them after each merge.
-    with _torch_threads(1 if settings.window_kernel else worker.threads), saving or nullcontext():
-        engine = make_engine(settings, counts, worker, given, len(plan))
-        progress = _resume(engine, worker, checkpoints, start, given, settings.has_V)
-        own = (plan.tokens(i, worker.rank, corpus.read_into) for i in range(progress.rounds, len(plan)))
-        tokens = rounds(progress.rounds) if rounds else own
-        if given.origin:
-            tokens = _holding(engine, settings, given.origin, plan, progress.rounds, tokens)
-        copies = 1 + worker.workers * bool(engine.own_state())
+    settings, plan = job.settings, job.plan
+    worker, observer = worker or Worker(), observer or Observer()
+    lexicon = lexicon or Lexicon.of(settings, corpus, earlier)
+    checkpointer = Checkpointer(settings.train, checkpoints) if checkpoints else None
+    # A window kernel has threads of its own, and torch's would go on spinning beside them after each merge.
+    with _torch_for_training(1 if settings.window_kernel else worker.threads), checkpointer or nullcontext():
+        engine = make_engine(settings, lexicon, worker, len(plan))
+        progress = _resume(engine, worker, checkpoints) if checkpoints else Progress()
+        if progress.rounds == 0 and start:
+            engine.restore(_as_tensors(start))
+        elif progress.rounds == 0 and earlier:
+            _start_from(earlier, engine, settings, lexicon)
+
+        remaining = range(progress.rounds, len(plan))
+        if feed:
+            rounds = feed(remaining.start)
+        else:
+            rounds = (plan.tokens(index, worker.rank, corpus.read_into) for index in remaining)
+        if earlier and earlier.lacks_outputs(settings):
+            rounds = _fitting_outputs_first(engine, job, earlier, remaining.start, rounds)
+        saved_copies = 1 + worker.workers if engine.worker_state() else 1
 
         def wishes(round_: Round) -> tuple[bool, bool]:
-            return observer.wants_stop(), bool(saving and worker.rank == 0 and saving.due(round_, copies))
+            wants_save = checkpointer and worker.rank == 0 and checkpointer.due(round_, saved_copies)
+            return observer.wants_stop(), bool(wants_save)
 
-        for last, save, loss in run_rounds(engine, settings, plan, worker, tokens, progress, wishes):
-            observer.after_round(Trained(engine.state(), len(counts), settings.has_V, progress, loss))
-            if saving and save:
-                _save(saving, engine, worker, progress, last)
-        return Trained(engine.state(), len(counts), settings.has_V, progress)
+        def trained(loss: float = math.nan) -> Trained:
+            return Trained(engine.state(), len(lexicon.counts), settings.has_V, progress, loss, earlier)
 
-
-def with_composition(settings: Settings, corpus: Any, given: Given) -> Given:
-    """Subwords need a corpus that has `words`, unless their composition is given."""
-    if given.composition is None and (ngrams := Ngrams.of(settings.model)):
-        return given._replace(composition=Composition.of(*ngrams.hashed(corpus.words())))
-    return given
+        for is_last, save, loss in run_rounds(engine, settings, plan, worker, rounds, progress, wishes):
+            observer.after_round(trained(loss))
+            if checkpointer and save:
+                _save(checkpointer, engine, worker, progress, is_last)
+        return trained()
 
 
-def make_engine(
-    settings: Settings, counts: np.ndarray, worker: Worker, given: Given | None = None, rounds: int = 1
-) -> Engine:
+def make_engine(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int = 1) -> Engine:
+    """The engine that the settings ask for, with freshly initialized tables, for a run of `rounds`."""
     if worker.device.type == "cuda":
-        ngram_rows = len(given.composition.buckets) if given and given.composition else 0
-        require_room_on_gpu(settings, len(counts), worker.workers, ngram_rows, worker.device)
+        require_room_on_gpu(settings, len(lexicon.counts), worker.workers, lexicon.ngram_rows, worker.device)
     if settings.engine == "autograd":
         from w2v.training.autograd import AutogradEngine
 
-        return AutogradEngine(settings, counts, worker, given or Given())
+        return AutogradEngine(settings, lexicon, worker)
     from w2v.training.distributed import DistributedFusedEngine, FusedEngine
 
     if worker.workers == 1:
-        return FusedEngine(settings, counts, worker, given, rounds)
-    return DistributedFusedEngine(settings, counts, worker, given, rounds)
+        return FusedEngine(settings, lexicon, worker, rounds)
+    return DistributedFusedEngine(settings, lexicon, worker, rounds)
 
 
-def _widest_context(corpus: Corpus) -> int:
-    longest, size = 2, 1 << 22
-    for start in range(0, corpus.length, size - MAX_WINDOW):
-        corpus.read_into(start, ids := np.empty(min(size, corpus.length - start), np.int32))
-        longest = max(longest, longest_line(ids))
-    return min(longest - 1, MAX_WINDOW)
+def _start_from(earlier: EarlierTables, engine: Engine, settings: Settings, lexicon: Lexicon) -> None:
+    state = _as_arrays(engine.state())
+    V = state["W"] if settings.model.tied else root_first(settings, state["V"])
+    earlier.fill(settings, state["W"], V, lexicon.composition)
+    engine.restore(_as_tensors(state))
 
 
-def _holding(
-    engine: Engine, settings: Settings, origin: Origin, plan: Plan, first: int, rounds: Iterable[np.ndarray]
+def _fitting_outputs_first(
+    engine: Engine, job: Job, earlier: EarlierTables, first: int, rounds: Iterable[np.ndarray]
 ) -> Iterator[np.ndarray]:
-    """The same rounds. Before each, the engine is told whether to hold the old words' input vectors."""
-    held = None
+    """Pass the rounds on. Before each, fix or release the old words' input vectors, as that round asks."""
+    was_fitting = None
     for index, tokens in enumerate(rounds, first):
-        if held != (held := origin.holds_inputs(settings, plan[index])):
-            engine.hold_inputs(held)
+        is_fitting = earlier.is_fitting_outputs(job.settings, job.plan[index])
+        if is_fitting != was_fitting:
+            engine.set_lr_factors(earlier.lr_factors(job.settings, is_fitting))
+        was_fitting = is_fitting
         yield tokens
 
 
-def _save(saving: Checkpointer, engine: Engine, worker: Worker, progress: Progress, last: bool) -> None:
-    def arrays(state: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
-        return {name: value.cpu().numpy() for name, value in state.items()}
-
-    if progress.done < 1 and engine.own_state():
-        saving.save_part(progress, arrays(engine.own_state()), worker.rank)
+def _save(checkpointer: Checkpointer, engine: Engine, worker: Worker, progress: Progress, wait: bool) -> None:
+    if progress.done < 1 and engine.worker_state():
+        checkpointer.save_worker_file(progress, _as_arrays(engine.worker_state()), worker.rank)
         dist.barrier()
     if worker.rank == 0:
-        saving.save(progress, arrays(engine.state()), wait=last)
+        checkpointer.save(progress, _as_arrays(engine.state()), wait)
 
 
-def _resume(
-    engine: Engine,
-    worker: Worker,
-    checkpoints: Folder | None,
-    start: dict[str, np.ndarray] | None,
-    given: Given,
-    has_V: bool,
-) -> Progress:
-    progress, arrays = (load_checkpoint(checkpoints) if checkpoints else None) or (Progress(), start)
-    if given.origin and not arrays:
-        arrays = {name: value.cpu().numpy() for name, value in engine.state().items()}
-        given.origin.fill(arrays["W"], arrays["V"] if has_V else None, given.composition)
-    if arrays:
-        engine.restore({name: torch.from_numpy(array) for name, array in arrays.items()})
-    del arrays
-    if checkpoints and (own := engine.own_state()):
-        for name, array in load_part(checkpoints, progress.rounds, worker.rank).items():
-            own[name].copy_(torch.from_numpy(array))
+def _resume(engine: Engine, worker: Worker, checkpoints: Folder) -> Progress:
+    """Restore the latest checkpoint, if there is one. Returns how far training has come."""
+    progress = Progress()
+    if checkpoint := load_checkpoint(checkpoints):
+        progress = checkpoint[0]
+        engine.restore(_as_tensors(checkpoint[1]))
+        del checkpoint  # so that it is not in memory beside the worker's file
+    if 0 < progress.done < 1 and (worker_state := engine.worker_state()):
+        for name, array in load_worker_file(checkpoints, progress.rounds, worker.rank).items():
+            worker_state[name].copy_(torch.from_numpy(array))
     if worker.workers > 1:
         extremes = torch.tensor([progress.rounds, -progress.rounds], device=worker.device)
         dist.all_reduce(extremes, dist.ReduceOp.MAX)
@@ -222,11 +190,28 @@ def _resume(
     return progress
 
 
+def _as_arrays(state: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
+    return {name: tensor.cpu().numpy() for name, tensor in state.items()}
+
+
+def _as_tensors(state: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
+    return {name: torch.from_numpy(array) for name, array in state.items()}
+
+
 @contextmanager
-def _torch_threads(threads: int) -> Iterator[None]:
+def _torch_for_training(threads: int) -> Iterator[None]:
+    """Set torch up as training needs it, whatever the host program has set, and put that back afterwards."""
+    global _pid_with_torch_threads
+    if threads > 1:
+        _pid_with_torch_threads = _pid_with_torch_threads or os.getpid()
+        if (
+            _pid_with_torch_threads != os.getpid()
+        ):  # OpenMP's threads do not survive a fork, and it would hang
+            threads = 1
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
-        yield
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
     finally:
         torch.set_num_threads(before)

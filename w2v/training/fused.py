@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import partial
+from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -11,15 +11,15 @@ from w2v.config.settings import Settings
 from w2v.kernels.composed import ComposedStep
 from w2v.kernels.cpu.step import CpuStep
 from w2v.kernels.softmax.step import SoftmaxStep
-from w2v.kernels.step import NOISE_USES, Step, StepSpec
+from w2v.kernels.step import NOISE_USES, Step, StepSpec, Tables
 from w2v.nn.bands import context_bands
 from w2v.nn.distributions import rate_factors
-from w2v.nn.huffman import Tree
 from w2v.parallel.exchange import Traffic
 from w2v.parallel.merge import Merger
 from w2v.parallel.threads import PRIVATE_ROWS, WorkingSets
 from w2v.tables.allocation import initial_tables, table_rows, zero_table
-from w2v.training.engine import Engine, Given, Worker
+from w2v.training.engine import Engine, Worker
+from w2v.training.lexicon import Lexicon
 from w2v.training.plan import Round
 from w2v.training.sizing import rounds_for_merging
 
@@ -27,101 +27,21 @@ CACHED_ROWS = 4096
 """A table this small stays in the cache, so its windows gain nothing by sharing their noise words."""
 
 
-def row_rates(settings: Settings, counts: np.ndarray, given: Given, held: bool = False) -> np.ndarray:
-    """`StepSpec.factors`"""
-    corrected = settings.loss.kind.faster_rare_words
-    if not (corrected or given.origin):
-        return np.zeros((0, 2), np.float32)
-    rates = given.origin.rates(settings, held) if given.origin else np.ones((len(counts), 2))
-    if corrected:
-        rates *= rate_factors(counts * given.kept(settings, counts))[:, None]
-    return rates.astype(np.float32)
-
-
-def step_spec(settings: Settings, counts: np.ndarray, given: Given | None = None) -> StepSpec:
-    given = given or Given()
-    return StepSpec(
-        cbow=settings.model.architecture == "cbow",
-        window=settings.model.window,
-        negatives=settings.loss.negatives,
-        keep=given.kept(settings, counts),
-        noise=given.noise(settings, counts),
-        exact_cbow=settings.model.cbow_gradient == "exact",
-        split=tuple(context_bands(settings)),
-        noise_uses=NOISE_USES if len(counts) > CACHED_ROWS else 1,
-        loss=settings.loss.kind,
-        tree=(given.tree or Tree.of(counts)) if settings.loss.kind.has_tree else None,
-        factors=row_rates(settings, counts, given),
-        whole=settings.model.context == "line",
-    )
-
-
 class FusedEngine(Engine):
-    """A lone worker: trains in place and exchanges nothing."""
+    """The engine of a lone worker, which trains in place and exchanges nothing."""
 
     counts_updates = False
     """Whether the kernel counts each row's updates, which only an exchange needs."""
 
-    def __init__(
-        self,
-        settings: Settings,
-        counts: np.ndarray,
-        worker: Worker,
-        given: Given | None = None,
-        rounds: int = 1,
-    ) -> None:
-        given = given or Given()
-        rows, dim = table_rows(settings.loss, len(counts), settings.model.tied), settings.model.dim
-        self._rates = partial(row_rates, settings, counts, given)
-        composition = given.composition
-        ngram_rows = len(composition.buckets) if composition else 0
-        self.spec, self.traffic = step_spec(settings, counts, given), Traffic()
-        threads, track, on_gpu = worker.threads, self.counts_updates, worker.device.type != "cpu"
-        full = settings.loss.kind.scores_all_words
-        merged = not (on_gpu or full or composition) and 0 < rounds_for_merging(settings, threads) <= rounds
-        private = min(PRIVATE_ROWS, *rows) * merged
-        spare = threads * private
-        rows = (rows[0] + ngram_rows, *rows[1:])
-        whole = initial_tables([own + spare for own in rows], dim, settings.seed, worker.device, pad=not full)
-        self.tables = tuple(table[:own] for table, own in zip(whole, rows, strict=True))
-        W, V = whole[0], whole[-1]
-        if composition:
-            W = zero_table(len(counts), dim, worker.device, pad=not full)
-        self._trained, self._inputs = (W, V)[: len(rows)], None
-        self.step: Step
-        self.sums: dict[str, torch.Tensor] = {}
-        """Adagrad's, for full softmax."""
-        if full:
-            self.step = softmax = SoftmaxStep(W, V, self.spec, counts, settings.train.epochs, track)
-            self.sums = dict(zip(("W.sum", "V.sum"), softmax.optimizer.sums[: len(rows)], strict=False))
-        elif worker.kernel:
-            self.step = worker.kernel(W, V, self.spec, track)
-        elif on_gpu:
-            from w2v.kernels.gpu.step import GpuStep
+    def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int = 1) -> None:
+        self._settings, self._lexicon, self.traffic = settings, lexicon, Traffic()
+        self.spec = step_spec(settings, lexicon)
+        self.allocation = allocate_tables(settings, lexicon, worker, rounds)
+        self.tables = self.allocation.tables
+        self.step = make_step(settings, lexicon, worker, self.spec, self.allocation, self.counts_updates)
 
-            self.step = GpuStep(W, V, self.spec, track)
-        else:
-            self.step = step = CpuStep(W, V, self.spec, threads, track)
-            if private:
-                merger = Merger("curvature", self.spec, counts, self.tables, threads)
-                self.step = WorkingSets(step, whole, private, threads, merger)
-        if composition:
-            tokens = (given.origin.seen if given.origin else counts) * settings.train.epochs
-            self.step = composed = ComposedStep(
-                self.step,
-                W,
-                whole[0],
-                composition,
-                self.spec,
-                tokens,
-                settings.lr,
-                given.fixed(settings),
-                threads,
-            )
-            self._inputs = composed.inputs
-
-    def hold_inputs(self, held: bool) -> None:
-        self.step.factors.copy_(torch.from_numpy(self._rates(held)))
+    def set_lr_factors(self, factors: np.ndarray) -> None:
+        self.step.factors.copy_(torch.from_numpy(_kernel_factors(self._settings, self._lexicon, factors)))
 
     def train_round(
         self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
@@ -129,8 +49,112 @@ class FusedEngine(Engine):
         return self.step(tokens, rates, seed)
 
     def state(self) -> dict[str, torch.Tensor]:
-        return dict(zip("WV", self.tables, strict=False)) | self.sums
+        return dict(zip("WV", self.tables, strict=False)) | self.step.optimizer_state()
 
     def restore(self, state: dict[str, torch.Tensor]) -> None:
-        for name, own in self.state().items():
-            own.copy_(state[name])
+        for name, tensor in self.state().items():
+            tensor.copy_(state[name])
+
+
+@dataclass(frozen=True)
+class Allocation:
+    """The memory that a worker trains in. Each tuple has W, and V unless the model is tied."""
+
+    tables: Tables
+    """The model's tables. With subwords, W has a row for each word and then one for each bucket."""
+    kernel_tables: Tables
+    """What the kernel trains. With subwords its W holds the composed words. With working sets its tables
+    are the model's, followed by each thread's private rows."""
+    private_rows: int = 0
+    """The rows in each thread's working set."""
+
+
+def allocate_tables(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> Allocation:
+    """Allocate and initialize a worker's tables, for a run of `rounds`."""
+    words, dim = len(lexicon.counts), settings.model.dim
+    rows = list(table_rows(settings.loss, words, settings.model.tied))
+    rows[0] += lexicon.ngram_rows
+    private_rows = min(PRIVATE_ROWS, *rows) if _has_working_sets(settings, lexicon, worker, rounds) else 0
+    allocated_rows = [count + worker.threads * private_rows for count in rows]
+    allocated = initial_tables(allocated_rows, dim, settings.seed, worker.device, pad=settings.window_kernel)
+    tables = tuple(table[:count] for table, count in zip(allocated, rows, strict=True))
+    if lexicon.composition:
+        composed_words = zero_table(words, dim, worker.device, pad=settings.window_kernel)
+        return Allocation(tables, (composed_words, allocated[1]))
+    return Allocation(tables, allocated, private_rows)
+
+
+def make_step(
+    settings: Settings,
+    lexicon: Lexicon,
+    worker: Worker,
+    spec: StepSpec,
+    allocation: Allocation,
+    counts_updates: bool,
+) -> Step:
+    """The kernel for this loss and device, within the step for working sets or subwords where they apply."""
+    W, V = allocation.kernel_tables[0], allocation.kernel_tables[-1]
+    step: Step
+    if not settings.window_kernel:
+        step = SoftmaxStep(W, V, spec, lexicon.counts, settings.train.epochs, counts_updates)
+    elif worker.kernel:
+        step = worker.kernel(W, V, spec, counts_updates)
+    elif worker.device.type != "cpu":
+        from w2v.kernels.gpu.step import GpuStep  # imports Triton
+
+        step = GpuStep(W, V, spec, counts_updates)
+    else:
+        step = CpuStep(W, V, spec, worker.threads, counts_updates)
+        if allocation.private_rows:
+            merger = Merger("curvature", spec, lexicon.counts, allocation.tables, worker.threads)
+            return WorkingSets(
+                step, allocation.kernel_tables, allocation.private_rows, worker.threads, merger
+            )
+    if lexicon.composition is None:
+        return step
+    return ComposedStep(
+        step,
+        composed=W,
+        table=allocation.tables[0],
+        composition=lexicon.composition,
+        spec=spec,
+        occurrences=lexicon.corpus_counts * settings.train.epochs,
+        lr=settings.lr,
+        frozen_rows=lexicon.frozen_rows,
+        threads=worker.threads,
+    )
+
+
+def step_spec(settings: Settings, lexicon: Lexicon) -> StepSpec:
+    """The settings and the lexicon, in the form that the kernels take."""
+    return StepSpec(
+        cbow=settings.model.architecture == "cbow",
+        window=settings.model.window,
+        negatives=settings.loss.negatives,
+        keep=lexicon.keep,
+        noise=lexicon.noise,
+        exact_cbow=settings.model.cbow_gradient == "exact",
+        split=tuple(context_bands(settings)),
+        noise_uses=NOISE_USES if len(lexicon.counts) > CACHED_ROWS else 1,
+        loss=settings.loss.kind,
+        tree=lexicon.tree,
+        factors=_kernel_factors(settings, lexicon, lexicon.lr_factors),
+        whole=settings.model.context == "line",
+    )
+
+
+def _kernel_factors(settings: Settings, lexicon: Lexicon, lr_factors: np.ndarray | None) -> np.ndarray:
+    """`StepSpec.factors`: those of continued training, times those of rare words if the loss has them."""
+    if not settings.loss.kind.faster_rare_words:
+        return np.zeros((0, 2), np.float32) if lr_factors is None else lr_factors.copy()
+    if lr_factors is None:
+        lr_factors = np.ones((len(lexicon.counts), 2))
+    return (lr_factors * rate_factors(lexicon.counts * lexicon.keep)[:, None]).astype(np.float32)
+
+
+def _has_working_sets(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> bool:
+    """Whether each thread trains its own copy of the frequent rows. Merging those takes enough rounds."""
+    on_cpu_kernel = worker.device.type == "cpu" and settings.window_kernel and not worker.kernel
+    if not on_cpu_kernel or lexicon.composition or worker.threads == 1:
+        return False
+    return rounds >= rounds_for_merging(settings, worker.threads)

@@ -16,7 +16,6 @@ from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.gpus import Case, self_test, visible_gpus
 from w2v.training.memory import table_bytes
-from w2v.training.plan import Plan
 
 CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 WORKERS_PER_CORE = 4
@@ -34,6 +33,7 @@ class Node:
     memory: float
     gpu_problem: str | None = None
     """Why its GPUs cannot train the models in question."""
+    is_this_machine: bool = False
 
 
 class TooFewNodes(SettingsError):
@@ -58,12 +58,6 @@ class Layout:
     def resources(self) -> dict[str, float]:
         return {"GPU": 1} if self.gpu else {"CPU": self.cpus}
 
-    def applied(self, settings: Settings, plan: Plan) -> Settings:
-        """The settings with what each `auto` came to."""
-        chosen = {"workers": self.workers, "threads": self.threads, "round_tokens": plan.round_tokens}
-        chosen_device = {"train.device": "gpu" if self.gpu else "cpu"}
-        return settings.resolved().changed({f"train.{k}": v for k, v in chosen.items()} | chosen_device)
-
     def __str__(self) -> str:
         each = "GPU" if self.gpu else f"{self.threads} CPU thread{'s' * (self.threads > 1)}"
         return f"{self.workers} worker{'s' * (self.workers > 1)} × {each}"
@@ -73,7 +67,7 @@ def this_machine(settings: Settings) -> Node:
     """This machine as a node. Unless the settings ask for CPUs, its GPUs are counted and self-tested."""
     cores, memory = usable_cores(), psutil.virtual_memory().total
     gpus = 0 if settings.train.device == "cpu" else len(visible_gpus())
-    return Node(cores, gpus, memory, gpu_problem([settings]) if gpus else None)
+    return Node(cores, gpus, memory, gpu_problem([settings]) if gpus else None, is_this_machine=True)
 
 
 def gpu_problem(models: Sequence[Settings]) -> str | None:
@@ -148,6 +142,12 @@ def _on_cpus(settings: Settings, nodes: Sequence[Node]) -> Layout:
     if room(threads) >= workers:
         return Layout(workers, threads, False, threads)
     has = f"the cluster has {sum(cores)} cores on {len(cores)} node{'s' * (len(cores) > 1)}"
+    if nodes[0].is_this_machine:
+        has = f"this machine has {sum(cores)} cores for w2v to use"
+    if threads > 1 and workers == 1 and nodes[0].is_this_machine:
+        raise TooFewNodes(
+            f"train.threads={threads} needs as many cores, and {has}. Lower it, or leave it at auto."
+        )
     if threads > 1:
         raise TooFewNodes(
             f"train.workers={workers} with train.threads={threads} needs {workers * threads} cores, each "

@@ -21,6 +21,7 @@ from w2v.nn.windows import Windows, WindowsOf
 from w2v.nn.word2vec import Word2Vec
 from w2v.tables.allocation import table_rows, zero_table
 from w2v.training.fused import step_spec
+from w2v.training.lexicon import Lexicon
 
 if TYPE_CHECKING:
     from w2v.kernels.gpu.draws import Windows as DrawnWindows
@@ -64,7 +65,7 @@ class Case:
 
     @property
     def spec(self) -> StepSpec:
-        return step_spec(self.settings, self.counts)
+        return step_spec(self.settings, Lexicon.of_counts(self.settings, self.counts))
 
     def tokens(self, seed: int = 0) -> np.ndarray:
         random = np.random.default_rng(seed)

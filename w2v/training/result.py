@@ -12,27 +12,47 @@ from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
 from w2v.io.folder import Folder
+from w2v.nn.huffman import root_first
 from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.checkpoint import load_checkpoint
+from w2v.training.earlier import EarlierTables
 from w2v.training.progress import Progress
 from w2v.vectors.model import Model
 from w2v.vectors.subwords import Subwords
 from w2v.version import __version__
 
 
-def model_of(settings: Settings, corpus: EncodedCorpus, tables: Mapping[str, np.ndarray]) -> Model:
-    """From an engine's tables."""
-    groups = ("vocab", "model", "loss", "train", "seed", *["phrases"] * bool(settings.phrases.passes))
-    trained = {key: settings.to_dict()[key] for key in groups}
-    info = {"corpus": corpus.name, "tokens": corpus.tokens, "settings": trained, "w2v_version": __version__}
-    words, W, V = corpus.words(), tables["W"], tables["V"] if settings.has_V else None
-    subwords = nodes = None
+def model_of(
+    settings: Settings,
+    corpus: EncodedCorpus,
+    tables: Mapping[str, np.ndarray],
+    earlier: EarlierTables | None = None,
+) -> Model:
+    """The model that an engine's tables stand for."""
+    groups = ["vocab", "model", "loss", "train", "seed", *(["phrases"] if settings.phrases.passes else [])]
+    recorded = {group: settings.to_dict()[group] for group in groups}
+    info = {"corpus": corpus.name, "tokens": corpus.tokens, "settings": recorded, "w2v_version": __version__}
+    words, W, subwords = corpus.words(), tables["W"], None
     if ngrams := Ngrams.of(settings.model):
         composition = Composition.of(*ngrams.hashed(words))
-        subwords, W = Subwords(ngrams, W[len(words) :], composition.buckets), composition.composed(W)
-    if settings.loss.kind.has_tree:  # the autograd engine has the root last
-        nodes = tables["V"][: len(words) - 1][:: 1 if settings.engine == "fused" else -1]
-    return Model(words, corpus.counts(), W, V, corpus.tokenizer, info, subwords, nodes)
+        subwords = Subwords(ngrams, W[len(words) :], composition.buckets)
+        W = composition.composed(W)
+    if earlier and settings.train.freeze:  # composing a word, or adding 0 to −0, may change its last bits
+        W = W.copy()
+        W[earlier.old_rows] = earlier.W
+    kept_tree = earlier.tree_for(settings) if earlier else None
+    return Model(
+        words,
+        corpus.counts(),
+        W,
+        tables["V"] if settings.has_V else None,
+        corpus.tokenizer,
+        info,
+        subwords,
+        nodes=root_first(settings, tables["V"]) if settings.loss.kind.has_tree else None,
+        links=kept_tree.links if kept_tree else None,
+        generations=earlier.generations if earlier else None,
+    )
 
 
 @dataclass(frozen=True)
@@ -43,12 +63,15 @@ class Result:
     progress: Progress
 
     @classmethod
-    def from_checkpoint(cls, settings: Settings, corpus: EncodedCorpus, folder: Folder) -> Result:
+    def from_checkpoint(
+        cls, settings: Settings, corpus: EncodedCorpus, folder: Folder, earlier: EarlierTables | None
+    ) -> Result:
+        """The result of a training that has saved its last checkpoint in `folder`."""
         checkpoint = load_checkpoint(folder)
         if checkpoint is None:
             raise W2VError(f"The trained tables are missing from {folder}")
         progress, arrays = checkpoint
-        return cls(settings, corpus, model_of(settings, corpus, arrays), progress)
+        return cls(settings, corpus, model_of(settings, corpus, arrays, earlier), progress)
 
     def metrics(self) -> dict[str, Any]:
         progress, train = self.progress, self.settings.train

@@ -6,8 +6,10 @@ from typing import Any
 import torch
 
 from w2v.kernels.gpu.tuning import Tuning
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.engine import Worker
-from w2v.training.fit import ArrayCorpus, fit
+from w2v.training.fit import fit
+from w2v.training.job import prepare
 from w2v.training.reference import Case, kernel_errors, torch_errors
 
 TOLERANCE = 0.01
@@ -23,9 +25,9 @@ def check_training(fields: Mapping[str, Any], device: torch.device) -> None:
         if not error <= TOLERANCE:
             raise ArithmeticError(f"with loss={case.loss}, its {name} is {error:.1%} off the formula")
 
-    corpus = ArrayCorpus(case.tokens(), case.counts)
-    untrained = fit(settings.changed({"train.lr": 1e-30}), corpus, Worker(device))
-    trained = fit(settings, corpus, Worker(device))
+    corpus, worker = ArrayCorpus(case.tokens(), case.counts), Worker(device)
+    untrained = fit(prepare(settings.changed({"train.lr": 1e-30}), corpus, worker.layout), corpus, worker)
+    trained = fit(prepare(settings, corpus, worker.layout), corpus, worker)
     output_table = "W" if case.tied else "V"
     if torch.allclose(trained.state[output_table], untrained.state[output_table]):
         raise ArithmeticError(f"with loss={case.loss}, training changes nothing")

@@ -1,4 +1,4 @@
-"""Copies of the vectors as gensim's objects."""
+"""Copies between our vectors and gensim's objects."""
 
 from __future__ import annotations
 
@@ -6,6 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from w2v.config.dotted import nested
+from w2v.corpus.tokenizers import Tokenizer
+from w2v.errors import SettingsError
+from w2v.tables.ngrams import Ngrams
+from w2v.vectors.subwords import Subwords
 from w2v.vectors.table import KeyedTable
 
 if TYPE_CHECKING:
@@ -53,3 +58,41 @@ def to_word2vec(table: KeyedTable, V: np.ndarray | None, settings: dict[str, Any
     if V is not None:
         model.syn1neg = np.array(V, np.float32, order="C")
     return model
+
+
+def fields_of_gensim(model: Any) -> dict[str, Any]:
+    """The fields of a `Model`, from gensim's `Word2Vec`, `FastText` or `KeyedVectors`."""
+    keyed = getattr(model, "wv", model)
+    if not hasattr(keyed, "index_to_key"):
+        raise SettingsError(
+            f"Expected a path, or a model or vectors of w2v or gensim, not {type(model).__name__}."
+        )
+    words, is_trainable = list(map(str, keyed.index_to_key)), keyed is not model
+    counts = np.array(keyed.expandos.get("count", np.zeros(0))[: len(words)], np.int64)
+    # For a file without counts, gensim numbers the words downwards.
+    if len(counts) < len(words) or (not is_trainable and (np.diff(counts) == -1).all()):
+        counts = np.zeros(len(words), np.int64)
+    subwords = None
+    if getattr(keyed, "bucket", 0) and keyed.max_n >= keyed.min_n:
+        subwords = Subwords(Ngrams(keyed.min_n, keyed.max_n, keyed.bucket), np.array(keyed.vectors_ngrams))
+    return {
+        "words": words,
+        "counts": counts,
+        "W": np.array(keyed.vectors[: len(words)], np.float32),
+        "V": np.array(model.syn1neg, np.float32) if hasattr(model, "syn1neg") else None,
+        "tokenizer": Tokenizer("keys"),
+        "info": {"settings": _settings_of_gensim(model)} if is_trainable else {},
+        "subwords": subwords,
+    }
+
+
+def _settings_of_gensim(model: Word2Vec) -> dict[str, Any]:
+    """The inverse of `gensim_settings`."""
+    settings = {f"{group}.{key}": getattr(model, name) for name, (group, key) in _GENSIM_SETTINGS.items()}
+    settings["model.architecture"] = "skipgram" if model.sg else "cbow"
+    settings["loss.name"] = "negative_sampling" if model.negative else "hierarchical_softmax"
+    if not model.negative:
+        del settings["loss.negatives"]
+    if model.sample >= 1:  # gensim then reads it as a count
+        settings["model.sample"] = min(1.0, model.sample / model.corpus_total_words)
+    return nested({key: np.asarray(value).item() for key, value in settings.items()})

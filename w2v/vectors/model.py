@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
 from w2v.io.packing import unpacked
 from w2v.io.text import name_keys
+from w2v.nn.huffman import Tree
 from w2v.vectors import convert, storage
 from w2v.vectors.files.reading import refuse_other_files
 from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
@@ -45,7 +46,12 @@ class Model:
     subwords: Subwords | None = None
     """Those that a word's row of W is composed with. They also compose unseen words."""
     nodes: np.ndarray | None = None
-    """Hierarchical softmax's output vectors, for the tree of `counts`, the root first."""
+    """Hierarchical softmax's output vectors, one for each inner node of `tree`."""
+    links: np.ndarray | None = None
+    """`Tree.links`, if continued training has kept a tree that no longer follows from `counts`."""
+    generations: np.ndarray | None = None
+    """After continued training, [words, 2]: the first and the last of the trainings whose corpus had each
+    word. The training from scratch is number 0."""
 
     def __post_init__(self) -> None:
         n = len(self.words)
@@ -65,6 +71,18 @@ class Model:
         """A model whose one table, W, is the given vectors."""
         counts = np.zeros(len(vectors), np.int64) if vectors.counts is None else vectors.counts
         return cls(vectors.words, counts, vectors.matrix, None, vectors.tokenizer, {}, vectors.subwords)
+
+    @classmethod
+    def from_gensim(cls, model: Any) -> Model:
+        """A copy of gensim's `Word2Vec`, `FastText` or `KeyedVectors`, with whatever tables that has."""
+        return cls(**convert.fields_of_gensim(model))
+
+    @cached_property
+    def tree(self) -> Tree | None:
+        """Hierarchical softmax's tree. Other models have none."""
+        if self.nodes is None:
+            return None
+        return Tree.of(np.maximum(self.counts, 1)) if self.links is None else Tree(self.links)
 
     @property
     def dim(self) -> int:
@@ -122,7 +140,14 @@ class Model:
 
     @cached_property
     def recommender(self) -> Recommender:
-        return Recommender(self.W, self.V, self.nodes, self.counts, self.info.get("settings", {}))
+        return Recommender(
+            self.W,
+            self.V if self.nodes is None else self.nodes,
+            self.tree,
+            self.counts,
+            self.generations,
+            self.info.get("settings", {}),
+        )
 
     def recommend(self, history: Any, topn: int = 10, *, last: int = LAST, keep_seen: bool = False) -> Any:
         """The likeliest next items after a history, oldest first, as (key, probability) pairs.
@@ -192,17 +217,7 @@ class Model:
     @fewer_arguments
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model folder, replacing an earlier model there only once the new one is whole."""
-        parts = (
-            self.words,
-            self.counts,
-            self.W,
-            self.V,
-            self.tokenizer,
-            self.info,
-            self.subwords,
-            self.nodes,
-        )
-        storage.write_model(Path(folder).expanduser(), parts)
+        storage.write_model(Path(folder).expanduser(), {f.name: getattr(self, f.name) for f in fields(self)})
 
 
 @fewer_arguments
@@ -212,4 +227,4 @@ def load(path: str | os.PathLike[str]) -> Model:
     if path.is_file():
         with unpacked(path) as (stream, _):
             refuse_other_files(stream.peek(512))
-    return Model(*storage.read_model(storage.find_model(path)))
+    return Model(**storage.read_model(storage.find_model(path)))

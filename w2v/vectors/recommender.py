@@ -1,6 +1,6 @@
 """What a model predicts after some items: a probability for every key, as its loss defines it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,12 +29,14 @@ class Recommender:
         self,
         W: np.ndarray,
         V: np.ndarray | None,
-        nodes: np.ndarray | None,
+        tree: Tree | None,
         counts: np.ndarray,
+        generations: np.ndarray | None,
         settings: Mapping[str, Any],
     ) -> None:
+        """The arguments are a `Model`'s. With a `tree`, V holds its inner nodes."""
         model, loss = settings.get("model", {}), settings.get("loss", {})
-        outputs = W if model.get("tied") else V if nodes is None else nodes
+        outputs = W if model.get("tied") else V
         if outputs is None:
             raise SettingsError(
                 "Recommending needs output vectors, which these vectors were saved without. "
@@ -42,12 +44,13 @@ class Recommender:
             )
         self._W, self._outputs, counts = W, outputs, np.maximum(counts, 1)
         self._cbow = model.get("architecture") == "cbow"
-        self._paths = None if nodes is None else Tree.of(counts).paths()
+        self._paths = tree.paths() if tree else None
+        self._generations = generations
         self._log_keep = np.log(keep_probability(counts, model.get("sample", 0)), dtype=np.float32)
-        self._log_noise = None
-        if LOSSES[loss.get("name", DEFAULT_LOSS.name)].estimates == "ratio to noise":
-            noise = loss.get("negatives", 5) * noise_distribution(counts, loss.get("exponent", 0.75))
-            self._log_noise = np.log(noise, dtype=np.float32)
+        self._loss = LOSSES[loss.get("name", DEFAULT_LOSS.name)]
+        noise = loss.get("negatives", 5) * noise_distribution(counts, loss.get("exponent", 0.75))
+        self._log_noise = np.log(noise, dtype=np.float32)
+        """The logarithm of how often a window draws each key as noise."""
 
     def probabilities(self, histories: Sequence[np.ndarray], last: int = LAST) -> np.ndarray:
         """[histories, keys]. Histories are rows of W.
@@ -56,29 +59,50 @@ class Recommender:
         a mean of its vectors would favour what goes with all the items, which is mostly what is popular.
         """
         if self._cbow:
-            return self._predicted(recent_means(self._W, histories, last))
+            return self._predicted(
+                recent_means(self._W, histories, last), [rows[-last:] for rows in histories]
+            )
         from scipy.sparse import csr_array
 
         recent = [rows[-last:] for rows in histories]
         items, places = np.unique(np.concatenate(recent), return_inverse=True)
         weights = np.concatenate([recency(len(rows)) for rows in recent])
         mixture = csr_array((weights, places, np.cumsum([0, *map(len, recent)])), (len(recent), len(items)))
-        return mixture @ self._predicted(self._W[items])
+        return mixture @ self._predicted(self._W[items], items[:, None])
 
-    def _predicted(self, hidden: np.ndarray) -> np.ndarray:
+    def _predicted(self, hidden: np.ndarray, inputs: Iterable[np.ndarray]) -> np.ndarray:
+        """Each hidden vector's probabilities. `inputs` are the rows of W that each is made of."""
         scores = hidden @ self._outputs.T
         if self._paths is not None:  # log σ(s) on one side of a node, and log σ(−s) on the other
             sides = np.stack([scores.T, -scores.T], 1).reshape(-1, len(scores))
             scores = -(self._paths @ np.logaddexp(0, sides)).T
-        if self._log_noise is not None:
-            # Negative sampling learns probability over noise probability. And as it skips a noise word that
-            # is the target, that probability comes as odds, p / (1 − p), which matters only where p is high.
+        if self._loss.estimates == "ratio to noise":
             scores += self._log_noise
+        if self._loss.skips_target_as_noise:
+            self._undo_skipping(scores)
+        scores -= self._log_keep  # training saw frequent items less often than they occur
+        if self._generations is not None:
+            # A key that came after an input was last trained has never been scored against it.
+            first, last = self._generations.T
+            last_trained = np.array([last[rows].max() for rows in inputs])
+            scores[first > last_trained[:, None]] = -np.inf
+        return _softmax(scores)
+
+    def _undo_skipping(self, scores: np.ndarray) -> None:
+        """A target is never pushed down as its own noise word, so a likely key's score comes out too high."""
+        if self._loss.softmax_over_noise:
+            # For a target with the share q, the softmax's sum should be 1 + q / (k·Q), and is q less.
+            shares = _softmax(scores.copy())
+            scores += np.log1p(-shares / (1.000001 + shares * np.exp(-self._log_noise)))
+        else:  # the score is the logarithm of the odds, p / (1 − p)
             likely = scores > -5
             scores[likely] = -np.logaddexp(0, -scores[likely])
-        scores -= self._log_keep  # training saw frequent items less often than they occur
-        scores -= scores.max(1, keepdims=True)
-        # The floor keeps the exponentials clear of denormal floats, which are many times slower.
-        np.exp(np.maximum(scores, -60, out=scores), out=scores)
-        scores /= scores.sum(1, keepdims=True)
-        return scores
+
+
+def _softmax(scores: np.ndarray) -> np.ndarray:
+    """Turn each row of scores into probabilities, in place."""
+    scores -= scores.max(1, keepdims=True)
+    # The floor keeps the exponentials clear of denormal floats, which are many times slower.
+    np.exp(np.maximum(scores, -60, out=scores), out=scores)
+    scores /= scores.sum(1, keepdims=True)
+    return scores

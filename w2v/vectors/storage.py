@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
-from w2v.config.settings import CORPUS_VERSION
-from w2v.corpus.tokenizers import NAMES, Tokenizer
+from w2v.corpus.tokenizers import NAMES, RULES_VERSION, Tokenizer
 from w2v.errors import FormatError
 from w2v.io.atomic import new_folder
 from w2v.tables.ngrams import Ngrams
 from w2v.vectors.subwords import Subwords
 
-FORMAT_VERSION = 2
-"""For a model with subwords or phrases. Any other is written as version 1."""
+FORMAT_VERSION = 3
 DESCRIPTION = "model.json"
 VOCABULARY = "vocabulary.json"
 TABLES = "tables.safetensors"
@@ -25,30 +23,24 @@ TOKENIZER = "tokenizer.json"
 LABELS = "labels.json"
 """Beside a run's model: the names of its keys."""
 
-Parts = tuple[
-    list[str],
-    np.ndarray,
-    np.ndarray,
-    np.ndarray | None,
-    Tokenizer,
-    dict[str, Any],
-    Subwords | None,
-    np.ndarray | None,
-]
-"""words, counts, W, V, tokenizer, info, subwords, nodes"""
+_INTEGER_TABLES = ("buckets", "links", "generations")
+_OPTIONAL_TABLES = ("V", "nodes", "links", "generations")
+
+Fields = dict[str, Any]
+"""A `Model`'s fields by name."""
 
 
-def write_model(folder: Path, parts: Parts) -> None:
+def write_model(folder: Path, fields: Fields) -> None:
     from safetensors.numpy import save_file
 
-    words, counts, W, V, tokenizer, info, subwords, nodes = parts
-    tables = {"W": W, "V": V, "nodes": nodes}
-    vocabulary: dict[str, Any] = {"words": words, "counts": counts.tolist()}
+    tokenizer, subwords = fields["tokenizer"], fields["subwords"]
+    tables = {name: fields[name] for name in ("W", *_OPTIONAL_TABLES)}
+    vocabulary: dict[str, Any] = {"words": fields["words"], "counts": fields["counts"].tolist()}
     description = {
-        "format_version": FORMAT_VERSION if subwords or tokenizer.phrases else 1,
+        "format_version": FORMAT_VERSION,
         "tokenizer": tokenizer.name,
         "tokenizer_version": tokenizer.version,
-        "info": info,
+        "info": fields["info"],
     }
     if subwords:
         description["ngrams"] = asdict(subwords.ngrams)
@@ -83,7 +75,7 @@ def find_model(path: Path) -> Path:
     raise FormatError(f"{path} holds no saved model (model/{DESCRIPTION}). {hint}")
 
 
-def read_model(folder: Path) -> Parts:
+def read_model(folder: Path) -> Fields:
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         version = description["format_version"]
@@ -97,7 +89,7 @@ def read_model(folder: Path) -> Parts:
     )
 
 
-def _read_parts(folder: Path, description: dict[str, Any]) -> Parts:
+def _read_parts(folder: Path, description: dict[str, Any]) -> Fields:
     vocabulary = json.loads((folder / VOCABULARY).read_bytes())
     words, counts = vocabulary["words"], np.array(vocabulary["counts"], np.int64)
     if not isinstance(words, list) or set(map(type, words)) != {str}:
@@ -106,7 +98,7 @@ def _read_parts(folder: Path, description: dict[str, Any]) -> Parts:
     if name not in (*NAMES, "keys"):
         raise ValueError(f"{DESCRIPTION} names the unknown tokenizer {name!r}")
     rules = description.get("tokenizer_version", 1)
-    if rules not in range(1, CORPUS_VERSION + 1):
+    if rules not in range(1, RULES_VERSION + 1):
         raise ValueError(f"{DESCRIPTION} names tokenizer version {rules!r}, which may need a newer w2v")
     definition = (folder / TOKENIZER).read_bytes().decode() if name == "huggingface" else None
     tokenizer = Tokenizer(name, definition, rules, vocabulary.get("phrases", ()))
@@ -119,13 +111,17 @@ def _read_parts(folder: Path, description: dict[str, Any]) -> Parts:
         ):
             raise ValueError("the table of n-grams does not fit the buckets")
         subwords = Subwords(ngrams, tables["ngrams"], buckets, tables.get("blank"))
-    info = dict(description["info"])
-    return words, counts, tables["W"], tables.get("V"), tokenizer, info, subwords, tables.get("nodes")
+    fields = {"words": words, "counts": counts, "tokenizer": tokenizer, "info": dict(description["info"])}
+    return (
+        fields
+        | {"W": tables["W"], "subwords": subwords}
+        | {name: tables.get(name) for name in _OPTIONAL_TABLES}
+    )
 
 
 def _kind(table: str) -> tuple[str, np.dtype]:
     """As safetensors names it, and as NumPy does."""
-    return ("I32", np.dtype("<i4")) if table == "buckets" else ("F32", np.dtype("<f4"))
+    return ("I32", np.dtype("<i4")) if table in _INTEGER_TABLES else ("F32", np.dtype("<f4"))
 
 
 def _map_tables(file: Path) -> dict[str, np.ndarray]:

@@ -30,6 +30,18 @@ class Subwords:
         rows[stored] = self.table[places[stored]]
         return rows
 
+    def stored_among(self, buckets: np.ndarray) -> np.ndarray:
+        """Those of the given buckets that have a row of their own."""
+        return buckets if self.buckets is None else np.intersect1d(buckets, self.buckets)
+
+    def updated(self, newer: Subwords) -> Subwords:
+        """These n-grams, with the rows of `newer` in place of their own where it has them."""
+        assert newer.buckets is not None
+        buckets = None if self.buckets is None else np.union1d(self.buckets, newer.buckets)
+        table = np.array(self.table) if buckets is None else self.rows(buckets)
+        table[newer.buckets if buckets is None else np.searchsorted(buckets, newer.buckets)] = newer.table
+        return replace(self, table=table, buckets=buckets)
+
     def sums(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         """The sum of each word's n-grams and their number, as fastText cuts them: it knows no jamo."""
         from scipy.sparse import csr_array

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import IN_MEMORY, CorpusSettings
 from w2v.corpus.sources.columns import MadeSource, Source
 
 
@@ -16,6 +16,10 @@ def open_source(settings: CorpusSettings, in_memory: Any = None) -> Source | Mad
         from w2v.corpus.sources.graph import GraphSource
 
         return GraphSource(settings, in_memory)
+    if settings.path == IN_MEMORY:
+        from w2v.corpus.sources.memory import MemorySource
+
+        return MemorySource(in_memory, settings.column)
     if settings.source == "hub":
         from w2v.corpus.sources.hub import HubSource
 

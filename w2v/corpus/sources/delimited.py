@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from w2v.config import limits
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.mappers import advance
 from w2v.corpus.sources.columns import BATCH_ROWS, Chooser, MissingColumn, choose_column
 from w2v.corpus.sources.files import CorpusFile

@@ -8,7 +8,7 @@ from itertools import chain, islice
 
 import pyarrow as pa
 
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.mappers import advance
 from w2v.corpus.sources.columns import Chooser, MissingColumn
 from w2v.corpus.sources.files import CorpusFile

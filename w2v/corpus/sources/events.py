@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from w2v.config.groups import CorpusSettings
 from w2v.config.limits import BREAK
-from w2v.config.settings import CorpusSettings
 from w2v.corpus.buckets import ROWS_AT_ONCE, bucket_of, read_buckets, shared_out, write_buckets
 from w2v.corpus.mappers import Mapper, advance
 from w2v.corpus.sources.columns import Lines

@@ -16,7 +16,7 @@ from typing import IO, Any, Self
 import pyarrow as pa
 import xxhash
 
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import choose_splits
 from w2v.errors import CorpusError
 from w2v.io.packing import PACKINGS, UNPACKING_ERRORS

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from huggingface_hub import HfFileSystem, get_token
 
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import Shard, checked_column, choose_splits, shard_bytes, stream_column
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
 from w2v.errors import CorpusError
@@ -64,7 +64,7 @@ class StreamedShard:
 
 class HubSource:
     def __init__(self, settings: CorpusSettings) -> None:
-        self.name, self.column, self._version = str(settings.path), settings.column, settings.version
+        self.name, self.column = str(settings.path), settings.column
         if os.path.isdir(self.name):  # datasets would read it, and the cache would miss its changes
             raise CorpusError(
                 f"{self.name} is a local folder. Read it with corpus=local, or for the Hub's dataset of "
@@ -108,11 +108,6 @@ class HubSource:
         if len(files) >= MANY_FILES:
             return [[(files[i], None, None) for i in run] for run in even_runs(len(files), MOST_SHARDS)]
         footers = {file: footer for file in files if (footer := _footer(hub, file)).num_row_groups}
-        if self._version == 1:  # which rows are held out follows from the shards
-            groups = [
-                (file, range(i, i + 1), f) for file, f in footers.items() for i in range(f.num_row_groups)
-            ]
-            return [list(groups[run.start : run.stop]) for run in even_runs(len(groups), MOST_SHARDS)]
         sizes = {file: _end(footer.row_group(footer.num_row_groups - 1)) for file, footer in footers.items()}
         target = shard_bytes(sum(sizes.values()))
         return [

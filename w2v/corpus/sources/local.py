@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import checked_column, shard_bytes
 from w2v.corpus.sources.delimited import find_table
 from w2v.corpus.sources.files import CorpusFile, find_files, fingerprint, reading
@@ -101,7 +101,7 @@ class LocalSource:
         """Lines can be found from any byte on, unless the file is packed or its encoding is like UTF-16."""
         wide = b"\n\n" not in "\n\n".encode(self.settings.encoding)
         cuttable = self.format in ("text", "json") and not file.packed and not wide
-        return round(file.size / target) if cuttable and self.settings.version > 1 else 1
+        return round(file.size / target) if cuttable else 1
 
     def _divided(self, shard: FileShard, target: int) -> list[FileShard]:
         file = shard.files[0]
@@ -119,7 +119,7 @@ class LocalSource:
                         return [shard]
                     text.seek(0)
                     next(reader.rows(text, True))  # chooses the column for all the pieces
-                shard = replace(shard, settings=replace(self.settings, column=reader.column))
+                shard = replace(shard, settings=self.settings.model_copy(update={"column": reader.column}))
             # A text that is one long line, as text8 is, is cut between words.
             spans = _spans(file, pieces, b"\n\r " if self.format == "text" else b"\n")
             return [replace(shard, files=(replace(file, span=span),)) for span in spans]
@@ -127,7 +127,9 @@ class LocalSource:
 
 def read_sequences(path: str | os.PathLike[str], encoding: str = "utf-8") -> list[list[str]]:
     """A list of keys for each row of a small corpus."""
-    shards = LocalSource(CorpusSettings("local", os.fspath(path), encoding=encoding)).shards()
+    shards = LocalSource(
+        CorpusSettings.checked({"source": "local", "path": os.fspath(path), "encoding": encoding}, "corpus.")
+    ).shards()
     rows = (row or [] for shard in shards for batch in shard.rows() for row in batch.to_pylist())
     return [
         row.split() if isinstance(row, str) else [str(key) for key in row if key is not None] for row in rows

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from w2v.config.settings import CorpusSettings
+from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import MissingColumn, alike_columns, choose_column, is_text
 from w2v.corpus.sources.delimited import find_table
 from w2v.corpus.sources.edge_lists import edge_batches

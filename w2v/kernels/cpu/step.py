@@ -26,7 +26,7 @@ from w2v.kernels.cpu.logistic import SCORES
 from w2v.kernels.cpu.losses import KERNELS
 from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
 from w2v.kernels.cpu.window import AHEAD, copy_context, groups, prefetch, train_window
-from w2v.kernels.step import NOISE_USES, StepSpec, update_counts
+from w2v.kernels.step import NOISE_USES, Step, StepSpec, update_counts
 from w2v.nn.bands import Band
 from w2v.tables.allocation import padded
 
@@ -241,7 +241,7 @@ def _train_chunks(
             _redirect(kept[:count], private[1], private[0], -private[1])
 
 
-class CpuStep:
+class CpuStep(Step):
     """The `Step` for CPUs. With one thread, the same seed gives the same bits."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:

@@ -14,10 +14,10 @@ from w2v.kernels.gpu.launches import Planner
 from w2v.kernels.gpu.staging import Staging, unstaged
 from w2v.kernels.gpu.tile import train_windows
 from w2v.kernels.gpu.tuning import TileShape, Tuning
-from w2v.kernels.step import StepSpec, update_counts
+from w2v.kernels.step import Step, StepSpec, update_counts
 
 
-class GpuStep:
+class GpuStep(Step):
     """The `Step` for GPUs. It takes CPU tensors too, under Triton's interpreter."""
 
     def __init__(

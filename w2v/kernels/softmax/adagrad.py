@@ -47,18 +47,21 @@ class DampedAdagrad:
         outputs, inputs = V[self._sample], W[rows[_quantiles(uses[:, 0])]]
         _damp(dW, outputs - outputs.mean(0), steps * self._pool, self._steep)
         _damp(dV, inputs.mean(0).lerp(inputs, self._pool**-0.5), V_steps, self._steep)
-        if len(self._factors):
-            of_W, of_V = self._factors[rows, 0], self._factors[:, 1]
-            dW, dV, steps, V_steps = dW * of_W[:, None], dV * of_V[:, None], steps * of_W, V_steps * of_V
+        # A row's factor scales its step. On the gradient it would be divided out again by Adagrad's sums.
         if V is W:
             dV.index_add_(0, rows, dW)
         else:
             self.sums[0].index_add_(0, rows, dW.square())
-            W.index_add_(0, rows, dW / self.sums[0][rows].sqrt_(), alpha=-rate)
-        V.addcdiv_(dV, self.sums[1].addcmul_(dV, dV).sqrt(), value=-rate)
+            W.index_add_(0, rows, self._scaled(dW / self.sums[0][rows].sqrt_(), rows, 0), alpha=-rate)
+        root_of_sums = self.sums[1].addcmul_(dV, dV).sqrt()
+        V.addcdiv_(self._scaled(dV, slice(None), 1), root_of_sums, value=-rate)
         if len(self.updates[0]):
-            self.updates[0].index_add_(0, rows, steps)
-            self.updates[1].add_(V_steps)
+            self.updates[0].index_add_(0, rows, self._scaled(steps[:, None], rows, 0)[:, 0])
+            self.updates[1].add_(self._scaled(V_steps[:, None], slice(None), 1)[:, 0])
+
+    def _scaled(self, values: torch.Tensor, rows: torch.Tensor | slice, table: int) -> torch.Tensor:
+        """Values for some rows of W (0) or V (1), times the factors on those rows' learning rates."""
+        return values * self._factors[rows, table, None] if len(self._factors) else values
 
 
 def _quantiles(weights: torch.Tensor) -> torch.Tensor:

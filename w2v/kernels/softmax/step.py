@@ -8,7 +8,7 @@ import torch
 from w2v.kernels.cpu.mean_softmax import MeanSoftmax
 from w2v.kernels.softmax.adagrad import DampedAdagrad
 from w2v.kernels.softmax.gradients import Gradients, cbow, cbow_by_words, skipgram
-from w2v.kernels.step import StepSpec
+from w2v.kernels.step import Step, StepSpec
 from w2v.nn.windows import WindowsOf, subsample
 
 SHARING = (5000, 12_500), (0.5, 1.25)
@@ -25,7 +25,7 @@ WIDEST = 32
 """A wider window's rows of scores would not stay in the cache."""
 
 
-class SoftmaxStep:
+class SoftmaxStep(Step):
     def __init__(
         self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, counts: np.ndarray, epochs: int, track: bool
     ) -> None:
@@ -62,6 +62,10 @@ class SoftmaxStep:
             self.optimizer(found, rates[0] + (rates[1] - rates[0]) * (done + share / 2))
             totals, done = totals + found.totals, done + share
         return totals
+
+    def optimizer_state(self) -> dict[str, torch.Tensor]:
+        of_W, of_V = self.optimizer.sums
+        return {"W.sum": of_W} if of_V is of_W else {"W.sum": of_W, "V.sum": of_V}
 
     def _in_order(self, windows: WindowsOf, kernel: MeanSoftmax) -> Iterator[tuple[float, Gradients]]:
         """Each step's share of the call, and its gradients at the tables as they then are."""

@@ -7,7 +7,7 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 
 from w2v.config.limits import MAX_DIM, MAX_NGRAM, MAX_TOKEN_BYTES
-from w2v.errors import FormatError
+from w2v.errors import FormatError, KeyEncodingError
 from w2v.tables.ngrams import Ngrams
 from w2v.vectors.strategies import pieces
 from w2v.vectors.subwords import Subwords
@@ -72,7 +72,7 @@ def read_fasttext(
     try:
         words = [word.decode(encoding, errors) for word, _ in dictionary]
     except UnicodeError as error:
-        raise FormatError(
+        raise KeyEncodingError(
             f"a key is not {encoding} ({error}). Give the encoding, or unicode_errors=backslashreplace."
         ) from None
     if not has_ngrams:

@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 
 from w2v.config.limits import MAX_DIM, MAX_TOKEN_BYTES, MAX_VOCABULARY
-from w2v.errors import FormatError, SettingsError
+from w2v.errors import FormatError, KeyEncodingError, SettingsError
 from w2v.vectors.files import text_rows
 
 MAX_LINE_BYTES = MAX_TOKEN_BYTES + 64 * MAX_DIM
@@ -140,7 +140,7 @@ class Reader:
         except UnicodeError:
             after_a_row = unit == "row" and number > 1
             shifted = f" Or the key of row {number - 1} holds a space." if after_a_row else ""
-            raise FormatError(
+            raise KeyEncodingError(
                 f"{unit} {number}: the key {key[:60]!r} is not {self.encoding}. Give the file's encoding "
                 "(--encoding), or keep cut keys with --unicode-errors backslashreplace (in Python, "
                 f"encoding= and unicode_errors=).{shifted}"

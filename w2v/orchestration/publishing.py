@@ -6,7 +6,6 @@ from typing import Any
 
 import yaml
 
-from w2v.config.relevance import settings_that_apply
 from w2v.errors import FormatError
 from w2v.evaluation.findings import findings
 from w2v.evaluation.run import worth_showing
@@ -14,8 +13,8 @@ from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import score_table
 from w2v.io.folder import Folder
 from w2v.io.text import labelled, visible
+from w2v.orchestration.session import Session
 from w2v.report.page import Comparison, write_comparison, write_report
-from w2v.runs.session import Session
 from w2v.tracking.pyfunc import save_pyfunc
 from w2v.training.result import Result
 from w2v.vectors.examples import example_words
@@ -74,7 +73,7 @@ def publish(
         shown,
         history,
         title,
-        settings_that_apply(settings),
+        settings.reported(),
         comparison,
         warnings,
         session.labels,

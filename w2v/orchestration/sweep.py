@@ -12,14 +12,14 @@ from typing import Any, NamedTuple
 
 from rich.table import Table
 
-from w2v.config.overrides import override_key
-from w2v.config.settings import Settings
+from w2v.config.overrides import override_key, settings_of
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.table import text_table
 from w2v.io.addresses import hidden, masked
 from w2v.io.terminal import Terminal
 from w2v.io.text import visible
-from w2v.runs.folder import AlreadyFinished, has_started, mlflow_run_of, new_identity
+from w2v.orchestration.record import has_started, mlflow_run_of, new_identity
+from w2v.orchestration.request import AlreadyFinished
 from w2v.tracking.tracker import Tracker, known_run
 from w2v.vectors.strategies import SAME_COSINES
 
@@ -48,7 +48,7 @@ class _Outcome:
 def run_sweep(workflow: Workflow, jobs: Sequence[Composed]) -> None:
     """Run each job in a folder of its own under `run.dir`. A job that fails stops no other."""
     # A mistake in the last job's settings is refused before the first one trains.
-    settings, *_ = [Settings.from_dict({k: v for k, v in job.config.items() if k != "tune"}) for job in jobs]
+    settings, *_ = [settings_of(job.config) for job in jobs]
     names, terminal = job_names([job.overrides for job in jobs]), Terminal(sys.stdout)
     root = Path(settings.run.dir or f"outputs/{new_identity()}").expanduser().resolve()
     resuming = f"repeat the command with {shlex.quote(f'run.dir={root}')} run.resume=true"

@@ -5,19 +5,16 @@ from __future__ import annotations
 import math
 import time
 from contextlib import suppress
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
-from w2v.cluster.mailbox import Job, Mailbox
+from w2v.cluster.mailbox import Assignment, Mailbox
 from w2v.corpus.encoded import EncodedCorpus
-from w2v.errors import SettingsError
-from w2v.runs.publishing import write_config
-from w2v.runs.session import Session
+from w2v.orchestration.publishing import write_config
+from w2v.orchestration.session import Session
+from w2v.training.job import Job, prepare
 from w2v.training.layout import Layout, check_memory, fit_layout
-from w2v.training.plan import Plan
 from w2v.training.progress import Progress
 from w2v.training.result import Result
-from w2v.training.sizing import make_plan
 
 if TYPE_CHECKING:
     from w2v.cluster.worker_group import WorkerGroup
@@ -59,30 +56,25 @@ class TrainingStage:
     def train(self, corpus: EncodedCorpus) -> Result:
         session, layout, terminal = self.session, self.layout, self.session.terminal
         check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
-        saved = session.folder.record.get("plan")
-        new = make_plan(
-            session.settings, corpus.length, corpus.vocab_size, layout.workers, layout.gpu, layout.threads
+        record = session.folder.record
+        job = prepare(
+            session.settings, corpus, layout, resumed=Job.from_json(record.job) if record.job else None
         )
-        plan = Plan(**saved) if saved else new
-        if plan.length != corpus.length:
-            raise SettingsError(
-                "Cannot resume: the encoded corpus is gone from the cache, and its files are now read "
-                "differently. Start a new run in another run.dir."
-            )
-        settings = layout.applied(session.settings, plan)
+        settings = job.settings
+        session.warn_of_idle_settings([settings])
 
-        origin = session.post_origin(corpus)
+        earlier = session.share_earlier_tables(corpus)
         workers = self._workers = self._workers or self._start()
         try:
             session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
-            session.folder.remember(plan=asdict(plan))
-            workers.mailbox.post_job(Job(corpus, plan, origin))
+            session.folder.remember(job=job.to_json(), workers=layout.workers)
+            workers.mailbox.post_assignment(Assignment(job, corpus, earlier))
             write_config(session.folder.path / "config.yaml", settings.to_dict())
             terminal.say(f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}")
-            logged = session.folder.record.get("logged", 0) if saved else 0
+            logged = record.logged
             logged_at = -math.inf
             for progress in workers.follow(terminal.say):
-                terminal.status(progress.bar(plan.epochs, corpus.tokens), progress.done == 1)
+                terminal.status(progress.bar(job.plan.epochs, corpus.tokens), progress.done == 1)
                 if progress.done == 1 or time.monotonic() - logged_at > LOG_SECONDS:
                     logged, logged_at = self._log_curves(progress, logged, corpus.tokens), time.monotonic()
         except KeyboardInterrupt:

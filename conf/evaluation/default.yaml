@@ -1,9 +1,0 @@
-builtin: true
-similarity: []
-analogy: []
-analogy_vocabulary: 30000
-k: 10
-center: false
-sequences: null
-classes: null
-labels: null

@@ -1,3 +1,0 @@
-name: nce
-negatives: 15
-exponent: 0.75

@@ -1,3 +1,0 @@
-name: negative_sampling
-negatives: 5
-exponent: 0.75

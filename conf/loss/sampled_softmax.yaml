@@ -1,3 +1,0 @@
-name: sampled_softmax
-negatives: 15
-exponent: 0.75

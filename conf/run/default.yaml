@@ -1,3 +1,0 @@
-dir: null
-resume: false
-storage: null

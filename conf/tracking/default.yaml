@@ -1,4 +1,0 @@
-uri: null
-experiment: w2v
-name: null
-copies: true

@@ -1,2 +1,0 @@
-min_count: 5
-max_size: null

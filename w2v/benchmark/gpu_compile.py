@@ -1,4 +1,0 @@
-from benchmarks.gpu.compile import main
-
-if __name__ == "__main__":
-    main()

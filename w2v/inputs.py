@@ -1,0 +1,70 @@
+"""What a training reads: the corpus, the tokenizer and any earlier model. Every way in opens them here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from w2v.config.settings import Settings
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.corpus.encoding import corpus_key, encode_corpus
+from w2v.corpus.mappers import Mapper
+from w2v.corpus.sources import open_source
+from w2v.corpus.sources.columns import MadeSource, Source
+from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
+from w2v.corpus.vocabulary import KnownWords
+from w2v.io.folder import Folder
+from w2v.training.continued import EarlierModel, open_earlier_model
+from w2v.training.earlier import EarlierTables
+from w2v.vectors.model import Model
+
+Warn = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    settings: Settings
+    """The settings, with what they inherit from the earlier model."""
+    source: Source | MadeSource
+    tokenizer: Tokenizer
+    earlier: EarlierModel | None
+
+    @classmethod
+    def open(
+        cls, settings: Settings, data: Any = None, model: Model | None = None, *, inherit: bool = True
+    ) -> Inputs:
+        """Open and check all that the settings name. No row of the corpus is encoded yet.
+
+        `data` and `model` stand for `corpus.path` and `train.init` where those are in memory. A resumed run
+        does not `inherit`, since its stored settings already have.
+        """
+        earlier = None
+        if settings.train.init:
+            earlier = EarlierModel(model or open_earlier_model(settings.train.init), settings.train.freeze)
+            settings = earlier.inherited(settings) if inherit else settings
+        tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
+        tokenizer = earlier.tokenizer(tokenizer) if earlier else tokenizer
+        return cls(settings, open_source(settings.corpus, data), tokenizer, earlier)
+
+    def corpus_key(self) -> str:
+        """The key under which the cache keeps the encoded corpus."""
+        return corpus_key(self.source, self.tokenizer, self.settings, self._known_words)
+
+    def encode(self, cache: Folder, mapper: Mapper, warn: Warn) -> EncodedCorpus:
+        """The corpus from the cache, encoded now by `mapper` if it is not there."""
+        return encode_corpus(
+            self.source, self.tokenizer, self.settings, cache, mapper, warn, self._known_words
+        )
+
+    def earlier_tables(self, corpus: EncodedCorpus, warn: Warn) -> EarlierTables | None:
+        """The tables that training starts from, if it continues a model."""
+        return self.earlier.tables(self.settings, corpus, warn) if self.earlier else None
+
+    def completed(self, model: Model) -> Model:
+        """The trained model, with what only the earlier model has."""
+        return self.earlier.completed(model) if self.earlier else model
+
+    @property
+    def _known_words(self) -> KnownWords | None:
+        return self.earlier.known_words if self.earlier else None

@@ -1,0 +1,134 @@
+"""The output folder of a run or a search, which keeps its record and is locked against other processes."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from w2v.config.settings import Settings
+from w2v.errors import DivergedError, SettingsError
+from w2v.io import addresses
+from w2v.io.atomic import new_file
+from w2v.io.cache import user_cache
+from w2v.io.folder import Draft, Folder
+from w2v.orchestration.migrate import migrate_files
+from w2v.orchestration.record import PASSWORDS_FILE, RECORD_FILE, Record, new_identity, stored_json
+from w2v.orchestration.request import Request, refuse_changes
+
+LOCK_FILE = ".lock"
+
+
+class RunFolder:
+    def __init__(self, path: Path, record: Record, request: Request) -> None:
+        self.path, self.record, self._request = path, record, request
+        self._saved_passwords: dict[str, str] = {}
+
+    def accept(self, **facts: Any) -> None:
+        """Record that nothing refused this command, so that a later resume starts from its settings."""
+        self.remember(started=True, **_asked_for(self._request), **facts)
+
+    def remember(self, durable: bool = True, **facts: Any) -> None:
+        """Change fields of the record, and save it with the passwords that it needs."""
+        self.record = replace(self.record, **facts)
+        text = json.dumps(asdict(self.record), ensure_ascii=False)
+        passwords = {address: password for address, password in addresses.known.items() if address in text}
+        if passwords != self._saved_passwords:
+            # It is written in a scratch folder that only its owner can enter.
+            with new_file(self.path / PASSWORDS_FILE) as file:
+                file.write_text(json.dumps(passwords))
+                file.chmod(0o600)
+            self._saved_passwords = passwords
+        Folder.at(self.path).write_json(RECORD_FILE, asdict(self.record), durable)
+
+    def with_its_workers(self, settings: Settings) -> Settings:
+        """The settings with the number of workers that training began with, if it has begun."""
+        return settings.changed({"train.workers": self.record.workers}) if self.record.workers else settings
+
+    @property
+    def state(self) -> Folder:
+        """The folder in which the workers keep checkpoints and report their progress."""
+        if self.record.storage:
+            return Folder.at(self.record.storage) / "runs" / self.record.id
+        return Folder.at(self.path) / "state"
+
+
+def cache_folder(settings: Settings) -> Folder:
+    """The folder that keeps encoded corpora."""
+    if settings.corpus.cache:
+        return Folder.at(settings.corpus.cache)
+    if settings.run.storage:
+        return Folder.at(settings.run.storage) / "cache"
+    return Folder.at(user_cache())
+
+
+@contextmanager
+def open_run_folder(request: Request, corpus_key: str) -> Iterator[RunFolder]:
+    """Make and lock a new folder, or lock that of the run which is resumed."""
+    settings, identity = request.settings, new_identity()
+    path = Path(settings.run.dir or f"outputs/{identity}").expanduser().resolve()
+    _refuse_writing_into_init(path, settings)
+    stored = stored_json(path)
+    if record := request.resumed:
+        if corpus_key != record.corpus_key:
+            or_init = ", or train.init" if settings.train.init else ""
+            refuse_changes([f"the corpus, or how it is read, has changed{or_init}"])
+    else:
+        _refuse_overwriting(path, stored)
+        record = Record(
+            kind="search" if request.tune else "run",
+            id=identity,
+            storage=settings.run.storage and Folder.at(settings.run.storage).root,
+            corpus_key=corpus_key,
+            **_asked_for(request),
+        )
+    path.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(path / LOCK_FILE).acquire(timeout=0)
+    except Timeout:
+        raise SettingsError(f"Another process is using run.dir={path}") from None
+    with lock:
+        folder = RunFolder(path, record, request)
+        if stored and request.resumed:
+            migrate_files(stored, path, folder.state)
+        folder.remember()
+        can_be_resumed = False
+        try:
+            yield folder
+        except BaseException as error:
+            can_be_resumed = folder.record.started and not isinstance(error, DivergedError)
+            raise
+        finally:
+            if not can_be_resumed:
+                (path / PASSWORDS_FILE).unlink(missing_ok=True)
+
+
+def _asked_for(request: Request) -> dict[str, Any]:
+    """The fields of the record that come from the request."""
+    tune = request.tune.model_dump() if request.tune else None
+    return {"overrides": request.overrides, "settings": request.settings.to_dict(), "tune": tune}
+
+
+def _refuse_writing_into_init(path: Path, settings: Settings) -> None:
+    init = settings.train.init
+    if init and settings.run.dir and path.is_relative_to(Path(init).expanduser().resolve()):
+        raise SettingsError(
+            f"run.dir={path} is within train.init, which is never changed. Choose a new folder."
+        )
+
+
+def _refuse_overwriting(path: Path, stored: dict[str, Any] | None) -> None:
+    """A new run needs an empty folder. One that was refused before it trained has left nothing of value."""
+    if not path.exists():
+        return
+    disposable = {LOCK_FILE, PASSWORDS_FILE}
+    if stored and not stored.get("started"):
+        disposable |= {RECORD_FILE, "ray.log", "state"}
+    if not path.is_dir() or any(
+        e.name not in disposable and e.suffix != Draft.SUFFIX for e in path.iterdir()
+    ):
+        advice = "Add run.resume=true to continue it, or choose" if stored else "Choose"
+        raise SettingsError(f"run.dir={path} is not empty. {advice} a new folder.")

@@ -1,0 +1,83 @@
+"""`run.json`: the record from which a run or a search is resumed."""
+
+import time
+import uuid
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+from w2v.corpus.tokenizers import RULES_VERSION
+from w2v.errors import SettingsError
+from w2v.io import addresses
+from w2v.io.folder import Folder
+
+RECORD_FILE, PASSWORDS_FILE = "run.json", ".passwords.json"
+VERSION = 2
+
+
+def new_identity() -> str:
+    """A name for a new run, which sorts by time."""
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:6]}"
+
+
+@dataclass(kw_only=True)
+class Record:
+    version: int = VERSION
+    kind: Literal["run", "search"]
+    id: str
+    storage: str | None
+    """`run.storage`, as an absolute address."""
+    overrides: list[str]
+    """The overrides as typed, for the command that retrains a search's winner."""
+    settings: dict[str, Any]
+    """Every setting as it was asked for, defaults included."""
+    tune: dict[str, Any] | None
+    corpus_key: str
+    job: dict[str, Any] | None = None
+    """A run's `Job`, once it is prepared. A search's trials each keep their own."""
+    workers: int | None = None
+    """The number of workers that training began with. The position in the data depends on it."""
+    started: bool = False
+    """Whether it got as far as training. Until then its folder holds nothing of value."""
+    finished: bool = False
+    mlflow_run: str | None = None
+    tracking_uri: str | None = None
+    logged: int = 0
+    """The last step of the curves that MLflow has."""
+
+    # Only `migrate` gives these other values.
+    tokenizer_version: int = RULES_VERSION
+    keeps_tree: bool = True
+    """Whether continued training goes on with the earlier model's tree, or builds a new one."""
+    unranked_scores: list[str] = field(default_factory=list)
+    """The scores that a search's `auto` objective must pass over."""
+
+
+def stored_json(path: Path) -> dict[str, Any] | None:
+    """The record in a folder as it is stored, whatever its version. None if there is none.
+
+    The passwords saved beside it become known, except where this process has been given newer ones.
+    """
+    if not path.is_dir():
+        return None
+    given, folder = dict(addresses.known), Folder.at(path)
+    try:
+        stored = addresses.hidden(folder.read_json(RECORD_FILE))  # the first release wrote passwords out
+        addresses.known.update((folder.read_json(PASSWORDS_FILE) or {}) | given)
+    except ValueError as error:
+        raise SettingsError(f"{path / RECORD_FILE} is damaged: {error}") from None
+    return stored
+
+
+def has_started(path: Path) -> bool:
+    """Whether a folder holds a run or a search that got as far as training."""
+    return bool((stored_json(path) or {}).get("started"))
+
+
+def mlflow_run_of(source: str | None) -> tuple[str, str | None]:
+    """The MLflow store and the id of the run that made a run folder, a model folder or a vector file."""
+    if not source:
+        return "", None
+    path = Path(source).expanduser()
+    stored = stored_json(path) or stored_json(path.parent) or {}
+    return stored.get("tracking_uri") or "", stored.get("mlflow_run")

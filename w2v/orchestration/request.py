@@ -1,0 +1,99 @@
+"""What a command asks for: a new run or search, or the rest of a stored one."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from w2v.config.dotted import flatten, nested
+from w2v.config.groups import RunSettings
+from w2v.config.overrides import override_key, settings_of
+from w2v.config.settings import RULES, Settings
+from w2v.config.tune import TuneSettings
+from w2v.errors import SettingsError, W2VError
+from w2v.io.addresses import hidden
+from w2v.orchestration.migrate import migrate
+from w2v.orchestration.record import Record, stored_json
+
+
+class AlreadyFinished(W2VError):
+    """There is nothing to resume. The commands treat this as success, so that a job can simply be retried."""
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    tune: TuneSettings | None
+    """The settings of a search. A run has none."""
+    overrides: list[str]
+    """The overrides as typed, over this command and any that it resumes."""
+    resumed: Record | None = None
+
+
+def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
+    """Check a composed config. A resumed run has its stored settings, with what this command gives on top."""
+    config, overrides = hidden(config), hidden(overrides)
+    overrides = [
+        override for override in overrides if override_key(override) not in ("run.dir", "run.resume")
+    ]
+    run = RunSettings.checked(config.get("run", {}), "run.")
+    if not run.resume:
+        tune = TuneSettings.checked(config["tune"], "tune.") if "tune" in config else None
+        return Request(settings_of(config), tune, overrides)
+
+    path, kind = Path(str(run.dir)).expanduser().resolve(), "search" if "tune" in config else "run"
+    stored = stored_json(path)
+    if stored is None or stored["kind"] != kind:
+        raise SettingsError(f"run.resume=true, but {path} holds no {kind} to continue")
+    if stored.get("finished") and kind == "run":
+        raise AlreadyFinished(f"The run in {path} has already finished.")
+    record, given_keys = migrate(stored), set(map(override_key, overrides))
+    earlier_overrides = [
+        override for override in record.overrides if override_key(override) not in given_keys
+    ]
+    settings = _resumed_settings(
+        record, {group: values for group, values in config.items() if group != "tune"}
+    )
+    tune = _resumed_tune(record.tune, config["tune"], given_keys) if record.tune else None
+    return Request(settings, tune, [*earlier_overrides, *overrides], record)
+
+
+def _resumed_settings(record: Record, given: dict[str, Any]) -> Settings:
+    before = Settings.restored(record.settings)
+    settings = before.changed(flatten(given))
+    stored_values, trained_values = before.values(), flatten(record.job["settings"]) if record.job else {}
+    trained_values["train.workers"] = record.workers
+    changes = []
+    for key, value in settings.given().items():
+        free = RULES[key].free_on_resume
+        is_free = free is True or (free == "in a run" and record.kind == "run")
+        if not is_free and value != stored_values[key] and (key, value) not in trained_values.items():
+            changes.append(f"{key} was {stored_values[key]} and is now {value}")
+    refuse_changes(changes)
+    return settings
+
+
+def _resumed_tune(stored: dict[str, Any], composed: dict[str, Any], given_keys: set[str]) -> TuneSettings:
+    """The composed config has today's default space, so only the keys that overrides name count as given."""
+    values, changes = flatten(stored, is_value=lambda group: not group), []
+    for key, value in flatten(composed).items():
+        if not any(f"tune.{key}.".startswith(f"{given}.") for given in given_keys):
+            continue
+        name = key.partition(".")[0]
+        is_free = name in TuneSettings.model_fields and TuneSettings.rules(name).free_on_resume
+        if is_free:
+            values[key] = value
+        elif _as_list(value) != _as_list(values.get(key)):
+            changes.append(f"tune.{key} was {values.get(key)} and is now {value}")
+    refuse_changes(changes)
+    return TuneSettings.checked(nested(values), "tune.")
+
+
+def _as_list(value: Any) -> list[Any]:
+    """A single value stands for a list of one."""
+    return value if isinstance(value, list) else [value]
+
+
+def refuse_changes(changes: list[str]) -> None:
+    """Raise if anything that a resumed run must keep has changed."""
+    if changes:
+        raise SettingsError(f"Cannot resume: {'; '.join(changes)}. Start a new run in another run.dir.")

@@ -1,0 +1,223 @@
+"""A session is what a run and a search share: checked inputs, a folder, an MLflow run and a cluster."""
+
+import shlex
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from w2v.cluster.connection import Cluster, address_of, connect, connected
+from w2v.config.settings import Settings, idle_warnings
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.errors import W2VError
+from w2v.evaluation.delimited import read_labels
+from w2v.evaluation.outcomes import Benchmark
+from w2v.evaluation.run import asked_benchmarks
+from w2v.inputs import Inputs
+from w2v.io.addresses import masked
+from w2v.io.folder import Folder
+from w2v.io.terminal import Terminal, quiet_terminal
+from w2v.orchestration.folder import RunFolder, cache_folder, open_run_folder
+from w2v.orchestration.record import mlflow_run_of
+from w2v.orchestration.request import Request
+from w2v.tracking.tracker import Run, Tracker, tracking_uri
+from w2v.training.earlier import EarlierTables
+from w2v.training.layout import Node, fit_layout, this_machine
+from w2v.training.result import Result
+
+
+@dataclass(kw_only=True)
+class Session:
+    inputs: Inputs
+    benchmarks: list[Benchmark]
+    labels: dict[str, str] | None
+    """The names of keys, from `evaluation.labels`."""
+    folder: RunFolder
+    terminal: Terminal
+    tracker: Tracker
+    cluster: Cluster
+    nodes: list[Node]
+    sweep_name: str | None
+    """The name of this job in a Hydra sweep, which says by itself where things are and how to resume."""
+    run: Run | None = None
+    """The parent MLflow run, once `track` has started it."""
+    earlier: EarlierTables | None = None
+    """The tables that training starts from, once `share_earlier_tables` has made them."""
+    encode_seconds: float = 0.0
+
+    @property
+    def settings(self) -> Settings:
+        return self.inputs.settings
+
+    def warn(self, text: str) -> None:
+        self.terminal.say(f"Warning: {text}")
+
+    def warn_of_idle_settings(self, trained: Sequence[Settings]) -> None:
+        """Warn of each given setting that has no effect on any of the models to be trained."""
+        for warning in idle_warnings(self.settings, trained):
+            self.warn(warning)
+
+    def encode(self) -> EncodedCorpus:
+        """The corpus from the cache, or encoded now by Ray Data."""
+        from w2v.cluster.data import RayMapper  # imports Ray
+
+        def announce(line: str) -> None:
+            self.terminal.status(f"Reading {self.inputs.source.name}: {line}")
+
+        started = time.perf_counter()
+        mapper = RayMapper(sum(node.cores for node in self.nodes), not self.cluster.private, announce)
+        corpus = self.inputs.encode(cache_folder(self.settings), mapper, self.warn)
+        self.terminal.say(
+            f"Corpus: {corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
+        )
+        self.encode_seconds += time.perf_counter() - started
+        return corpus
+
+    def share_earlier_tables(self, corpus: EncodedCorpus) -> Folder | None:
+        """Save the tables of `train.init` where every worker finds them. Returns that folder."""
+        self.earlier = self.inputs.earlier_tables(corpus, self.warn)
+        if self.earlier is None:
+            return None
+        folder = self.folder.state / "earlier"
+        self.earlier.save(folder)
+        return folder
+
+    def result(self, settings: Settings, corpus: EncodedCorpus, checkpoints: Folder) -> Result:
+        """The result of the training whose last checkpoint is in this folder."""
+        result = Result.from_checkpoint(settings, corpus, checkpoints, self.earlier)
+        return replace(result, model=self.inputs.completed(result.model))
+
+    def track(self, model_name: str, params: dict[str, Any], corpus: EncodedCorpus) -> None:
+        """Start the parent MLflow run, or go on with the one that this folder has in this store."""
+        tracker, record = self.tracker, self.folder.record
+        tracker.check()
+        if record.mlflow_run and record.tracking_uri == tracker.uri:
+            self.run = tracker.resume_run(record.mlflow_run)
+            self.folder.accept()
+            return
+        self.run = tracker.start_run(
+            self._run_name(model_name, corpus), params, {"run.dir": str(self.folder.path)}
+        )
+        profile = {"rows": corpus.rows, "tokens": corpus.tokens, "vocab_size": corpus.vocab_size}
+        tracker.log_dataset(self.run, corpus.name, corpus.key, params["corpus"], profile)
+        run_id = None if self.run.exception() else self.run.result()
+        earlier_uri, earlier_id = mlflow_run_of(self.settings.train.init)
+        if earlier_id and run_id:
+            tracker.set_tags(self.run, {"continues": earlier_id, "continues.tracking_uri": earlier_uri})
+            if earlier_uri == tracker.uri:
+                tracker.link_runs(earlier_id, run_id)
+        self.folder.accept(mlflow_run=run_id, tracking_uri=tracker.uri)
+
+    def _run_name(self, model_name: str, corpus: EncodedCorpus) -> str:
+        given, path = self.settings.tracking.name, self.folder.path
+        if self.sweep_name:
+            return f"{self.sweep_name} ({given or path.parent.name})"
+        corpus_name = "/".join(Path(corpus.name).parts[-2:])
+        return given or f"{corpus_name} {model_name} ({path.name})"
+
+
+@contextmanager
+def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Session]:
+    """Open all that a run or a search needs. What can be refused without Ray is refused before it starts."""
+    inputs = _open_inputs(request)
+    settings = inputs.settings
+    benchmarks = asked_benchmarks(settings.evaluation)
+    labels = read_labels(settings.evaluation.labels) if settings.evaluation.labels else None
+    machine = None
+    if address_of(settings.ray) is None and not connected():
+        machine = this_machine(settings)
+        fit_layout(settings, [machine])
+    uri = _tracking_uri(request)
+    for address in filter(None, (settings.run.storage, settings.corpus.cache)):
+        Folder.at(address).check()
+
+    with (
+        open_run_folder(replace(request, settings=settings), inputs.corpus_key()) as folder,
+        quiet_terminal(folder.path / "ray.log") as terminal,
+    ):
+        tracker = Tracker(uri, settings.tracking.experiment)
+        imports = threading.Thread(target=lambda: list(map(import_module, ["pandas", "torch"])), daemon=True)
+        imports.start()  # while Ray's servers start
+        with connect(settings.ray) as cluster:
+            if cluster.dashboard:
+                token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
+                terminal.say(f"Ray dashboard: {cluster.dashboard}{token}")
+            imports.join()
+            import ray.train  # noqa: F401  (here, since two threads must not import one package at once)
+
+            from w2v.cluster.nodes import await_nodes, check_shared, private_node
+
+            tracker.open()
+            if machine:
+                nodes = [private_node(machine)]
+            else:
+                nodes = await_nodes(folder.with_its_workers(settings), terminal.say)
+            check_shared([folder.state, cache_folder(settings)])
+            session = Session(
+                inputs=inputs,
+                benchmarks=benchmarks,
+                labels=labels,
+                folder=folder,
+                terminal=terminal,
+                tracker=tracker,
+                cluster=cluster,
+                nodes=nodes,
+                sweep_name=sweep_name,
+            )
+            with _ending(session):
+                yield session
+
+
+def _open_inputs(request: Request) -> Inputs:
+    """The inputs. Those of a resumed run are taken as they were when it began."""
+    record = request.resumed
+    inputs = Inputs.open(request.settings, inherit=record is None)
+    if record is None:
+        return inputs
+    earlier = inputs.earlier
+    if earlier and not record.keeps_tree:
+        earlier = replace(earlier, model=replace(earlier.model, nodes=None))
+    return replace(
+        inputs, tokenizer=replace(inputs.tokenizer, version=record.tokenizer_version), earlier=earlier
+    )
+
+
+def _tracking_uri(request: Request) -> str:
+    """A resumed run keeps its store, even from another working folder, unless it is given a new one."""
+    record, tracking = request.resumed, request.settings.tracking
+    if record and record.tracking_uri and tracking.uri == record.settings["tracking"]["uri"]:
+        return record.tracking_uri
+    return tracking_uri(tracking)
+
+
+@contextmanager
+def _ending(session: Session) -> Iterator[None]:
+    """Close the MLflow run as the work ended, and say where things are."""
+    terminal, tracker, status = session.terminal, session.tracker, "FAILED"
+    resuming = f"run it with: {shlex.quote(f'run.dir={session.folder.path}')} run.resume=true"
+    try:
+        yield
+        status = "FINISHED"
+    except KeyboardInterrupt:
+        status = "KILLED"
+        if not session.sweep_name:
+            terminal.say(f"Stopped. To go on, {resuming}")
+        raise
+    except OSError as error:
+        if not session.folder.record.started:
+            raise
+        advice = f"Nothing saved is lost. Once that is mended, to finish the run, {resuming}"
+        raise W2VError(masked(f"{error}. {advice}")) from error
+    finally:
+        if session.run:
+            tracker.end_run(session.run, status)
+        tracker.flush()
+    if failures := tracker.failures:
+        terminal.say(f"Warning: MLflow refused {len(failures)} calls, first with: {failures[0]}")
+    if not session.sweep_name:
+        terminal.say(f"Output: {session.folder.path}")
+        terminal.say(tracker.viewing())

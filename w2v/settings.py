@@ -1,3 +1,0 @@
-"""A released import path."""
-
-from w2v.config.settings import *  # noqa: F403

@@ -1,0 +1,118 @@
+"""A job is a training with every choice made. `prepare` makes them, once, for every way of training.
+
+A run stores its job and resumes from it, so a default may change without changing a stopped run.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from w2v.config import limits
+from w2v.config.settings import Settings
+from w2v.errors import SettingsError
+from w2v.nn.bands import context_bands, longest_line
+from w2v.training import sizing
+from w2v.training.corpus import Corpus
+from w2v.training.layout import Layout
+from w2v.training.plan import Plan
+
+HELD_EPOCHS = 0.7
+"""How long a window kernel keeps its first learning rate. The vectors start near zero and learn little until
+they have grown, so a learning rate that falls from the start leaves a short run undertrained."""
+MOST_GROWTH = 4
+"""With several workers, the last epoch's rounds are at most this many times as long as the first's."""
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    """The settings, with a value in place of each `auto` that shapes the model."""
+    plan: Plan
+
+    def to_json(self) -> dict[str, Any]:
+        return {"settings": self.settings.to_dict(), "plan": asdict(self.plan)}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Job:
+        return cls(Settings.restored(data["settings"]), Plan(**data["plan"]))
+
+
+def prepare(
+    settings: Settings,
+    corpus: Corpus,
+    layout: Layout,
+    *,
+    resumed: Job | None = None,
+    final_lr_share: float | None = None,
+) -> Job:
+    """Decide all that the settings leave open, for this corpus on these workers.
+
+    `resumed` is the job of a stopped run. Its choices stand, and `settings` and `layout` change only what may
+    change on resuming. `final_lr_share` is for a caller with a schedule of its own: the learning rate then
+    falls from the start, to this share of itself.
+    """
+    if resumed:
+        settings = settings.changed(resumed.settings.fixed_on_resume())
+    counts = corpus.counts()
+    _check_vocabulary(settings, len(counts))
+    device = "gpu" if layout.gpu else "cpu"
+    settings = settings.resolved().changed(
+        {"train.workers": layout.workers, "train.threads": layout.threads, "train.device": device}
+    )
+    if settings.model.context == "line":
+        settings = settings.changed({"model.window": _widest_context(corpus)})
+    if settings.engine == "autograd" and settings.train.batch == "auto":
+        settings = settings.changed({"train.batch": sizing.batch_size(settings, counts, layout.gpu)})
+
+    plan = resumed.plan if resumed else _make_plan(settings, corpus.length, len(counts), layout)
+    if plan.length != corpus.length:
+        raise SettingsError(
+            "Cannot resume: the encoded corpus is gone from the cache, and its files are now read "
+            "differently. Start a new run in another run.dir."
+        )
+    if final_lr_share is not None:
+        plan = replace(plan, final_rate=final_lr_share, held_epochs=0)
+    return Job(settings.changed({"train.round_tokens": plan.round_tokens}), plan)
+
+
+def _make_plan(settings: Settings, length: int, words: int, layout: Layout) -> Plan:
+    epochs, round_tokens = settings.train.epochs, settings.train.round_tokens
+    if round_tokens == "auto":
+        round_tokens = sizing.round_tokens(settings, length, words, layout)
+    if settings.train.init:  # a round must end where the fitting of V does
+        fitting_tokens = length * epochs * sizing.fitting_share(settings)
+        round_tokens = min(round_tokens, math.ceil(fitting_tokens / layout.workers))
+
+    longest_round = round_tokens
+    if layout.workers > 1 and settings.engine == "fused":
+        longest_round = min(MOST_GROWTH * round_tokens, sizing.LONGEST_ROUND)
+    # Each band is a pass of its own, so a run with several is never short.
+    may_be_short = settings.window_kernel and len(context_bands(settings)) == 1
+    held_epochs = HELD_EPOCHS if may_be_short else 0.0
+    return Plan(
+        length, epochs, layout.workers, round_tokens, settings.seed, longest_round, held_epochs=held_epochs
+    )
+
+
+def _widest_context(corpus: Corpus) -> int:
+    """The window that reaches across the corpus's longest line, up to the limit on windows."""
+    longest, block = 2, 1 << 22
+    for start in range(0, corpus.length, block - limits.MAX_WINDOW):
+        ids = np.empty(min(block, corpus.length - start), np.int32)
+        corpus.read_into(start, ids)
+        longest = max(longest, longest_line(ids))
+    return min(longest - 1, limits.MAX_WINDOW)
+
+
+def _check_vocabulary(settings: Settings, words: int) -> None:
+    most = min(limits.MAX_SOFTMAX_WORDS, limits.MAX_SOFTMAX_CELLS // settings.model.dim)
+    if settings.loss.kind.scores_all_words and words > most:
+        raise SettingsError(
+            f"Full softmax scores and updates every word at every step, and holds at most {most:,} at "
+            f"model.dim={settings.model.dim}; this vocabulary has {words:,}. "
+            "Set vocab.max_size, or use loss=sampled_softmax."
+        )
