@@ -41,9 +41,9 @@ def find_phrases(
     score = partial(_scored, folder, parts, settings, words + pair_rows)
     keys, scores, distinct = zip(*mapper("score", score, shared_out(pair_rows)), strict=True)
     found = np.concatenate(keys)[np.concatenate(scores) * (words + sum(distinct)) > settings.threshold]
-    return tuple(
-        zip(*(frequent["word"].take(side).to_pylist() for side in np.divmod(found, _BASE)), strict=True)
-    )
+    firsts, seconds = (frequent["word"].take(side).to_pylist() for side in np.divmod(found, _BASE))
+    pairs = zip(firsts, seconds, strict=True)
+    return tuple(pair for pair in pairs if len(JOINER.join(pair).encode()) <= MAX_TOKEN_BYTES)
 
 
 def join_phrases(folder: Folder, target: Folder, parts: list[str], pairs: Pairs, mapper: Mapper) -> list[int]:
