@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
@@ -25,7 +26,8 @@ def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> t
         return torch.zeros((rows, stride), device=device)[:, :dim]
     # Rows are visited at random, so with 4 KB pages nearly every visit would miss the TLB.
     memory = mmap.mmap(-1, rows * stride * 4, flags=mmap.MAP_PRIVATE)
-    memory.madvise(mmap.MADV_HUGEPAGE)
+    with suppress(OSError):  # the kernel has no transparent huge pages
+        memory.madvise(mmap.MADV_HUGEPAGE)
     return torch.frombuffer(memory, dtype=torch.float32).zero_().view(rows, stride)[:, :dim]
 
 
