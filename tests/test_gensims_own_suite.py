@@ -10,6 +10,23 @@ pytestmark = pytest.mark.filterwarnings("ignore:Training on gensim's own")
 
 
 @pytest.fixture(autouse=True)
+def on_our_kernel(monkeypatch):
+    """gensim's own code may train only a model with an option that our kernel is documented to lack."""
+
+    def guarded(train_epoch):
+        def epoch(model, *arguments, **options):
+            locked = (model.wv.vectors_lockf != 1).any()
+            summing_cbow = not (model.sg or model.cbow_mean)
+            assert locked or summing_cbow or not model.shrink_windows, "gensim's code trained this model"
+            return train_epoch(model, *arguments, **options)
+
+        return epoch
+
+    for name in ("_train_epoch", "_train_epoch_corpusfile"):
+        monkeypatch.setattr(word2vec.Word2Vec, name, guarded(getattr(word2vec.Word2Vec, name)))
+
+
+@pytest.fixture(autouse=True)
 def our_class(monkeypatch, tmp_path):
     """Only the tests' view of the module changes: gensim's code finds its own class by that name."""
     monkeypatch.chdir(tmp_path)  # one of them writes there

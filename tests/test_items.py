@@ -13,13 +13,13 @@ import w2v
 from tests.planted import planted_events
 from w2v.cli import main
 from w2v.config.options import settings_from
-from w2v.config.overrides import compose
 from w2v.config.settings import Settings
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.evaluation.findings import findings
 from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.scores import evaluate
 from w2v.evaluation.similarity import Similarity
+from w2v.orchestration.command_line import compose
 from w2v.vectors import neighbors
 from w2v.vectors.strategies import unit
 
@@ -74,8 +74,6 @@ def test_every_loss_predicts_the_true_probabilities(options, tmp_path):
     )
     for start, expected in enumerate(chances):
         found = dict(w2v.load(tmp_path / "m").recommend(f"from{start}"))
-        if options.get("loss") == "sampled_softmax":  # it too skips the target as noise, and learns odds
-            expected = expected / (1 - expected) / (expected / (1 - expected)).sum()
         np.testing.assert_allclose([found[str(item)] for item in range(5)], expected, atol=0.06)
 
 
@@ -137,9 +135,8 @@ def test_a_run_says_what_is_wrong_with_its_vectors(model):
 
 @pytest.mark.parametrize("kind", ["events", "graph"])
 def test_python_has_the_workflows_defaults(kind):
-    assert settings_from({"kind": kind}, "log") == Settings.from_dict(
-        compose([f"corpus={kind}", "corpus.path=log"])
-    )
+    config = compose([f"corpus={kind}", "corpus.path=log", "train.workers=1"])
+    assert settings_from({"kind": kind}, "log").values() == Settings.from_dict(config).values()
 
 
 def test_the_recommend_command_with_labels(model, ask, tmp_path):

@@ -170,7 +170,11 @@ def test_what_we_write_reads_back(tmp_path_factory, format, data, keys):
     skipped = write_vectors(Vectors(keys, matrix), file, format, unwritable="skip")
     if format == "parquet":
         file.write_bytes(data.draw(st.sampled_from([bytes, *PACK.values()]))(file.read_bytes()))
-    kept = [row for row, key in enumerate(keys) if key not in skipped]
+    # As docs/formats.md says: a key of these formats is one field, and fastText's also ends at a zero.
+    separators = " \t\n\r\v\f" + "\0" * (format == "fasttext")
+    fits = [format == "parquet" or (key != "" and not set(key) & set(separators)) for key in keys]
+    kept = list(np.flatnonzero(fits))
+    assert skipped == [key for key, fit in zip(keys, fits, strict=True) if not fit]
     opened = load_vectors(file, data.draw(st.sampled_from([None, format])))
     assert opened.words == [keys[row] for row in kept]
     np.testing.assert_array_equal(opened.matrix, matrix[kept])
