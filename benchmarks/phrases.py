@@ -15,7 +15,7 @@ def beside_gensim(bench: Bench) -> Iterator[dict[str, Any]]:
 
     with write_tokens(bench).open(encoding="utf-8") as file:
         sentences = [line.split() for line in file]
-    own, mapper = bench.settings.phrases, ThreadMapper(bench.threads, lambda _: None)
+    own, mapper = bench.settings.phrases, ThreadMapper(bench.threads)
     for repeat in range(bench.own.repeats):
         marks = [time.perf_counter()]
         for passes in (0, 1):

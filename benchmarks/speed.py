@@ -124,7 +124,7 @@ def _ingest(bench: Bench) -> Row:
     ):
         from w2v.cluster.data import RayMapper
 
-        mapper = RayMapper(bench.threads, True, lambda *_: None)
+        mapper = RayMapper(bench.threads, True)
         bench.encode(Settings(), cache / "warm-up", mapper)
         started = time.perf_counter()
         bench.encode(bench.settings, cache, mapper)

@@ -6,6 +6,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -22,6 +23,7 @@ from w2v.io.terminal import Terminal
 from w2v.training.earlier import EarlierTables
 from w2v.training.job import Job, prepare
 from w2v.training.layout import check_memory, fit_layout, this_machine
+from w2v.training.progress import TrainingBar
 from w2v.training.result import model_of
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
@@ -49,7 +51,8 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
     settings = settings_from(options | {"init": IN_MEMORY} if earlier_model else options, path)
     if settings.corpus.cache and not path:
         raise SettingsError("cache is for files. A corpus in memory is encoded anew each time.")
-    with _environment_kept(), _terminal(progress) as terminal, TemporaryDirectory(prefix="w2v-") as scratch:
+    terminal = _terminal(progress)
+    with _environment_kept(), TemporaryDirectory(prefix="w2v-") as scratch:
         inputs = Inputs.open(settings, None if path else corpus, earlier_model)
         _refuse_flat_list(inputs)
         settings, benchmarks = inputs.settings, _benchmarks(inputs.settings)
@@ -59,7 +62,7 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
             warnings.warn(layout.notice, stacklevel=2)
 
         threads = machine.cores if layout.gpu else layout.threads
-        mapper = ThreadMapper(threads, lambda line: terminal.status(f"Reading {inputs.source.name}: {line}"))
+        mapper = ThreadMapper(threads, partial(terminal.stage_bar, inputs.source.name))
         encoded = inputs.encode(Folder.at(settings.corpus.cache or scratch), mapper, warnings.warn)
         check_memory(settings, encoded.vocab_size, layout, [machine])
         job = prepare(settings, encoded, layout)
@@ -111,13 +114,16 @@ def _fit(job: Job, corpus: EncodedCorpus, earlier: EarlierTables | None, termina
     from w2v.training.engine import Worker
     from w2v.training.fit import Observer, Trained, fit
 
-    class Bar(Observer):
+    class Showing(Observer):
         def after_round(self, trained: Trained) -> None:
-            terminal.status(trained.progress.bar(job.plan.epochs, corpus.tokens), trained.progress.done == 1)
+            bar.show(trained.progress)
 
     on_gpu = job.settings.train.device == "gpu"
     device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
-    trained = fit(job, corpus, Worker(device, int(job.settings.train.threads)), Bar(), earlier=earlier)
+    with TrainingBar(terminal, job.plan.epochs, corpus.tokens) as bar:
+        trained = fit(
+            job, corpus, Worker(device, int(job.settings.train.threads)), Showing(), earlier=earlier
+        )
     model = model_of(job.settings, corpus, trained.tables, earlier)
     model.info["loss"] = trained.progress.epoch_losses
     return model
@@ -152,14 +158,11 @@ def _judge(model: Model, settings: Settings, corpus: EncodedCorpus, benchmarks: 
         warnings.warn(text, stacklevel=3)
 
 
-@contextmanager
-def _terminal(shown: bool | None) -> Iterator[Terminal]:
-    rewritable = sys.stderr.isatty() or type(sys.stderr).__module__.startswith(("ipykernel", "google.colab"))
-    terminal = Terminal(sys.stderr if (rewritable if shown is None else shown) else io.StringIO(), rewritable)
-    try:
-        yield terminal
-    finally:
-        terminal.settle()
+def _terminal(progress: bool | None) -> Terminal:
+    """The terminal for the bars: standard error, or a stream that nobody reads."""
+    terminal = Terminal(sys.stderr)
+    is_shown = terminal.is_interactive if progress is None else progress
+    return terminal if is_shown else Terminal(io.StringIO())
 
 
 @contextmanager

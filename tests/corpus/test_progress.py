@@ -1,13 +1,16 @@
 """A slow tokenizer shows its progress, and can be stopped."""
 
+import io
 import re
 import signal
 import threading
 import time
+from functools import partial
 
 import pytest
 
 from w2v.corpus.mappers import ThreadMapper
+from w2v.io.terminal import Terminal
 
 PROGRESS = re.compile(r"tokenize 0/\d, [\d.]+ MB at [\d.]+ MB/s")
 
@@ -24,12 +27,15 @@ def slow_korean(monkeypatch):
     monkeypatch.setattr("w2v.corpus.tokenizers._extra", lambda *_: None)
 
 
-def test_bytes_and_a_rate_are_shown_before_a_task_ends(slow_korean, tmp_path, encode):
+def test_bytes_and_a_rate_are_shown_before_a_task_ends(slow_korean, tmp_path, encode, monkeypatch):
     (tmp_path / "a.txt").write_text("한국 말\n" * 4000)
-    shown = []
-    corpus = encode(tmp_path, ThreadMapper(2, lambda *line: shown.append(line[0])), tokenizer__name="korean")
-    assert len(list(filter(PROGRESS.match, shown))) >= 3
-    assert any(line.startswith("tokenize 1/1, 0.04 MB") for line in shown)
+    monkeypatch.setattr("w2v.io.terminal.LOG_SECONDS", 0)
+    log = io.StringIO()
+    corpus = encode(
+        tmp_path, ThreadMapper(2, partial(Terminal(log).stage_bar, "a")), tokenizer__name="korean"
+    )
+    assert len(PROGRESS.findall(log.getvalue())) >= 3
+    assert "\nReading a: tokenize 1/1, 0.04 MB" in log.getvalue() and "\r" not in log.getvalue()
     assert corpus.ids().tolist() == [1, 0, -1] * 4000
 
 
@@ -42,7 +48,7 @@ def test_ctrl_c_stops_the_running_tasks(slow_korean, tmp_path, encode):
     timer.start()
     try:
         with pytest.raises(KeyboardInterrupt):
-            encode(tmp_path, ThreadMapper(2, lambda *_: None), tokenizer__name="korean")
+            encode(tmp_path, ThreadMapper(2), tokenizer__name="korean")
     finally:
         timer.cancel()
         signal.signal(signal.SIGINT, handler)

@@ -16,14 +16,14 @@ from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
 from w2v.cluster.ray_internals import on_node
-from w2v.corpus.mappers import StageProgress, call_watched
+from w2v.corpus.mappers import StageBars, StageProgress, call_watched, no_bar
 from w2v.errors import W2VError
 
 REPORT_SECONDS = 0.5
 
 
 class Calls(Datasource):
-    """A read task for each item. `read` gives an item's blocks."""
+    """A Ray Data source that has one read task for each item. `read` gives an item's blocks."""
 
     def __init__(self, name: str, read: Callable[[Any], Iterator[pa.Table]], items: Sequence[Any]) -> None:
         super().__init__()
@@ -40,6 +40,7 @@ class Calls(Datasource):
         return [ReadTask(lambda item=item, read=self._read: read(item), unknown) for item in self._items]  # type: ignore[misc]
 
     def dataset(self, **options: Any) -> ray.data.Dataset:
+        """The dataset of all the blocks, in the order of the items. The options are `read_datasource`'s."""
         dataset = ray.data.read_datasource(self, override_num_blocks=len(self._items), **options)
         dataset.set_name(self._name)
         dataset.context.execution_options.preserve_order = True
@@ -48,17 +49,23 @@ class Calls(Datasource):
 
 @dataclass(frozen=True)
 class RayMapper:
-    """The `Mapper` of the corpus stages."""
+    """The `Mapper` of the workflows, which runs each item of a corpus stage as a Ray Data task."""
 
     cores: int
     reserve: bool
     """Whether tasks take CPUs from Ray. They must not while training workers already hold them all."""
-    announce: Callable[[str], None]
+    bars: StageBars = no_bar
 
     def __call__(self, stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         if not items:
             return []
-        progress, board, results = StageProgress(stage, len(items), self.announce), self._board, []
+        with self.bars(stage, len(items)) as bar:
+            return self._map(stage, function, items, StageProgress(bar))
+
+    def _map(
+        self, stage: str, function: Callable[[Any], Any], items: Sequence[Any], progress: StageProgress
+    ) -> list[Any]:
+        board, results = self._board, []
         call = uuid.uuid4().hex
 
         def read(numbered: tuple[int, Any]) -> Iterator[pa.Table]:
@@ -93,13 +100,13 @@ class RayMapper:
 
     @cached_property
     def _board(self) -> Any:
-        """On the driver's node, so that it is not lost with another. It ends with this mapper."""
+        """The `_Board` actor. It is on the driver's node, so that it is not lost with another node."""
         here = on_node(ray.get_runtime_context().get_node_id())
         return ray.remote(_Board).options(num_cpus=0, label_selector=here).remote()
 
 
 class _Board:
-    """Where running tasks post their progress. Ray Data itself passes on only what is finished."""
+    """The place where running tasks post their progress. Ray Data itself passes on only what is finished."""
 
     def __init__(self) -> None:
         self._sizes: dict[str, dict[int, int]] = {}
@@ -113,6 +120,7 @@ class _Board:
 
 @contextmanager
 def _repeating(show: Callable[[], None]) -> Iterator[None]:
+    """Call `show` again and again in a thread, for as long as the block runs."""
     ended = threading.Event()
 
     def repeat() -> None:

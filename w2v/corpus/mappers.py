@@ -8,8 +8,12 @@ from contextvars import ContextVar, copy_context
 from dataclasses import dataclass
 from typing import Any
 
+from tqdm import tqdm
+
 Mapper = Callable[[str, Callable[[Any], Any], Sequence[Any]], list[Any]]
-"""Given a stage's name, calls a function on each item and returns the results in order."""
+"""A mapper takes a stage's name, calls a function on each item, and returns the results in order."""
+StageBars = Callable[[str, int], tqdm]
+"""Makes the progress bar of a stage, from its name and its number of tasks."""
 
 _listener: ContextVar[Callable[[int], None]] = ContextVar("listener", default=lambda size: None)
 
@@ -20,7 +24,7 @@ def advance(size: int = 0) -> None:
 
 
 def call_watched(function: Callable[[Any], Any], item: Any, watch: Callable[[int], None]) -> Any:
-    """`function(item)`. At each `advance` in it, `watch` is told the bytes done so far."""
+    """Call `function(item)`. At each `advance` within it, `watch` is told the bytes done so far."""
     done = 0
 
     def listen(size: int) -> None:
@@ -34,39 +38,51 @@ def call_watched(function: Callable[[Any], Any], item: Any, watch: Callable[[int
 
 
 class StageProgress:
-    """Announces lines such as `tokenize 1/3, 12.5 MB at 0.31 MB/s`. Any thread may update it."""
+    """Keeps a stage's bar up to date, as in `tokenize 1/3, 12.5 MB at 0.31 MB/s`. Any thread may update it."""
 
-    def __init__(self, stage: str, items: int, announce: Callable[[str], None]) -> None:
-        self._stage, self._announce, self._sizes = stage, announce, [0] * items
-        self._finished, self._started, self._lock = 0, time.perf_counter(), threading.Lock()
-        self.update({})
+    def __init__(self, bar: tqdm) -> None:
+        self._bar, self._started, self._lock = bar, time.perf_counter(), threading.Lock()
+        self._bytes_done: dict[int, int] = {}
 
-    def update(self, sizes: dict[int, int], finished: int = 0) -> None:
-        """`sizes` gives the bytes done by item, as totals, so that a task run twice counts once."""
+    def update(self, bytes_done: dict[int, int], finished: int = 0) -> None:
+        """`bytes_done` has each task's total so far, so that a task which is run twice counts once."""
         with self._lock:
-            for index, size in sizes.items():
-                self._sizes[index] = max(size, self._sizes[index])
-            self._finished += finished
-            line = f"{self._stage} {self._finished}/{len(self._sizes)}"
-            if megabytes := sum(self._sizes) / 1e6:
-                seconds = time.perf_counter() - self._started
-                line += f", {megabytes:,.2f} MB at {megabytes / seconds:,.2f} MB/s"
-            self._announce(line)
+            for task, size in bytes_done.items():
+                self._bytes_done[task] = max(size, self._bytes_done.get(task, 0))
+            if megabytes := sum(self._bytes_done.values()) / 1e6:
+                throughput = megabytes / (time.perf_counter() - self._started)
+                self._bar.set_postfix_str(f"{megabytes:,.2f} MB at {throughput:,.2f} MB/s", refresh=False)
+            self._bar.update(finished)
+
+
+def no_bar(_stage: str, tasks: int) -> tqdm:
+    """The `StageBars` that shows nothing."""
+    return tqdm(total=tasks, disable=True)
 
 
 def map_here(_stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+    """The `Mapper` that works through the items in this thread."""
     return list(map(function, items))
 
 
 @dataclass(frozen=True)
 class ThreadMapper:
-    """NumPy and Arrow do most of the work without the GIL, and threads need no copy of a corpus in memory."""
+    """The `Mapper` of `w2v.train`.
+
+    NumPy and Arrow do most of the work without the GIL, and threads need no copy of a corpus in memory.
+    """
 
     threads: int
-    announce: Callable[[str], None]
+    bars: StageBars = no_bar
 
     def __call__(self, stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
-        progress, stopped = StageProgress(stage, len(items), self.announce), threading.Event()
+        with self.bars(stage, len(items)) as bar:
+            return self._map(function, items, StageProgress(bar))
+
+    def _map(
+        self, function: Callable[[Any], Any], items: Sequence[Any], progress: StageProgress
+    ) -> list[Any]:
+        stopped = threading.Event()
 
         def run(index: int) -> Any:
             def watch(size: int) -> None:

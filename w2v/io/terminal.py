@@ -1,61 +1,80 @@
 """What the user sees. Everything else that is printed meanwhile, mostly by Ray, goes to a file."""
 
-import math
 import os
 import sys
-import time
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from pathlib import Path
 from typing import IO, Any
 
+import tqdm
+import tqdm.auto
+
 LOG_SECONDS = 5
-"""Between progress lines, where the output is a file or a pipe."""
+"""The time between progress lines, where the output is a file or a pipe."""
+
+
+class _Bar(tqdm.auto.tqdm):
+    """A bar that redraws itself, in a terminal or a notebook. It starts no thread and no helper process."""
+
+    monitor_interval = 0
+    _lock = threading.RLock()
+
+
+class _LoggedBar(tqdm.tqdm):
+    """A bar for a file or a pipe, where each state is a line of its own."""
+
+    monitor_interval = 0
+    _lock = threading.RLock()
+
+    def display(self, msg: str | None = None, pos: int | None = None) -> bool:
+        if msg is None:  # otherwise tqdm wants to erase the bar
+            print(self, file=self.fp, flush=True)
+        return False
+
+    def clear(self, nolock: bool = False) -> None:
+        """A line that is written stays."""
 
 
 class Terminal:
-    def __init__(self, stream: IO[str], rewritable: bool | None = None) -> None:
-        """`rewritable` says that a carriage return starts the line again, as in a terminal or a notebook."""
-        self.stream, self._rewritable = stream, stream.isatty() if rewritable is None else rewritable
-        self._shown, self._shown_at = "", -math.inf
+    """The stream that the user reads: messages, tables and progress bars."""
+
+    def __init__(self, stream: IO[str]) -> None:
+        self.stream = stream
+        in_notebook = type(stream).__module__.startswith(("ipykernel", "google.colab"))
+        self.is_interactive = in_notebook or stream.isatty()
 
     def say(self, text: str = "") -> None:
-        self.settle()
-        print(text, file=self.stream, flush=True)
+        """Print a line, above any bar that is showing."""
+        _Bar.write(text, file=self.stream)
+        self.stream.flush()
 
     def show(self, renderable: Any) -> None:
+        """Print one of rich's objects, such as a table. Its text is never read as markup."""
         from rich.console import Console
 
-        self.settle()
         plain: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "force_jupyter": False}
         Console(file=self.stream, width=None if self.stream.isatty() else 120, **plain).print(renderable)
 
-    def status(self, text: str, final: bool = False) -> None:
-        """A line that the next one replaces."""
-        if not final and time.monotonic() - self._shown_at < (0.1 if self._rewritable else LOG_SECONDS):
-            return
-        self._shown_at = time.monotonic()
-        if not self._rewritable:
-            print(text, file=self.stream, flush=True)
-            return
-        from rich.cells import cell_len, set_cell_size
+    def bar(self, bar_format: str, total: float, leave: bool = False, **options: Any) -> tqdm.tqdm:
+        """A progress bar in one of tqdm's formats. `leave` keeps it on the screen once it is closed."""
+        options |= {"file": self.stream, "bar_format": bar_format, "total": total, "miniters": 0}
+        if self.is_interactive:
+            return _Bar(leave=leave, dynamic_ncols=True, **options)
+        return _LoggedBar(leave=False, mininterval=LOG_SECONDS, **options)
 
-        room = 120
-        if self.stream.isatty():  # a line that wrapped could not be replaced
-            room = (os.get_terminal_size(self.stream.fileno()).columns or 120) - 1
-        self._shown = set_cell_size(text, min(room, max(cell_len(text), cell_len(self._shown))))
-        print("\r" + self._shown, end="", file=self.stream, flush=True)
-
-    def settle(self) -> None:
-        """Leave the status line as it stands."""
-        if self._shown:
-            print(file=self.stream, flush=True)
-        self._shown, self._shown_at = "", -math.inf
+    def stage_bar(self, corpus_name: str, stage: str, tasks: int) -> tqdm.tqdm:
+        """The bar for one stage of encoding a corpus."""
+        return self.bar("{desc} {n}/{total}{postfix}", tasks, desc=f"Reading {corpus_name}: {stage}")
 
 
 @contextmanager
 def quiet_terminal(log: Path) -> Iterator[Terminal]:
-    """File descriptors are redirected too, since Ray's C++ core and its child processes write to them."""
+    """Yield the user's terminal, and meanwhile send all other output to `log`.
+
+    File descriptors are redirected too, since Ray's C++ core and its child processes write to them.
+    """
     with ExitStack() as stack:
         file = stack.enter_context(log.open("a", buffering=1, encoding="utf-8"))
         sys.stdout.flush()
@@ -71,6 +90,4 @@ def quiet_terminal(log: Path) -> Iterator[Terminal]:
         else:  # a notebook or a test has its own streams
             stack.enter_context(redirect_stdout(file))
             stack.enter_context(redirect_stderr(file))
-        terminal = Terminal(screen)
-        stack.callback(terminal.settle)
-        yield terminal
+        yield Terminal(screen)

@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -65,11 +66,12 @@ class Session:
         """The corpus from the cache, or encoded now by Ray Data."""
         from w2v.cluster.data import RayMapper  # imports Ray
 
-        def announce(line: str) -> None:
-            self.terminal.status(f"Reading {self.inputs.source.name}: {line}")
-
         started = time.perf_counter()
-        mapper = RayMapper(sum(node.cores for node in self.nodes), not self.cluster.private, announce)
+        mapper = RayMapper(
+            sum(node.cores for node in self.nodes),
+            not self.cluster.private,
+            partial(self.terminal.stage_bar, self.inputs.source.name),
+        )
         corpus = self.inputs.encode(cache_folder(self.settings), mapper, self.warn)
         self.terminal.say(
             f"Corpus: {corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
@@ -197,7 +199,8 @@ def _tracking_uri(request: Request) -> str:
 @contextmanager
 def _ending(session: Session) -> Iterator[None]:
     """Close the MLflow run as the work ended, and say where things are."""
-    terminal, tracker, status = session.terminal, session.tracker, "FAILED"
+    terminal, tracker = session.terminal, session.tracker
+    status = "FAILED"
     resuming = f"run it with: {shlex.quote(f'run.dir={session.folder.path}')} run.resume=true"
     try:
         yield

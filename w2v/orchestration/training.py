@@ -1,4 +1,4 @@
-"""A run's training stage: fit the workers to the cluster, hand them the job, show and log their progress."""
+"""A run's training stage: fit the workers to the cluster, hand them the job, and follow their progress."""
 
 from __future__ import annotations
 
@@ -13,39 +13,67 @@ from w2v.orchestration.publishing import write_config
 from w2v.orchestration.session import Session
 from w2v.training.job import Job, prepare
 from w2v.training.layout import Layout, check_memory, fit_layout
-from w2v.training.progress import Progress
+from w2v.training.progress import Progress, TrainingBar
 from w2v.training.result import Result
 
 if TYPE_CHECKING:
     from w2v.cluster.worker_group import WorkerGroup
 
 LOG_SECONDS = 3
-"""Between batches of points sent to MLflow, whose work takes CPU time from a local run."""
+"""The time between batches of points sent to MLflow, whose work takes CPU time from a local run."""
 
 
 class TrainingStage:
+    """The workers of a run. Leaving the context ends them, and without an error marks the run finished."""
+
     def __init__(self, session: Session) -> None:
         self.session = session
         self.layout: Layout = fit_layout(session.folder.with_its_workers(session.settings), session.nodes)
         if self.layout.notice:
             session.terminal.say(self.layout.notice)
-        # On a shared cluster they would idle on cores that encoding needs.
-        self._workers = self._start() if session.cluster.private else None
+        # Workers import and compile while the corpus is encoded. On a shared cluster they start afterwards,
+        # since they would hold the cores that encoding needs.
+        self._workers = self._start_workers() if session.cluster.private else None
 
     def __enter__(self) -> TrainingStage:
         return self
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
-        """Whatever went wrong, leave no worker behind. Once the model is saved, the checkpoints can go."""
         session = self.session
         if self._workers and not session.cluster.private:  # a private cluster's workers end with it
             with suppress(OSError):
                 self._workers.stop(wait=not isinstance(error, KeyboardInterrupt))
-        if error is None:
+        if error is None:  # the model is saved, so the checkpoints can go
             session.folder.remember(finished=True)
             session.folder.state.delete()
 
-    def _start(self) -> WorkerGroup:
+    def train(self, corpus: EncodedCorpus) -> Result:
+        """Prepare the job, or take the stored one, and have the workers train it. Ctrl-C saves a checkpoint."""
+        session, layout = self.session, self.layout
+        check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
+        stored = session.folder.record.job
+        job = prepare(session.settings, corpus, layout, resumed=Job.from_json(stored) if stored else None)
+        settings = job.settings
+        session.warn_of_idle_settings([settings])
+
+        assignment = Assignment(job, corpus, session.share_earlier_tables(corpus))
+        workers = self._workers = self._workers or self._start_workers()
+        try:
+            session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
+            session.folder.remember(job=job.to_json(), workers=layout.workers)
+            workers.mailbox.post_assignment(assignment)
+            write_config(session.folder.path / "config.yaml", settings.to_dict())
+            session.terminal.say(
+                f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}"
+            )
+            self._follow(workers, job.plan.epochs, corpus.tokens)
+        except KeyboardInterrupt:
+            session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
+            workers.stop()
+            raise
+        return session.result(settings, corpus, session.folder.state)
+
+    def _start_workers(self) -> WorkerGroup:
         from w2v.cluster.nodes import await_free  # these import Ray
         from w2v.cluster.worker_group import WorkerGroup
 
@@ -53,51 +81,30 @@ class TrainingStage:
             await_free(self.layout, self.session.settings, self.session.terminal.say)
         return WorkerGroup(self.session.settings, self.layout, Mailbox(self.session.folder.state))
 
-    def train(self, corpus: EncodedCorpus) -> Result:
-        session, layout, terminal = self.session, self.layout, self.session.terminal
-        check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
-        record = session.folder.record
-        job = prepare(
-            session.settings, corpus, layout, resumed=Job.from_json(record.job) if record.job else None
-        )
-        settings = job.settings
-        session.warn_of_idle_settings([settings])
-
-        earlier = session.share_earlier_tables(corpus)
-        workers = self._workers = self._workers or self._start()
-        try:
-            session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
-            session.folder.remember(job=job.to_json(), workers=layout.workers)
-            workers.mailbox.post_assignment(Assignment(job, corpus, earlier))
-            write_config(session.folder.path / "config.yaml", settings.to_dict())
-            terminal.say(f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}")
-            logged = record.logged
-            logged_at = -math.inf
-            for progress in workers.follow(terminal.say):
-                terminal.status(progress.bar(job.plan.epochs, corpus.tokens), progress.done == 1)
+    def _follow(self, workers: WorkerGroup, epochs: int, tokens: int) -> None:
+        """Show the workers' progress, and log it to MLflow, until they have finished."""
+        logged_at = -math.inf
+        with TrainingBar(self.session.terminal, epochs, tokens) as bar:
+            for progress in workers.follow(self.session.terminal.say):
+                bar.show(progress)
                 if progress.done == 1 or time.monotonic() - logged_at > LOG_SECONDS:
-                    logged, logged_at = self._log_curves(progress, logged, corpus.tokens), time.monotonic()
-        except KeyboardInterrupt:
-            terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
-            workers.stop()
-            raise
-        return session.result(settings, corpus, session.folder.state)
+                    self._log_curves(progress, epochs, tokens)
+                    logged_at = time.monotonic()
 
-    def _log_curves(self, progress: Progress, logged: int, tokens: int) -> int:
-        """Log the points past step `logged`, and return the last step. A step is a token trained."""
-        assert self.session.run
-        history = progress.history(self.session.settings.train.epochs, tokens)
-        curves = zip(history["epoch"], history["loss"], history["tokens_per_second"], strict=True)
-        points = [
-            (round(epoch * tokens), {"loss": loss, "tokens_per_second": speed, "epoch": epoch})
-            for epoch, loss, speed in curves
-            if round(epoch * tokens) > logged
-        ]
+    def _log_curves(self, progress: Progress, epochs: int, tokens: int) -> None:
+        """Log the points that MLflow does not have yet. A step of MLflow's is a token trained."""
+        session, history = self.session, progress.history(epochs, tokens)
+        assert session.run
+        points = []
+        for index, epoch in enumerate(history["epoch"]):
+            step = round(epoch * tokens)
+            if step > session.folder.record.logged:
+                points.append((step, {name: curve[index] for name, curve in history.items()}))
         if not points:
-            return logged
+            return
+        last_step, last_values = points[-1]
         if self.layout.workers > 1:
-            points[-1][1].update(rows_sent=progress.rows_sent, bytes_sent=progress.bytes_sent)
-            points[-1][1].update(exchange_share=progress.exchange_seconds / progress.seconds)
-        self.session.tracker.log_metrics(self.session.run, list(points))
-        self.session.folder.remember(durable=False, logged=points[-1][0])
-        return points[-1][0]
+            last_values.update(rows_sent=progress.rows_sent, bytes_sent=progress.bytes_sent)
+            last_values.update(exchange_share=progress.exchange_seconds / progress.seconds)
+        session.tracker.log_metrics(session.run, list(points))
+        session.folder.remember(durable=False, logged=last_step)

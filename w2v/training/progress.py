@@ -3,47 +3,80 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from datetime import timedelta
+from itertools import pairwise
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+    from w2v.io.terminal import Terminal
 
 
 @dataclass
 class Progress:
     rounds: int = 0
+    """The number of finished rounds."""
     done: float = 0.0
     """The share of the run that is trained."""
     seconds: float = 0.0
     exchange_seconds: float = 0.0
+    """The part of `seconds` in which the exchange held up the first worker."""
     rows_sent: int = 0
     bytes_sent: int = 0
-    """Like `rows_sent`, by all workers together."""
+    """The rows and the bytes that all workers together have sent."""
     epoch_totals: list[list[float]] = field(default_factory=list)
-    """For each epoch begun: the summed loss, and the number of predictions."""
+    """For each epoch begun, the summed loss and the number of predictions."""
     points: list[list[float]] = field(default_factory=list)
-    """The curves: [done, seconds, mean loss since the point before]."""
+    """The points of the curves, each as [done, seconds, mean loss since the point before]."""
     scores: list[float] = field(default_factory=list)
     """A search's objective at each of its milestones."""
     strategy: str | None = None
-    """The one that gave the last of `scores`."""
+    """The strategy that gave the last of `scores`."""
 
     @property
     def epoch_losses(self) -> list[float]:
+        """The mean loss of a prediction in each epoch."""
         return [loss / max(predictions, 1) for loss, predictions in self.epoch_totals]
 
-    def bar(self, epochs: int, tokens: int) -> str:
-        """One line of text, for a corpus of `tokens` an epoch."""
-        speed = self.done * epochs * tokens / self.seconds
-        left = timedelta(seconds=round(self.seconds * (1 - self.done) / self.done))
-        loss = f"loss {self.points[-1][2]:.4f}  " if self.points else ""
-        filled = "━" * round(20 * self.done)
-        return (
-            f"{filled:·<20} epoch {self.done * epochs:.1f}/{epochs}  {speed:,.0f} tokens/s  {loss}{left} left"
-        )
-
     def history(self, epochs: int, tokens: int) -> dict[str, list[float]]:
-        """The curves by name, for a corpus of `tokens` an epoch."""
-        steps = list(zip([[0.0, 0.0, 0.0], *self.points], self.points, strict=False))
+        """The curves by name, for a run of `epochs` over a corpus of `tokens`."""
+        throughputs = []
+        for (done_before, seconds_before, _), (done, seconds, _) in pairwise([[0.0, 0.0, 0.0], *self.points]):
+            throughputs.append((done - done_before) * epochs * tokens / max(seconds - seconds_before, 1e-9))
         return {
             "epoch": [done * epochs for done, _, _ in self.points],
             "loss": [loss for _, _, loss in self.points],
-            "tokens_per_second": [(b[0] - a[0]) * epochs * tokens / max(b[1] - a[1], 1e-9) for a, b in steps],
+            "tokens_per_second": throughputs,
         }
+
+
+class TrainingBar:
+    """The progress bar of a run of `epochs` over a corpus of `tokens`. It appears after the first round."""
+
+    FORMAT = "{bar:20} epoch {n:.1f}/{total}{postfix}, {remaining} left"
+
+    def __init__(self, terminal: Terminal, epochs: int, tokens: int) -> None:
+        self._terminal, self._epochs, self._tokens = terminal, epochs, tokens
+        self._bar: tqdm | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def show(self, progress: Progress) -> None:
+        epoch = progress.done * self._epochs
+        figures = f"{epoch * self._tokens / progress.seconds:,.0f} tokens/s"
+        if progress.points:
+            figures += f", loss {progress.points[-1][2]:.4f}"
+        if self._bar is None:
+            self._bar = self._terminal.bar(
+                self.FORMAT, self._epochs, leave=True, initial=epoch, postfix=figures
+            )
+            return
+        self._bar.set_postfix_str(figures, refresh=False)
+        self._bar.n = epoch
+        if not self._bar.update(0) and progress.done == 1:  # the end is shown even if it is not yet time to
+            self._bar.refresh()
