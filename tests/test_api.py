@@ -133,6 +133,7 @@ assert not {"ray", "hydra", "omegaconf", "mlflow", "datasets"} & set(sys.modules
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no pseudo-terminals of this kind")
 def test_a_fresh_process_sees_a_bar_and_is_left_as_it_was(tmp_path):
     ours, theirs = os.openpty()
+    pytest.importorskip("termios").tcsetwinsize(theirs, (24, 100))
     bare = {
         name: value for name, value in os.environ.items() if not name.startswith(("KMP", "TORCH", "USE_"))
     }

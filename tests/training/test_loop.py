@@ -5,7 +5,7 @@ import pytest
 
 from tests.planted import planted_stream, purity
 from tests.training.checkpoints import negate_checkpoint
-from tests.training.shortcuts import fit, make_engine
+from tests.training.shortcuts import fit, make_engine, plan_for
 from w2v.config.settings import Settings
 from w2v.errors import DivergedError, FormatError, SettingsError
 from w2v.io.folder import Folder
@@ -14,7 +14,6 @@ from w2v.training.corpus import ArrayCorpus
 from w2v.training.engine import Worker
 from w2v.training.fit import Observer
 from w2v.training.progress import Progress
-from w2v.training.sizing import check_vocabulary
 
 IDS, COUNTS = planted_stream(800)
 CORPUS = ArrayCorpus(IDS, COUNTS)
@@ -141,4 +140,4 @@ def test_divergence_names_the_rate(changes):
 
 def test_full_softmax_refuses_a_vocabulary_it_cannot_hold():
     with pytest.raises(SettingsError, match=r"vocab\.max_size"):
-        check_vocabulary(SMALL.changed({"loss.name": "softmax"}), 1_000_000)
+        plan_for(SMALL.changed({"loss.name": "softmax"}), 1000, 1_000_000, Worker())

@@ -38,7 +38,7 @@ def call_watched(function: Callable[[Any], Any], item: Any, watch: Callable[[int
 
 
 class StageProgress:
-    """Keeps a stage's bar up to date, as in `tokenize 1/3, 12.5 MB at 0.31 MB/s`. Any thread may update it."""
+    """A stage's progress, shown as in `tokenize 1/3, 12.5 MB at 0.31 MB/s`. Any thread may update it."""
 
     def __init__(self, bar: tqdm) -> None:
         self._bar, self._started, self._lock = bar, time.perf_counter(), threading.Lock()

@@ -48,7 +48,7 @@ class TrainingStage:
             session.folder.state.delete()
 
     def train(self, corpus: EncodedCorpus) -> Result:
-        """Prepare the job, or take the stored one, and have the workers train it. Ctrl-C saves a checkpoint."""
+        """Prepare the job, or take the stored one, and have the workers train it. Ctrl-C saves first."""
         session, layout = self.session, self.layout
         check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
         stored = session.folder.record.job

@@ -1,14 +1,13 @@
-"""How many workers, with how many threads, on what: a request fitted to a cluster or refused."""
+"""The layout: how many workers train, with how many threads, and on what hardware."""
 
 from __future__ import annotations
 
 import math
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
+import joblib
 import psutil
 
 from w2v.config import limits
@@ -17,7 +16,6 @@ from w2v.errors import SettingsError
 from w2v.gpus import Case, self_test, visible_gpus
 from w2v.training.memory import table_bytes
 
-CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 WORKERS_PER_CORE = 4
 """The most one-thread workers that may share a core."""
 KERNEL_NEEDS = (
@@ -28,16 +26,19 @@ KERNEL_NEEDS = (
 
 @dataclass(frozen=True)
 class Node:
+    """What one machine offers."""
+
     cores: int
     gpus: int
     memory: float
+    """The size of its memory in bytes."""
     gpu_problem: str | None = None
     """Why its GPUs cannot train the models in question."""
     is_this_machine: bool = False
 
 
 class TooFewNodes(SettingsError):
-    """More nodes would meet the request."""
+    """The request does not fit, but would with more nodes. `gpus` says that those would need GPUs."""
 
     def __init__(self, message: str, gpus: bool = False) -> None:
         super().__init__(message)
@@ -50,17 +51,18 @@ class Layout:
     threads: int
     gpu: bool
     cpus: float
-    """What each worker reserves from Ray. Less than 1 where workers share a core."""
+    """The CPUs that each worker reserves from Ray. It is less than 1 where workers share a core."""
     notice: str | None = None
-    """Why there are GPUs that it does not use."""
+    """A message for the user, if there are GPUs that cannot be used."""
 
     @property
     def resources(self) -> dict[str, float]:
+        """What each worker asks Ray for."""
         return {"GPU": 1} if self.gpu else {"CPU": self.cpus}
 
     def __str__(self) -> str:
-        each = "GPU" if self.gpu else f"{self.threads} CPU thread{'s' * (self.threads > 1)}"
-        return f"{self.workers} worker{'s' * (self.workers > 1)} × {each}"
+        hardware = "GPU" if self.gpu else _counted(self.threads, "CPU thread")
+        return f"{_counted(self.workers, 'worker')} × {hardware}"
 
 
 def this_machine(settings: Settings) -> Node:
@@ -104,61 +106,65 @@ def _self_test_case(settings: Settings) -> Case:
 
 
 def usable_cores() -> int:
-    """Those that this process is bound to, within its container's quota and its Slurm allocation."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):  # no cgroup, or the quota "max"
-        quota, period = map(int, CPU_QUOTA.read_text().split())
-        cores = min(cores, -(-quota // period))
+    """The cores that this process may use, by its affinity, its container and its Slurm allocation."""
+    cores = joblib.cpu_count()
     allocated = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
     return min(cores, int(allocated)) if allocated.isdecimal() and int(allocated) else cores
 
 
 def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
+    """The workers that the settings ask for on these nodes. Raises `SettingsError` if they do not fit."""
     device, gpus = settings.train.device, sum(node.gpus for node in nodes)
     # Ray may put a worker on any GPU, so one that cannot train rules out all.
     problem = next((node.gpu_problem for node in nodes if node.gpu_problem), None)
-    if device in ("gpu", "cuda") and (problem or not gpus):
-        message = f"train.device={device}, but there is no GPU to use{f': {problem}' if problem else ''}."
-        raise SettingsError(f"{message} Or set train.device=cpu.") if problem else TooFewNodes(message, True)
-    if gpus and device != "cpu" and not problem:
+    if device == "cpu":
+        return _on_cpus(settings, nodes)
+    if gpus and not problem:
         return _on_gpus(settings, gpus)
-    notice = f"Training on CPUs, since {problem}." if problem and device != "cpu" else None
-    return replace(_on_cpus(settings, nodes), notice=notice)
+    if device == "auto":
+        return replace(_on_cpus(settings, nodes), notice=problem and f"Training on CPUs, since {problem}.")
+    refusal = f"train.device={device}, but there is no GPU to use"
+    if problem:
+        raise SettingsError(f"{refusal}: {problem}. Or set train.device=cpu.")
+    raise TooFewNodes(f"{refusal}.", gpus=True)
 
 
 def _on_cpus(settings: Settings, nodes: Sequence[Node]) -> Layout:
-    train = settings.train
     cores = [node.cores for node in nodes if node.cores]
     if not cores:
         raise TooFewNodes("The Ray cluster has no CPUs.")
-    workers = len(cores) if train.workers == "auto" else train.workers
+    workers = len(cores) if settings.train.workers == "auto" else settings.train.workers
 
-    def room(threads: int) -> int:
+    def workers_that_fit(threads: int) -> int:
         return sum(count // threads for count in cores)
 
-    threads = train.threads
+    threads = settings.train.threads
     if threads == "auto":
-        threads = max((t for t in range(1, max(cores) + 1) if room(t) >= workers), default=1)
-    if room(threads) >= workers:
-        return Layout(workers, threads, False, threads)
-    has = f"the cluster has {sum(cores)} cores on {len(cores)} node{'s' * (len(cores) > 1)}"
-    if nodes[0].is_this_machine:
-        has = f"this machine has {sum(cores)} cores for w2v to use"
-    if threads > 1 and workers == 1 and nodes[0].is_this_machine:
-        raise TooFewNodes(
-            f"train.threads={threads} needs as many cores, and {has}. Lower it, or leave it at auto."
-        )
-    if threads > 1:
-        raise TooFewNodes(
-            f"train.workers={workers} with train.threads={threads} needs {workers * threads} cores, each "
-            f"worker's on one node, and {has}. Lower either, or leave train.threads=auto."
-        )
-    sharing = math.ceil(workers / sum(cores))
-    if sharing > WORKERS_PER_CORE:
-        raise TooFewNodes(
-            f"train.workers={workers} is too many: {has}, and at most {WORKERS_PER_CORE} share one."
-        )
-    return Layout(workers, 1, False, math.floor(1000 / sharing) / 1000)
+        fitting = (count for count in range(1, max(cores) + 1) if workers_that_fit(count) >= workers)
+        threads = max(fitting, default=1)
+    if workers_that_fit(threads) >= workers:
+        return Layout(workers, threads, gpu=False, cpus=threads)
+
+    workers_a_core = math.ceil(workers / sum(cores))
+    if threads == 1 and workers_a_core <= WORKERS_PER_CORE:
+        return Layout(workers, threads, gpu=False, cpus=math.floor(1000 / workers_a_core) / 1000)
+    raise TooFewNodes(_too_few_cores(workers, threads, cores, nodes[0].is_this_machine))
+
+
+def _too_few_cores(workers: int, threads: int, cores: list[int], on_this_machine: bool) -> str:
+    """The message for workers that do not fit on nodes with these numbers of cores."""
+    if on_this_machine:
+        available = f"this machine has {sum(cores)} cores for w2v to use"
+    else:
+        available = f"the cluster has {sum(cores)} cores on {_counted(len(cores), 'node')}"
+    if threads == 1:
+        return f"train.workers={workers} is too many: {available}, and at most {WORKERS_PER_CORE} share one."
+    if workers == 1 and on_this_machine:
+        return f"train.threads={threads} needs as many cores, and {available}. Lower it, or leave it at auto."
+    return (
+        f"train.workers={workers} with train.threads={threads} needs {workers * threads} cores, each "
+        f"worker's on one node, and {available}. Lower either, or leave train.threads=auto."
+    )
 
 
 def _on_gpus(settings: Settings, gpus: int) -> Layout:
@@ -166,20 +172,28 @@ def _on_gpus(settings: Settings, gpus: int) -> Layout:
     if workers > gpus:
         raise TooFewNodes(
             f"train.workers={workers} needs as many GPUs, and there are {gpus}. Or set train.device=cpu.",
-            True,
+            gpus=True,
         )
-    return Layout(workers, 1 if settings.train.threads == "auto" else settings.train.threads, True, 0)
+    threads = 1 if settings.train.threads == "auto" else settings.train.threads
+    return Layout(workers, threads, gpu=True, cpus=0)
 
 
 def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence[Node]) -> int:
-    """How many such runs the nodes hold at once; none is refused. A GPU's worker checks its own memory."""
-    each = table_bytes(settings, words, 1 if layout.gpu else layout.workers)
-    runs = sum(int(node.memory // each) for node in nodes) // layout.workers
+    """How many such runs the nodes' memory holds at once. Raises `SettingsError` if it holds none.
+
+    A worker on a GPU checks the GPU's memory by itself, and needs room on its node only to save its tables.
+    """
+    needed = table_bytes(settings, words, 1 if layout.gpu else layout.workers)
+    runs = sum(int(node.memory // needed) for node in nodes) // layout.workers
     if not runs:
         raise SettingsError(
-            f"{words:,} words at model.dim={settings.model.dim} need {each / 2**30:.1f} GiB on each of "
+            f"{words:,} words at model.dim={settings.model.dim} need {needed / 2**30:.1f} GiB on each of "
             f"{layout.workers} workers, and the largest node has "
-            f"{max(n.memory for n in nodes) / 2**30:.1f} GiB. "
+            f"{max(node.memory for node in nodes) / 2**30:.1f} GiB. "
             "Lower vocab.max_size, model.dim or train.workers."
         )
     return runs
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
