@@ -114,6 +114,8 @@ def _main(test: str, device: str, cases: str) -> None:
     try:
         import torch
 
+        if device.startswith("cuda"):  # Triton launches on the current GPU, wherever its tensors are
+            torch.cuda.set_device(device)
         for case in json.loads(cases):
             pkgutil.resolve_name(test)(case, torch.device(device))
     except Exception as error:

@@ -102,8 +102,19 @@ def test_neighbours_come_from_the_cpus_if_the_gpus_are_wrong(machine):
 def test_python_trains_on_cpus_where_torch_cannot_use_the_gpu(monkeypatch):
     """Like a GPU that is newer than the build of torch, this one is found wanting only by running code."""
     monkeypatch.setattr("w2v.training.layout.visible_gpus", lambda: [Gpu("cuda:0", "A new model", 1)])
-    with pytest.warns(UserWarning, match=r"Training on CPUs, since cuda:0 \(A new model\) failed .*CUDA"):
+    with pytest.warns(
+        UserWarning,
+        match=r"Training on CPUs, since cuda:0 \(A new model\) failed its self-test: .*(CUDA|cuda)",
+    ):
         assert w2v.train([["a", "b"]] * 9, dim=16, epochs=1).words == ["a", "b"]
+
+
+def test_the_gpu_under_test_is_made_the_current_one(monkeypatch):
+    events = []
+    monkeypatch.setattr(torch.cuda, "set_device", events.append)
+    monkeypatch.setattr("w2v.training.self_test.check_training", lambda case, _device: events.append(case))
+    gpus._main("w2v.training.self_test:check_training", "cuda:7", '["a case"]')
+    assert events == ["cuda:7", "a case"]
 
 
 def test_a_dim_past_the_kernels_limit_trains_on_cpus(machine):
@@ -117,6 +128,7 @@ def test_a_dim_past_the_kernels_limit_trains_on_cpus(machine):
         {"loss": "hierarchical_softmax", "architecture": "cbow", "window": 10_000},
         {"loss": "nce", "tied": True, "dim": 1},
         {"loss": "softmax"},
+        {"subwords": True},
         {"loss": "softmax", "architecture": "cbow", "tied": True},
     ],
     ids=str,

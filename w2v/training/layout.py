@@ -102,6 +102,7 @@ def _self_test_case(settings: Settings) -> Case:
         "dim": model.dim,
         "window": model.window,
         "tied": model.tied,
+        "subwords": model.max_n > 0,
     }
 
 

@@ -50,11 +50,13 @@ class Case:
     context: str = "both"
     engine: str = "fused"
     optimizer: str = "auto"
+    subwords: bool = False
 
     @property
     def settings(self) -> Settings:
         model = {"architecture": self.architecture, "cbow_gradient": self.gradient, "sample": 0.05}
         model |= {"dim": self.dim, "window": self.window, "tied": self.tied, "context": self.context}
+        model |= {"max_n": 4 if self.subwords else 0}
         loss = {"name": self.loss, "negatives": self.negatives}
         train = {"engine": self.engine, "optimizer": self.optimizer, "epochs": 1}
         return Settings.from_dict({"model": model, "loss": loss, "train": train})
