@@ -109,22 +109,29 @@ def continued(rig: Rig) -> Result:
 def resuming(rig: Rig) -> Result:
     """A run that is stopped after an epoch, and resumed, must have the losses of an unbroken one."""
 
-    class StopAfterAnEpoch(Observer):
+    class Watching(Observer):
+        def __init__(self, stops: bool) -> None:
+            self.stops, self.rounds_seen = stops, 0
+
         def wants_stop(self) -> bool:
-            return True
+            return self.stops
+
+        def after_round(self, trained: Trained) -> None:
+            self.rounds_seen += 1
 
     # With one round an epoch, the first chance to stop comes at the end of the first epoch.
     settings = rig.settings({"train.epochs": 2, "train.round_tokens": min(rig.bundle.length, 1 << 28)})
     train: Callable[..., Trained] = partial(rig.fit, settings, rig.gpu)
+    first_part, second_part = Watching(stops=True), Watching(stops=False)
     with tempfile.TemporaryDirectory() as folder:
-        stopped_at = train(observer=StopAfterAnEpoch(), checkpoints=Folder.at(folder)).progress.done
-        resumed = train(checkpoints=Folder.at(folder)).progress.epoch_losses
+        stopped_at = train(observer=first_part, checkpoints=Folder.at(folder)).progress.done
+        resumed = train(observer=second_part, checkpoints=Folder.at(folder)).progress
     unbroken = train().progress.epoch_losses
-    passed = stopped_at < 1 and np.allclose(resumed, unbroken, rtol=0.01)
+    trained_only_the_rest = stopped_at < 1 and second_part.rounds_seen < resumed.rounds
     return {
-        "passed": passed,
+        "passed": trained_only_the_rest and np.allclose(resumed.epoch_losses, unbroken, rtol=0.01),
         "stopped_at": stopped_at,
-        "resumed_losses": resumed,
+        "resumed_losses": resumed.epoch_losses,
         "unbroken_losses": unbroken,
     }
 

@@ -15,6 +15,7 @@ import torch
 import torch.distributed as dist
 from torch import nn
 
+from w2v.cluster.interfaces import LOOPBACK, interface_with
 from w2v.config.settings import Settings
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
 from w2v.parallel.merge import ScaledSum
@@ -38,12 +39,13 @@ def check_exchange(kind: str, workers: int) -> dict[str, Any]:
 
 def _passed(result: dict[str, Any]) -> bool:
     learns = result["losses"][-1] < result["losses"][0]
-    return result["hook_error"] < 1e-5 and result["same_tables"] and learns and result.get("overlaps", True)
+    keeps_to_itself = result.get("overlaps", True) and not result.get("other_gpus_opened")
+    return result["hook_error"] < 1e-5 and result["same_tables"] and learns and keeps_to_itself
 
 
 def _work(rank: int, workers: int, kind: str, folder: Path) -> None:
     for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
-        os.environ.setdefault(name, "lo")
+        os.environ.setdefault(name, interface_with(LOOPBACK) or "")
     worker = Worker(torch.device(kind, rank) if kind == "cuda" else torch.device(kind), 1, rank, workers)
     torch.set_num_threads(1)
     if kind == "cuda":
@@ -94,7 +96,7 @@ def _rounds(worker: Worker) -> dict[str, Any]:
         engine.step(tokens, (0.025, 0.025), 0)
         result["overlaps"] = _overlaps_training(engine)
         opened = filter(torch._C._cuda_hasPrimaryContext, range(torch.cuda.device_count()))  # type: ignore[attr-defined]
-        result["gpus_opened"] = list(opened)
+        result["other_gpus_opened"] = [gpu for gpu in opened if gpu != worker.rank]
     return result
 
 

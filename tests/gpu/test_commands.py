@@ -142,6 +142,13 @@ def test_a_wrong_kernel_a_crash_and_a_hang_each_fail_alone(bundle_file, tmp_path
     assert "did not end" in (tmp_path / "out.json").read_text()
 
 
+def test_the_check_of_resuming_fails_if_training_starts_over(bundle_file, monkeypatch):
+    rig = Rig(Bundle.load(bundle_file), Worker(), small=True)
+    assert checks.resuming(rig)["passed"]
+    monkeypatch.setattr("w2v.training.fit.load_checkpoint", lambda _: None)
+    assert not checks.resuming(rig)["passed"]
+
+
 def test_check_without_a_gpu_says_so(bundle_file, tmp_path):
     with pytest.raises(SettingsError, match="no GPU"):
         gpu_check.run(bundle_file, tmp_path / "out.json", on_cpu=False)
