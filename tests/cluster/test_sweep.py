@@ -10,7 +10,7 @@ from tests.cluster.commands import finish, start
 from tests.planted import planted_text
 from w2v.config.overrides import quoted
 from w2v.errors import SettingsError
-from w2v.orchestration.sweep import folder_names, job_names
+from w2v.orchestration.sweep import Composed, folder_names, job_folders, job_names
 
 
 def test_jobs_are_named_by_the_overrides_in_which_they_differ():
@@ -30,8 +30,22 @@ def test_swept_paths_need_no_quoting():
     assert quoted("corpus.path=가 (1).txt,나.txt", sweep=True) == "corpus.path='가 (1).txt','나.txt'"
 
 
+def test_hydras_own_sweeps_stay_as_they_are():
+    assert quoted("corpus.path=choice(a.txt,b.txt)", sweep=True) == "corpus.path=choice(a.txt,b.txt)"
+
+
+def test_a_job_keeps_its_folder_when_added_values_change_its_name(tmp_path):
+    (tmp_path / "seed=0").mkdir()
+    record = {"started": True, "overrides": ["model.dim=32", "seed=0", "ray.dashboard=false"]}
+    (tmp_path / "seed=0/run.json").write_text(json.dumps(record))
+    jobs = [Composed({}, [f"model.dim={dim}", "seed=0", "run.resume=true"]) for dim in (32, 64)]
+    folders = job_folders(tmp_path, jobs, ["model.dim=32", "model.dim=64"])
+    assert [folder.name for folder in folders] == ["seed=0", "model.dim=64"]
+
+
 def test_a_mistake_in_any_job_is_refused_before_the_first_starts(tmp_path):
     assert "model.dim=0 must be" in finish(start("run.py", "-m", "model.dim=8,0", cwd=tmp_path), 2)
+    assert "tune.seeds=0 must be" in finish(start("tune.py", "-m", "tune.seeds=1,0", cwd=tmp_path), 2)
     assert not list(tmp_path.iterdir())
 
 

@@ -24,6 +24,7 @@ from w2v.errors import SettingsError
 DEMO_EPOCHS = 15
 """The demo corpus has two million tokens, which need more passes than a large corpus."""
 _NOT_GIVEN = "${default:"
+_SWEEP_FUNCTIONS = ("choice(", "range(", "sort(", "shuffle(")
 
 
 def register_with_hydra() -> None:
@@ -68,6 +69,8 @@ def quoted(argument: str, sweep: bool = False) -> str:
     if not equals or key.startswith("-"):
         return argument
     is_as_meant = value == "null" or value.startswith(("'", '"', "${"))
+    if sweep and value.startswith(_SWEEP_FUNCTIONS):
+        is_as_meant = True
     if _takes_text(override_key(key), value) and not is_as_meant:
         choices = value.split(",") if sweep else [value]
         return f"{key}={','.join(choice if choice == 'null' else quoted_text(choice) for choice in choices)}"

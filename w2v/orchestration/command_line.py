@@ -78,7 +78,8 @@ def run_command(
     if {"--cfg", "-c", "--help", "-h"} & set(words) and not any("${" in word for word in words):
         sys.argv.insert(1, "--resolve")
     with tempfile.TemporaryDirectory(prefix="w2v-") as scratch:
-        if is_sweep:  # Hydra's own record of the sweep would land outside run.dir
+        # Hydra's own record of a sweep would land outside run.dir. Another launcher needs it to stay.
+        if is_sweep and not any(word.startswith("hydra/launcher") for word in words):
             sys.argv[1:] = _with_overrides(sys.argv[1:], [f"hydra.sweep.dir={quoted_text(scratch)}"])
         run_hydra()
     if sweep and swept:

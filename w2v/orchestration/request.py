@@ -44,8 +44,6 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
     stored = stored_json(path)
     if stored is None or stored["kind"] != kind:
         raise SettingsError(f"run.resume=true, but {path} holds no {kind} to continue")
-    if stored.get("finished") and kind == "run":
-        raise AlreadyFinished(f"The run in {path} has already finished.")
     record, given_keys = migrate(stored), set(map(override_key, overrides))
     earlier_overrides = [
         override for override in record.overrides if override_key(override) not in given_keys
@@ -53,6 +51,8 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
     settings = _resumed_settings(
         record, {group: values for group, values in config.items() if group != "tune"}
     )
+    if record.finished:
+        raise AlreadyFinished(f"The run in {path} has already finished.")
     tune = _resumed_tune(record.tune, config["tune"], given_keys) if record.tune else None
     return Request(settings, tune, [*earlier_overrides, *overrides], record)
 
@@ -64,12 +64,21 @@ def _resumed_settings(record: Record, given: dict[str, Any]) -> Settings:
     trained_values["train.workers"] = record.workers
     changes = []
     for key, value in settings.given().items():
-        free = RULES[key].free_on_resume
-        is_free = free is True or (free == "in a run" and record.kind == "run")
-        if not is_free and value != stored_values[key] and (key, value) not in trained_values.items():
+        if (
+            not _may_change(key, record)
+            and value != stored_values[key]
+            and (key, value) not in trained_values.items()
+        ):
             changes.append(f"{key} was {stored_values[key]} and is now {value}")
     refuse_changes(changes)
     return settings
+
+
+def _may_change(key: str, record: Record) -> bool:
+    rules = RULES[key]
+    if record.finished:  # its model and its scores stand, so only how w2v would have run may differ
+        return not rules.reported
+    return rules.free_on_resume is True or (rules.free_on_resume == "in a run" and record.kind == "run")
 
 
 def _resumed_tune(stored: dict[str, Any], composed: dict[str, Any], given_keys: set[str]) -> TuneSettings:

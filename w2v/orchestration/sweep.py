@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,13 +14,14 @@ from typing import Any, NamedTuple
 from rich.table import Table
 
 from w2v.config.overrides import override_key, settings_of
+from w2v.config.settings import RULES
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.table import text_table
 from w2v.io.addresses import hidden, masked
 from w2v.io.terminal import Terminal
 from w2v.io.text import visible
-from w2v.orchestration.record import has_started, mlflow_run_of, new_identity
-from w2v.orchestration.request import AlreadyFinished
+from w2v.orchestration.record import has_started, mlflow_run_of, new_identity, stored_json
+from w2v.orchestration.request import AlreadyFinished, read_request
 from w2v.tracking.tracker import Tracker, known_run
 from w2v.vectors.strategies import SAME_COSINES
 
@@ -29,6 +31,8 @@ SHARED_KEYS = ("run.dir", "run.resume", "tracking.uri", "tracking.experiment")
 
 Workflow = Callable[[dict[str, Any], list[str], str], object]
 """Runs one job, given its config, its overrides and its name."""
+Check = Callable[[dict[str, Any], list[str]], object]
+"""Raises if a job's config and overrides hold a mistake."""
 
 
 class Composed(NamedTuple):
@@ -45,15 +49,17 @@ class _Outcome:
     error: str | None = None
 
 
-def run_sweep(workflow: Workflow, jobs: Sequence[Composed]) -> None:
+def run_sweep(workflow: Workflow, jobs: Sequence[Composed], check: Check = read_request) -> None:
     """Run each job in a folder of its own under `run.dir`. A job that fails stops no other."""
     # A mistake in the last job's settings is refused before the first one trains.
-    settings, *_ = [settings_of(job.config) for job in jobs]
-    names, terminal = job_names([job.overrides for job in jobs]), Terminal(sys.stdout)
+    for job in jobs:
+        check(job.config | {"run": job.config["run"] | {"resume": False}}, job.overrides)
+    settings, terminal = settings_of(jobs[0].config), Terminal(sys.stdout)
     root = Path(settings.run.dir or f"outputs/{new_identity()}").expanduser().resolve()
     resuming = f"repeat the command with {shlex.quote(f'run.dir={root}')} run.resume=true"
+    names = job_names([job.overrides for job in jobs])
     outcomes = [
-        _Outcome(name, root / folder) for name, folder in zip(names, folder_names(names), strict=True)
+        _Outcome(name, folder) for name, folder in zip(names, job_folders(root, jobs, names), strict=True)
     ]
     if not settings.run.resume and any(has_started(outcome.folder) for outcome in outcomes):
         raise SettingsError(f"{root} already holds jobs of this sweep. Choose a new folder, or {resuming}")
@@ -66,8 +72,10 @@ def run_sweep(workflow: Workflow, jobs: Sequence[Composed]) -> None:
             workflow(config, job.overrides, outcome.name)
         except AlreadyFinished as finished:
             terminal.say(str(finished))
-        except (W2VError, OSError) as error:
-            outcome.error = masked(str(error))
+        except Exception as error:
+            if not isinstance(error, W2VError | OSError):
+                terminal.say(masked(traceback.format_exc()))
+            outcome.error = masked(str(error)) or type(error).__name__
             terminal.say(f"Error: {outcome.error}")
         except KeyboardInterrupt:
             terminal.say(f"Stopped. To go on, {resuming}")
@@ -95,6 +103,24 @@ def job_names(overrides: Sequence[list[str]]) -> list[str]:
                 f"{key} cannot be swept. Put a value that has a comma in quotes: \"{key}='a,b'\""
             )
     return [",".join(hidden(o).lstrip("+").replace("'", "") for o in job) or "job" for job in varied]
+
+
+def job_folders(root: Path, jobs: Sequence[Composed], names: Sequence[str]) -> list[Path]:
+    """Each job's folder. A job that has run before keeps its own, even if added values changed its name."""
+    earlier: dict[frozenset[str], Path] = {}
+    for folder in sorted(root.glob("*")):
+        if has_started(folder):
+            earlier.setdefault(_identity((stored_json(folder) or {})["overrides"]), folder)
+    return [
+        earlier.pop(_identity(hidden(job.overrides)), root / folder_name)
+        for job, folder_name in zip(jobs, folder_names(names), strict=True)
+    ]
+
+
+def _identity(overrides: list[str]) -> frozenset[str]:
+    """Those of a job's overrides that shape its model or its scores."""
+    operational = {key for key, rules in RULES.items() if not rules.reported}
+    return frozenset(override for override in overrides if override_key(override) not in operational)
 
 
 def folder_names(names: Sequence[str]) -> list[str]:
