@@ -6,7 +6,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib import metadata
@@ -19,7 +19,7 @@ import xxhash
 from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import choose_splits
 from w2v.errors import CorpusError
-from w2v.io.packing import PACKINGS, UNPACKING_ERRORS
+from w2v.io.packing import PACKINGS, UNPACKING_ERRORS, unpacking
 
 FORMATS = {
     ".txt": "text",
@@ -31,7 +31,8 @@ FORMATS = {
     ".tsv": "csv",
     ".parquet": "parquet",
 }
-COMPRESSIONS = {ending: packing.read for ending, packing in PACKINGS.items() if ending != ".zip"}
+COMPRESSIONS = PACKINGS.keys() - {".zip"}
+"""The endings of compressed files. A zip archive is read as a folder is."""
 
 
 @dataclass(frozen=True)
@@ -75,9 +76,10 @@ class CorpusFile:
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Its bytes, unpacked."""
-        unpack = COMPRESSIONS.get(PurePath(self.name).suffix.lower(), nullcontext)
+        suffix = PurePath(self.name).suffix.lower()
+        compression = suffix if suffix in COMPRESSIONS else None
         stored = _archive(self.path).open(self.member) if self.member else self.path.open("rb")
-        with stored, unpack(stored) as stream:
+        with stored, unpacking(stored, compression) as stream:
             if self.span:
                 stream = io.BytesIO(stream.read(self.span[1] - stream.seek(self.span[0])))
             yield stream
