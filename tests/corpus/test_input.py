@@ -101,6 +101,12 @@ def test_other_encodings_need_their_key(codec, name, text, tmp_path, encode):
     assert lines(encode(tmp_path, corpus__encoding=codec)) == [["한국", "말"]]
 
 
+def test_utf_16_that_is_valid_utf_8_is_refused(tmp_path, encode):
+    (tmp_path / "a.txt").write_bytes("red fox\n".encode("utf-16-le"))
+    with pytest.raises(CorpusError, match=r"zero bytes.*corpus\.encoding"):
+        encode(tmp_path)
+
+
 @pytest.mark.parametrize("codec", ["latin-1", "utf-16"])
 def test_a_packed_file_is_decoded_as_an_unpacked_one(codec, tmp_path, encode):
     (tmp_path / "a.txt.gz").write_bytes(gzip.compress("café owl\n".encode(codec)))

@@ -85,6 +85,12 @@ def test_case_and_unicode_form_do_not_matter(read, make_model):
     assert evaluate(model, [benchmark]).scores["W"]["own"] == pytest.approx(1)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "UTF8", "utf-16-le", "utf-16-be", "gb18030"])
+def test_a_byte_order_mark_is_no_part_of_the_first_word(read, encoding):
+    benchmark = read("similarity", ("\ufeff" + PAIRS).encode(encoding), encoding=encoding)
+    assert benchmark.pairs[0] == ("cat", "dog")
+
+
 def test_another_encoding_must_be_named(read):
     with pytest.raises(FormatError, match=r"own\.txt is not utf-8"):
         read("similarity", PAIRS.encode("cp949"))

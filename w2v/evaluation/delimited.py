@@ -9,6 +9,7 @@ from pathlib import Path
 
 from w2v.errors import FormatError, SettingsError
 from w2v.io.packing import unpacked
+from w2v.io.text import decoded
 
 MAX_FILE_BYTES = 1 << 26
 
@@ -55,19 +56,20 @@ def read_labels(path: str | os.PathLike[str], encoding: str = "utf-8") -> dict[s
 
 
 def _text(file: Path, encoding: str) -> str:
+    with unpacked(file) as (stream, _):
+        content = stream.read(MAX_FILE_BYTES + 1)
+    if len(content) > MAX_FILE_BYTES:
+        raise FormatError(f"{file} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a benchmark.")
     try:
-        with unpacked(file) as (stream, _):
-            content = stream.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise FormatError(f"{file} is larger than {MAX_FILE_BYTES >> 20} MiB, the limit for a benchmark.")
-        text = io.TextIOWrapper(io.BytesIO(content), encoding).read().removeprefix("\ufeff")
+        text = decoded(io.BytesIO(content), encoding).read()
+        if "\0" in text:  # UTF-16 without a byte-order mark can be valid UTF-8
+            raise UnicodeError("it holds zero bytes")
     except UnicodeError as error:
         raise FormatError(f"{file} is not {encoding} text. Save it as CSV or text in UTF-8.") from error
     except LookupError as error:
         raise SettingsError(f"Cannot decode {file}: {error}.") from error
-    if "\0" in text:
-        raise FormatError(f"{file} is not {encoding} text. Save it as CSV or text in UTF-8.")
-    return text
+    # An encoding such as utf-16-le keeps the byte-order mark, which would become part of the first word.
+    return text.removeprefix("\ufeff")
 
 
 def _is_comment(line: str, fits: Callable[[list[str]], bool]) -> bool:

@@ -1,14 +1,26 @@
-"""Keys and settings as text. A key may hold anything, and must not act in a terminal or a spreadsheet."""
+"""Text that comes in or goes out: decoding a file, and showing keys and settings.
 
+A key may hold any character, so it is escaped before a terminal or a spreadsheet could act on it.
+"""
+
+import codecs
+import io
 import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import IO, Any
 
 from w2v.config.dotted import flatten
 
 _ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r'\s*(?![-+]\d+(\.\d+)?\Z)[-+=@"]')
+
+
+def decoded(stream: IO[bytes], encoding: str) -> IO[str]:
+    """The stream as text in the given encoding. In UTF-8, a byte-order mark at its start is skipped."""
+    if codecs.lookup(encoding).name == "utf-8":
+        encoding = "utf-8-sig"
+    return io.TextIOWrapper(stream, encoding)
 
 
 def visible(text: str) -> str:

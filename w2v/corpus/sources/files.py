@@ -1,6 +1,5 @@
 """From `corpus.path` to a list of files in one format."""
 
-import codecs
 import glob
 import io
 import json
@@ -20,6 +19,7 @@ from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import choose_splits
 from w2v.errors import CorpusError
 from w2v.io.packing import PACKINGS, UNPACKING_ERRORS, unpacking
+from w2v.io.text import decoded
 
 FORMATS = {
     ".txt": "text",
@@ -86,8 +86,7 @@ class CorpusFile:
 
     @contextmanager
     def open_text(self, encoding: str) -> Iterator[IO[str]]:
-        encoding = "utf-8-sig" if codecs.lookup(encoding).name == "utf-8" else encoding
-        with self.open() as stream, io.TextIOWrapper(stream, encoding) as text:
+        with self.open() as stream, decoded(stream, encoding) as text:
             yield text
 
 

@@ -92,6 +92,7 @@ class LocalSource:
         elif self.format != "arrow":
             with file.open_text(self.settings.encoding) as text:
                 start = text.read(1 << 16)
+            # UTF-16 without a byte-order mark can be valid UTF-8, and would train on single letters.
             if start.count("\0") * 20 > len(start):
                 raise UnicodeError("it is full of zero bytes, as UTF-16 is")
             if self.format == "csv":
