@@ -13,6 +13,7 @@ from w2v.cluster import worker
 from w2v.cluster.mailbox import Mailbox
 from w2v.config.settings import Settings
 from w2v.corpus.tokenizers import Tokenizer
+from w2v.io import folder as folder_module
 from w2v.io import retries
 from w2v.io.folder import Draft, Folder
 from w2v.training.checkpoint import load_checkpoint
@@ -24,7 +25,7 @@ from w2v.vectors.formats import write_vectors
 
 @pytest.fixture
 def failing(monkeypatch):
-    """Makes a method raise an object store's kind of error on the calls with these numbers."""
+    """Makes a method raise a network disk's kind of error on the calls with these numbers."""
     monkeypatch.setattr(retries, "PAUSES", (0, 0, 0))
 
     def fail(owner, name, calls):
@@ -33,7 +34,7 @@ def failing(monkeypatch):
         def flaky(*args, **kwargs):
             made.append(1)
             if len(made) in calls:
-                raise OSError("AWS Error SLOW_DOWN")
+                raise OSError(errno.ESTALE, "Stale file handle")
             return real(*args, **kwargs)
 
         monkeypatch.setattr(owner, name, flaky)
@@ -52,8 +53,15 @@ def test_the_driver_reads_and_writes_through_a_short_outage(failing, tmp_path):
 
 def test_a_lasting_outage_is_an_error(failing, tmp_path):
     failing(Draft, "commit", range(5))
-    with pytest.raises(OSError, match="SLOW_DOWN"):
+    with pytest.raises(OSError, match="Stale"):
         Folder.at(tmp_path).write_json("a.json", {})
+
+
+def test_retries_do_not_multiply(failing, tmp_path):
+    Folder.at(tmp_path).write_json("a.json", {})
+    failing(folder_module, "_patient_filesystem", range(5))
+    with pytest.raises(OSError, match="Stale"):
+        Folder.at(tmp_path).read_json("a.json")
 
 
 def test_the_reporter_outlasts_a_long_outage(failing, tmp_path, monkeypatch):

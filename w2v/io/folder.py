@@ -19,10 +19,28 @@ from w2v.io.addresses import hidden, masked, revealed
 from w2v.io.atomic import flush_to_disk, naming
 from w2v.io.retries import retried
 
+S3_RETRIES = 13
+"""How often a failed request is repeated. The pauses double from 50 ms, and so add up to about 200 s."""
+
 
 @cache
 def _resolve(root: str) -> tuple[fs.FileSystem, str]:
-    return fs.FileSystem.from_uri(root) if "://" in root else (fs.LocalFileSystem(), root)
+    """The file system that serves an address, with its default settings, and the path in it."""
+    if "://" in root:
+        return fs.FileSystem.from_uri(root)
+    return fs.LocalFileSystem(), root
+
+
+@cache
+def _patient_filesystem(root: str) -> fs.FileSystem:
+    """The file system that serves an address. If it is S3, its client waits out an outage."""
+    filesystem, _ = _resolve(root)
+    if filesystem.type_name != "s3":
+        return filesystem
+    # An address cannot name a retry strategy, and only pickling tells which options Arrow read from it.
+    _, (options,) = filesystem.__reduce__()
+    # AWS's "standard" strategy has a quota of retries, which an outage would use up.
+    return fs.S3FileSystem(**options, retry_strategy=fs.AwsDefaultS3RetryStrategy(S3_RETRIES))
 
 
 @dataclass(frozen=True)
@@ -49,16 +67,17 @@ class Folder:
 
     @property
     def filesystem(self) -> fs.FileSystem:
-        return _resolve(revealed(self.root))[0]
+        return _patient_filesystem(revealed(self.root))
 
     @property
     def path(self) -> str:
         return _resolve(revealed(self.root))[1].rstrip("/") + self.inner
 
     def check(self) -> None:
-        """Refuse an address that no file system serves, or that does not answer. Later errors are retried."""
+        """Refuse an address that no file system serves, or that does not answer. No outage is waited out."""
         try:
-            self.filesystem.get_file_info(self.path)
+            filesystem, _ = _resolve(revealed(self.root))
+            filesystem.get_file_info(self.path)
         except pa.ArrowException as error:
             problem = f"{self} is neither a folder nor a store such as s3://: {error}"
             raise SettingsError(masked(problem)) from None

@@ -1,29 +1,43 @@
-"""Storage that fails for a moment, as an object store or a network disk does."""
+"""Retries for a network disk that fails for a moment. S3 is left to its own client: see `folder.py`."""
 
 import errno
 import functools
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import ParamSpec, TypeVar
 
 PAUSES = (0.2, 1, 2, 4, 8, 15, 30)
-"""Seconds before each further try."""
-_PASSING = (None, errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET)
-"""An object store's errors have no number. A full disk or a missing file is not waited for."""
+"""The seconds to wait before each further attempt."""
+_TRANSIENT = (errno.EIO, errno.ESTALE, errno.EAGAIN, errno.ETIMEDOUT, errno.ECONNRESET)
+"""The errors that may pass. A full disk will not, and S3's errors have no number."""
+_retrying = ContextVar("retrying", default=False)
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
 def retried(action: Callable[P, T]) -> Callable[P, T]:
-    @functools.wraps(action)
-    def trying(*args: P.args, **kwargs: P.kwargs) -> T:
-        for pause in PAUSES:
-            try:
-                return action(*args, **kwargs)
-            except OSError as error:
-                if error.errno not in _PASSING or isinstance(error, FileNotFoundError):
-                    raise
-            time.sleep(pause)
-        return action(*args, **kwargs)
+    """Wrap a function so that it is called again after a transient error of a disk.
 
-    return trying
+    Where one such function calls another, only the outer one retries, so the pauses do not multiply.
+    """
+
+    @functools.wraps(action)
+    def with_retries(*args: P.args, **kwargs: P.kwargs) -> T:
+        if _retrying.get():
+            return action(*args, **kwargs)
+        token = _retrying.set(True)
+        try:
+            for pause in PAUSES:
+                try:
+                    return action(*args, **kwargs)
+                except OSError as error:
+                    if error.errno not in _TRANSIENT:
+                        raise
+                time.sleep(pause)
+            return action(*args, **kwargs)
+        finally:
+            _retrying.reset(token)
+
+    return with_retries
