@@ -16,7 +16,7 @@ from w2v.corpus.tokenizers import Tokenizer
 from w2v.io import folder as folder_module
 from w2v.io import retries
 from w2v.io.folder import Draft, Folder
-from w2v.training.checkpoint import load_checkpoint
+from w2v.training.checkpoint import Checkpointer, checkpoint_name, load_checkpoint
 from w2v.training.corpus import ArrayCorpus
 from w2v.training.fit import Trained
 from w2v.training.progress import Progress
@@ -83,6 +83,18 @@ def test_training_outlasts_failed_checkpoints(calls, failing, tmp_path):
     settings = Settings().changed({"model.dim": 16, "train.epochs": 4, "train.checkpoint_epochs": 1})
     trained = fit(settings, ArrayCorpus(*planted_stream(200)), checkpoints=Folder.at(tmp_path))
     assert np.array_equal(load_checkpoint(Folder.at(tmp_path))[1]["W"], trained.W)
+
+
+def test_the_drafts_of_killed_writers_are_cleared_away(tmp_path):
+    folder = Folder.at(tmp_path)
+    for name in ("progress.json", checkpoint_name(1)):
+        folder.draft(name).stream.close()
+    (tmp_path / "job.json.0123abcd.draft").touch()  # as earlier releases left them
+    with Checkpointer(Settings().train, folder) as checkpointer:
+        checkpointer.save(Progress(rounds=2), {"W": np.zeros(3)})
+    assert len(folder.names()) == 3
+    folder.remove_drafts()
+    assert [file.name for file in tmp_path.iterdir()] == [checkpoint_name(2)]
 
 
 @contextmanager

@@ -11,16 +11,54 @@ from pathlib import Path
 
 from w2v.errors import FormatError
 
+DRAFT_SUFFIX = ".draft"
+"""The ending of a scratch folder, by which one that a killed writer left can be recognized."""
+
+
+class Replacement:
+    """A new file or folder, which is written at `path` and takes the place of its target on `commit`.
+
+    It lies in a scratch folder beside the target, and so on the same disk, where renaming is atomic. Only
+    its owner can enter that folder. `path` has the target's name, which gzip and zip record in the file.
+    """
+
+    def __init__(self, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        short_name = target.name[:40]  # the whole name may leave no room for a suffix
+        self._scratch = Path(tempfile.mkdtemp(DRAFT_SUFFIX, f"{short_name}.", target.parent))
+        self._replaced = self._scratch / f"replaced-{short_name}"
+        self._target = target
+        self.path = self._scratch / target.name
+
+    def commit(self, durable: bool) -> None:
+        """Move what was written into place. If `durable`, it reaches the disk first."""
+        if durable:
+            for file in filter(Path.is_file, [self.path, *self.path.rglob("*")]):
+                _flush_to_disk(file)
+        try:
+            if self.path.is_dir() and self._target.exists():  # a folder cannot be renamed over another
+                os.replace(self._target, self._replaced)
+            os.replace(self.path, self._target)
+        except BaseException:
+            if self._replaced.exists() and not self._target.exists():
+                os.replace(self._replaced, self._target)
+            raise
+        self.discard()
+
+    def discard(self) -> None:
+        """Remove the scratch folder, with all that is still in it."""
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
 
 @contextmanager
 def naming(path: Path | str) -> Iterator[None]:
-    """A failed write, as on a full disk, names no file or a scratch one. Name the one that was meant."""
+    """Put `path` into the error of a write that found no room, which names a scratch file or none."""
     try:
         yield
     except Exception as error:
         # Libraries written in Rust, such as safetensors, give the number only in their message.
-        in_text = re.search(r"\(os error (\d+)\)", str(error))
-        number = int(in_text[1]) if in_text else getattr(error, "errno", None)
+        in_message = re.search(r"\(os error (\d+)\)", str(error))
+        number = int(in_message[1]) if in_message else getattr(error, "errno", None)
         if number not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         raise OSError(number, os.strerror(number), str(path)) from error
@@ -33,54 +71,49 @@ def new_file(path: Path) -> Iterator[Path]:
         raise FormatError(f"{path} is a folder. Give the name of a file to write.")
     if path.exists() and not path.is_file():
         raise FormatError(f"{path} is a device or a pipe. Give the name of a file to write.")
-    path = path.resolve()
-    with naming(path), _scratch_beside(path) as scratch:
-        yield (new := Path(scratch, path.name))
-        flush_to_disk(new)
-        os.replace(new, path)
+    with _replacing(path) as draft:
+        yield draft
 
 
 @contextmanager
 def new_folder(path: Path, ours: Collection[str]) -> Iterator[Path]:
-    """The same for a folder. An existing one is replaced only if all the names in it are among `ours`."""
+    """Give an empty folder to write into, and move it to `path` if no error is raised.
+
+    An existing folder is replaced only if all the names in it are among `ours`.
+    """
     if path.exists() and not path.is_dir():
         raise FormatError(f"{path} is a file, and is not replaced. Choose a new folder.")
-    others = sorted(file.name for file in path.glob("*") if file.name not in (*ours, ".DS_Store"))
-    if others:
+    foreign = sorted(file.name for file in path.glob("*") if file.name not in (*ours, ".DS_Store"))
+    if foreign:
         raise FormatError(
-            f"{path} holds other files ({others[0]}), so it is not replaced. Choose a new folder."
+            f"{path} holds other files ({foreign[0]}), so it is not replaced. Choose a new folder."
         )
+    with _replacing(path) as draft:
+        draft.mkdir()
+        yield draft
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
     path = path.resolve()
-    with naming(path), _scratch_beside(path) as scratch:
-        new, old = Path(scratch, "new"), Path(scratch, "old")
-        new.mkdir()
-        yield new
-        for file in filter(Path.is_file, new.rglob("*")):
-            flush_to_disk(file)
+    with naming(path):
+        replacement = Replacement(path)
         try:
-            if path.exists():
-                os.replace(path, old)
-            os.replace(new, path)
-        except BaseException:
-            if old.exists() and not path.exists():
-                os.replace(old, path)
-            raise
+            yield replacement.path
+            replacement.commit(durable=True)
+        finally:
+            replacement.discard()
 
 
-def _scratch_beside(path: Path) -> tempfile.TemporaryDirectory[str]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(prefix=".writing-", dir=path.parent, ignore_cleanup_errors=True)
-
-
-def flush_to_disk(file: str | Path) -> None:
+def _flush_to_disk(file: Path) -> None:
     with open(file, "rb+") as stream:
         os.fsync(stream.fileno())
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    """A hard link takes no room. It is safe for files that are replaced whole, and never changed."""
+    """Make a hard link, which takes no room, or else a copy. The file must never be changed in place."""
     Path(target).unlink(missing_ok=True)
     try:
         os.link(source, target)
-    except OSError:  # another disk, or one without links
+    except OSError:  # the target is on another disk, or on one without links
         shutil.copyfile(source, target)

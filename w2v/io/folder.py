@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
-import uuid
+import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -16,7 +16,7 @@ from pyarrow import fs
 
 from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, masked, revealed
-from w2v.io.atomic import flush_to_disk, naming
+from w2v.io.atomic import DRAFT_SUFFIX, Replacement, naming
 from w2v.io.retries import retried
 
 S3_RETRIES = 13
@@ -88,11 +88,17 @@ class Folder:
     def has(self, name: str) -> bool:
         return self.filesystem.get_file_info(f"{self.path}/{name}").type != fs.FileType.NotFound
 
-    @retried
+    def names(self) -> list[str]:
+        """The names of all that lies directly in this folder, drafts included, in order."""
+        return sorted(entry.base_name for entry in self._entries())
+
     def sizes(self) -> dict[str, int]:
-        """Of the files in this folder, by name."""
-        found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return {file.base_name: file.size for file in found if file.is_file}
+        """The size in bytes of each file in this folder, by name."""
+        return {entry.base_name: entry.size for entry in self._entries() if entry.is_file}
+
+    @retried
+    def _entries(self) -> list[fs.FileInfo]:
+        return self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
 
     @retried
     def open(self, name: str) -> pa.NativeFile:
@@ -129,13 +135,19 @@ class Folder:
 
     @retried
     def remove(self, name: str) -> None:
+        """Remove a file or a draft, if it exists."""
+        path = f"{self.path}/{name}"
         with contextlib.suppress(FileNotFoundError):
-            self.filesystem.delete_file(f"{self.path}/{name}")
+            # A draft is a scratch folder, unless an earlier release left it.
+            if name.endswith(DRAFT_SUFFIX) and not self.filesystem.get_file_info(path).is_file:
+                shutil.rmtree(path, ignore_errors=True)
+            else:
+                self.filesystem.delete_file(path)
 
     def remove_drafts(self) -> None:
         """Clear away what killed writers left."""
-        for name in self.sizes():
-            if name.endswith(Draft.SUFFIX):
+        for name in self.names():
+            if name.endswith(DRAFT_SUFFIX):
                 self.remove(name)
 
     @retried
@@ -149,28 +161,33 @@ def _unpickled(root: str, inner: str) -> Folder:
 
 
 class Draft:
-    """A file being written, which takes its name on `commit`."""
+    """A file of a `Folder` that is being written to `stream`, and appears on `commit`."""
 
-    SUFFIX = ".draft"
+    SUFFIX = DRAFT_SUFFIX
 
     def __init__(self, folder: Folder, name: str) -> None:
-        self._filesystem, self._final = folder.filesystem, f"{folder.path}/{name}"
-        self._local = isinstance(self._filesystem, fs.LocalFileSystem)
-        if self._local:
-            self._filesystem.create_dir(folder.path)
-        # An object store shows an upload only once it is whole, and can rename only by copying.
-        self._path = f"{self._final}.{uuid.uuid4().hex[:8]}{self.SUFFIX}" if self._local else self._final
+        self._filesystem = folder.filesystem
+        self._path = f"{folder.path}/{name}"
+        # An object store needs no replacement, since it shows an upload only once that is whole.
+        self._replacement: Replacement | None = None
+        if isinstance(self._filesystem, fs.LocalFileSystem):
+            self._replacement = Replacement(Path(self._path))
+            self._path = str(self._replacement.path)
         self.stream = self._filesystem.open_output_stream(self._path, compression=None)
 
     def commit(self, durable: bool = False) -> None:
+        """Make the file appear. A `durable` one also outlasts a power cut."""
         self.stream.close()
-        if durable and self._local:
-            flush_to_disk(self._path)
-        if self._path != self._final:
-            self._filesystem.move(self._path, self._final)
+        if self._replacement:
+            self._replacement.commit(durable)
 
     def discard(self) -> None:
-        with contextlib.suppress(OSError):  # the error that led here is the one to report
-            self.stream.close()  # which completes an upload, so in a store the name must be a new one
+        """Remove what was written. This raises no OSError, since the error that led here matters more."""
+        # Closing completes an upload, so in an object store it would overwrite a file of the same name.
         with contextlib.suppress(OSError):
-            self._filesystem.delete_file(self._path)
+            self.stream.close()
+        if self._replacement:
+            self._replacement.discard()
+        else:
+            with contextlib.suppress(OSError):
+                self._filesystem.delete_file(self._path)

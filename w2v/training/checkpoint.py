@@ -96,7 +96,7 @@ class Checkpointer:
     def _commit(self, draft: Draft) -> None:
         draft.commit(durable=True)
         latest = checkpoint_names(self.folder)[-1]
-        for name in sorted(self.folder.sizes()):  # a checkpoint before its parts
+        for name in self.folder.names():  # a checkpoint before its parts
             if name.startswith("checkpoint-") and name < latest:
                 self.folder.remove(name)
 
