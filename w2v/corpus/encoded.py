@@ -85,10 +85,10 @@ class EncodedCorpus:
 
 
 def write_vocabulary(folder: Folder, table: pa.Table) -> None:
-    with folder.create(VOCABULARY) as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
+    """Store a table with the columns `word` and `count` as the folder's vocabulary."""
+    folder.write_table(VOCABULARY, table)
 
 
 def read_vocabulary(folder: Folder) -> pa.Table:
-    with folder.open(VOCABULARY) as file:
-        return pa.ipc.open_file(file).read_all()
+    """The folder's vocabulary. A word's id is its row."""
+    return folder.read_table(VOCABULARY)

@@ -25,6 +25,7 @@ from w2v.corpus.vocabulary import count_words, read_part, write_part
 from w2v.io.folder import Folder
 
 Pairs = tuple[tuple[str, str], ...]
+_PHRASES = "phrases.arrow"
 _SCHEMA = pa.schema({"key": pa.uint64(), "count": pa.int64()})
 _SIDES = pa.schema({"first": pa.large_string(), "second": pa.large_string()})
 _BASE, _SCRAMBLE = np.uint64((1 << 32) + 1), np.uint64(0x9E3779B97F4A7C15)
@@ -48,7 +49,7 @@ def find_phrases(
 
 def join_phrases(folder: Folder, target: Folder, parts: list[str], pairs: Pairs, mapper: Mapper) -> list[int]:
     """Write the parts anew in `target`. Returns each one's tokens."""
-    write_vocabulary(target / "pairs", pa.table(list(zip(*pairs, strict=True)) or [(), ()], schema=_SIDES))
+    target.write_table(_PHRASES, pa.table(list(zip(*pairs, strict=True)) or [(), ()], schema=_SIDES))
     return mapper("join", partial(_join, folder, target), parts)
 
 
@@ -95,7 +96,7 @@ def _summed(tables: list[pa.Table]) -> pa.Table:
 
 
 def _join(folder: Folder, target: Folder, part: str) -> int:
-    tokens, pairs = read_part(folder, part), read_vocabulary(target / "pairs")
+    tokens, pairs = read_part(folder, part), target.read_table(_PHRASES)
     first, second = (pc.index_in(side, tokens.words).fill_null(-1).to_numpy() for side in pairs.columns)
     here, ids, size = (first >= 0) & (second >= 0), tokens.ids.copy(), len(tokens.words)
     first, second = first[here].astype(np.int64), second[here]

@@ -133,6 +133,16 @@ class Folder:
         with self.create(name, durable) as file:
             file.write(json.dumps(data, indent=1).encode())
 
+    def read_table(self, name: str) -> pa.Table:
+        """The Arrow table that `write_table` stored under this name."""
+        with self.open(name) as file:
+            return pa.ipc.open_file(file).read_all()
+
+    def write_table(self, name: str, table: pa.Table) -> None:
+        """Store a table in Arrow's file format."""
+        with self.create(name) as file, pa.ipc.new_file(file, table.schema) as writer:
+            writer.write_table(table.combine_chunks())
+
     @retried
     def remove(self, name: str) -> None:
         """Remove a file or a draft, if it exists."""

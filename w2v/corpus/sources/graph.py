@@ -10,7 +10,6 @@ import pyarrow.compute as pc
 
 from w2v.config.groups import CorpusSettings
 from w2v.config.limits import BREAK
-from w2v.corpus.encoded import read_vocabulary, write_vocabulary
 from w2v.corpus.mappers import Mapper, advance
 from w2v.corpus.sources.columns import Lines
 from w2v.corpus.sources.tables import TableShard, TableSource, as_keys
@@ -18,6 +17,7 @@ from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
+_GRAPH = "graph.arrow"
 TASK_TOKENS = 1 << 22
 """The least that a task walks, and the most at once. It first reads the whole graph."""
 
@@ -72,7 +72,7 @@ def _build(scratch: Folder, shards: list[TableShard]) -> tuple[int, int, list[st
     graph.sort_indices()
     arrays = graph.indices.astype(np.int32), graph.data if weights else np.ones(graph.nnz)
     lists = [pa.LargeListArray.from_arrays(graph.indptr.astype(np.int64), column) for column in arrays]
-    write_vocabulary(scratch / "graph", pa.table([names, *lists], ["word", "neighbours", "weights"]))
+    scratch.write_table(_GRAPH, pa.table([names, *lists], ["node", "neighbours", "weights"]))
     return len(names), edges, first if lone and edges > 1 and not settings.source else None
 
 
@@ -103,7 +103,7 @@ class _Walks:
         from w2v.corpus.sources.walks import running_sums, walk
 
         names, neighbours, weights = (
-            c.combine_chunks() for c in read_vocabulary(self.scratch / "graph").columns
+            c.combine_chunks() for c in self.scratch.read_table(_GRAPH).columns
         )
         starts, settings = neighbours.offsets.to_numpy(), self.settings
         graph = starts, neighbours.values.to_numpy(), running_sums(starts, weights.values.to_numpy())
