@@ -15,7 +15,7 @@ _PASSWORDS = (
     re.compile(rf"(://[^/:\s]*:)((?:(?!://)\S)*)(@{_HOST})"),
     re.compile(r"([?&;](?:password|pwd|\w*secret\w*|\w*token|odbc_connect)=)([^&'\"\s]+)()", re.IGNORECASE),
 )
-"""Each matches what comes before a password, the password, and what comes after."""
+"""Each pattern has three groups: the text before a password, the password, and the text after it."""
 
 known: dict[str, str] = {}
 """The passwords that this process has been given, by the masked text around them."""
@@ -24,37 +24,46 @@ known: dict[str, str] = {}
 def hidden(value: Any) -> Any:
     """A text, or nested settings, with each password masked and kept in `known`."""
 
-    def hide(found: re.Match[str]) -> str:
-        if found[2] != MASK:
-            known[_masked(found)] = found[2]
-        return _masked(found)
+    def hide(match: re.Match[str]) -> str:
+        password = match[2]
+        if password != MASK:
+            known[_masked(match)] = password
+        return _masked(match)
 
     return _replaced(value, hide)
 
 
 def revealed(address: str) -> str:
-    def reveal(found: re.Match[str]) -> str:
-        if found[2] == MASK and found[0] not in known:
+    """The address with its masked passwords put back. Raises SettingsError if one is not in `known`."""
+
+    def reveal(match: re.Match[str]) -> str:
+        before, password, after = match.groups()
+        if password != MASK:
+            return match[0]
+        if match[0] not in known:
             raise SettingsError(f"The password of {address} is not saved. Give that address again, in full.")
-        return found[1] + known[found[0]] + found[3] if found[2] == MASK else found[0]
+        return before + known[match[0]] + after
 
     return _replaced(address, reveal)
 
 
 def masked(text: str) -> str:
-    """For a message, such as another library's error, whose passwords need not be kept."""
+    """The text with each password masked and not kept, as suits a message such as another library's error."""
     return _replaced(text, _masked)
 
 
-def _masked(found: re.Match[str]) -> str:
-    return found[1] + MASK + found[3]
+def _masked(match: re.Match[str]) -> str:
+    before, _, after = match.groups()
+    return before + MASK + after
 
 
 def _replaced(value: Any, replace: Callable[[re.Match[str]], str]) -> Any:
+    """Apply `replace` to every password in a text, or in nested mappings and lists."""
     if isinstance(value, Mapping):
         return {key: _replaced(item, replace) for key, item in value.items()}
     if isinstance(value, list):
         return [_replaced(item, replace) for item in value]
-    for pattern in _PASSWORDS if isinstance(value, str) and "://" in value else ():
-        value = pattern.sub(replace, value)
+    if isinstance(value, str) and "://" in value:
+        for pattern in _PASSWORDS:
+            value = pattern.sub(replace, value)
     return value

@@ -45,18 +45,22 @@ def _patient_filesystem(root: str) -> fs.FileSystem:
 
 @dataclass(frozen=True)
 class Folder:
-    """Plain data, so it travels between processes. Each opens its own connection."""
+    """The address of a folder. It is plain data, and each process that uses it opens its own connection."""
 
     root: str
+    """An absolute path, or an address whose password is masked."""
     inner: str = ""
+    """The path below `root`, which starts with a slash."""
 
     @classmethod
     def at(cls, location: str | Path) -> Folder:
-        remote = "://" in str(location)
-        return cls(hidden(str(location)) if remote else str(Path(location).expanduser().resolve()))
+        """The folder at a path, or at an address such as `s3://bucket/w2v`. It need not exist yet."""
+        if "://" in str(location):
+            return cls(hidden(str(location)))
+        return cls(str(Path(location).expanduser().resolve()))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Its password travels along to Ray's tasks, in memory."""
+        """Pickle the password too, since Ray's tasks need it. Ray keeps such pickles in memory."""
         return _unpickled, (revealed(self.root), self.inner)
 
     def __truediv__(self, name: str) -> Folder:
@@ -71,6 +75,7 @@ class Folder:
 
     @property
     def path(self) -> str:
+        """The folder's path within `filesystem`."""
         return _resolve(revealed(self.root))[1].rstrip("/") + self.inner
 
     def check(self) -> None:
@@ -105,11 +110,12 @@ class Folder:
         return self.filesystem.open_input_file(f"{self.path}/{name}")
 
     def draft(self, name: str) -> Draft:
+        """Start a file that the caller commits or discards later, perhaps in another thread."""
         return Draft(self, name)
 
     @contextlib.contextmanager
     def create(self, name: str, durable: bool = False) -> Iterator[pa.NativeFile]:
-        """A file that appears whole or not at all. A `durable` one also outlasts a power cut."""
+        """Write a file that appears whole or not at all. A `durable` one also outlasts a power cut."""
         with naming(f"{self}/{name}"):
             draft = self.draft(name)
             try:
@@ -121,7 +127,7 @@ class Folder:
 
     @retried
     def read_json(self, name: str) -> Any:
-        """None if there is no such file."""
+        """The content of a JSON file, or None if there is no such file."""
         try:
             with self.open(name) as file:
                 return json.loads(file.read())
@@ -162,6 +168,7 @@ class Folder:
 
     @retried
     def delete(self) -> None:
+        """Remove the folder with all that it holds, if it exists."""
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
 

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 from w2v.config.dotted import flatten
 
-_ACTIVE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _FORMULA = re.compile(r'\s*(?![-+]\d+(\.\d+)?\Z)[-+=@"]')
 
 
@@ -24,27 +24,35 @@ def decoded(stream: IO[bytes], encoding: str) -> IO[str]:
 
 
 def visible(text: str) -> str:
-    """Control characters, line breaks and direction overrides written as their escapes."""
-    return _ACTIVE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """The text with control characters, line breaks and direction overrides written as their escapes."""
+    return _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def as_cell(text: str) -> str:
-    """One field of a tab-separated file. An apostrophe keeps a would-be formula text."""
+    """The text as a field of a CSV or TSV file. An apostrophe stops a spreadsheet from running a formula."""
     text = visible(text)
     return "'" + text if _FORMULA.match(text) else text
 
 
 def labelled(key: str, labels: Mapping[str, str] | None) -> str:
-    return f"{key} ({labels[key]})" if labels and key in labels else key
+    """The key, followed by its label in brackets if it has one."""
+    if labels and key in labels:
+        return f"{key} ({labels[key]})"
+    return key
 
 
 def name_keys(keys: list[str], shown: int = 5) -> str:
-    more = f" and {len(keys) - shown:,} more" if len(keys) > shown else ""
-    return ", ".join(repr(key[:60]) for key in keys[:shown]) + more
+    """A short list of keys for a message, such as `'a', 'b' and 12 more`."""
+    listed = ", ".join(repr(key[:60]) for key in keys[:shown])
+    if len(keys) > shown:
+        listed += f" and {len(keys) - shown:,} more"
+    return listed
 
 
 def as_typed(settings: Mapping[str, Any]) -> Iterator[tuple[str, str]]:
-    """Nested settings as dotted keys, with their values as they would be typed."""
+    """Nested settings as dotted keys, with their values as they would be typed on a command line."""
     for key, value in flatten(settings, is_value=lambda group: not group).items():
-        as_json = value is None or isinstance(value, bool | list | tuple)
-        yield key, json.dumps(value, ensure_ascii=False, default=str) if as_json else str(value)
+        if value is None or isinstance(value, bool | list | tuple):
+            yield key, json.dumps(value, ensure_ascii=False, default=str)
+        else:
+            yield key, str(value)
