@@ -313,7 +313,7 @@ def test_item_ids_become_keys(name, tmp_path, encode):
 
 
 def test_one_long_row_keeps_every_token_in_bounded_parts(tmp_path, encode, monkeypatch):
-    monkeypatch.setattr(scan, "PIECE_BYTES", 1000)
+    monkeypatch.setattr(scan, "CHUNK_BYTES", 1000)
     monkeypatch.setattr(scan, "PART_TOKENS", 3000)
     (tmp_path / "a.txt").write_text("a " * 10_000 + "x y " * 50)
     corpus = encode(tmp_path)
@@ -322,7 +322,7 @@ def test_one_long_row_keeps_every_token_in_bounded_parts(tmp_path, encode, monke
 
 
 def test_counting_in_many_tasks_matches_a_counter(tmp_path, encode, monkeypatch):
-    for module, name in ((scan, "PIECE_BYTES"), (scan, "PART_TOKENS"), (buckets, "ROWS_AT_ONCE")):
+    for module, name in ((scan, "CHUNK_BYTES"), (scan, "PART_TOKENS"), (buckets, "ROWS_AT_ONCE")):
         monkeypatch.setattr(module, name, 2000)
     monkeypatch.setattr(vocabulary, "ROWS_AT_ONCE", 100)
     tokens = [f"w{number}" for number in np.random.default_rng(0).zipf(1.2, 20_000)]

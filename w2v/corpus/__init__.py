@@ -1,1 +1,1 @@
-"""From a dataset to a vocabulary and an encoded token stream."""
+"""Turns a dataset into a vocabulary and a stream of word ids. `encoding.py` lists the stages."""

@@ -1,4 +1,8 @@
-"""Files whose rows are grouped in buckets. Many tasks write one each, and others read some buckets of all."""
+"""Files whose rows are grouped into hash buckets, by which the corpus stages shuffle data between tasks.
+
+Each task of one stage writes a file with all the buckets. Each task of the next reads a range of buckets
+from every file, and so gets all the rows of some words, pairs or users.
+"""
 
 from itertools import pairwise
 
@@ -9,11 +13,14 @@ from w2v.io.folder import Folder
 
 BUCKETS = 256
 ROWS_AT_ONCE = 1 << 21
-"""About as many as a task should hold."""
+"""Roughly the most rows that one task should hold in memory."""
 
 
 def write_buckets(folder: Folder, name: str, batch: pa.RecordBatch, buckets: np.ndarray) -> None:
-    """The offset of each bucket's record batch, then the batches. Rows of one bucket keep their order."""
+    """Write each row into the bucket that `buckets` gives for it. The rows of one bucket keep their order.
+
+    The file holds `BUCKETS + 1` int64 offsets, and then an Arrow record batch for each bucket.
+    """
     batch = batch.take(np.argsort(buckets, kind="stable"))
     edges = np.append(0, np.cumsum(np.bincount(buckets, minlength=BUCKETS)))
     messages = [batch[start:end].serialize() for start, end in pairwise(edges)]
@@ -23,25 +30,33 @@ def write_buckets(folder: Folder, name: str, batch: pa.RecordBatch, buckets: np.
 
 
 def read_buckets(folder: Folder, name: str, schema: pa.Schema, buckets: range = range(BUCKETS)) -> pa.Table:
-    """In two reads. Arrow's own file format takes one for each batch, and on S3 each is a request."""
+    """The rows of a range of buckets.
+
+    This takes two reads. Arrow's own file format would take one for each bucket, and on S3 each is a request.
+    """
     with folder.open(name) as file:
         offsets = np.frombuffer(file.read_at(8 * (len(buckets) + 1), 8 * buckets.start), np.int64)
         file.seek(offsets[0])
         messages = pa.ipc.MessageReader.open_stream(file.read_buffer(offsets[-1] - offsets[0]))
-    return pa.Table.from_batches(pa.ipc.read_record_batch(m, schema) for m in messages).combine_chunks()
+    batches = (pa.ipc.read_record_batch(message, schema) for message in messages)
+    return pa.Table.from_batches(batches).combine_chunks()
 
 
-def shared_out(rows: int) -> list[range]:
-    """The buckets of each task that is to read this many rows in all."""
+def bucket_ranges(rows: int) -> list[range]:
+    """A range of buckets for each task, with as many tasks as this total of rows needs."""
     tasks = min(BUCKETS, 1 + rows // ROWS_AT_ONCE)
     return [range(i * BUCKETS // tasks, (i + 1) * BUCKETS // tasks) for i in range(tasks)]
 
 
 def bucket_of(words: pa.Array) -> np.ndarray:
-    """A hash of each word, none of them empty: the sum of a random byte for each of its bytes."""
+    """The bucket of each word. No word may be empty.
+
+    The hash maps each byte to a scrambled one and sums those modulo 256, which needs no loop in Python.
+    """
     if not len(words):
         return np.zeros(0, np.uint8)
     _, offsets, data = words.cast(pa.large_string()).buffers()
     starts = np.frombuffer(offsets, np.int64, len(words) + 1, 8 * words.offset)
     scramble = (np.arange(256, dtype=np.uint64) ** 3 * 0x9E3779B1 >> 20).astype(np.uint8)
-    return np.add.reduceat(scramble[np.frombuffer(data, np.uint8, starts[-1])], starts[:-1], dtype=np.uint8)
+    scrambled = scramble[np.frombuffer(data, np.uint8, starts[-1])]
+    return np.add.reduceat(scrambled, starts[:-1], dtype=np.uint8)

@@ -18,30 +18,35 @@ HELDOUT_TOKENS = 1 << 22
 
 @dataclass(frozen=True)
 class EncodedCorpus:
+    """A description of an encoded corpus, whose data stay in `folder` until they are read."""
+
     folder: Folder
     key: str
     """A digest of the content and of the settings that encoded it."""
     name: str
     tokenizer: Tokenizer
     rows: int
+    """The number of rows that were read from the source."""
     tokens: int
-    """In an epoch, before any are dropped."""
+    """The number of tokens in an epoch, before rare words are dropped and frequent ones subsampled."""
     vocab_size: int
     parts: dict[str, int]
     """The files of little-endian int32 ids, in order, with their lengths."""
     heldout_parts: dict[str, int]
+    """The files of the holdout, in the same form."""
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
+        # The first release stored no version.
         tokenizer = Tokenizer(**{"version": 1} | data["tokenizer"])
         return replace(cls(**data), folder=Folder(**data["folder"]), tokenizer=tokenizer)
 
     @property
     def length(self) -> int:
-        """Of the stream: the tokens in the vocabulary, and the line breaks."""
+        """The number of ids in the stream: one for each token of the vocabulary, and for each line break."""
         return sum(self.parts.values())
 
     def words(self) -> list[str]:
@@ -51,7 +56,7 @@ class EncodedCorpus:
         return read_vocabulary(self.folder)["count"].to_numpy().copy()
 
     def read_into(self, start: int, out: np.ndarray) -> None:
-        """Fill `out` from the stream, from `start` on."""
+        """Fill `out` with the stream's ids from position `start` on."""
         names, edges = self._layout
         part = int(np.searchsorted(edges, start, "right")) - 1
         while len(out):
@@ -60,7 +65,9 @@ class EncodedCorpus:
                 file.seek(4 * (start - edges[part]))
                 if file.readinto(out[:size].view(np.uint8)) != 4 * size:
                     raise OSError(f"{self.folder}/{names[part]} was cut short")
-            start, out, part = start + size, out[size:], part + 1
+            start += size
+            out = out[size:]
+            part += 1
 
     def ids(self) -> np.ndarray:
         """The whole stream, for corpora that fit in memory."""
@@ -69,18 +76,24 @@ class EncodedCorpus:
         return ids
 
     def heldout_ids(self, whole_lines: bool = False) -> np.ndarray:
-        """The start of each held-out part."""
-        ids = [np.zeros(0, np.int32)]
+        """Up to `HELDOUT_TOKENS` ids of the holdout, taken equally from the start of each part.
+
+        With `whole_lines`, a line that this limit would cut short is left out.
+        """
+        starts = [np.zeros(0, np.int32)]
         for name in self.heldout_parts:
             share = HELDOUT_TOKENS // len(self.heldout_parts)
             with self.folder.open(name) as file:
-                ids.append(np.frombuffer(file.read(4 * share), np.int32))
+                ids = np.frombuffer(file.read(4 * share), np.int32)
             if whole_lines:
-                ids[-1] = ids[-1][: np.flatnonzero(ids[-1] == BREAK).max(initial=-1) + 1]
-        return np.concatenate(ids)
+                last_break = np.flatnonzero(ids == BREAK).max(initial=-1)
+                ids = ids[: last_break + 1]
+            starts.append(ids)
+        return np.concatenate(starts)
 
     @cached_property
     def _layout(self) -> tuple[list[str], np.ndarray]:
+        """The parts' names, and the positions in the stream at which they start and end."""
         return list(self.parts), np.cumsum([0, *self.parts.values()])
 
 

@@ -1,12 +1,16 @@
-"""From a source to a cached, encoded corpus, in parallel stages: scan, join phrases, count, encode."""
+"""Encodes a source and caches the result. The stages are: tokenize, join phrases, count, and encode.
+
+Each stage is a function that a `Mapper` calls on many shards or parts, in threads or through Ray Data.
+"""
 
 import hashlib
 import json
 import uuid
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +23,7 @@ from w2v.corpus.manifest import cached_corpus, write_manifest
 from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.phrases import find_phrases, join_phrases
 from w2v.corpus.scan import Scan, scan_shard
-from w2v.corpus.sources.columns import OTHER_KINDS, MadeSource, Source
+from w2v.corpus.sources.columns import OTHER_KINDS, KeyShard, MadeSource, Shard, Source
 from w2v.corpus.tokenizers import RULES_VERSION, Tokenizer
 from w2v.corpus.tokens import Tokens, renumber
 from w2v.corpus.vocabulary import KnownWords, combined, count_words, read_part
@@ -34,12 +38,14 @@ def corpus_key(
 
     Caches and stopped runs are found by their keys, so the digest of the same input must never change.
     """
-    cutting = {"name": tokenizer.name, "definition": tokenizer.definition}
+    tokenizing: dict[str, Any] = {"name": tokenizer.name, "definition": tokenizer.definition}
+    if tokenizer.phrases:
+        tokenizing["phrases"] = tokenizer.phrases
     facts = [
         tokenizer.version,
         source.fingerprint,
         settings.cache_key_values("corpus") | {"path": None, "cache": None},
-        cutting | ({"phrases": tokenizer.phrases} if tokenizer.phrases else {}),
+        tokenizing,
         settings.cache_key_values("vocab"),
     ]
     if settings.phrases.passes:
@@ -60,7 +66,10 @@ def encode_corpus(
     warn: Callable[[str], None] = warnings.warn,
     known: KnownWords | None = None,
 ) -> EncodedCorpus:
-    """The cached corpus, encoded now if need be."""
+    """Return the corpus from the cache, and encode it first if it is not there.
+
+    `known` holds the words of an earlier model, which stay in the vocabulary however rare they are.
+    """
     key = corpus_key(source, tokenizer, settings, known)
     if corpus := cached_corpus(cache, key, source.name):
         return corpus
@@ -92,89 +101,142 @@ def _build(
     warn: Callable[[str], None],
     known: KnownWords | None,
 ) -> EncodedCorpus:
+    """Run all the stages, and leave the vocabulary and the encoded parts in `folder`."""
     scratch = folder / "scratch"
-    made = isinstance(source, MadeSource)
-    shards = (
-        source.prepare(scratch, mapper, settings.seed, warn)
-        if isinstance(source, MadeSource)
-        else source.shards()
-    )
-    scan = partial(scan_shard, tokenizer, settings.corpus, scratch)
-    scans: list[Scan] = mapper("tokenize", scan, list(enumerate(shards)))
-    if _are_lists(scans, source.name, warn):
+    scan = _scan_source(source, tokenizer, settings, scratch, mapper, warn)
+    if scan.has_lists:
         tokenizer = replace(tokenizer, name="keys", definition=None)
-    rows, tokens = sum(s.rows for s in scans), sum(s.tokens for s in scans)
-    parts = [part for s in scans for part in s.parts]
-    heldout = [part for s in scans for part in s.heldout_parts]
-    dictionary_rows = sum(s.dictionary_rows for s in scans)
-    hint = "" if made or tokens > 5 * rows else f" {OTHER_KINDS}"
+    # Rows of very few tokens suggest a log or an edge list that was read as text.
+    hint = ""
+    if not isinstance(source, MadeSource) and scan.tokens <= 5 * scan.rows:
+        hint = f" {OTHER_KINDS}"
 
-    phrases = [*tokenizer.phrases, *[()] * (settings.phrases.passes - len(tokenizer.phrases))]
-    for number, pairs in enumerate(phrases):
-        if number < settings.phrases.passes:
-            found = find_phrases(scratch, parts, dictionary_rows, settings.phrases, mapper)
-            phrases[number] = tuple(sorted({*pairs, *found}))
-        before, scratch = scratch, folder / "scratch" / f"pass-{number}"
-        tokens = sum(join_phrases(before, scratch, parts + heldout, phrases[number], mapper)[: len(parts)])
-    tokenizer = replace(tokenizer, phrases=tuple(phrases))
+    tokenizer, scratch, tokens = _join_all_phrases(scan, tokenizer, settings, scratch, mapper)
 
+    known_folder = None
     if known:
-        write_vocabulary(scratch / "known", known.table)
+        known_folder = scratch / "known"
+        write_vocabulary(known_folder, known.table)
     vocabulary, _ = count_words(
-        scratch, parts, dictionary_rows, settings.vocab, mapper, scratch / "known" if known else None
+        scratch, scan.parts, scan.dictionary_rows, settings.vocab, mapper, known_folder
     )
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
         raise CorpusError(
-            f"{source.name} leaves {len(vocabulary):,} words to train: {rows:,} rows and {tokens:,} tokens "
-            f"were read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
+            f"{source.name} leaves {len(vocabulary):,} words to train: {scan.rows:,} rows and {tokens:,} "
+            f"tokens were read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
             f"{limits.MAX_VOCABULARY:,} words.{hint}"
         )
-    write_vocabulary(folder, vocabulary := combined(vocabulary, known) if known else vocabulary)
+    if known:
+        vocabulary = combined(vocabulary, known)
+    write_vocabulary(folder, vocabulary)
 
-    encode = partial(_encode, scratch, folder, set(heldout if settings.corpus.kind == "events" else ()))
-    encoded = dict(zip(parts + heldout, mapper("encode", encode, parts + heldout), strict=True))
-    if not any(encoded[part][1] for part in parts):
-        advice = "A context ends at a line break, so put a whole sentence on each line."
-        advice = "Each session or walk needs two, apart from any that are held out." if made else advice
+    history_parts = set(scan.heldout_parts) if settings.corpus.kind == "events" else set()
+    all_parts = scan.parts + scan.heldout_parts
+    results = mapper("encode", partial(_encode, scratch, folder, history_parts), all_parts)
+    encoded: dict[str, _EncodedPart] = dict(zip(all_parts, results, strict=True))
+    if not any(encoded[part].has_context for part in scan.parts):
+        if isinstance(source, MadeSource):
+            advice = "Each session or walk needs two, apart from any that are held out."
+        else:
+            advice = "A context ends at a line break, so put a whole sentence on each line."
         raise CorpusError(
-            f"No line of {source.name} holds two words of the vocabulary ({rows:,} rows and {tokens:,} "
+            f"No line of {source.name} holds two words of the vocabulary ({scan.rows:,} rows and {tokens:,} "
             f"tokens were read). {advice}{hint}"
         )
-    if settings.corpus.column and any(s.texts for s in scans) and tokens < 2.5 * rows:
-        warn(f"The rows of {source.name} have {tokens / rows:.1f} words each. {OTHER_KINDS}")
-    lengths = [{part: encoded[part][0] for part in names if encoded[part][0]} for names in (parts, heldout)]
-    return EncodedCorpus(folder, key, source.name, tokenizer, rows, tokens, len(vocabulary), *lengths)
+    if settings.corpus.column and scan.has_texts and tokens < 2.5 * scan.rows:
+        warn(f"The rows of {source.name} have {tokens / scan.rows:.1f} words each. {OTHER_KINDS}")
+
+    def lengths(parts: list[str]) -> dict[str, int]:
+        return {part: encoded[part].length for part in parts if encoded[part].length}
+
+    return EncodedCorpus(
+        folder=folder,
+        key=key,
+        name=source.name,
+        tokenizer=tokenizer,
+        rows=scan.rows,
+        tokens=tokens,
+        vocab_size=len(vocabulary),
+        parts=lengths(scan.parts),
+        heldout_parts=lengths(scan.heldout_parts),
+    )
 
 
-def _are_lists(scans: list[Scan], name: str, warn: Callable[[str], None]) -> bool:
-    if any(s.lists for s in scans) and any(s.texts for s in scans):
-        raise CorpusError(f"{name} mixes texts with lists of tokens. Give all its rows in one form.")
-    if sentence := next((s.sentence for s in scans if s.sentence), None):
+def _scan_source(
+    source: Source | MadeSource,
+    tokenizer: Tokenizer,
+    settings: Settings,
+    scratch: Folder,
+    mapper: Mapper,
+    warn: Callable[[str], None],
+) -> Scan:
+    """Tokenize all the shards into parts in `scratch`."""
+    shards: Sequence[Shard | KeyShard]
+    if isinstance(source, MadeSource):
+        shards = source.prepare(scratch, mapper, settings.seed, warn)
+    else:
+        shards = source.shards()
+    scan_one = partial(scan_shard, tokenizer, settings.corpus, scratch)
+    scan = Scan.total(mapper("tokenize", scan_one, list(enumerate(shards))))
+    if scan.has_lists and scan.has_texts:
+        raise CorpusError(f"{source.name} mixes texts with lists of tokens. Give all its rows in one form.")
+    if scan.sentence:
         warn(
-            f"The lists in {name} look like sentences, and each item, such as {sentence[:60]!r}, "
+            f"The lists in {source.name} look like sentences, and each item, such as {scan.sentence[:60]!r}, "
             "becomes one key. To train words, join each list into one text."
         )
-    return any(s.lists for s in scans)
+    return scan
 
 
-def _encode(scratch: Folder, folder: Folder, histories: set[str], part: str) -> tuple[int, bool]:
-    """Rewrite a part in the vocabulary's ids. Returns its length, and whether any word has a neighbour."""
+def _join_all_phrases(
+    scan: Scan, tokenizer: Tokenizer, settings: Settings, scratch: Folder, mapper: Mapper
+) -> tuple[Tokenizer, Folder, int]:
+    """Run the passes of phrases: those that the settings ask for, and any that the tokenizer already has.
+
+    Returns the tokenizer with all the phrases, the folder that now holds the parts, and the number of
+    training tokens that are left.
+    """
+    phrases = list(tokenizer.phrases)
+    while len(phrases) < settings.phrases.passes:
+        phrases.append(())
+    current, tokens = scratch, scan.tokens
+    for number, earlier_pairs in enumerate(phrases):
+        if number < settings.phrases.passes:
+            new_pairs = find_phrases(current, scan.parts, scan.dictionary_rows, settings.phrases, mapper)
+            phrases[number] = tuple(sorted({*earlier_pairs, *new_pairs}))
+        target = scratch / f"pass-{number}"
+        part_tokens = join_phrases(current, target, scan.parts + scan.heldout_parts, phrases[number], mapper)
+        tokens = sum(part_tokens[: len(scan.parts)])
+        current = target
+    return replace(tokenizer, phrases=tuple(phrases)), current, tokens
+
+
+class _EncodedPart(NamedTuple):
+    length: int
+    has_context: bool
+    """Whether any line has two words, and so something to train on."""
+
+
+def _encode(scratch: Folder, folder: Folder, history_parts: set[str], part: str) -> _EncodedPart:
+    """Rewrite a part of `scratch` in the vocabulary's ids, into `folder`."""
     if folder.has(part):  # Ray runs a task again if its node dies, even after the work was done
         with folder.open(part) as file:
             ids = np.frombuffer(file.read_buffer(), np.int32)
     else:
-        ids = _in_vocabulary(read_part(scratch, part), read_vocabulary(folder)["word"], part in histories)
+        words = read_vocabulary(folder)["word"]
+        ids = _in_vocabulary(read_part(scratch, part), words, are_histories=part in history_parts)
         with folder.create(part) as file:
             file.write(ids.data)
     scratch.remove(f"{part}.ids")
     is_word = ids != limits.BREAK
-    return len(ids), bool((is_word[1:] & is_word[:-1]).any())
+    return _EncodedPart(len(ids), has_context=bool((is_word[1:] & is_word[:-1]).any()))
 
 
-def _in_vocabulary(tokens: Tokens, words: pa.ChunkedArray, histories: bool) -> np.ndarray:
-    """The ids, without rare words and empty lines.
+def _in_vocabulary(tokens: Tokens, words: pa.ChunkedArray, are_histories: bool) -> np.ndarray:
+    """The tokens as ids into `words`, without rare words and empty lines.
 
-    Of held-out `histories` only the last item was not trained on, so one that loses it is left out.
+    A history is a user's held-out line, of which only the last item was not trained on. If that item is
+    rare, the whole history is left out, or else an item that was trained on would be scored.
     """
     rare = limits.BREAK - 1
     # Arrow builds its hash table on the second argument, and a part's dictionary is the one of bounded size.
@@ -182,9 +244,10 @@ def _in_vocabulary(tokens: Tokens, words: pa.ChunkedArray, histories: bool) -> n
     new_ids = np.full(len(tokens.words), rare, np.int32)
     new_ids[places[places >= 0]] = np.flatnonzero(places >= 0)
     ids = renumber(tokens.ids, new_ids)
-    if histories:
+    if are_histories:
         ends = np.flatnonzero(ids == limits.BREAK)
-        ids = ids[np.repeat(ids[ends - 1] != rare, np.diff(ends, prepend=-1))]
+        line_is_kept = ids[ends - 1] != rare
+        ids = ids[np.repeat(line_is_kept, np.diff(ends, prepend=-1))]
     ids = ids[ids != rare]
     is_word = ids != limits.BREAK
     after_word = np.append(False, is_word[:-1])[: len(ids)]

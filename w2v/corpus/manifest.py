@@ -12,31 +12,42 @@ from w2v.io.folder import Folder
 
 MANIFEST = "manifest.json"
 CHECKED_BYTES = 1 << 27
-"""Of the stream. Of a longer one the end of each part is checked, which is what a power cut loses first."""
+"""The most bytes of a stream that are checked. They are the ends of its parts, which a power cut loses."""
 
 
 def write_manifest(cache: Folder, corpus: EncodedCorpus) -> None:
+    """Record the corpus as the finished one for its key."""
     (cache / corpus.key).write_json(MANIFEST, corpus.to_json() | {"digest": _digest(corpus)})
 
 
 def cached_corpus(cache: Folder, key: str, name: str) -> EncodedCorpus | None:
-    """None if it is absent, or damaged in any part."""
+    """The corpus that is cached under `key`, renamed to `name`, or None if it is absent or damaged."""
     try:
-        if (manifest := (cache / key).read_json(MANIFEST)) is None:
+        manifest = (cache / key).read_json(MANIFEST)
+        if manifest is None:
             return None
         digest = manifest.pop("digest", None)
         corpus = EncodedCorpus.from_json(manifest)
-        corpus = replace(corpus, name=name, folder=cache / key / corpus.folder.inner.rpartition("/")[2])
-        sizes, parts = corpus.folder.sizes(), corpus.parts | corpus.heldout_parts
-        if any(sizes[part] != 4 * length for part, length in parts.items()):
-            return None
-        return corpus if (digest == _digest(corpus) if digest else _looks_whole(corpus)) else None
+        # The cache may have been moved, so only the last part of the recorded folder is used.
+        folder = cache / key / corpus.folder.inner.rpartition("/")[2]
+        corpus = replace(corpus, name=name, folder=folder)
+        return corpus if _is_intact(corpus, digest) else None
     except (OSError, ValueError, TypeError, LookupError, AttributeError):
         return None
 
 
+def _is_intact(corpus: EncodedCorpus, digest: str | None) -> bool:
+    sizes = corpus.folder.sizes()
+    parts = corpus.parts | corpus.heldout_parts
+    if any(sizes[part] != 4 * length for part, length in parts.items()):
+        return False
+    if digest:
+        return digest == _digest(corpus)
+    return _looks_whole(corpus)
+
+
 def _digest(corpus: EncodedCorpus) -> str:
-    """Of the description, the vocabulary and the parts. A cache may be moved, and its source renamed."""
+    """A hash of the description, the vocabulary and the parts, but not of the folder or the name."""
     digest = xxhash.xxh3_64(json.dumps(corpus.to_json() | {"folder": None, "name": None}).encode())
     with corpus.folder.open(VOCABULARY) as file:
         digest.update(file.read_buffer())
@@ -46,15 +57,16 @@ def _digest(corpus: EncodedCorpus) -> str:
 
 
 def _looks_whole(corpus: EncodedCorpus) -> bool:
-    """For a manifest from before there were digests. Blocks that a disk lost read as zeros."""
+    """The check for a manifest of the first release, which has no digest."""
     vocabulary = read_vocabulary(corpus.folder)
     vocabulary.validate(full=True)
+    # Blocks that a disk lost read as zeros.
     lost = any(bytes(min(4096, len(end))) in end for end in _ends(corpus))
     return not lost and len(vocabulary) == corpus.vocab_size and vocabulary["count"].to_numpy().all()
 
 
 def _ends(corpus: EncodedCorpus) -> Iterator[bytes]:
-    """The end of each part, each in proportion to its length."""
+    """The last bytes of each part. Each gets a share of `CHECKED_BYTES` in proportion to its length."""
     parts = corpus.parts | corpus.heldout_parts
     share = min(1, CHECKED_BYTES / (4 * sum(parts.values()) or 1))
 
@@ -63,5 +75,5 @@ def _ends(corpus: EncodedCorpus) -> Iterator[bytes]:
         with corpus.folder.open(part) as file:
             return file.read_at(size, 4 * parts[part] - size)
 
-    with ThreadPoolExecutor(16) as pool:  # in an object store, each is a request
+    with ThreadPoolExecutor(16) as pool:  # in an object store, each read is a request
         yield from pool.map(end, parts)

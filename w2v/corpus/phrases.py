@@ -16,7 +16,7 @@ import xxhash
 
 from w2v.config.groups import PhraseSettings, VocabSettings
 from w2v.config.limits import BREAK, MAX_TOKEN_BYTES
-from w2v.corpus.buckets import ROWS_AT_ONCE, read_buckets, shared_out, write_buckets
+from w2v.corpus.buckets import ROWS_AT_ONCE, bucket_ranges, read_buckets, write_buckets
 from w2v.corpus.encoded import read_vocabulary, write_vocabulary
 from w2v.corpus.mappers import Mapper, advance
 from w2v.corpus.tokenizers import JOINER
@@ -25,93 +25,145 @@ from w2v.corpus.vocabulary import count_words, read_part, write_part
 from w2v.io.folder import Folder
 
 Pairs = tuple[tuple[str, str], ...]
+"""Phrases, each as its first and its second word."""
+
 _PHRASES = "phrases.arrow"
-_SCHEMA = pa.schema({"key": pa.uint64(), "count": pa.int64()})
-_SIDES = pa.schema({"first": pa.large_string(), "second": pa.large_string()})
-_BASE, _SCRAMBLE = np.uint64((1 << 32) + 1), np.uint64(0x9E3779B97F4A7C15)
+_PHRASES_SCHEMA = pa.schema({"first": pa.large_string(), "second": pa.large_string()})
+_COUNTS_SCHEMA = pa.schema({"code": pa.uint64(), "count": pa.int64()})
+_BASE = np.uint64((1 << 32) + 1)
+"""A pair's code is first · _BASE + second, where each word stands as its rank among the frequent words.
+
+A word that is too rare to be in any phrase stands as its hash, since its pairs still count towards N.
+"""
+_SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
+"""The multiplier of Fibonacci hashing. The top byte of its product with a code is that pair's bucket."""
 
 
 def find_phrases(
-    folder: Folder, parts: list[str], rows: int, settings: PhraseSettings, mapper: Mapper
+    folder: Folder, parts: list[str], dictionary_rows: int, settings: PhraseSettings, mapper: Mapper
 ) -> Pairs:
-    frequent, words = count_words(
-        folder, parts, rows, VocabSettings(min_count=settings.min_count + 1, max_size=None), mapper
-    )
+    """The pairs of neighbours in these parts that score as phrases, and fit in a token when joined."""
+    often_enough = VocabSettings(min_count=settings.min_count + 1, max_size=None)
+    frequent, distinct_words = count_words(folder, parts, dictionary_rows, often_enough, mapper)
     write_vocabulary(folder, frequent)
     pair_rows = sum(mapper("pair", partial(_count_pairs, folder), parts))
-    score = partial(_scored, folder, parts, settings, words + pair_rows)
-    keys, scores, distinct = zip(*mapper("score", score, shared_out(pair_rows)), strict=True)
-    found = np.concatenate(keys)[np.concatenate(scores) * (words + sum(distinct)) > settings.threshold]
-    firsts, seconds = (frequent["word"].take(side).to_pylist() for side in np.divmod(found, _BASE))
+
+    # N is known only once every bucket is summed, so the tasks select candidates by an upper bound on it.
+    score = partial(_candidates, folder, parts, settings, distinct_words + pair_rows)
+    codes, scores, distinct_pairs = zip(*mapper("score", score, bucket_ranges(pair_rows)), strict=True)
+    N = distinct_words + sum(distinct_pairs)
+    is_phrase = np.concatenate(scores) * N > settings.threshold
+
+    first_ranks, second_ranks = np.divmod(np.concatenate(codes)[is_phrase], _BASE)
+    firsts = frequent["word"].take(first_ranks).to_pylist()
+    seconds = frequent["word"].take(second_ranks).to_pylist()
     pairs = zip(firsts, seconds, strict=True)
     return tuple(pair for pair in pairs if len(JOINER.join(pair).encode()) <= MAX_TOKEN_BYTES)
 
 
 def join_phrases(folder: Folder, target: Folder, parts: list[str], pairs: Pairs, mapper: Mapper) -> list[int]:
-    """Write the parts anew in `target`. Returns each one's tokens."""
-    target.write_table(_PHRASES, pa.table(list(zip(*pairs, strict=True)) or [(), ()], schema=_SIDES))
+    """Write the parts anew in `target`, with the pairs joined. Returns the number of tokens in each."""
+    firsts = [first for first, _ in pairs]
+    seconds = [second for _, second in pairs]
+    target.write_table(_PHRASES, pa.table([firsts, seconds], schema=_PHRASES_SCHEMA))
     return mapper("join", partial(_join, folder, target), parts)
 
 
 def _count_pairs(folder: Folder, part: str) -> int:
-    """A pair's key has two digits: each word's rank, or a hash for one too rare to be in any phrase."""
+    """Write the counts of a part's pairs into buckets. Returns the number of its distinct pairs."""
     tokens = read_part(folder, part)
     ranks = pc.index_in(tokens.words, read_vocabulary(folder)["word"])
-    digits, rare = ranks.fill_null(0).to_numpy().astype(np.uint64), ranks.is_null()
-    spellings = tokens.words.filter(rare).cast(pa.large_binary()).to_pylist()
-    digits[rare.to_numpy(False)] = np.fromiter(map(xxhash.xxh3_64_intdigest, spellings), np.uint64)
-    stream, is_word = np.append(digits, np.uint64(0)).take(tokens.ids), tokens.ids != BREAK
-    keys = stream[:-1] * _BASE
-    keys += stream[1:]
-    keys, counts = np.unique(keys[is_word[:-1] & is_word[1:]], return_counts=True)
-    buckets = (keys * _SCRAMBLE >> np.uint64(56)).astype(np.uint8)
-    write_buckets(folder, f"{part}.pairs", pa.record_batch([keys, counts], _SCHEMA), buckets)
-    return len(keys)
+    word_codes = ranks.fill_null(0).to_numpy().astype(np.uint64)
+    is_rare = ranks.is_null()
+    rare_words = tokens.words.filter(is_rare).cast(pa.large_binary()).to_pylist()
+    hashes = np.fromiter(map(xxhash.xxh3_64_intdigest, rare_words), np.uint64)
+    word_codes[is_rare.to_numpy(zero_copy_only=False)] = hashes
+
+    stream = np.append(word_codes, np.uint64(0)).take(tokens.ids)  # BREAK indexes the appended entry
+    codes = stream[:-1] * _BASE
+    codes += stream[1:]
+    is_word = tokens.ids != BREAK
+    codes, counts = np.unique(codes[is_word[:-1] & is_word[1:]], return_counts=True)
+    buckets = (codes * _SCRAMBLE >> np.uint64(56)).astype(np.uint8)
+    write_buckets(folder, f"{part}.pairs", pa.record_batch([codes, counts], _COUNTS_SCHEMA), buckets)
+    return len(codes)
 
 
-def _scored(
-    folder: Folder, parts: list[str], settings: PhraseSettings, most: int, buckets: range
+def _candidates(
+    folder: Folder, parts: list[str], settings: PhraseSettings, largest_N: int, buckets: range
 ) -> tuple[np.ndarray, np.ndarray, int]:
-    """The pairs that would be phrases if N were `most`, their scores over N, and the number of all pairs."""
-    tables = [_SCHEMA.empty_table()]
+    """Score the pairs in some buckets.
+
+    Returns the codes of those that would be phrases if N were `largest_N`, their scores divided by N, and
+    the number of all distinct pairs in the buckets.
+    """
+    tables = [_COUNTS_SCHEMA.empty_table()]
     for part in parts:
         advance()
-        tables.append(read_buckets(folder, f"{part}.pairs", _SCHEMA, buckets))
+        tables.append(read_buckets(folder, f"{part}.pairs", _COUNTS_SCHEMA, buckets))
+        # Summing whenever the new rows outnumber the summed ones bounds both the memory and the work.
         if sum(map(len, tables[1:])) > max(2 * ROWS_AT_ONCE, len(tables[0])):
             tables = [_summed(tables)]
-    keys, counts = (column.to_numpy() for column in _summed(tables).columns)
-    often, words = counts > settings.min_count, read_vocabulary(folder)["count"].to_numpy().astype(np.float64)
-    first, second = np.divmod(keys[often], _BASE)
-    scores = (counts[often] - settings.min_count) / (words[first] * words[second])
-    possible = scores * most > settings.threshold
-    return keys[often][possible], scores[possible], len(keys)
+    codes, counts = (column.to_numpy() for column in _summed(tables).columns)
+    word_counts = read_vocabulary(folder)["count"].to_numpy().astype(np.float64)
+    is_frequent = counts > settings.min_count
+    first, second = np.divmod(codes[is_frequent], _BASE)
+    scores = (counts[is_frequent] - settings.min_count) / (word_counts[first] * word_counts[second])
+    is_candidate = scores * largest_N > settings.threshold
+    return codes[is_frequent][is_candidate], scores[is_candidate], len(codes)
 
 
 def _summed(tables: list[pa.Table]) -> pa.Table:
-    keys, counts = (column.to_numpy() for column in pa.concat_tables(tables).columns)
-    order = np.argsort(keys)
-    keys = keys[order]
-    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1])[: len(keys)])
-    return pa.table([keys[starts], np.add.reduceat(counts[order], starts)], schema=_SCHEMA)
+    """One row for each code, with the sum of its counts."""
+    codes, counts = (column.to_numpy() for column in pa.concat_tables(tables).columns)
+    order = np.argsort(codes)
+    codes = codes[order]
+    is_first = np.ones(len(codes), bool)
+    is_first[1:] = codes[1:] != codes[:-1]
+    starts = np.flatnonzero(is_first)
+    return pa.table([codes[starts], np.add.reduceat(counts[order], starts)], schema=_COUNTS_SCHEMA)
 
 
 def _join(folder: Folder, target: Folder, part: str) -> int:
-    tokens, pairs = read_part(folder, part), target.read_table(_PHRASES)
-    first, second = (pc.index_in(side, tokens.words).fill_null(-1).to_numpy() for side in pairs.columns)
-    here, ids, size = (first >= 0) & (second >= 0), tokens.ids.copy(), len(tokens.words)
-    first, second = first[here].astype(np.int64), second[here]
-    begins, ends = np.zeros((2, size + 1), bool)
-    begins[first] = ends[second] = True
-    places = np.flatnonzero(begins.take(ids[:-1]) & ends.take(ids[1:]))
-    found = pc.index_in(
-        ids[places].astype(np.int64) * size + ids[places + 1], pa.array(first * size + second)
-    )
-    places, phrases = places[found.is_valid().to_numpy(False)], found.drop_null().to_numpy()
-    # From left to right: in a run of overlapping pairs, every other one is joined.
-    run_starts = np.maximum.accumulate(np.where(np.diff(places, prepend=-2) > 1, places, 0))
-    taken = (places - run_starts) % 2 == 0
-    ids[places[taken]] = size + phrases[taken]
+    """Write one part into `target` with its phrases joined. Returns its number of tokens."""
+    tokens = read_part(folder, part)
+    pairs = target.read_table(_PHRASES)
+    first = pc.index_in(pairs["first"], tokens.words).fill_null(-1).to_numpy()
+    second = pc.index_in(pairs["second"], tokens.words).fill_null(-1).to_numpy()
+    in_part = (first >= 0) & (second >= 0)
+    first = first[in_part].astype(np.int64)
+    second = second[in_part]
+    places, phrases = _occurrences(tokens, first, second)
+
+    # The phrases follow the words in the new dictionary. Each takes the place of its first word.
     joiner = pa.scalar(JOINER, pa.large_string())
-    spelled = pc.binary_join_element_wise(tokens.words.take(first), tokens.words.take(second), joiner)
-    joined = Tokens(pa.concat_arrays([tokens.words, spelled]), np.delete(ids, places[taken] + 1))
+    spellings = pc.binary_join_element_wise(tokens.words.take(first), tokens.words.take(second), joiner)
+    ids = tokens.ids.copy()
+    ids[places] = len(tokens.words) + phrases
+    joined = Tokens(pa.concat_arrays([tokens.words, spellings]), np.delete(ids, places + 1))
+    # A phrase may be spelled as a word is, and `Tokens.join` gives both one id.
     return write_part(target, part, Tokens.join([joined]).compacted())
+
+
+def _occurrences(tokens: Tokens, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places in `tokens` at which a phrase is to be joined, and which one it is at each.
+
+    Phrase i is made of the ids `first[i]` and `second[i]`.
+    """
+    ids, size = tokens.ids, len(tokens.words)
+    # Two cheap look-ups rule out most places. The extra entry is the one that BREAK indexes.
+    can_begin = np.zeros(size + 1, bool)
+    can_end = np.zeros(size + 1, bool)
+    can_begin[first] = True
+    can_end[second] = True
+    places = np.flatnonzero(can_begin.take(ids[:-1]) & can_end.take(ids[1:]))
+    neighbours = ids[places].astype(np.int64) * size + ids[places + 1]
+    matches = pc.index_in(neighbours, pa.array(first * size + second))
+    places = places[matches.is_valid().to_numpy(zero_copy_only=False)]
+    phrases = matches.drop_null().to_numpy()
+
+    # Phrases are joined from left to right, so in a run of overlapping ones every second one is skipped.
+    starts_run = np.diff(places, prepend=-2) > 1
+    run_starts = np.maximum.accumulate(np.where(starts_run, places, 0))
+    is_joined = (places - run_starts) % 2 == 0
+    return places[is_joined], phrases[is_joined]

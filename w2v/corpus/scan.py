@@ -1,8 +1,13 @@
-"""The one pass over the raw rows: tokenizes a shard into parts, each with its own dictionary."""
+"""The one pass over the raw rows, which tokenizes a shard and splits off the holdout.
+
+The tokens are written in parts. A part is a stretch of ids with its own dictionary, since the vocabulary is
+not known yet.
+"""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -18,82 +23,112 @@ from w2v.corpus.vocabulary import write_part
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
-PIECE_BYTES = 1 << 20
-"""Text tokenized at once: little enough that its arrays stay in the cache."""
+CHUNK_BYTES = 1 << 20
+"""The text that is tokenized at once. It is little enough that its arrays stay in the CPU's cache."""
 PART_TOKENS = 1 << 23
-"""Tokens that a task holds before it writes them out. This bounds its memory."""
-STEP_CHARACTERS = {"korean": 1 << 12, "huggingface": 1 << 18}
-"""What a slow tokenizer is given between two reports of progress, in whole lines."""
-PASSAGE_CHARACTERS, PASSAGE_TOKENS, LONG = 1 << 12, 1 << 10, 16
-"""A row that is longer than `LONG` passages is held out passage by passage."""
-_SPACE, _LINE_END = re.compile(r"\s"), re.compile(r"[\n\r]")
+"""The tokens that a task holds before it writes them out. This bounds its memory."""
+CHARACTERS_A_REPORT = {"korean": 1 << 12, "huggingface": 1 << 18}
+"""How much text a slow tokenizer is given between two reports of progress. It gets whole lines."""
+PASSAGE_CHARACTERS = 1 << 12
+PASSAGE_TOKENS = 1 << 10
+LONG_ROW_PASSAGES = 16
+"""A row that is longer than this many passages is held out passage by passage."""
+_SPACE = re.compile(r"\s")
+_LINE_END = re.compile(r"[\n\r]")
 
 
 @dataclass
 class Scan:
-    """What was found in one shard."""
+    """What tokenizing found in one shard, or in all of them."""
 
     rows: int = 0
     tokens: int = 0
-    """For training, without those held out."""
+    """The number of training tokens, without those held out."""
     dictionary_rows: int = 0
-    texts: bool = False
-    lists: bool = False
+    """The sum of the sizes of the training parts' dictionaries."""
+    has_texts: bool = False
+    has_lists: bool = False
     sentence: str | None = None
-    """A token of the lists, if they look like lists of sentences."""
+    """An item of the lists, if those look like lists of sentences instead of tokens."""
     parts: list[str] = field(default_factory=list)
     heldout_parts: list[str] = field(default_factory=list)
+
+    @classmethod
+    def total(cls, scans: Sequence[Self]) -> Self:
+        """The scans of several shards as one."""
+        return cls(
+            rows=sum(scan.rows for scan in scans),
+            tokens=sum(scan.tokens for scan in scans),
+            dictionary_rows=sum(scan.dictionary_rows for scan in scans),
+            has_texts=any(scan.has_texts for scan in scans),
+            has_lists=any(scan.has_lists for scan in scans),
+            sentence=next((scan.sentence for scan in scans if scan.sentence), None),
+            parts=[part for scan in scans for part in scan.parts],
+            heldout_parts=[part for scan in scans for part in scan.heldout_parts],
+        )
 
 
 def scan_shard(
     tokenizer: Tokenizer, settings: CorpusSettings, scratch: Folder, numbered: tuple[int, Shard | KeyShard]
 ) -> Scan:
+    """Tokenize a shard, which comes with its index, and write its parts into `scratch`."""
     index, shard = numbered
-    scan = Scan(lists=isinstance(shard, KeyShard))
-    train, heldout = (_PartWriter(scratch, f"{name}-{index:05}") for name in ("train", "heldout"))
-    found = (
-        shard.lines() if isinstance(shard, KeyShard) else _tokenized(shard, index, tokenizer, settings, scan)
-    )
-    for tokens, held, rows in found:
-        (heldout if held else train).add(tokens)
-        scan.rows += rows
+    scan = Scan()
+    if isinstance(shard, KeyShard):
+        scan.has_lists = True
+        all_lines = shard.lines()
+    else:
+        all_lines = _tokenized(shard, index, tokenizer, settings, scan)
+    train = _PartWriter(scratch, f"train-{index:05}")
+    heldout = _PartWriter(scratch, f"heldout-{index:05}")
+    for lines in all_lines:
+        writer = heldout if lines.heldout else train
+        writer.add(lines.tokens)
+        scan.rows += lines.rows
     train.flush()
     heldout.flush()
-    scan.tokens, scan.dictionary_rows = train.tokens, train.dictionary_rows
-    scan.parts, scan.heldout_parts = train.parts, heldout.parts
+    scan.tokens = train.tokens
+    scan.dictionary_rows = train.dictionary_rows
+    scan.parts = train.parts
+    scan.heldout_parts = heldout.parts
     return scan
 
 
 def _tokenized(
     shard: Shard, index: int, tokenizer: Tokenizer, settings: CorpusSettings, scan: Scan
 ) -> Iterator[Lines]:
-    """Notes in `scan` what the rows are."""
-    random = np.random.default_rng(index)  # not the run's seed: every run is scored on the same rows
-    for rows in _pieces(shard):
+    """The shard's training lines and held-out lines. The number and form of its rows are noted in `scan`."""
+    # The run's seed is not used, so that every run is scored on the same rows.
+    random = np.random.default_rng(index)
+    for rows in _chunks(shard):
         scan.rows += len(rows)
         if is_token_list(rows.type):
-            scan.lists, scan.sentence = True, scan.sentence if scan.lists else _sentence_among(rows)
+            if not scan.has_lists:
+                scan.sentence = _sentence_among(rows)
+            scan.has_lists = True
         elif rows.null_count < len(rows):
-            scan.texts = True
+            scan.has_texts = True
         if settings.holdout:
-            rows = _passages(rows)
-        held = random.random(len(rows)) < settings.holdout
-        for is_held, chosen in ((False, ~held), (True, held)):
+            rows = _passages_of_lists(rows) if is_token_list(rows.type) else _passages_of_texts(rows)
+        in_holdout = random.random(len(rows)) < settings.holdout
+        for heldout, chosen in ((False, ~in_holdout), (True, in_holdout)):
             if chosen.any():
-                for tokens in _tokenize(rows if chosen.all() else rows.filter(chosen), tokenizer):
-                    yield Lines(tokens, is_held)
+                chosen_rows = rows if chosen.all() else rows.filter(chosen)
+                for tokens in _tokenize(chosen_rows, tokenizer):
+                    yield Lines(tokens, heldout)
 
 
-def _pieces(shard: Shard) -> Iterator[pa.Array]:
-    """The shard's rows, in arrays of about `PIECE_BYTES` or one batch."""
+def _chunks(shard: Shard) -> Iterator[pa.Array]:
+    """The shard's rows, in arrays of one type and of about `CHUNK_BYTES`, or of one batch if that is more."""
     waiting: list[pa.Array] = []
     size = 0
     for rows in batched(shard.rows()):
         if is_text(rows.type):
             rows = rows.cast(pa.large_string())
-        if waiting and (size >= PIECE_BYTES or rows.type != waiting[0].type):
+        if waiting and (size >= CHUNK_BYTES or rows.type != waiting[0].type):
             yield pa.concat_arrays(waiting)
-            waiting, size = [], 0
+            waiting = []
+            size = 0
         waiting.append(rows)
         size += rows.nbytes
     if waiting:
@@ -107,56 +142,74 @@ def _sentence_among(rows: pa.Array) -> str | None:
     return sentences[0] if 2 * len(sentences) > len(tokens) else None
 
 
-def _passages(rows: pa.Array) -> pa.Array:
-    """Very long rows become many short ones, so that a share of them can be held out."""
-    if is_token_list(rows.type):
-        rows, size = rows.drop_null(), PASSAGE_TOKENS
-        lengths = rows.value_lengths().to_numpy()
-        edges = np.append(0, np.cumsum(lengths, dtype=np.int64))
-        cuts = [np.arange(edges[i] + size, edges[i + 1], size) for i in np.flatnonzero(lengths > LONG * size)]
-        return pa.LargeListArray.from_arrays(np.sort(np.concatenate([edges, *cuts])), rows.flatten())
-    size = PASSAGE_CHARACTERS
-    if rows.null_count == len(rows) or pc.max(pc.utf8_length(rows)).as_py() <= LONG * size:
+def _passages_of_lists(rows: pa.Array) -> pa.Array:
+    """Cut very long lists of tokens into many short ones, so that a share of them can be held out."""
+    rows = rows.drop_null()
+    lengths = rows.value_lengths().to_numpy()
+    edges = np.append(0, np.cumsum(lengths, dtype=np.int64))
+    long_rows = np.flatnonzero(lengths > LONG_ROW_PASSAGES * PASSAGE_TOKENS)
+    cuts = [np.arange(edges[row] + PASSAGE_TOKENS, edges[row + 1], PASSAGE_TOKENS) for row in long_rows]
+    return pa.LargeListArray.from_arrays(np.sort(np.concatenate([edges, *cuts])), rows.flatten())
+
+
+def _passages_of_texts(rows: pa.Array) -> pa.Array:
+    """Cut very long texts into many short ones, so that a share of them can be held out."""
+    longest_uncut = LONG_ROW_PASSAGES * PASSAGE_CHARACTERS
+    if rows.null_count == len(rows) or pc.max(pc.utf8_length(rows)).as_py() <= longest_uncut:
         return rows
-    cut = (_stretches(row, size) if row and len(row) > LONG * size else [row] for row in rows.to_pylist())
-    return pa.array([passage for passages in cut for passage in passages], pa.large_string())
+    passages: list[str | None] = []
+    for text in rows.to_pylist():
+        if text and len(text) > longest_uncut:
+            passages += _stretches(text, PASSAGE_CHARACTERS)
+        else:
+            passages.append(text)
+    return pa.array(passages, pa.large_string())
 
 
 def _tokenize(rows: pa.Array, tokenizer: Tokenizer) -> Iterator[Tokens]:
+    """The tokens of some texts or lists, with a line for each row. Progress is reported on the way."""
     if is_token_list(rows.type):
         yield Tokens.from_lists(rows)
         advance(rows.nbytes)
-    elif len(rows := rows.drop_null()):
-        lengths = pc.binary_length(rows).to_numpy()
-        if lengths.max() > limits.MAX_ROW_BYTES:
-            raise CorpusError(
-                f"A row has {lengths.max():,} bytes; the limit is {limits.MAX_ROW_BYTES:,}. Add line breaks."
-            )
-        text = "\n".join([*rows.to_pylist(), ""])
-        bytes_a_character = (int(lengths.sum()) + len(rows)) / len(text)
-        for stretch in _stretches(text, PIECE_BYTES):
-            steps = []
-            for lines in _stretches(stretch, STEP_CHARACTERS.get(tokenizer.name, len(stretch)), _LINE_END):
-                steps.append(tokenizer.tokenize(lines))
-                advance(round(len(lines) * bytes_a_character))
-            yield Tokens.join(steps) if len(steps) > 1 else steps[0]
+        return
+    rows = rows.drop_null()
+    if not len(rows):
+        return
+    lengths = pc.binary_length(rows).to_numpy()
+    if lengths.max() > limits.MAX_ROW_BYTES:
+        raise CorpusError(
+            f"A row has {lengths.max():,} bytes; the limit is {limits.MAX_ROW_BYTES:,}. Add line breaks."
+        )
+    text = "\n".join([*rows.to_pylist(), ""])
+    bytes_a_character = (int(lengths.sum()) + len(rows)) / len(text)
+    for chunk in _stretches(text, CHUNK_BYTES):
+        characters = CHARACTERS_A_REPORT.get(tokenizer.name, len(chunk))
+        tokenized = []
+        for lines in _stretches(chunk, characters, _LINE_END):
+            tokenized.append(tokenizer.tokenize(lines))
+            advance(round(len(lines) * bytes_a_character))
+        yield Tokens.join(tokenized) if len(tokenized) > 1 else tokenized[0]
 
 
 def _stretches(text: str, size: int, boundary: re.Pattern[str] = _SPACE) -> Iterator[str]:
     """The text, cut at the first boundary after every `size` characters. A cut adds no line break."""
     start = 0
     while start < len(text):
-        found = boundary.search(text, start + size)
-        end = found.end() if found else len(text)
+        match = boundary.search(text, start + size)
+        end = match.end() if match else len(text)
         yield text[start:end]
         start = end
 
 
 class _PartWriter:
+    """Collects tokens, and writes them out as a part whenever there are `PART_TOKENS` of them."""
+
     def __init__(self, scratch: Folder, prefix: str) -> None:
-        self.scratch, self.prefix = scratch, prefix
+        self.scratch = scratch
+        self.prefix = prefix
         self.parts: list[str] = []
-        self.tokens = self.dictionary_rows = 0
+        self.tokens = 0
+        self.dictionary_rows = 0
         self._waiting: list[Tokens] = []
 
     def add(self, tokens: Tokens) -> None:
@@ -167,7 +220,8 @@ class _PartWriter:
     def flush(self) -> None:
         if not self._waiting:
             return
-        tokens, self._waiting = Tokens.join(self._waiting), []
+        tokens = Tokens.join(self._waiting)
+        self._waiting = []
         lengths = pc.binary_length(tokens.words).to_numpy()
         if lengths.max(initial=0) > limits.MAX_TOKEN_BYTES:
             start = tokens.words[int(lengths.argmax())].as_py()[:30]

@@ -19,9 +19,9 @@ NAMES = ("words", "whitespace", "korean", "huggingface")
 RULES_VERSION = 2
 """The version of the rules by which text is cut and encoded. Models and cache keys record it."""
 JOINER = "_"
-"""Between the words of a phrase."""
-_JOINERS = "\u200c\u200d\u180e"
-"""Invisible, but part of the spelling in Persian, Indic scripts and Mongolian."""
+"""The character between the words of a phrase."""
+_SPELLING_MARKS = "\u200c\u200d\u180e"
+"""Characters that are invisible, but part of the spelling in Persian, Indic scripts and Mongolian."""
 
 
 @dataclass(frozen=True)
@@ -33,24 +33,26 @@ class Tokenizer:
     definition: str | None = None
     """The content of `tokenizer.json`, for `huggingface`."""
     version: int = RULES_VERSION
-    """In version 1, `words` ends a word at an invisible character, such as a soft hyphen."""
+    """In version 1 of the rules, `words` ends a word at an invisible character, such as a soft hyphen."""
     phrases: tuple[tuple[tuple[str, str], ...], ...] = field(default=(), repr=False)
-    """For each pass, the pairs of neighbouring tokens that it joins."""
+    """The pairs of neighbouring tokens that each pass of phrases joins."""
 
     def __post_init__(self) -> None:
-        """JSON gives lists."""
+        """Turn the lists that JSON gives into tuples, so that tokenizers can be compared and hashed."""
         object.__setattr__(self, "phrases", tuple(tuple((a, b) for a, b in pairs) for pairs in self.phrases))
 
     def joined(self, tokens: list[str]) -> list[str]:
-        """With phrases joined, from left to right. `corpus/phrases.py` does the same to a corpus."""
+        """The tokens with their phrases joined from left to right, as `phrases.py` does to a corpus."""
         for pairs in self._pairs:
-            joined, free = list[str](), False
+            joined: list[str] = []
+            last_can_join = False  # a phrase is not joined again in the pass that made it
             for token in tokens:
-                if free and (joined[-1], token) in pairs:
-                    joined[-1], free = f"{joined[-1]}{JOINER}{token}", False
+                if last_can_join and (joined[-1], token) in pairs:
+                    joined[-1] = f"{joined[-1]}{JOINER}{token}"
+                    last_can_join = False
                 else:
                     joined.append(token)
-                    free = True
+                    last_can_join = True
             tokens = joined
         return tokens
 
@@ -59,9 +61,9 @@ class Tokenizer:
         return list(map(frozenset, self.phrases))
 
     def tokenize(self, text: str) -> Tokens:
-        """Cut text of any number of lines."""
+        """Cut a text of any number of lines into tokens. Phrases are not joined here."""
         if self.name == "words":
-            belongs = _is_letter if self.version == 1 else _in_word
+            belongs = _is_letter_mark_or_number if self.version == 1 else _in_word
             return character_runs(_composed(text), belongs).respelled(_spelled)
         if self.name in ("whitespace", "keys"):
             return character_runs(text, _not_space)
@@ -71,20 +73,24 @@ class Tokenizer:
         return Tokens(tokens.words, tokens.ids[:-1])  # the last line has no break after it
 
     def split(self, text: str) -> list[str]:
-        """The tokens of a short text."""
+        """The tokens of a short text as strings, without line breaks. Phrases are not joined here."""
         tokens = self.tokenize(text)
         return tokens.words.take(tokens.ids[tokens.ids >= 0]).to_pylist()
 
 
 def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
-    """Check that a tokenizer can run here. `path` is a Hub id, a `tokenizer.json` or its folder."""
+    """The tokenizer of this name, after checking that it can run here.
+
+    `path` is for `huggingface`, and is a Hub id, a `tokenizer.json` or its folder.
+    """
     if name == "korean":
         _extra("kiwipiepy", "korean")
     if name != "huggingface":
         return Tokenizer(name)
     library = _extra("tokenizers", "huggingface").Tokenizer
     file = Path(str(path)).expanduser()
-    file = file / "tokenizer.json" if file.is_dir() else file
+    if file.is_dir():
+        file = file / "tokenizer.json"
     try:
         if not file.exists():
             file = Path(import_module("huggingface_hub").hf_hub_download(str(path), "tokenizer.json"))
@@ -97,19 +103,19 @@ def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
 
 
 def _composed(text: str) -> str:
-    """NFC. Line by line, because text that is already composed takes a far quicker path."""
+    """The text in NFC. It is normalized by line, because one that is already composed is far quicker."""
     return "\n".join(map(partial(unicodedata.normalize, "NFC"), text.split("\n")))
 
 
-def _is_letter(character: str) -> bool:
-    """Or a mark, or a number."""
+def _is_letter_mark_or_number(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN"
 
 
 def _in_word(character: str) -> bool:
     """Invisible format characters do not end a word, except the two that are spaces of no width."""
-    is_format = unicodedata.category(character) == "Cf"
-    return character not in "\u200b\ufeff" if is_format else _is_letter(character)
+    if unicodedata.category(character) == "Cf":
+        return character not in "\u200b\ufeff"
+    return _is_letter_mark_or_number(character)
 
 
 def _not_space(character: str) -> bool:
@@ -117,7 +123,10 @@ def _not_space(character: str) -> bool:
 
 
 def _spelled(words: pa.Array) -> pa.Array:
-    """All the distinct words at once, in lower case. Arrow's own `lower` misses the Greek final sigma."""
+    """The words in lower case and NFC, and without invisible characters.
+
+    They pass through Python as one text, because Arrow's own `lower` misses the Greek final sigma.
+    """
     import pyarrow.compute as pc
 
     joined = pc.binary_join(pa.ListArray.from_arrays(np.array([0, len(words)], np.int32), words), " ")
@@ -128,11 +137,12 @@ def _spelled(words: pa.Array) -> pa.Array:
 
 
 def _visible(word: str) -> str:
-    """Without soft hyphens, direction marks and the like. A joiner stays where it is inside the word."""
-    return "".join(c for c in word if c.isprintable() or c in _JOINERS).strip(_JOINERS)
+    """The word without soft hyphens, direction marks and the like. Spelling marks inside it stay."""
+    return "".join(c for c in word if c.isprintable() or c in _SPELLING_MARKS).strip(_SPELLING_MARKS)
 
 
 def _extra(module: str, extra: str) -> ModuleType:
+    """Import a module that comes with one of the package's optional extras."""
     try:
         return import_module(module)
     except ImportError as error:
@@ -140,17 +150,19 @@ def _extra(module: str, extra: str) -> ModuleType:
 
 
 @cache
-def _kiwi() -> object:
+def _kiwi() -> Any:
     return _extra("kiwipiepy", "korean").Kiwi(num_workers=1)
 
 
 def _morphemes(lines: list[str]) -> list[list[str]]:
     """Kiwi's morphemes in lower case, without punctuation and symbols."""
-    analysed = _kiwi().tokenize([unicodedata.normalize("NFC", line) for line in lines])  # type: ignore[attr-defined]
-    # A name that Kiwi knows as one morpheme may hold spaces, which the word2vec formats cannot.
-    return [
-        ["_".join(m.form.lower().split()) for m in line if any(map(str.isalnum, m.form))] for line in analysed
-    ]
+    analysed = _kiwi().tokenize([unicodedata.normalize("NFC", line) for line in lines])
+    tokens = []
+    for morphemes in analysed:
+        forms = (morpheme.form for morpheme in morphemes)
+        # A name that Kiwi knows as one morpheme may hold spaces, which the word2vec formats cannot.
+        tokens.append(["_".join(form.lower().split()) for form in forms if any(map(str.isalnum, form))])
+    return tokens
 
 
 @cache

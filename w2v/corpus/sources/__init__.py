@@ -1,4 +1,4 @@
-"""Where the rows of a corpus come from: files, the Hub, or memory. They are texts, events or edges."""
+"""The sources of a corpus: files, the Hub, or memory. Their rows are texts, events or edges."""
 
 from typing import Any
 
@@ -7,7 +7,10 @@ from w2v.corpus.sources.columns import MadeSource, Source
 
 
 def open_source(settings: CorpusSettings, in_memory: Any = None) -> Source | MadeSource:
-    """Find the dataset and check what can be checked quickly. Its rows are not read here."""
+    """Find the dataset, and check what can be checked without reading all its rows.
+
+    `in_memory` is the corpus itself, where a Python caller gave one instead of a path.
+    """
     if settings.kind == "events":
         from w2v.corpus.sources.events import EventSource
 

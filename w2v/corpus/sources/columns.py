@@ -1,4 +1,4 @@
-"""What the corpus stages ask of a dataset, wherever it lives."""
+"""The protocols that every source follows, and the rules for choosing a dataset's splits and column."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -12,52 +12,56 @@ from w2v.io.folder import Folder
 
 BATCH_ROWS = 256
 OTHER_KINDS = "For a log with one event a row, use corpus=events; for an edge list, corpus=graph."
+"""The advice that ends an error about a corpus that may not be text at all."""
 SHARD_BYTES = 1 << 20, 1 << 26
-"""The least and the most that one task is given."""
-
+"""The least and the most bytes that one task is given."""
 
 Chooser = Callable[[Sequence[str], str], Sequence[str]]
-"""From a table's column names, and where it is, to those to read."""
+"""A function that picks the columns to read. It gets their names, and the table's name for its errors."""
 
 
 class MissingColumn(CorpusError):
-    pass
+    """A table lacks a column that is needed. A reader that looks for the header then tries the next line."""
 
 
 class Shard(Protocol):
     """The share of a dataset that one task reads."""
 
     def rows(self) -> Iterator[pa.Array]:
-        """Batches of the chosen column."""
+        """Batches of the chosen column, which holds texts or lists of tokens."""
 
 
 class Source(Protocol):
+    """A dataset whose rows are texts or lists of tokens."""
+
     name: str
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever the content does."""
+        """A text that changes whenever the content does. It is part of the cache key."""
 
     def shards(self) -> Sequence[Shard]: ...
 
 
 class Lines(NamedTuple):
+    """Some tokenized lines, which are either all trained on or all held out."""
+
     tokens: Tokens
     heldout: bool = False
     rows: int = 0
-    """Of the source, that these stand for."""
+    """How many input rows produced these lines."""
 
 
 @runtime_checkable
 class KeyShard(Protocol):
-    """A share of sequences that are made, not read."""
+    """The share of a `MadeSource`'s sessions or walks that one task makes. They need no tokenizer."""
 
     def lines(self) -> Iterator[Lines]: ...
 
 
 @runtime_checkable
 class MadeSource(Protocol):
-    """Its rows are events or edges, from which a stage of its own makes sequences."""
+    """A log or an edge list. Its lines are not read but made: sessions from events, or walks from edges."""
 
     name: str
 
@@ -66,15 +70,18 @@ class MadeSource(Protocol):
 
     def prepare(
         self, scratch: Folder, mapper: Mapper, seed: int, warn: Callable[[str], None]
-    ) -> Sequence[KeyShard]: ...
+    ) -> Sequence[KeyShard]:
+        """Read the rows into `scratch`, and return the shards that make the lines from there."""
 
 
 def shard_bytes(total: int) -> int:
     """How much of a dataset of `total` bytes one task is given, where its files allow."""
-    return min(max(total // 8, SHARD_BYTES[0]), SHARD_BYTES[1])
+    least, most = SHARD_BYTES
+    return min(max(total // 8, least), most)
 
 
 def choose_splits(wanted: str, present: Sequence[str], where: str) -> list[str]:
+    """The names in `wanted`, such as `train+test`. `where` names the dataset in errors, here and below."""
     names = [name.strip() for name in wanted.split("+")]
     if not set(names) <= set(present) or len(set(names)) < len(names):
         raise CorpusError(
@@ -85,36 +92,42 @@ def choose_splits(wanted: str, present: Sequence[str], where: str) -> list[str]:
 
 
 def alike_columns(name: str, present: Iterable[str]) -> list[str]:
+    """The columns that have this name, apart from letter case and surrounding spaces."""
     return [column for column in present if column.strip().casefold() == name.strip().casefold()]
 
 
 def choose_column(wanted: str | None, present: Sequence[str], where: str) -> str:
-    """Letter case and surrounding spaces count only where two names differ in nothing else."""
+    """The name of the column to read: the one wanted, or else the only one, or else `text`.
+
+    Letter case and surrounding spaces count only where two names differ in nothing else.
+    """
     if wanted is None and len(present) == 1:
         return present[0]
     name = wanted or "text"
-    found = [column for column in present if column == name] or alike_columns(name, present)
-    if len(found) > 1:
-        raise CorpusError(f"{where} has {len(found)} columns named {name!r}. Rename all but one.")
-    if not found:
-        raise missing_column(name, present, where)
-    return found[0]
+    matches = [column for column in present if column == name] or alike_columns(name, present)
+    if len(matches) > 1:
+        raise CorpusError(f"{where} has {len(matches)} columns named {name!r}. Rename all but one.")
+    if not matches:
+        raise MissingColumn(
+            f"{where} has no column {name!r}. Set corpus.column to one of: {listed(present)}. {OTHER_KINDS}"
+        )
+    return matches[0]
 
 
-def missing_column(name: str, present: Sequence[str], where: str) -> CorpusError:
-    shown = ", ".join(repr(column[:60]) for column in present[:30])
-    return MissingColumn(
-        f"{where} has no column {name!r}. Set corpus.column to one of: {shown}. {OTHER_KINDS}"
-    )
+def listed(columns: Sequence[str]) -> str:
+    """The names of some columns, shortened for a message."""
+    return ", ".join(repr(column[:60]) for column in columns[:30])
 
 
 def checked_column(wanted: str | None, schema: pa.Schema, where: str) -> str:
+    """Choose the column to read, and check its type."""
     name = choose_column(wanted, schema.names, where)
     check_type(schema.field(name).type, name, where)
     return name
 
 
 def check_type(kind: pa.DataType, column: str, where: str) -> None:
+    """Refuse a column that holds neither texts nor lists of tokens."""
     if not (is_text(kind) or is_token_list(kind) or pa.types.is_null(kind)):
         raise CorpusError(
             f"Column {column!r} of {where} holds {kind}. corpus.column must hold text, "
@@ -123,11 +136,14 @@ def check_type(kind: pa.DataType, column: str, where: str) -> None:
 
 
 def is_text(kind: pa.DataType) -> bool:
-    kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+    """Whether this is any of Arrow's types of string."""
+    if pa.types.is_dictionary(kind):
+        kind = kind.value_type
     return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
 
 
 def is_token_list(kind: pa.DataType) -> bool:
+    """Whether this is a type of list whose items are strings or whole numbers."""
     if not (pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)):
         return False
     token = kind.value_type
@@ -140,12 +156,13 @@ def batched(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
     for rows in arrays:
         while len(rows):
             room = BATCH_ROWS - count % BATCH_ROWS
-            batch, rows = rows[:room], rows[room:]
+            batch = rows[:room]
+            rows = rows[room:]
             count += len(batch)
             yield batch
 
 
 def stream_column(dataset: Any, column: str | None, where: str) -> Iterator[pa.Array]:
-    """One column of a streaming dataset."""
+    """Batches of one column of a HuggingFace dataset."""
     for table in dataset.with_format("arrow").iter(BATCH_ROWS):
         yield from table[checked_column(column, table.schema, where)].chunks

@@ -13,28 +13,34 @@ from w2v.corpus.mappers import advance
 from w2v.corpus.sources.columns import Chooser, MissingColumn
 from w2v.corpus.sources.files import CorpusFile
 
-ROWS, TITLE_ROWS = 1 << 16, 3
+ROWS = 1 << 16
+"""The number of edges in a batch."""
+HEADER_WITHIN = 3
+"""The header, if there is one, is among this many first rows."""
 _NUMBER = re.compile(r"\s*[-+]?[\d.]+(e[-+]?\d+)?\s*", re.I)
 _COMMENT = re.compile(r"\s*($|[#%](\s|$|[#%])|sep=.$)")
-"""Or a blank line. `#tag` may be a node."""
+"""A comment, a blank line, or Excel's `sep=;`. `#tag` is no comment, since it may be a node."""
 _ATTRIBUTES = re.compile(r"\{(?:.*'weight': ([^,}]+))?.*\}\s*$")
-"""As NetworkX writes them."""
+"""An edge's attributes as NetworkX writes them, such as `{'weight': 2}`. The group is the weight."""
 
 
 def edge_batches(file: CorpusFile, settings: CorpusSettings, choose: Chooser) -> Iterator[list[pa.Array]]:
-    """The sources, the targets and, if there are any, the weights."""
+    """Batches of edges, each as arrays of the sources, the targets and, if there are any, the weights."""
     with file.open_text(settings.encoding) as text:
         try:
             records: Iterator[list[str]] = filter(any, _rows(text, settings))
-            first = list(islice(records, 100))
-            above, columns = _layout(first, settings, choose, str(file)) if first else (0, [])
-            records, first = chain(first[above:], records), first[max(0, above - 1) :]
+            sample = list(islice(records, 100))
+            if not sample:
+                return
+            header_end, columns = _layout(sample, settings, choose, str(file))
+            first = sample[max(0, header_end - 1)]  # the header, or else the first edge
+            records = chain(sample[header_end:], records)
             while batch := list(islice(records, ROWS)):
                 advance()
                 for row in batch:
-                    if len(row) <= max(columns) or any(row[len(first[0]) :]):
+                    if len(row) <= max(columns) or any(row[len(first) :]):
                         raise ValueError(
-                            f"the row {row!r:.80} does not have the fields of the first, {first[0]!r:.80}"
+                            f"the row {row!r:.80} does not have the fields of the first, {first!r:.80}"
                         )
                 yield [pa.array([row[i] for row in batch], pa.large_string()) for i in columns]
         except csv.Error as error:
@@ -44,49 +50,55 @@ def edge_batches(file: CorpusFile, settings: CorpusSettings, choose: Chooser) ->
 
 
 def _rows(text: Iterable[str], settings: CorpusSettings) -> Iterator[list[str]]:
-    """The first line shows the delimiter and, with tabs, whether fields are quoted."""
+    """The fields of each line. The first line shows the delimiter and, with tabs, whether quotes count."""
+    # NetworkX's attributes are replaced by their weight, which is 1 if they have none.
     lines = (
-        _ATTRIBUTES.sub(lambda found: found[1] or "1", line) if "{" in line else line
+        _ATTRIBUTES.sub(lambda match: match[1] or "1", line) if "{" in line else line
         for line in text
         if not _COMMENT.match(line)
     )
     first = next(lines, "")
-    delimiter = (settings.delimiter or next((mark for mark in "\t;," if mark in first), " ")).replace(
-        "\\t", "\t"
-    )
+    all_lines = chain([first], lines)
+    if settings.delimiter:
+        delimiter = settings.delimiter.replace("\\t", "\t")
+    else:
+        delimiter = next((candidate for candidate in "\t;," if candidate in first), " ")
     if delimiter == " ":
-        return map(str.split, chain([first], lines))
-    plain = settings.quoting == "none" or (
-        settings.quoting == "auto" and delimiter == "\t" and '"' not in first
-    )
-    return csv.reader(
-        chain([first], lines), delimiter=delimiter, quotechar=None if plain else '"', strict=True
-    )
+        return map(str.split, all_lines)
+    quoted = settings.quoting != "none"
+    if settings.quoting == "auto" and delimiter == "\t":
+        quoted = '"' in first
+    return csv.reader(all_lines, delimiter=delimiter, quotechar='"' if quoted else None, strict=True)
 
 
 def _layout(
     rows: list[list[str]], settings: CorpusSettings, choose: Chooser, where: str
 ) -> tuple[int, list[int]]:
     """The number of rows up to the end of any header, and the columns to read."""
-    for number, row in enumerate(rows[1:TITLE_ROWS], 2):
+    for number, row in enumerate(rows[1:HEADER_WITHIN], 2):
         with suppress(MissingColumn):
-            return number, list(map(row.index, choose(row, where)))
+            return number, [row.index(name) for name in choose(row, where)]
     first = rows[0]
     try:
-        return 1, list(map(first.index, choose(first, f"The first row of {where}")))
+        return 1, [first.index(name) for name in choose(first, f"The first row of {where}")]
     except MissingColumn:
-        if (
-            settings.source
-            or settings.target
-            or settings.weight not in (None, "none")
-            or "weight" in first[:2]
-        ):
+        columns_are_named = settings.source or settings.target or settings.weight not in (None, "none")
+        if columns_are_named or "weight" in first[:2]:
             raise
+    return _layout_by_position(rows, use_weights=settings.weight != "none")
+
+
+def _layout_by_position(rows: list[list[str]], use_weights: bool) -> tuple[int, list[int]]:
+    """The layout of a file without the usual titles, whose first two columns are taken as the nodes."""
+    first = rows[0]
     filled = [i for i, field in enumerate(first) if field.strip()]
     if len(filled) < 2:
         raise ValueError(f"its first row, {first!r:.80}, is neither an edge nor a header")
-    # Other titles show by standing above numbers.
+    # A header shows by words that stand above numbers, or by an empty first cell, as pandas writes it.
     numeric = [i for i in filled if all(i < len(row) and _NUMBER.fullmatch(row[i]) for row in rows[1:])]
     has_header = len(rows) > 1 and (filled[0] > 0 or any(not _NUMBER.fullmatch(first[i]) for i in numeric))
+    columns = filled[:2]
     weights = [i for i in filled[2:] if first[i].strip().lower() == "weight" or not has_header]
-    return has_header, filled[:2] + weights[: settings.weight != "none"]
+    if use_weights and weights:
+        columns.append(weights[0])
+    return int(has_header), columns

@@ -5,13 +5,14 @@ the job's environment, which Ray's dashboard shows.
 """
 
 import json
+import math
 import os
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 from unittest import mock
 
 import pyarrow as pa
@@ -27,26 +28,39 @@ MOST_SHARDS = 512
 MANY_FILES = 32
 """With this many, files are not divided among tasks, and the driver need not read all their footers."""
 REQUEST_BYTES = 1 << 25
-"""Fetched at once. The Hub limits the number of requests, not their size."""
+"""The bytes that are fetched at once. The Hub limits the number of requests, not their size."""
+
+
+class RowGroups(NamedTuple):
+    """Some row groups of a Parquet file on the Hub, or all of them."""
+
+    file: str
+    groups: range | None = None
+    footer: Any = None
+    """The file's metadata, if the driver has read it already."""
 
 
 @dataclass(frozen=True)
 class ParquetShard:
-    runs: list[tuple[str, range | None, Any]]
-    """Each file's address, with the row groups to read and its footer, or with None for the whole file."""
+    """One task's row groups. It fetches no others."""
+
+    runs: list[RowGroups]
     column: str
     access: dict[str, Any] = field(repr=False)
+    """The Hub's endpoint and the token."""
 
     def rows(self) -> Iterator[pa.Array]:
         hub = HfFileSystem(**self.access)
         for file, groups, footer in self.runs:
             with _reading(file):
                 footer = footer or _footer(hub, file)
-                if groups := groups or range(footer.num_row_groups):
-                    # Told that the file ends with the last group wanted, the client reads no further ahead.
-                    end = _end(footer.row_group(groups[-1]))
-                    with hub.open(file, size=end, block_size=REQUEST_BYTES) as stream:
-                        yield from parquet_rows(stream, groups, self.column, file, footer)
+                groups = groups or range(footer.num_row_groups)
+                if not groups:
+                    continue
+                # Told that the file ends with the last group wanted, the client reads no further ahead.
+                end = _end(footer.row_group(groups[-1]))
+                with hub.open(file, size=end, block_size=REQUEST_BYTES) as stream:
+                    yield from parquet_rows(stream, groups, self.column, file, footer)
 
 
 @dataclass(frozen=True)
@@ -63,8 +77,11 @@ class StreamedShard:
 
 
 class HubSource:
+    """A dataset on the Hub. w2v reads Parquet files itself, and leaves other formats to `datasets`."""
+
     def __init__(self, settings: CorpusSettings) -> None:
-        self.name, self.column = str(settings.path), settings.column
+        self.name = str(settings.path)
+        self.column = settings.column
         if os.path.isdir(self.name):  # datasets would read it, and the cache would miss its changes
             raise CorpusError(
                 f"{self.name} is a local folder. Read it with corpus=local, or for the Hub's dataset of "
@@ -75,7 +92,7 @@ class HubSource:
         _check_reachable(datasets.config.HF_ENDPOINT, self.name)
         token = get_token()
         self._access = {"endpoint": datasets.config.HF_ENDPOINT, "token": token}
-        # Both services have fixed addresses, whatever HF_ENDPOINT says, and neither is needed.
+        # The Parquet export and the download counter have fixed addresses, whatever HF_ENDPOINT says.
         unused: dict[str, Any] = {"USE_PARQUET_EXPORT": False, "HF_UPDATE_DOWNLOAD_COUNTS": False}
         given = f"corpus.config={settings.config}, corpus.revision={settings.revision}"
         with _reading(f"{self.name} ({given})"), mock.patch.multiple(datasets.config, **unused):
@@ -91,29 +108,36 @@ class HubSource:
                 schema = _footer(HfFileSystem(**self._access), self._files[0]).schema.to_arrow_schema()
             else:
                 self._streams = [builder.as_streaming_dataset(split) for split in splits]
-                schema = self._streams[0].features and self._streams[0].features.arrow_schema
+                features = self._streams[0].features
+                schema = features.arrow_schema if features else None
         if schema:
             self.column = checked_column(self.column, schema, self.name)
         self.fingerprint = json.dumps(self._files)  # the addresses hold the repository's commit
 
     def shards(self) -> list[Shard]:
-        if self._streams:
-            counts = [(stream, min(stream.num_shards, MOST_SHARDS)) for stream in self._streams]
-            return [StreamedShard(s.shard(n, i), self.column, self.name) for s, n in counts for i in range(n)]
-        with _reading(self.name):
-            return [ParquetShard(runs, str(self.column), self._access) for runs in self._parquet_runs()]
+        if not self._streams:
+            with _reading(self.name):
+                return [ParquetShard(runs, str(self.column), self._access) for runs in self._parquet_runs()]
+        shards: list[Shard] = []
+        for stream in self._streams:
+            count = min(stream.num_shards, MOST_SHARDS)
+            shards += [StreamedShard(stream.shard(count, i), self.column, self.name) for i in range(count)]
+        return shards
 
-    def _parquet_runs(self) -> list[list[tuple[str, range | None, Any]]]:
-        files, hub = self._files, HfFileSystem(**self._access)
+    def _parquet_runs(self) -> list[list[RowGroups]]:
+        """The row groups of each task."""
+        files = self._files
         if len(files) >= MANY_FILES:
-            return [[(files[i], None, None) for i in run] for run in even_runs(len(files), MOST_SHARDS)]
-        footers = {file: footer for file in files if (footer := _footer(hub, file)).num_row_groups}
+            return [[RowGroups(files[i]) for i in run] for run in even_runs(len(files), MOST_SHARDS)]
+        hub = HfFileSystem(**self._access)
+        footers = {file: _footer(hub, file) for file in files}
+        footers = {file: footer for file, footer in footers.items() if footer.num_row_groups}
         sizes = {file: _end(footer.row_group(footer.num_row_groups - 1)) for file, footer in footers.items()}
         target = shard_bytes(sum(sizes.values()))
         return [
-            [(file, run, footer)]
+            [RowGroups(file, run, footer)]
             for file, footer in footers.items()
-            for run in even_runs(footer.num_row_groups, -(-sizes[file] // target))
+            for run in even_runs(footer.num_row_groups, math.ceil(sizes[file] / target))
         ]
 
 
@@ -124,12 +148,16 @@ def _footer(hub: HfFileSystem, file: str) -> pq.FileMetaData:
 
 def _end(group: pq.RowGroupMetaData) -> int:
     """The offset in its file at which a row group ends."""
-    columns = map(group.column, range(group.num_columns))
-    return max((c.dictionary_page_offset or c.data_page_offset) + c.total_compressed_size for c in columns)
+    ends = []
+    for column in map(group.column, range(group.num_columns)):
+        start = column.dictionary_page_offset or column.data_page_offset
+        ends.append(start + column.total_compressed_size)
+    return max(ends)
 
 
 @contextmanager
 def _reading(what: str) -> Iterator[None]:
+    """Turn an error of the Hub's client into a CorpusError that names what was read."""
     try:
         yield
     except CorpusError:
@@ -139,11 +167,11 @@ def _reading(what: str) -> Iterator[None]:
 
 
 def _check_reachable(endpoint: str, name: str) -> None:
-    """One quick try, where the Hub's client would retry for minutes."""
+    """Try the Hub once and quickly, where the Hub's client would retry for minutes."""
     try:
         urllib.request.urlopen(urllib.request.Request(endpoint, method="HEAD"), timeout=10).close()
     except urllib.error.HTTPError:
-        pass  # it answered
+        pass  # any answer shows that it can be reached
     except OSError as error:
         raise CorpusError(
             f"Cannot reach the Hub at {endpoint} for {name} ({error}). Check the network or HF_ENDPOINT, "

@@ -13,62 +13,88 @@ from w2v.corpus.sources.values import Row, as_arrow, is_missing
 from w2v.errors import CorpusError
 
 BLOCK = 1 << 20
+"""The number of characters that are parsed at once, unless one value is longer."""
 LOOK_AHEAD = 1 << 24
-"""Characters at the start of a file, within which the column must first appear."""
+"""The column must first appear within this many characters of the start of a file."""
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
 class JsonReader:
+    """Reads one column of a JSON file. `where` names the file in errors."""
+
     def __init__(self, column: str | None, where: str, chosen: bool = False) -> None:
         """`chosen` says that `column` is already known to be in the file, under this very name."""
-        self.column, self.where, self.chosen = column, where, chosen
+        self.column = column
+        self.where = where
+        self.chosen = chosen
 
     def rows(self, text: IO[str], one_a_line: bool) -> Iterator[pa.Array]:
-        """Without `one_a_line`, a file that is one array of strings is a list of texts, not of tokens."""
-        block, lines, count, kind, ended = "", 0, 0, None, False
+        """Batches of the column.
+
+        `one_a_line` says that the file is JSON Lines. Otherwise a file that is one array of strings is a
+        list of texts, and not one list of tokens.
+        """
+        block = ""
+        lines_before = 0
+        rows_before = 0
+        last_type = None
+        ended = False
         while not ended:
+            # A block that could not be parsed grows fivefold, so that a long value takes few attempts.
             more = text.read(max(BLOCK, 4 * len(block))) + text.readline()
-            block, ended = block + more, not more
-            rows = self._uniform_rows(block, kind) if kind and self.chosen else None
+            block += more
+            ended = not more
+            rows = None
+            if last_type and self.chosen:
+                rows = self._uniform_rows(block, last_type)
             if rows is None:
                 try:
-                    values = _rows_in(list(_values(block)), one_a_line or count > 0)
+                    values = _rows_in(list(_values(block)), one_a_line or rows_before > 0)
                     self._choose_column(values)
                 except json.JSONDecodeError as error:
                     if error.pos < len(block) or ended:
                         raise ValueError(
-                            f"line {lines + error.lineno:,} is not valid JSON ({error.msg})"
+                            f"line {lines_before + error.lineno:,} is not valid JSON ({error.msg})"
                         ) from error
                     continue  # a value goes on past the block
                 except CorpusError:
                     if len(block) > LOOK_AHEAD or ended:
                         raise
-                    continue
-                rows = self._converted(values, count)
+                    continue  # the column may yet appear
+                rows = self._converted(values, rows_before)
             yield rows
-            block, lines, count, kind = "", lines + block.count("\n"), count + len(rows), rows.type
+            lines_before += block.count("\n")
+            rows_before += len(rows)
+            last_type = rows.type
+            block = ""
 
     def _converted(self, values: list[Any], before: int) -> pa.Array:
         return as_arrow(list(map(self._row, values)), self.where, before)
 
     def _choose_column(self, values: list[Any]) -> None:
-        if not self.chosen and (names := {name: 0 for row in values if type(row) is dict for name in row}):
-            self.column, self.chosen = choose_column(self.column, list(names), self.where), True
+        if self.chosen:
+            return
+        names = list(dict.fromkeys(name for row in values if type(row) is dict for name in row))
+        if names:
+            self.column = choose_column(self.column, names, self.where)
+            self.chosen = True
 
     def _uniform_rows(self, block: str, kind: pa.DataType) -> pa.Array | None:
-        """Arrow's reader is several times as fast, where every row has the column and it keeps its type."""
+        """Parse a block with Arrow's much faster reader. Returns None unless every row is of type `kind`."""
         from pyarrow import json as arrow
 
         if not block.startswith("{"):  # Arrow crashes the process on a first line that is `null`
             return None
         data = block.encode()
         parsing = arrow.ParseOptions(pa.schema({self.column: kind}), unexpected_field_behavior="ignore")
+        one_block = arrow.ReadOptions(use_threads=False, block_size=len(data) + 1)
         with suppress(pa.ArrowInvalid):
-            rows = arrow.read_json(pa.BufferReader(data), arrow.ReadOptions(False, len(data) + 1), parsing)[0]
+            rows = arrow.read_json(pa.BufferReader(data), one_block, parsing).column(0)
             return None if rows.null_count else rows.combine_chunks()
         return None
 
     def _row(self, value: Any) -> Row:
+        """The text or the list of tokens in one JSON value."""
         if type(value) is dict:
             names = [self.column] if self.column in value else alike_columns(str(self.column), value)
             value = value[names[0]] if names else None
@@ -78,17 +104,28 @@ class JsonReader:
 
 
 def _values(block: str) -> Iterator[Any]:
-    decode, end = json.JSONDecoder().raw_decode, 0
-    while (start := _GAP.match(block, end).end()) < len(block):  # type: ignore[union-attr]
+    """The JSON values that follow one another in a text."""
+    decode = json.JSONDecoder().raw_decode
+    end = 0
+    while True:
+        start = _GAP.match(block, end).end()  # type: ignore[union-attr]
+        if start == len(block):
+            return
         value, end = decode(block, start)
         yield value
 
 
 def _rows_in(values: list[Any], one_a_line: bool) -> list[Any]:
-    """An array is a row of tokens, unless it holds objects or arrays, or is all that the file holds."""
+    """The rows among some top-level values.
+
+    An array is one row of tokens, unless it holds objects or arrays, or is all that the file holds.
+    """
     rows: list[Any] = []
     alone = len(values) == 1 and not one_a_line
     for value in values:
         holds_rows = type(value) is list and (alone or not {dict, list}.isdisjoint(map(type, value)))
-        rows += value if holds_rows else [value]
+        if holds_rows:
+            rows.extend(value)
+        else:
+            rows.append(value)
     return rows

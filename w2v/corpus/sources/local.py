@@ -1,6 +1,7 @@
-"""Files on a disk: how they are shared among tasks, and which reader each one gets."""
+"""A corpus in files on a disk: how the files are shared among tasks, and which reader each one gets."""
 
 import json
+import math
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,18 +18,21 @@ from w2v.corpus.sources.delimited import find_table
 from w2v.corpus.sources.files import CorpusFile, find_files, fingerprint, reading
 from w2v.corpus.sources.json_rows import JsonReader
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
+from w2v.corpus.sources.values import Row
 
 CUT_WITHIN = 1 << 20
-"""How far past its ideal place a cut of a file may lie."""
+"""How many bytes past its ideal place a cut of a file may lie."""
 
 
 @dataclass(frozen=True)
 class FileShard:
+    """One task's share of the files: several small ones, a whole one, or a stretch of a large one."""
+
     settings: CorpusSettings
     format: str
     files: tuple[CorpusFile, ...]
     groups: range | None = None
-    """The row groups to read, of a Parquet file."""
+    """The row groups to read, if the file is Parquet."""
 
     def rows(self) -> Iterator[pa.Array]:
         for file in self.files:
@@ -48,8 +52,9 @@ class FileShard:
                 yield from (batch[name] for batch in batches)
         elif self.format == "json":
             reader = JsonReader(column, str(file), chosen=bool(file.span and column))
+            one_a_line = bool(file.span) or file.ending in (".jsonl", ".ndjson")
             with file.open_text(self.settings.encoding) as text:
-                yield from reader.rows(text, bool(file.span) or file.ending in (".jsonl", ".ndjson"))
+                yield from reader.rows(text, one_a_line)
         else:
             with file.open_text(self.settings.encoding) as text:
                 while block := text.read(1 << 22) + text.readline():
@@ -58,6 +63,8 @@ class FileShard:
 
 
 class LocalSource:
+    """Texts or lists of tokens in files, or the demo corpus."""
+
     def __init__(self, settings: CorpusSettings) -> None:
         self.settings = settings
         self.name = "State of the Union addresses" if settings.source == "demo" else str(settings.path)
@@ -71,21 +78,22 @@ class LocalSource:
         return fingerprint(self.format, self.files)
 
     def shards(self) -> list[FileShard]:
-        """They follow from the files alone, so that the encoded corpus is the same on any cluster."""
+        """The tasks' shares. They follow from the files alone, so any cluster encodes the same corpus."""
         target = shard_bytes(sum(file.size for file in self.files))
-        runs: list[list[CorpusFile]] = []
+        # Small text files are grouped until they reach the target. Any other file starts a group.
+        groups: list[list[CorpusFile]] = []
         filled = target
         for file in self.files:
-            if filled >= target or self.format != "text" or self._pieces(file, target) > 1:
-                runs.append([])
+            if filled >= target or self.format != "text" or self._span_count(file, target) > 1:
+                groups.append([])
                 filled = 0
-            runs[-1].append(file)
+            groups[-1].append(file)
             filled += file.size
-        shards = [FileShard(self.settings, self.format, tuple(run)) for run in runs]
-        return [piece for shard in shards for piece in self._divided(shard, target)]
+        undivided = [FileShard(self.settings, self.format, tuple(group)) for group in groups]
+        return [shard for whole in undivided for shard in self._divided(whole, target)]
 
     def _check_start(self, file: CorpusFile) -> None:
-        """Raises what a quick look can find."""
+        """Refuse a wrong column or encoding at once, as far as the start of the file shows it."""
         if self.format == "parquet":
             with file.open() as stream:
                 checked_column(self.settings.column, pq.read_schema(stream), str(file))
@@ -98,20 +106,27 @@ class LocalSource:
             if self.format == "csv":
                 find_table(file, self.settings)
 
-    def _pieces(self, file: CorpusFile, target: int) -> int:
-        """Lines can be found from any byte on, unless the file is packed or its encoding is like UTF-16."""
-        wide = b"\n\n" not in "\n\n".encode(self.settings.encoding)
-        cuttable = self.format in ("text", "json") and not file.packed and not wide
-        return round(file.size / target) if cuttable else 1
+    def _span_count(self, file: CorpusFile, target: int) -> int:
+        """Into how many spans of about `target` bytes to cut a file."""
+        if self.format not in ("text", "json") or file.packed:
+            return 1
+        # Lines can be found from any byte on only where a line break is one byte, which in UTF-16 it is not.
+        if b"\n\n" not in "\n\n".encode(self.settings.encoding):
+            return 1
+        return round(file.size / target)
 
     def _divided(self, shard: FileShard, target: int) -> list[FileShard]:
+        """Divide a shard of one large file into shards of about `target` bytes, if its format allows."""
         file = shard.files[0]
         with reading(file, self.settings):
             if self.format == "parquet":
                 with file.open() as stream:
                     groups = pq.read_metadata(stream).num_row_groups
-                return [replace(shard, groups=run) for run in even_runs(groups, -(-file.size // target))]
-            if (pieces := self._pieces(file, target)) < 2:
+                return [
+                    replace(shard, groups=run) for run in even_runs(groups, math.ceil(file.size / target))
+                ]
+            count = self._span_count(file, target)
+            if count < 2:
                 return [shard]
             if self.format == "json":
                 reader = JsonReader(self.settings.column, str(file))
@@ -119,25 +134,31 @@ class LocalSource:
                     if not _is_json_line(text.readline(CUT_WITHIN)):
                         return [shard]
                     text.seek(0)
-                    next(reader.rows(text, True))  # chooses the column for all the pieces
+                    # The first rows decide the column, so that every span reads the same one.
+                    next(reader.rows(text, one_a_line=True))
                 shard = replace(shard, settings=self.settings.model_copy(update={"column": reader.column}))
             # A text that is one long line, as text8 is, is cut between words.
-            spans = _spans(file, pieces, b"\n\r " if self.format == "text" else b"\n")
-            return [replace(shard, files=(replace(file, span=span),)) for span in spans]
+            separators = b"\n\r " if self.format == "text" else b"\n"
+            return [
+                replace(shard, files=(replace(file, span=span),)) for span in _spans(file, count, separators)
+            ]
 
 
 def read_sequences(path: str | os.PathLike[str], encoding: str = "utf-8") -> list[list[str]]:
-    """A list of keys for each row of a small corpus."""
-    shards = LocalSource(
-        CorpusSettings.checked({"source": "local", "path": os.fspath(path), "encoding": encoding}, "corpus.")
-    ).shards()
-    rows = (row or [] for shard in shards for batch in shard.rows() for row in batch.to_pylist())
-    return [
-        row.split() if isinstance(row, str) else [str(key) for key in row if key is not None] for row in rows
-    ]
+    """Read a small corpus as a list of keys for each row. A text is split at white space."""
+    given = {"source": "local", "path": os.fspath(path), "encoding": encoding}
+    shards = LocalSource(CorpusSettings.checked(given, "corpus.")).shards()
+    return [_keys(row) for shard in shards for batch in shard.rows() for row in batch.to_pylist()]
+
+
+def _keys(row: Row) -> list[str]:
+    if isinstance(row, str):
+        return row.split()
+    return [str(key) for key in row or [] if key is not None]
 
 
 def _is_json_line(line: str) -> bool:
+    """Whether this is a whole line that holds a whole JSON value."""
     try:
         json.loads(line)
     except ValueError:
@@ -145,12 +166,15 @@ def _is_json_line(line: str) -> bool:
     return line.endswith("\n")
 
 
-def _spans(file: CorpusFile, pieces: int, separators: bytes) -> list[tuple[int, int]]:
-    """Nearly equal stretches of bytes. Each ends at a separator, and earlier ones are preferred."""
+def _spans(file: CorpusFile, count: int, separators: bytes) -> list[tuple[int, int]]:
+    """Cut a file into up to `count` nearly equal spans. `separators` lists where to cut, the best first."""
     cuts = {0, file.size}
     with file.open() as stream:
-        for piece in range(1, pieces):
-            ideal = stream.seek(file.size * piece // pieces)
+        for number in range(1, count):
+            ideal = stream.seek(file.size * number // count)
             ahead = stream.read(CUT_WITHIN)
-            cuts.add(next((ideal + ahead.index(byte) + 1 for byte in separators if byte in ahead), 0))
+            for separator in separators:
+                if separator in ahead:
+                    cuts.add(ideal + ahead.index(separator) + 1)
+                    break
     return list(pairwise(sorted(cuts)))

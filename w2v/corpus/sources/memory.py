@@ -1,6 +1,7 @@
 """A corpus that Python already holds, or makes as it is read: texts or token lists, alone or in a table."""
 
 import itertools
+import math
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -14,11 +15,18 @@ from w2v.corpus.sources.values import Row, as_arrow, is_missing
 from w2v.errors import CorpusError
 
 NAME = "the corpus in memory"
-SHARDS, LEAST_SHARD_ROWS = 8, 512
+SHARDS = 8
+"""The most shards into which a list or an array is divided. Any other iterable is one shard."""
+LEAST_SHARD_ROWS = 512
+
+
+def column_names(table: Any) -> Any:
+    """The names of the columns of an Arrow table or a data frame, or None for anything else."""
+    return getattr(table, "column_names", getattr(table, "columns", None))
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _MemoryShard:
     batches: Iterable[pa.Array]
 
     def rows(self) -> Iterator[pa.Array]:
@@ -26,7 +34,7 @@ class _Rows:
 
 
 class MemorySource:
-    """Its shards can be read once."""
+    """An iterable, a table or a HuggingFace dataset that a caller gave. Its shards can be read only once."""
 
     name = NAME
 
@@ -36,37 +44,46 @@ class MemorySource:
         if isinstance(corpus, Mapping):
             raise CorpusError(f"The corpus is a mapping. Pass one of its values: {list(corpus)[:10]}")
         if hasattr(corpus, "with_format"):  # a HuggingFace dataset
-            self._parts = [stream_column(corpus, column, NAME)]
+            self._shard_batches = [stream_column(corpus, column, NAME)]
             return
-        if (names := getattr(corpus, "column_names", getattr(corpus, "columns", None))) is not None:
+        names = column_names(corpus)
+        if names is not None:
             corpus = self._chosen(corpus, names)
-        if hasattr(corpus, "iloc"):  # pandas
+        if hasattr(corpus, "iloc"):  # a pandas Series
             corpus = corpus.to_numpy(object, na_value=None)
         if not isinstance(corpus, Iterable) or isinstance(corpus, bytes):
             raise CorpusError(
                 f"A corpus is a path, or an iterable of texts or of token lists, not {type(corpus).__name__}."
             )
         if isinstance(corpus, list | tuple | np.ndarray | pa.Array | pa.ChunkedArray):
-            size = max(LEAST_SHARD_ROWS, -(-len(corpus) // SHARDS))
-            self._parts = [self._batches(corpus[at : at + size], at) for at in range(0, len(corpus), size)]
+            size = max(LEAST_SHARD_ROWS, math.ceil(len(corpus) / SHARDS))
+            starts = range(0, len(corpus), size)
+            self._shard_batches = [self._batches(corpus[start : start + size], start) for start in starts]
         else:
-            self._parts = [self._batches(corpus)]
+            self._shard_batches = [self._batches(corpus)]
 
-    def shards(self) -> list[_Rows]:
-        return list(map(_Rows, self._parts))
+    def shards(self) -> list[_MemoryShard]:
+        return list(map(_MemoryShard, self._shard_batches))
 
     def first_rows(self) -> list[Any]:
-        """The first batch, which the shards still give."""
-        first = list(itertools.islice(self._parts[0], 1)) if self._parts else []
-        self._parts[:1] = [itertools.chain(first, part) for part in self._parts[:1]]
-        return first[0].drop_null().to_pylist() if first else []
+        """Peek at the first batch of rows. The first shard will still give them."""
+        if not self._shard_batches:
+            return []
+        batches = self._shard_batches[0]
+        first = next(batches, None)
+        if first is None:
+            return []
+        self._shard_batches[0] = itertools.chain([first], batches)
+        return first.drop_null().to_pylist()
 
     def _chosen(self, table: Any, names: Any) -> Any:
-        """The column of a table, or the value of a row. Names need not be strings."""
+        """The chosen column of a table, or that field of a row. Names need not be strings."""
         labels = list(map(str, names))
-        return table[names[labels.index(choose_column(self._column, labels, NAME))]]
+        label = choose_column(self._column, labels, NAME)
+        return table[names[labels.index(label)]]
 
     def _batches(self, corpus: Any, before: int = 0) -> Iterator[pa.Array]:
+        """The rows as Arrow arrays. `before` counts the rows of earlier shards, for error messages."""
         if isinstance(corpus, pa.Array | pa.ChunkedArray):
             check_type(corpus.type, self._column or "text", NAME)
             yield from batched(corpus.chunks if isinstance(corpus, pa.ChunkedArray) else [corpus])

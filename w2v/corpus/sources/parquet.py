@@ -11,17 +11,22 @@ from w2v.corpus.sources.columns import checked_column
 
 
 def even_runs(length: int, count: int) -> list[range]:
-    """`range(length)` in at most `count` runs, the longer ones first."""
+    """Divide `range(length)` into at most `count` runs of nearly equal length, the longer ones first."""
     count = min(count, length)
-    size, longer = divmod(length, count or 1)
-    return [range(*ends) for ends in pairwise(i * size + min(i, longer) for i in range(count + 1))]
+    if not count:
+        return []
+    size, longer_runs = divmod(length, count)
+    edges = [number * size + min(number, longer_runs) for number in range(count + 1)]
+    return [range(start, end) for start, end in pairwise(edges)]
 
 
 def parquet_rows(
     stream: IO[bytes], groups: Sequence[int] | None, column: str | None, where: str, footer: Any = None
 ) -> Iterator[pa.Array]:
-    """Of these row groups, or of all. A `footer` that was read before is not read again."""
+    """Batches of one column, from these row groups or from all. A given `footer` is not read again."""
     file = pq.ParquetFile(stream, metadata=footer, pre_buffer=False)
     name = checked_column(column, file.schema_arrow, where)
-    for group in range(file.num_row_groups) if groups is None else groups:
+    if groups is None:
+        groups = range(file.num_row_groups)
+    for group in groups:
         yield from file.read_row_group(group, [name], use_threads=False)[name].chunks

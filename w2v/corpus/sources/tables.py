@@ -1,9 +1,13 @@
-"""Several columns of a log or an edge list, from files or from memory. Each is known by its role."""
+"""Reads the columns of a log or an edge list, from files or from memory.
+
+Each column has a role, such as user or weight. It is found by the name that the settings give for that
+role, or else by the role's usual names.
+"""
 
 import re
 import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,16 +16,17 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.columns import MissingColumn, alike_columns, choose_column, is_text
+from w2v.corpus.sources.columns import MissingColumn, alike_columns, choose_column, is_text, listed
 from w2v.corpus.sources.delimited import find_table
 from w2v.corpus.sources.edge_lists import edge_batches
 from w2v.corpus.sources.files import CorpusFile, find_files, fingerprint, reading
 from w2v.corpus.sources.json_rows import JsonReader
-from w2v.corpus.sources.memory import NAME
+from w2v.corpus.sources.memory import NAME, column_names
 from w2v.corpus.sources.values import is_missing
 from w2v.errors import CorpusError
 
 ROWS = 1 << 16
+"""The number of rows in a batch."""
 ROLES = {
     "events": {
         "user": "user(id)?",
@@ -34,13 +39,16 @@ ROLES = {
         "weight": "weight",
     },
 }
-"""With their usual names, in lower case and without punctuation. The third may be absent."""
+"""The roles of each kind of corpus, with a pattern for their usual names in lower case, unpunctuated."""
+OPTIONAL_ROLES = ("time", "weight")
 Columns = list[pa.Array]
-"""In the order of the roles."""
+"""A batch of rows, as an array for each role that is present, in the order of `ROLES`."""
 
 
 @dataclass(frozen=True)
 class TableShard:
+    """One file of a log or an edge list, or a whole one in memory."""
+
     settings: CorpusSettings
     format: str
     content: CorpusFile | pa.Table
@@ -56,19 +64,20 @@ class TableShard:
                 yield from self._read(self.content)
 
     def choose(self, names: Sequence[str], where: str) -> list[str]:
+        """The name of each role's column, among `names`. `where` names the table in errors."""
         chosen = []
-        for number, (role, usual) in enumerate(ROLES[self.settings.kind].items()):
-            if (given := getattr(self.settings, role)) == "none" and number == 2:
+        for role, usual_names in ROLES[self.settings.kind].items():
+            given = getattr(self.settings, role)
+            if given == "none" and role in OPTIONAL_ROLES:
                 continue
-            found = [name for name in names if re.fullmatch(usual, re.sub(r"[\W_]", "", name.lower()))]
+            usual = [name for name in names if re.fullmatch(usual_names, re.sub(r"[\W_]", "", name.lower()))]
             if given and alike_columns(given, names):
                 chosen.append(choose_column(given, names, where))
-            elif not given and len(found) == 1:
-                chosen += found
-            elif given or found or number < 2:
-                shown = ", ".join(repr(name[:60]) for name in names[:30])
+            elif not given and len(usual) == 1:
+                chosen.append(usual[0])
+            elif given or usual or role not in OPTIONAL_ROLES:
                 problem = f"no column {given!r}" if given else f"no one column that is plainly the {role}"
-                raise MissingColumn(f"{where} has {problem}. Set corpus.{role} to one of: {shown}")
+                raise MissingColumn(f"{where} has {problem}. Set corpus.{role} to one of: {listed(names)}")
         if len(set(chosen)) < len(chosen):
             raise CorpusError(f"One column of {where} is given two roles: {chosen}")
         return chosen
@@ -76,7 +85,9 @@ class TableShard:
     def _read(self, file: CorpusFile) -> Iterator[Columns]:
         if self.format == "json":
             with file.open_text(self.settings.encoding) as text:
-                yield from (rows.flatten() for rows in _JsonRecords(self).rows(text, True) if len(rows))
+                for records in _JsonRecords(self).rows(text, one_a_line=True):
+                    if len(records):
+                        yield records.flatten()
         elif self.format == "parquet":
             with file.open() as stream:
                 source = pq.ParquetFile(stream, pre_buffer=False)
@@ -94,25 +105,31 @@ class TableShard:
 
 
 class TableSource:
+    """What logs and edge lists share: finding their files and columns. A subclass makes the lines."""
+
     def __init__(self, settings: CorpusSettings, in_memory: Any = None) -> None:
-        self.settings, self.name = settings, str(settings.path) if in_memory is None else NAME
-        self._format, self._files = find_files(settings) if in_memory is None else ("", [])
-        self._shards = [TableShard(settings, self._format, file) for file in self._files]
-        if in_memory is not None:
-            self._shards = [
-                TableShard(settings, "", _as_table(in_memory, TableShard(settings, "", pa.table({}))))
-            ]
+        self.settings = settings
+        if in_memory is None:
+            self.name = str(settings.path)
+            self._format, self._files = find_files(settings)
+            self._shards = [TableShard(settings, self._format, file) for file in self._files]
+        else:
+            self.name = NAME
+            self._format, self._files = "", []
+            empty = TableShard(settings, "", pa.table({}))
+            self._shards = [replace(empty, content=_as_table(in_memory, empty))]
         if not self._shards:
             raise CorpusError(f"{self.name} is empty.")
         next(self._shards[0].batches(), None)  # a wrong column is refused at once
 
     @cached_property
     def fingerprint(self) -> str:
+        """A hash of the files. Rows in memory get a random one, so they are never found in a cache."""
         return fingerprint(self._format, self._files) if self._files else uuid.uuid4().hex
 
 
 def as_keys(column: pa.Array, role: str, where: object) -> pa.Array:
-    """Text without spaces around it, and null where there is none."""
+    """A column of ids as text without surrounding spaces, and with null for each empty one."""
     try:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
@@ -130,9 +147,12 @@ def as_keys(column: pa.Array, role: str, where: object) -> pa.Array:
 
 
 class _JsonRecords(JsonReader):
+    """Reads the columns of all the roles from a JSON file, as one array of structs."""
+
     def __init__(self, shard: TableShard) -> None:
         super().__init__(None, str(shard))
-        self._shard, self._names = shard, list[str]()
+        self._shard = shard
+        self._names: list[str] = []
 
     def _choose_column(self, values: list[Any]) -> None:
         if values and not self._names:
@@ -146,7 +166,7 @@ class _JsonRecords(JsonReader):
 
 
 def _fields(rows: list[Any], shard: TableShard, names: Sequence[str] = ()) -> dict[str, list[Any]]:
-    """By name, from mappings. Tuples have their values in the order of the roles."""
+    """Turn rows into columns by name. A row is a mapping, or a tuple in the order of the roles."""
     if all(isinstance(row, Mapping) for row in rows):
         names = names or list(dict.fromkeys(name for row in rows for name in row))
         return {name: [row.get(name) for row in rows] for name in names}
@@ -155,7 +175,8 @@ def _fields(rows: list[Any], shard: TableShard, names: Sequence[str] = ()) -> di
         raise CorpusError(
             f"Each row of {shard} must have named fields, or be ({', '.join(roles)}), the last optional."
         )
-    return dict(zip(roles, map(list, zip(*rows, strict=True)), strict=False))
+    columns = [list(column) for column in zip(*rows, strict=True)]
+    return dict(zip(roles, columns, strict=False))
 
 
 def _column(values: Any) -> pa.Array | pa.ChunkedArray:
@@ -163,22 +184,22 @@ def _column(values: Any) -> pa.Array | pa.ChunkedArray:
         return values
     try:
         return pa.array(values, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # numbers among texts
+    except (
+        pa.ArrowException,
+        OverflowError,
+    ):  # the column mixes numbers with texts, or a number is too large
         return pa.array([None if is_missing(value) else str(value) for value in values], pa.large_string())
 
 
 def _as_table(rows: Any, shard: TableShard) -> pa.Table:
-    """Its chosen columns."""
+    """The columns that `shard` chooses, from a table, a dict of columns, or an iterable of rows."""
     if hasattr(rows, "with_format"):  # a HuggingFace dataset
         rows = pa.concat_tables(rows.with_format("arrow").iter(ROWS))
-    names = (
-        list(rows)
-        if isinstance(rows, dict)
-        else getattr(rows, "column_names", getattr(rows, "columns", None))
-    )
+    names = list(rows) if isinstance(rows, dict) else column_names(rows)
     if names is None:
         if not isinstance(rows, Iterable):
             raise CorpusError(f"A log or an edge list is a path, a table or rows, not {type(rows).__name__}.")
-        names = rows = _fields(rows.tolist() if hasattr(rows, "tolist") else list(rows), shard)
+        rows = _fields(rows.tolist() if hasattr(rows, "tolist") else list(rows), shard)
+        names = list(rows)
     columns = {str(name): rows[name] for name in names}
     return pa.table({name: _column(columns[name]) for name in shard.choose(list(columns), NAME)})

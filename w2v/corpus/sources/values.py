@@ -1,8 +1,9 @@
-"""From Python's values, as a program or a JSON file gives them, to Arrow rows."""
+"""Converts Python's values, as a program or a JSON file gives them, to Arrow rows."""
 
 import numbers
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -15,10 +16,11 @@ Row = str | list[Any] | None
 
 
 def as_arrow(rows: Sequence[Row], where: str, before: int) -> pa.Array:
-    """An error names its row, counting the `before` rows that came before these."""
+    """The rows as one Arrow array. An error names its row, counting the `before` rows that came earlier."""
     try:
         return _converted(rows)
     except ValueError:
+        # Each row is tried beside the first, to find the one at fault.
         first = next(row for row in rows if row is not None)
         for number, row in enumerate(rows, before + 1):
             try:
@@ -36,15 +38,17 @@ def _converted(rows: Sequence[Row]) -> pa.Array:
         return pa.array(rows, pa.large_string())
     if len(kinds) > 1:
         raise ValueError("the corpus mixes texts with lists of tokens. Give all its rows in one form.")
-    try:  # as they are, where all the tokens are strings or all are numbers
-        if is_token_list((array := pa.array(rows)).type):
+    # Where all the tokens are strings or all are whole numbers, Arrow takes them as they are.
+    with suppress(pa.ArrowException, OverflowError):
+        array = pa.array(rows)
+        if is_token_list(array.type):
             return array
-    except (pa.ArrowException, OverflowError):
-        pass
-    return pa.array([row and list(map(as_key, row)) for row in rows], pa.list_(pa.string()))
+    keys = [None if row is None else list(map(as_key, row)) for row in rows]
+    return pa.array(keys, pa.list_(pa.string()))
 
 
 def as_key(token: Any) -> str | None:
+    """A token as text, or None if it is missing. The numbers 7 and 7.0 both give `"7"`."""
     if isinstance(token, str):
         return token
     if is_missing(token):
@@ -56,7 +60,7 @@ def as_key(token: Any) -> str | None:
 
 
 def is_missing(value: Any) -> bool:
-    """None, NaN or `pandas.NA`."""
+    """Whether the value is None, NaN or `pandas.NA`."""
     if isinstance(value, numbers.Real):
         return bool(value != value)
     return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)

@@ -10,11 +10,12 @@ import numpy as np
 from numba import njit
 
 LEAST_TRIES = 8
+"""A move is drawn at most this often, and once more for each neighbour, before its chances are computed."""
 
 
 @njit(cache=True, nogil=True)
 def running_sums(starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Of each node's own weights."""
+    """The cumulative sums of the edges' weights, starting anew at each node."""
     sums = weights.copy()
     for node in range(len(starts) - 1):
         for edge in range(starts[node] + 1, starts[node + 1]):
@@ -23,20 +24,27 @@ def running_sums(starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 
 @njit(inline="always")
-def _drawn(sums: np.ndarray, chance: float) -> int:
-    """The first place at which these running sums pass a share of their total."""
-    level, guess = chance * sums[-1], int(chance * len(sums))
-    if level < sums[guess] and (guess == 0 or sums[guess - 1] <= level):  # always, where weights are equal
+def _drawn(sums: np.ndarray, uniform: float) -> int:
+    """Draw a place by its weight, given the weights' running sums and a uniform number in [0, 1)."""
+    level = uniform * sums[-1]
+    guess = int(uniform * len(sums))
+    # Where the weights are equal, the guess is right and saves a search.
+    if level < sums[guess] and (guess == 0 or sums[guess - 1] <= level):
         return guess
     return min(int(np.searchsorted(sums, level, "right")), len(sums) - 1)
 
 
 @njit(inline="always")
-def _bias(node: int, before: int, near: np.ndarray, back: float, away: float) -> float:
-    if node == before:
+def _bias(node: int, previous: int, near_previous: np.ndarray, back: float, away: float) -> float:
+    """The factor on a move to `node`. `near_previous` holds the previous node's neighbours, sorted."""
+    if node == previous:
         return back
-    place = np.searchsorted(near, node) if away != 1 else len(near)
-    return 1.0 if place < len(near) and near[place] == node else away
+    if away == 1:
+        return 1.0
+    place = np.searchsorted(near_previous, node)
+    if place < len(near_previous) and near_previous[place] == node:
+        return 1.0
+    return away
 
 
 @njit(cache=True, nogil=True)
@@ -51,37 +59,42 @@ def walk(
     random: np.random.Generator,
     out: np.ndarray,
 ) -> int:
-    """Write a walk from each origin, skipping a place after each. Returns the places used."""
-    size, top = 0, max(back, 1.0, away)
+    """Write a walk from each origin into `out`, and return the number of places used.
+
+    Node v's edges are `starts[v]:starts[v + 1]` of `neighbours` and of `sums`, which come from
+    `running_sums`. `back` is 1/p and `away` is 1/q. The place after each walk is left for its line break.
+    """
+    size = 0
+    largest_bias = max(back, 1.0, away)
     for origin in origins:
-        before, node = -1, origin
+        previous = -1
+        node = origin
         for _ in range(length):
             out[size] = node
             size += 1
             first, end = starts[node], starts[node + 1]
             if first == end:
                 break
-            options, own, near = (
-                neighbours[first:end],
-                sums[first:end],
-                neighbours[starts[max(before, 0)] : starts[max(before, 0) + 1]],
-            )
+            options = neighbours[first:end]
+            option_sums = sums[first:end]
+            row = max(previous, 0)  # the first move has no previous node, and ignores `near_previous`
+            near_previous = neighbours[starts[row] : starts[row + 1]]
             for _ in range(LEAST_TRIES + len(options)):
-                chosen = options[_drawn(own, random.random())]
-                if (
-                    before < 0
-                    or back == away == 1
-                    or random.random() * top < _bias(chosen, before, near, back, away)
-                ):
+                chosen = options[_drawn(option_sums, random.random())]
+                if previous < 0 or back == away == 1:
                     break
-            else:  # with extreme p or q it is now cheaper to work out all the chances
-                exact, total = np.empty(len(options)), 0.0
+                if random.random() * largest_bias < _bias(chosen, previous, near_previous, back, away):
+                    break
+            else:
+                # With an extreme p or q most draws are rejected, so computing all the chances is cheaper.
+                biased_sums = np.empty(len(options))
+                total = 0.0
                 for i in range(len(options)):
-                    total += (own[i] - (own[i - 1] if i else 0.0)) * _bias(
-                        options[i], before, near, back, away
-                    )
-                    exact[i] = total
-                chosen = options[_drawn(exact, random.random())]
-            before, node = node, chosen
+                    weight = option_sums[i] - (option_sums[i - 1] if i else 0.0)
+                    total += weight * _bias(options[i], previous, near_previous, back, away)
+                    biased_sums[i] = total
+                chosen = options[_drawn(biased_sums, random.random())]
+            previous = node
+            node = chosen
         size += 1
     return size
