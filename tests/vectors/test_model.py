@@ -77,7 +77,7 @@ def test_format_1_keeps_opening():
 def test_a_newer_format_asks_for_an_upgrade(model, tmp_path):
     model.save(tmp_path / "model")
     (tmp_path / "model/model.json").write_text(json.dumps({"format_version": 4}))
-    with pytest.raises(FormatError, match=r"format version 3.*Upgrade"):
+    with pytest.raises(FormatError, match=r"format version 4.*Upgrade"):
         w2v.load(tmp_path)
 
 
