@@ -1,6 +1,6 @@
-"""Vectors as an MLflow model.
+"""Saving vectors as an MLflow model, and opening that model again.
 
-The model folder carries a copy of this file as its loader, and the w2v package as a zip file, so it opens
+The model's folder carries a copy of this file as its loader, and the w2v package as a zip file, so it opens
 where w2v is not installed. That is why w2v is imported only inside functions here.
 """
 
@@ -26,7 +26,7 @@ _REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors")
 _TOKENIZER_REQUIREMENTS = {"korean": ("kiwipiepy",), "huggingface": ("tokenizers",)}
 _FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code", "data")
 _CENTER = "center"
-"""An empty file, which says that the mean vector is to be subtracted."""
+"""The name of an empty file, whose presence says that the mean vector is to be subtracted."""
 _TEXT_COLUMNS = ("text", "word")
 
 
@@ -45,9 +45,10 @@ def save_pyfunc(
 
     packages = _REQUIREMENTS + _TOKENIZER_REQUIREMENTS.get(vectors.tokenizer.name, ())
     with new_folder(Path(folder), ours=_FILES) as new, tempfile.TemporaryDirectory() as scratch:
-        data, loader = Path(scratch, "vectors"), Path(scratch, f"{LOADER}.py")
+        data = Path(scratch, "vectors")
+        loader = Path(scratch, f"{LOADER}.py")
         shutil.copyfile(__file__, loader)
-        # The whole package, so that no list of the modules that a query imports has to be kept true.
+        # The whole package is copied, so that no list of the modules that a query imports has to be kept.
         skipped = shutil.ignore_patterns("__pycache__")
         shutil.copytree(Path(__file__).parents[1], Path(scratch, "w2v"), ignore=skipped)
         shutil.make_archive(str(data / "source"), "zip", scratch, "w2v")
@@ -61,32 +62,35 @@ def save_pyfunc(
             pip_requirements=[f"{package}=={version(package)}" for package in packages],
             metadata={"words": len(vectors), "dim": vectors.vector_size, "tokenizer": vectors.tokenizer.name},
         )
-        if saved:  # only now, since MLflow copies what it is given
+        # The tables are added last, since MLflow would copy them if they were in `data`.
+        if saved:
             shutil.copytree(saved, new / "data/vectors/model", copy_function=link_or_copy)
         else:
             Model.from_vectors(vectors).save(new / "data/vectors/model")
 
 
 class Embedder:
-    """What `mlflow.pyfunc.load_model` wraps."""
+    """The object that `mlflow.pyfunc.load_model` wraps. It turns words and texts into vectors."""
 
     def __init__(self, vectors: Vectors) -> None:
         self.vectors = vectors
 
     def get_raw_model(self) -> Vectors:
+        """The vectors themselves, for MLflow's method of this name."""
         return self.vectors
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
-        """A row for each word, text, item id or list of keys: the mean of its tokens that have a vector."""
+        """One row for each word, text, item id or list of keys: the mean vector of its known tokens."""
         entries = _entries(model_input)
         matrix = np.zeros((len(entries), self.vectors.vector_size), np.float32)
         for row, entry in enumerate(entries):
+            keys_or_text: list[str] | str | None
             if isinstance(entry, list | tuple | np.ndarray):
-                keys = [key for key in map(_as_text, entry) if key is not None]
+                keys_or_text = [key for key in map(_as_text, entry) if key is not None]
             else:
-                keys = _as_text(entry)  # type: ignore[assignment]
-            if keys:
-                matrix[row] = self.vectors.get_mean_vector(keys, pre_normalize=False)
+                keys_or_text = _as_text(entry)
+            if keys_or_text:
+                matrix[row] = self.vectors.get_mean_vector(keys_or_text, pre_normalize=False)
         return matrix
 
 
@@ -100,6 +104,7 @@ def _load_pyfunc(data_path: str) -> Embedder:
 
 
 def _entries(model_input: Any) -> list[Any]:
+    """The inputs as a list, whether they came alone, in a list or an array, or as a column of a table."""
     if isinstance(model_input, dict) or hasattr(model_input, "columns"):
         columns = list(model_input)
         chosen = columns if len(columns) == 1 else [name for name in columns if name in _TEXT_COLUMNS]
@@ -112,9 +117,14 @@ def _entries(model_input: Any) -> list[Any]:
 
 
 def _as_text(entry: Any) -> str | None:
-    """None for a missing value. One of those turns a pandas column of ids into floats."""
+    """An input as text, or None if it is missing.
+
+    A whole float loses its point, since one missing value turns a pandas column of ids into floats.
+    """
     import pandas as pd
 
     if pd.isna(entry):
         return None
-    return str(int(entry) if isinstance(entry, float | np.floating) and entry.is_integer() else entry)
+    if isinstance(entry, float | np.floating) and entry.is_integer():
+        return str(int(entry))
+    return str(entry)

@@ -1,4 +1,4 @@
-"""Copies between our vectors and gensim's objects."""
+"""Conversions between w2v's models and gensim's. Each makes a copy."""
 
 from __future__ import annotations
 
@@ -25,14 +25,18 @@ _GENSIM_SETTINGS = {
     "epochs": ("train", "epochs"),
     "alpha": ("train", "lr"),
 }
+"""For each argument of gensim's `Word2Vec`, the group and the name of our setting."""
 
 
 def to_gensim(table: KeyedTable) -> KeyedVectors:
+    """A copy of the table as gensim's `KeyedVectors`."""
     from gensim.models import KeyedVectors
 
     keyed = KeyedVectors(table.vector_size)
-    keyed.index_to_key, keyed.key_to_index = list(table.words), dict(table.key_to_index)
-    keyed.vectors, keyed.next_index = np.array(table.matrix, order="C"), len(table)
+    keyed.index_to_key = list(table.words)
+    keyed.key_to_index = dict(table.key_to_index)
+    keyed.vectors = np.array(table.matrix, order="C")
+    keyed.next_index = len(table)
     # Without counts gensim itself numbers the words downwards, which keeps their order.
     keyed.expandos["count"] = np.arange(len(table), 0, -1) if table.counts is None else table.counts.copy()
     return keyed
@@ -41,20 +45,21 @@ def to_gensim(table: KeyedTable) -> KeyedVectors:
 def gensim_settings(info: dict[str, Any]) -> dict[str, Any]:
     """The settings that a model's `info` records, under the names of gensim's `Word2Vec`."""
     settings = info.get("settings", {})
-    found = {name: settings.get(group, {}).get(key) for name, (group, key) in _GENSIM_SETTINGS.items()}
-    found["sg"] = {"skipgram": 1, "cbow": 0}.get(settings.get("model", {}).get("architecture"))
-    found["seed"] = settings.get("seed")
-    return {name: value for name, value in found.items() if value is not None}
+    recorded = {name: settings.get(group, {}).get(key) for name, (group, key) in _GENSIM_SETTINGS.items()}
+    recorded["sg"] = {"skipgram": 1, "cbow": 0}.get(settings.get("model", {}).get("architecture"))
+    recorded["seed"] = settings.get("seed")
+    return {name: value for name, value in recorded.items() if value is not None}
 
 
 def to_word2vec(table: KeyedTable, V: np.ndarray | None, settings: dict[str, Any]) -> Word2Vec:
-    """A model that can train on, by negative sampling. Without V, its output vectors start at zero."""
+    """A gensim model that can train on, by negative sampling. Without V, its output vectors start at zero."""
     from gensim.models import Word2Vec
 
     keyed = to_gensim(table)
     model = Word2Vec(vector_size=table.vector_size, sorted_vocab=0, **(settings | {"min_count": 0}))
     model.build_vocab_from_freq(dict(zip(table.words, keyed.expandos["count"].tolist(), strict=True)))
-    model.wv.vectors, model.min_count = keyed.vectors, settings.get("min_count", 5)
+    model.wv.vectors = keyed.vectors
+    model.min_count = settings.get("min_count", 5)  # it was 0 only so that no word would be dropped
     if V is not None:
         model.syn1neg = np.array(V, np.float32, order="C")
     return model
@@ -67,9 +72,10 @@ def fields_of_gensim(model: Any) -> dict[str, Any]:
         raise SettingsError(
             f"Expected a path, or a model or vectors of w2v or gensim, not {type(model).__name__}."
         )
-    words, is_trainable = list(map(str, keyed.index_to_key)), keyed is not model
+    words = list(map(str, keyed.index_to_key))
+    is_trainable = keyed is not model
     counts = np.array(keyed.expandos.get("count", np.zeros(0))[: len(words)], np.int64)
-    # For a file without counts, gensim numbers the words downwards.
+    # For a file without counts, gensim numbers the words downwards. Such numbers are not counts.
     if len(counts) < len(words) or (not is_trainable and (np.diff(counts) == -1).all()):
         counts = np.zeros(len(words), np.int64)
     subwords = None
@@ -87,7 +93,7 @@ def fields_of_gensim(model: Any) -> dict[str, Any]:
 
 
 def _settings_of_gensim(model: Word2Vec) -> dict[str, Any]:
-    """The inverse of `gensim_settings`."""
+    """A gensim model's settings as `Model.info` records them. This is the inverse of `gensim_settings`."""
     settings = {f"{group}.{key}": getattr(model, name) for name, (group, key) in _GENSIM_SETTINGS.items()}
     settings["model.architecture"] = "skipgram" if model.sg else "cbow"
     settings["loss.name"] = "negative_sampling" if model.negative else "hierarchical_softmax"

@@ -23,7 +23,7 @@ def load_vectors(
 ) -> Vectors:
     """Read a word2vec binary or text, GloVe, Parquet or fastText file, or its first `limit` vectors.
 
-    The format and any packing are recognized by content. `encoding` and `unicode_errors` apply to the keys.
+    The content shows the format and any compression. `encoding` and `unicode_errors` apply to the keys.
     `binary` and `no_header` are gensim's names for the formats `binary` and `glove`.
     """
     format = chosen_format(format, binary, no_header)

@@ -1,4 +1,4 @@
-"""What to tell someone who makes one of gensim's calls that `Model` and `Vectors` do not offer."""
+"""Helpful errors for someone who makes one of gensim's calls that `Model` and `Vectors` do not offer."""
 
 import inspect
 from collections.abc import Callable
@@ -24,12 +24,17 @@ _ADVICE = {
 
 
 def no_attribute(owner: object, name: str, advice: str = "") -> AttributeError:
-    parts = (f"{type(owner).__name__!r} object has no attribute {name!r}.", advice or _ADVICE.get(name))
-    return AttributeError(" ".join(filter(None, (*parts, TO_GENSIM))), name=name, obj=owner)
+    """The error for a missing attribute, with advice on what to use in its place."""
+    sentences = [f"{type(owner).__name__!r} object has no attribute {name!r}."]
+    advice = advice or _ADVICE.get(name, "")
+    if advice:
+        sentences.append(advice)
+    sentences.append(TO_GENSIM)
+    return AttributeError(" ".join(sentences), name=name, obj=owner)
 
 
 def fewer_arguments(function: Callable[P, R]) -> Callable[P, R]:
-    """For a function that takes fewer arguments than gensim's: say so when it is given one of the others."""
+    """Decorate a function that takes fewer arguments than gensim's, so that its TypeError lists them."""
     signature = inspect.signature(function)
 
     @wraps(function)

@@ -1,4 +1,4 @@
-"""From what a user types to a row of the table."""
+"""Finding the row of a key that a user typed, and explaining why there is none."""
 
 import re
 import unicodedata
@@ -16,6 +16,7 @@ Key = str | int | np.integer
 """A word, or an item id. An integer stands for its decimal text, never for a row number."""
 
 _SPELLING_WORDS = 200_000
+"""Close spellings are looked for among this many of the most frequent words."""
 
 
 class UnknownWordError(W2VError, KeyError):
@@ -25,7 +26,11 @@ class UnknownWordError(W2VError, KeyError):
         self, word: str, vocabulary: Sequence[str] = (), tokens: Sequence[str] = (), note: str = ""
     ) -> None:
         super().__init__(word)
-        self.word, self.tokens, self._vocabulary, self._note = word, list(tokens), vocabulary, note
+        self.word = word
+        self.tokens = list(tokens)
+        """The tokens into which the model's tokenizer cuts the word."""
+        self._vocabulary = vocabulary
+        self._note = note
 
     @cached_property
     def suggestions(self) -> list[str]:
@@ -40,6 +45,7 @@ class UnknownWordError(W2VError, KeyError):
         return message
 
     def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the suggestions in place of the whole vocabulary."""
         return type(self), (self.word, self.suggestions, self.tokens, self._note)
 
 
@@ -47,64 +53,89 @@ class Keys:
     """The vocabulary with the tokenizer that made it. All strategies of a model share one."""
 
     def __init__(self, words: list[str], tokenizer: Tokenizer) -> None:
-        self.words, self.tokenizer, self._note = words, tokenizer, ""
+        self.words = words
+        self.tokenizer = tokenizer
+        self._note = ""
 
     def with_note(self, note: str) -> "Keys":
-        """A copy whose errors about unknown words say this too."""
+        """A copy that adds this note to its errors about unknown words."""
         noted = copy(self)
         noted._note = note
         return noted
 
     @cached_property
     def rows(self) -> dict[str, int]:
+        """The row of each word."""
         return dict(zip(self.words, range(len(self.words)), strict=True))
 
     def find(self, key: Key) -> int | None:
-        """The row of the key as written, else of the one token that the tokenizer makes of it."""
+        """The row of the key as written, else of the one token that the tokenizer makes of it, else None."""
         text = _text(key)
         row = self.rows.get(text)
         return self.find_as_token(text) if row is None else row
 
     def find_as_token(self, text: str) -> int | None:
-        tokens = self._pieces(text)
+        """The row of the token that the tokenizer makes of the text, or None unless it is one known token."""
+        tokens = self._tokens_of_key(text)
         return self.rows.get(tokens[0]) if len(tokens) == 1 else None
 
     def parts(self, key: Key, ngrams: bool) -> list[int | str]:
-        """What a key's vector is the mean of: rows, and with `ngrams` unseen tokens. Empty if it has none."""
+        """The parts whose mean is the key's vector, or an empty list if the key has no vector.
+
+        A part is the row of a known token, or the text of an unseen one. Unseen tokens have vectors only if
+        the model has `ngrams`. Without them, only the morphemes of a Korean word may be averaged.
+        """
         text = _text(key)
         if text in self.rows:
             return [self.rows[text]]
-        parts: list[int | str] = [self.rows.get(token, token) for token in self._pieces(text) or [text]]
-        known = not any(isinstance(part, str) for part in parts)
-        return parts if ngrams or (known and (len(parts) == 1 or self.tokenizer.name == "korean")) else []
+        tokens = self._tokens_of_key(text) or [text]
+        parts: list[int | str] = [self.rows.get(token, token) for token in tokens]
+        if ngrams:
+            return parts
+        all_known = all(token in self.rows for token in tokens)
+        if all_known and (len(parts) == 1 or self.tokenizer.name == "korean"):
+            return parts
+        return []
 
-    def _pieces(self, text: str) -> list[str]:
-        """None, where keys are taken as written."""
+    def _tokens_of_key(self, text: str) -> list[str]:
+        """The tokens of one key. A model that takes its keys as written can only join a phrase."""
         if self.tokenizer.name != "keys":
             return self._split(text)
-        tokens = self._split(text) if self.tokenizer.phrases else []
+        if not self.tokenizer.phrases:
+            return []
+        tokens = self._split(text)
         return tokens if len(tokens) == 1 else []
 
     def row(self, key: Key) -> int:
+        """The row that `find` gives. Raises UnknownWordError if there is none."""
         row = self.find(key)
         if row is None:
-            raise UnknownWordError(_text(key), self.words, self._pieces(_text(key)), self._note)
+            raise self.unknown(key)
         return row
+
+    def unknown(self, key: Key) -> UnknownWordError:
+        """The error to raise for a key that is not in the vocabulary."""
+        text = _text(key)
+        return UnknownWordError(text, self.words, self._tokens_of_key(text), self._note)
 
     def tokens(self, text: str) -> list[str]:
         """The tokens of a text, known or not. A text that is itself a key is one token."""
         return [text] if text in self.rows else self._split(text)
 
     def _split(self, text: str) -> list[str]:
+        """Tokenize a text and join its phrases."""
         return self.tokenizer.joined(self._cut(text))
 
     def _cut(self, text: str) -> list[str]:
+        """Tokenize a text, without joining phrases."""
         name = self.tokenizer.name
         if name == "keys":
             return text.split()
-        if name == "words" and (word := unicodedata.normalize("NFC", text)).isalnum():
-            # One plain word needs no Arrow arrays, the first of which takes longer than a whole query.
-            return [unicodedata.normalize("NFC", word.lower())]
+        if name == "words":
+            word = unicodedata.normalize("NFC", text)
+            if word.isalnum():
+                # One plain word needs no Arrow arrays, the first of which takes longer than a whole query.
+                return [unicodedata.normalize("NFC", word.lower())]
         if name == "huggingface":
             # Byte-level tokenizers spell a whole word with the space before it.
             spaced = self.tokenizer.split(" " + text)
@@ -113,31 +144,35 @@ class Keys:
 
 
 def close_spellings(word: str, vocabulary: Sequence[str], n: int = 5) -> list[str]:
-    """Frequent words spelled nearly like `word`, closest first. Hangul is compared letter by letter.
+    """Up to `n` frequent words that are spelled nearly like `word`, closest first.
 
-    Ids with other digits are other things, however close their spelling.
+    A word with different digits is never suggested: that is another id, however close its spelling.
     """
     from difflib import SequenceMatcher
 
     wanted = _letters(word)
     digits = re.findall(r"\d", wanted)
-    if not 0 < len(wanted) <= 200 or (digits and not any(map(str.isalpha, wanted))):
+    is_number = bool(digits) and not any(map(str.isalpha, wanted))
+    if is_number or not 0 < len(wanted) <= 200:
         return []
     matcher = SequenceMatcher(b=wanted, autojunk=False)
-    letters, size = set(wanted), len(wanted)
+    letters = set(wanted)
     close = []
-    for rank, other in enumerate(vocabulary[:_SPELLING_WORDS]):
-        spelled = _letters(other)
-        if abs(len(spelled) - size) <= 2 and len(letters.symmetric_difference(spelled)) <= 3:
-            if digits and re.findall(r"\d", spelled) not in (digits, []):
-                continue
-            matcher.set_seq1(spelled)
-            if matcher.quick_ratio() >= 0.7 and (ratio := matcher.ratio()) >= 0.7:
-                close.append((-ratio, rank, other))
-    return [other for _, _, other in sorted(close)[:n]]
+    for rank, candidate in enumerate(vocabulary[:_SPELLING_WORDS]):
+        spelled = _letters(candidate)
+        # The cheap tests come first, since the matcher is slow.
+        if abs(len(spelled) - len(wanted)) > 2 or len(letters.symmetric_difference(spelled)) > 3:
+            continue
+        if digits and re.findall(r"\d", spelled) not in (digits, []):
+            continue
+        matcher.set_seq1(spelled)
+        if matcher.quick_ratio() >= 0.7 and matcher.ratio() >= 0.7:
+            close.append((-matcher.ratio(), rank, candidate))
+    return [candidate for _, _, candidate in sorted(close)[:n]]
 
 
 def _letters(word: str) -> str:
+    """The word without case, and decomposed, so that Hangul is compared letter by letter."""
     return word.lower() if word.isascii() else unicodedata.normalize("NFD", word.casefold())
 
 

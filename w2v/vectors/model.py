@@ -1,10 +1,14 @@
-"""A trained model: the vocabulary and both tables."""
+"""`Model`, which holds a trained vocabulary and its tables, and `load`, which opens a saved one.
+
+Every logged MLflow model imports `w2v.vectors.model.load`, so that name must stay. Opening a model and
+querying it must import neither torch, Ray nor pydantic, which would take longer than the query.
+"""
 
 from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -18,40 +22,46 @@ from w2v.io.packing import unpacked
 from w2v.io.text import name_keys
 from w2v.nn.huffman import Tree
 from w2v.vectors import convert, storage
+from w2v.vectors.chunks import chunks
 from w2v.vectors.files.reading import refuse_other_files
 from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
 from w2v.vectors.keys import Key, Keys
 from w2v.vectors.queries import Neighbours, Vectors, best_rows
 from w2v.vectors.recommender import LAST, Recommender
-from w2v.vectors.strategies import STRATEGIES, combine, mean_row, pieces
+from w2v.vectors.strategies import STRATEGIES, combine, mean_row
 from w2v.vectors.subwords import Subwords
 
 if TYPE_CHECKING:
     from gensim.models import Word2Vec
 
+_RECOMMEND_CELLS = 1 << 24
+"""`recommend` computes about this many scores at once."""
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    """A trained model. `vectors` and `wv` give its words' vectors, which answer queries by cosine."""
+
     words: list[str]
-    """By falling count, unless training was continued in a way that keeps the rows in place."""
+    """The vocabulary in the order of the rows: by falling count, unless continued training kept the order."""
     counts: np.ndarray
-    """int64 occurrences in the corpus. All zero where they are not known."""
+    """How often each word occurs in the corpus, as int64. All are zero if the counts are not known."""
     W: np.ndarray
-    """Input vectors, words × dim."""
+    """The input vectors, [words, dim]."""
     V: np.ndarray | None
-    """Output vectors. Hierarchical softmax and tied models have none."""
+    """The output vectors, [words, dim]. Hierarchical softmax and tied models have none."""
     tokenizer: Tokenizer
     info: dict[str, Any] = field(default_factory=dict)
     """JSON data, such as the settings. `info["strategy"]` is the default strategy."""
     subwords: Subwords | None = None
-    """Those that a word's row of W is composed with. They also compose unseen words."""
+    """The n-gram vectors, which give a vector to an unseen word. The rows of W already include them."""
     nodes: np.ndarray | None = None
     """Hierarchical softmax's output vectors, one for each inner node of `tree`."""
     links: np.ndarray | None = None
     """`Tree.links`, if continued training has kept a tree that no longer follows from `counts`."""
     generations: np.ndarray | None = None
-    """After continued training, [words, 2]: the first and the last of the trainings whose corpus had each
-    word. The training from scratch is number 0."""
+    """The first and the last training whose corpus had each word, [words, 2]. The training from scratch is
+    number 0. Only a model whose training was continued has them."""
 
     def __post_init__(self) -> None:
         n = len(self.words)
@@ -82,7 +92,9 @@ class Model:
         """Hierarchical softmax's tree. Other models have none."""
         if self.nodes is None:
             return None
-        return Tree.of(np.maximum(self.counts, 1)) if self.links is None else Tree(self.links)
+        if self.links is not None:
+            return Tree(self.links)
+        return Tree.of(np.maximum(self.counts, 1))
 
     @property
     def dim(self) -> int:
@@ -90,10 +102,12 @@ class Model:
 
     @property
     def strategies(self) -> tuple[str, ...]:
+        """The names of the strategies that this model's tables allow."""
         return ("W",) if self.V is None else STRATEGIES
 
     @property
     def default_strategy(self) -> str:
+        """The strategy that the run exported, or else W."""
         return str(self.info.get("strategy") or "W")
 
     @cached_property
@@ -101,7 +115,7 @@ class Model:
         return Keys(self.words, self.tokenizer)
 
     def checked_strategy(self, strategy: str | None) -> str:
-        """The strategy's name as `STRATEGIES` spells it, or the default for None."""
+        """The strategy's name as `STRATEGIES` spells it. None stands for the default strategy."""
         asked = strategy or self.default_strategy
         for name in self.strategies:
             if name.lower() == asked.lower():
@@ -110,19 +124,24 @@ class Model:
         raise SettingsError(f"No strategy {asked!r}: this model has {', '.join(self.strategies)}{reason}.")
 
     def vectors(self, strategy: str | None = None, center: bool = False) -> Vectors:
-        """One vector a word, ready for queries. `center` subtracts the mean vector from each."""
+        """The strategy's vector for each word, ready for queries. `center` subtracts their mean from each."""
         strategy = self.checked_strategy(strategy)
         matrix = combine(strategy, self.W, self.V)
-        mean = mean_row(matrix) if center else None
-        subwords = self.subwords and self.subwords.under(strategy, mean)
+        mean = None
+        if center:
+            mean = mean_row(matrix)
+            matrix = matrix - mean
         keys = self.keys
-        if self.subwords and not subwords:
+        subwords = None
+        if self.subwords and strategy == "V":
             keys = keys.with_note("N-grams have no output vectors, so strategy V cannot compose it.")
+        elif self.subwords:
+            subwords = self.subwords.for_strategy(strategy, mean)
         counts = self.counts if self.counts.any() else None
-        return Vectors(keys, matrix if mean is None else matrix - mean, counts, subwords)
+        return Vectors(keys, matrix, counts, subwords)
 
     def predict_output_word(self, context_words_list: Key | Iterable[Key], topn: int = 10) -> Neighbours:
-        """Likely words near the given ones: softmax(V·h), where h is the mean of their W rows.
+        """The likeliest words near the given ones: softmax(V·h), where h is the mean of their W rows.
 
         Unknown words are left out unless all are unknown. Negative sampling learns the log of a word's
         probability over its noise probability, so there the ranking favours words typical of the context.
@@ -132,7 +151,9 @@ class Model:
         asked = [context_words_list] if isinstance(context_words_list, Key) else list(context_words_list)
         if not asked:
             raise SettingsError("Give at least one word.")
-        rows = [row for row in map(self.keys.find, asked) if row is not None] or [self.keys.row(asked[0])]
+        rows = [row for row in map(self.keys.find, asked) if row is not None]
+        if not rows:
+            raise self.keys.unknown(asked[0])
         logits = (self.V @ self.W[rows].mean(axis=0)).astype(np.float64)
         weights = np.exp(logits - logits.max())
         probabilities = weights / weights.sum()
@@ -140,6 +161,7 @@ class Model:
 
     @cached_property
     def recommender(self) -> Recommender:
+        """The predictor behind `recommend`. Raises SettingsError if the model has no output vectors."""
         return Recommender(
             self.W,
             self.V if self.nodes is None else self.nodes,
@@ -150,39 +172,55 @@ class Model:
         )
 
     def recommend(self, history: Any, topn: int = 10, *, last: int = LAST, keep_seen: bool = False) -> Any:
-        """The likeliest next items after a history, oldest first, as (key, probability) pairs.
+        """The likeliest next items after a history, as (key, probability) pairs.
 
-        A list of histories gives a list of answers. The `last` items predict, the later the more. None of the
-        history is recommended, unless `keep_seen`. Unknown items are skipped, with a warning; a history with
-        no known item gets the most popular ones.
+        A history lists its items oldest first. A list of histories gives a list of answers. Only the `last`
+        items predict, and a later one counts for more. No item of the history is recommended, unless
+        `keep_seen`. Unknown items are skipped with a warning, and a history with no known item gets the most
+        popular ones.
         """
         if last < 1:
             raise SettingsError(f"last must be at least 1, not {last}.")
-        given = [history] if isinstance(history, Key) else list(history)
-        many = bool(given) and all(isinstance(own, Iterable) and not isinstance(own, str) for own in given)
-        histories, recommender = self._known_rows(given if many else [given]), self.recommender
-        popularity, answers = np.maximum(self.counts, 1) / np.maximum(self.counts, 1).sum(), []
-        for piece in pieces(len(histories), len(self.words) * last, 1 << 24):
-            known = [rows for rows in histories[piece] if len(rows)]
-            found = iter(recommender.probabilities(known, last) if known else ())
-            for rows in histories[piece]:
-                chances, seen = (
-                    next(found) if len(rows) else popularity,
-                    set(() if keep_seen else rows.tolist()),
-                )
-                best = [row for row in best_rows(chances, topn + len(seen)) if row not in seen][
-                    : max(topn, 0)
-                ]
-                answers.append([(self.words[row], float(chances[row])) for row in best])
+        entries = [history] if isinstance(history, Key) else list(history)
+        many = bool(entries) and all(map(_is_history, entries))
+        histories = self._known_rows(entries if many else [entries])
+        answers = []
+        for rows, probabilities in zip(histories, self._next_items(histories, last), strict=True):
+            seen = set() if keep_seen else set(rows.tolist())
+            best = [row for row in best_rows(probabilities, topn + len(seen)) if row not in seen]
+            answers.append([(self.words[row], float(probabilities[row])) for row in best[: max(topn, 0)]])
         return answers if many else answers[0]
 
+    def _next_items(self, histories: list[np.ndarray], last: int) -> Iterator[np.ndarray]:
+        """Yield each history's probabilities for the next item. Popularity answers an empty history."""
+        recommender = self.recommender
+        counts = np.maximum(self.counts, 1)
+        popularity = counts / counts.sum()
+        for chunk in chunks(len(histories), len(self.words) * last, _RECOMMEND_CELLS):
+            not_empty = [rows for rows in histories[chunk] if len(rows)]
+            predictions = iter(recommender.probabilities(not_empty, last) if not_empty else ())
+            for rows in histories[chunk]:
+                yield next(predictions) if len(rows) else popularity
+
     def _known_rows(self, histories: list[Any]) -> list[np.ndarray]:
-        found = [[(key, self.keys.find(key)) for key in history] for history in histories]
-        known = [np.array([row for _, row in own if row is not None], np.intp) for own in found]
-        if unknown := list(dict.fromkeys(str(key) for own in found for key, row in own if row is None)):
-            empty = sum(not len(rows) for rows in known)
-            rest = f" The most popular items answer {empty:,} with no known item." * bool(empty)
-            warnings.warn(f"not in the vocabulary, and left out: {name_keys(unknown)}.{rest}", stacklevel=3)
+        """Each history as the rows of its known items. One warning names the unknown ones."""
+        known = []
+        unknown = []
+        for history in histories:
+            rows = []
+            for key in history:
+                row = self.keys.find(key)
+                if row is None:
+                    unknown.append(str(key))
+                else:
+                    rows.append(row)
+            known.append(np.array(rows, np.intp))
+        if unknown:
+            message = f"not in the vocabulary, and left out: {name_keys(list(dict.fromkeys(unknown)))}."
+            empty = sum(len(rows) == 0 for rows in known)
+            if empty:
+                message += f" The most popular items answer {empty:,} with no known item."
+            warnings.warn(message, stacklevel=3)
         return known
 
     @cached_property
@@ -197,13 +235,14 @@ class Model:
     if not TYPE_CHECKING:  # or the type checker would accept any name
 
         def __getattr__(self, name: str) -> Any:
-            """The tables and settings under gensim's names."""
+            """Look up a table or a setting by gensim's name for it."""
             if "info" in vars(self):  # pickle and copy ask before there are any fields
                 known = {"vector_size": self.dim, "syn1neg": self.V, **convert.gensim_settings(self.info)}
                 known["corpus_total_words"] = self.info.get("tokens")
                 if known.get(name) is not None:
                     return known[name]
-            raise no_attribute(self, name, f"Use model.wv.{name}." if hasattr(Vectors, name) else "")
+            advice = f"Use model.wv.{name}." if hasattr(Vectors, name) else ""
+            raise no_attribute(self, name, advice)
 
         def __getitem__(self, key: object) -> Any:
             raise TypeError(f"As in gensim 4, words are looked up in model.wv. {TO_GENSIM}")
@@ -211,20 +250,25 @@ class Model:
     @staticmethod
     @fewer_arguments
     def load(path: str | os.PathLike[str]) -> Model:
-        """`w2v.load` under gensim's name."""
+        """Open a saved model. This is `w2v.load` under gensim's name."""
         return load(path)
 
     @fewer_arguments
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the model folder, replacing an earlier model there only once the new one is whole."""
-        storage.write_model(Path(folder).expanduser(), {f.name: getattr(self, f.name) for f in fields(self)})
+        by_name = {part.name: getattr(self, part.name) for part in fields(self)}
+        storage.write_model(Path(folder).expanduser(), by_name)
 
 
 @fewer_arguments
 def load(path: str | os.PathLike[str]) -> Model:
     """Open the model of a run folder, or a model folder. The tables are memory-mapped and read-only."""
     path = Path(path).expanduser()
-    if path.is_file():
+    if path.is_file():  # no file is a model, but a pickle, say, gets advice of its own
         with unpacked(path) as (stream, _):
             refuse_other_files(stream.peek(512))
     return Model(**storage.read_model(storage.find_model(path)))
+
+
+def _is_history(entry: object) -> bool:
+    return isinstance(entry, Iterable) and not isinstance(entry, str)

@@ -1,4 +1,4 @@
-"""Every key's exact nearest neighbours, a block of keys at a time."""
+"""Finding every key's exact nearest neighbours, a block of keys at a time, and writing them to a file."""
 
 import os
 import warnings
@@ -18,13 +18,19 @@ from w2v.gpus import Case, self_test, visible_gpus
 from w2v.io.atomic import new_file
 from w2v.io.packing import format_suffix, packed
 from w2v.io.text import as_cell
-from w2v.vectors.strategies import pieces, unit
+from w2v.vectors.chunks import chunks, chunks_of
+from w2v.vectors.strategies import unit
 from w2v.vectors.table import KeyedTable
 
-BLOCK_CELLS, GPU_BLOCK_CELLS = 1 << 25, 1 << 28
+BLOCK_CELLS = 1 << 25
+"""A CPU thread computes about this many cosines at once."""
+GPU_BLOCK_CELLS = 1 << 28
 GROUP = 32
+"""The keys in each of the groups that `_nearest_in_block` compares by their maxima."""
+_BLOCKS_A_TABLE = 32
+
 Block = tuple[np.ndarray, np.ndarray]
-"""For each key of a block, its neighbours' rows and their cosines, the nearest first."""
+"""The neighbours of some consecutive keys: their rows and their cosines, each [keys, n], nearest first."""
 
 
 def write_neighbors(
@@ -34,20 +40,23 @@ def write_neighbors(
     device: str = "auto",
     labels: Mapping[str, str] | None = None,
 ) -> int:
-    """Write the columns `key`, `rank`, `neighbor` and `cosine` as Parquet or CSV. Returns the rows."""
-    file, n = Path(path).expanduser(), min(n, len(vectors) - 1)
+    """Write each key's `n` nearest neighbours as Parquet or CSV, and return the number of rows written.
+
+    The columns are `key`, `rank`, `neighbor` and `cosine`. `labels` adds `key_label` and `neighbor_label`.
+    """
+    file = Path(path).expanduser()
+    n = min(n, len(vectors) - 1)
     is_parquet = file.suffix.lower() == ".parquet"
     if not is_parquet and format_suffix(file) != ".csv":
         raise SettingsError(f"End the name {file.name!r} in .parquet or .csv.")
     if n < 1:
         raise SettingsError("Neighbours need two keys, and an n of at least 1.")
-    texts = {"": vectors.words} | (
-        {"_label": [labels.get(word, "") for word in vectors.words]} if labels else {}
-    )
-    columns = {
-        suffix: pa.array(own if is_parquet else list(map(as_cell, own))) for suffix, own in texts.items()
-    }
-    tables = _tables(nearest(vectors.matrix, n, device), columns)
+
+    def column(texts: list[str]) -> pa.Array:
+        return pa.array(texts if is_parquet else list(map(as_cell, texts)))
+
+    names = column([labels.get(word, "") for word in vectors.words]) if labels else None
+    tables = _tables(nearest(vectors.matrix, n, device), column(vectors.words), names)
     first = next(tables)
     if is_parquet:
         import pyarrow.parquet as pq
@@ -65,14 +74,15 @@ def write_neighbors(
 
 
 def nearest(matrix: np.ndarray, n: int, device: str = "auto") -> Iterator[Block]:
-    """Each row's `n` nearest other rows. `auto` uses the first GPU if that passes its self-test."""
+    """Find each row's `n` nearest other rows. `auto` uses the first GPU if that passes its self-test."""
     vectors = unit(matrix)
     gpus = [] if device == "cpu" else visible_gpus()[:1]
     problem = self_test(gpus, f"{__name__}:check_neighbors", [{}])
     if gpus and not problem:
         return by_torch(vectors, n, gpus[0].device)
     if device == "gpu":
-        raise SettingsError(f"There is no GPU to use{f': {problem}' if problem else ''}. Use --device cpu.")
+        reason = f": {problem}" if problem else ""
+        raise SettingsError(f"There is no GPU to use{reason}. Use --device cpu.")
     if problem:
         warnings.warn(f"Using the CPUs, since {problem}.", stacklevel=2)
     return _by_numpy(vectors, n)
@@ -81,58 +91,77 @@ def nearest(matrix: np.ndarray, n: int, device: str = "auto") -> Iterator[Block]
 def check_neighbors(_case: Case, device: Any) -> None:
     """The self-test: raise unless the device finds the cosines that NumPy does."""
     vectors = unit(np.random.default_rng(0).standard_normal((200, 32), np.float32))
-    (_, found), (_, expected) = next(by_torch(vectors, 5, device)), next(_by_numpy(vectors, 5))
-    if not np.allclose(found, expected, atol=0.01):
+    _, cosines = next(by_torch(vectors, 5, device))
+    _, expected = next(_by_numpy(vectors, 5))
+    if not np.allclose(cosines, expected, atol=0.01):
         raise ArithmeticError("its cosines are wrong")
 
 
 def by_torch(vectors: np.ndarray, n: int, device: Any) -> Iterator[Block]:
+    """Find the `n` nearest neighbours of each unit vector, on a torch device."""
     import torch
 
     table = torch.from_numpy(vectors).to(device)
-    for piece in pieces(len(table), len(table), GPU_BLOCK_CELLS):
-        cosines = table[piece] @ table.T
-        cosines.diagonal(piece.start).fill_(-torch.inf)
+    for chunk in chunks(len(table), len(table), GPU_BLOCK_CELLS):
+        cosines = table[chunk] @ table.T
+        cosines.diagonal(chunk.start).fill_(-torch.inf)
         best, rows = cosines.topk(n)
         yield rows.cpu().numpy(), best.cpu().numpy()
 
 
 def _by_numpy(vectors: np.ndarray, n: int) -> Iterator[Block]:
-    """Each thread takes whole blocks, so that choosing the best runs in parallel as the products do."""
-    threads = max([1, *(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")])
-    threads, keys = min(threads, 16), len(vectors)
-    table = np.pad(vectors, ((0, -keys % GROUP), (0, 0)))
-    size = min(keys, 1024, max(16, BLOCK_CELLS // len(table)))
-    blocks, buffers = pieces(keys, 1, size), np.empty((threads, size, len(table)), np.float32)
+    """Find the `n` nearest neighbours of each unit vector, on as many threads as BLAS may use.
+
+    Each thread takes whole blocks, so that choosing the best runs in parallel as the products do.
+    """
+    blas_threads = [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+    threads = min(16, max([1, *blas_threads]))
+    keys = len(vectors)
+    padded = np.pad(vectors, ((0, -keys % GROUP), (0, 0)))
+    block_size = min(keys, 1024, max(16, BLOCK_CELLS // len(padded)))
+    blocks = chunks_of(keys, block_size)
+    buffers = np.empty((threads, block_size, len(padded)), np.float32)
+    search = partial(_nearest_in_block, padded, keys, n)
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads) as pool:
-        while turn := list(islice(blocks, threads)):
-            yield from list(pool.map(partial(_block, table, keys, n), turn, buffers))
+        while one_for_each_thread := list(islice(blocks, threads)):
+            yield from list(pool.map(search, one_for_each_thread, buffers))
 
 
-def _block(table: np.ndarray, keys: int, n: int, piece: slice, buffer: np.ndarray) -> Block:
-    """The n best keys lie in the n groups with the highest maxima, and one pass finds those."""
-    cosines = np.matmul(table[piece], table.T, out=buffer[: piece.stop - piece.start])
+def _nearest_in_block(padded: np.ndarray, keys: int, n: int, block: slice, buffer: np.ndarray) -> Block:
+    """Find the neighbours of the rows in `block`. The rows of `padded` from `keys` on are only padding.
+
+    The n best keys lie in the n groups with the highest maxima. One pass finds those groups, and only their
+    members are sorted. Group g has the rows g, g + groups, g + 2·groups and so on.
+    """
+    cosines = np.matmul(padded[block], padded.T, out=buffer[: block.stop - block.start])
     cosines[:, keys:] = -np.inf
-    np.fill_diagonal(cosines[:, piece], -np.inf)
+    np.fill_diagonal(cosines[:, block], -np.inf)
     maxima = cosines.reshape(len(cosines), GROUP, -1).max(1)
-    count = maxima.shape[1]
-    groups = np.argpartition(maxima, -min(n, count))[:, -n:]
-    rows = (np.sort(groups)[:, None] + count * np.arange(GROUP)[:, None]).reshape(len(cosines), -1)
+    groups = maxima.shape[1]
+    best_groups = np.sort(np.argpartition(maxima, -min(n, groups))[:, -n:])
+    members = best_groups[:, None] + groups * np.arange(GROUP)[:, None]
+    rows = members.reshape(len(cosines), -1)
     candidates = np.take_along_axis(cosines, rows, 1)
     best = np.argsort(-candidates, kind="stable")[:, :n]
     return np.take_along_axis(rows, best, 1), np.take_along_axis(candidates, best, 1)
 
 
-def _tables(blocks: Iterator[Block], texts: dict[str, pa.Array]) -> Iterator[pa.Table]:
-    done = 0
-    while some := list(islice(blocks, 32)):
-        rows, cosines = (np.concatenate(parts) for parts in zip(*some, strict=True))
-        own, ranks = np.divmod(np.arange(rows.size), rows.shape[1])
-        named = {
-            side + suffix: text.take(places)
-            for suffix, text in texts.items()
-            for side, places in (("key", done + own), ("neighbor", rows.ravel()))
+def _tables(blocks: Iterator[Block], keys: pa.Array, labels: pa.Array | None) -> Iterator[pa.Table]:
+    """Turn blocks into tables that have a row for each key and neighbour."""
+    keys_done = 0
+    while batch := list(islice(blocks, _BLOCKS_A_TABLE)):
+        neighbours = np.concatenate([rows for rows, _ in batch])
+        cosines = np.concatenate([cosines for _, cosines in batch])
+        key_rows, ranks = np.divmod(np.arange(neighbours.size), neighbours.shape[1])
+        key_rows += keys_done
+        columns = {
+            "key": keys.take(key_rows),
+            "rank": (ranks + 1).astype(np.int32),
+            "neighbor": keys.take(neighbours.ravel()),
+            "cosine": cosines.ravel(),
         }
-        first = {"key": named["key"], "rank": (ranks + 1).astype(np.int32), "neighbor": named["neighbor"]}
-        yield pa.table(first | {"cosine": cosines.ravel()} | named)
-        done += len(rows)
+        if labels is not None:
+            columns["key_label"] = labels.take(key_rows)
+            columns["neighbor_label"] = labels.take(neighbours.ravel())
+        yield pa.table(columns)
+        keys_done += len(neighbours)

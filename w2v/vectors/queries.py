@@ -10,11 +10,12 @@ import numpy as np
 
 from w2v.errors import SettingsError
 from w2v.vectors import convert
+from w2v.vectors.chunks import chunks
 from w2v.vectors.files.reading import chosen_format, read_table
 from w2v.vectors.files.writing import write_vectors
 from w2v.vectors.gensim_calls import fewer_arguments
 from w2v.vectors.keys import Key
-from w2v.vectors.strategies import pieces, unit
+from w2v.vectors.strategies import unit
 from w2v.vectors.table import KeyedTable, Term
 
 if TYPE_CHECKING:
@@ -24,14 +25,16 @@ if TYPE_CHECKING:
 Terms = Term | Iterable[Term | tuple[Term, float]] | None
 """One term, or a list of terms, each alone or with its weight."""
 Neighbours = list[tuple[str, float]]
+"""Words with their scores, the best first."""
 
 _BATCH_CELLS = 1 << 24
 
 
 class Vectors(KeyedTable):
-    """`restrict_vocab=n` searches the n most frequent words, and `among=keys` the known ones of those keys.
+    """Words and their vectors, which answer queries by cosine.
 
-    With `topn=None` a search returns the scores of all the words searched, as an array.
+    In a search, `restrict_vocab=n` looks only at the n most frequent words, and `among=keys` only at the
+    known ones of those keys. With `topn=None` a search returns the scores of all those words, as an array.
     """
 
     @fewer_arguments
@@ -46,11 +49,11 @@ class Vectors(KeyedTable):
         *,
         among: Iterable[Key] | None = None,
     ) -> Any:
-        """Nearest words to Σ positive − Σ negative (3CosAdd), without the query's own words."""
-        query, own = self._query(_weighted(positive, 1.0) + _weighted(negative, -1.0))
+        """The words nearest to Σ positive − Σ negative (3CosAdd), apart from the words of the query."""
+        query, excluded = self._query(_weighted(positive, 1.0) + _weighted(negative, -1.0))
         span = slice(restrict_vocab) if restrict_vocab else slice(clip_start, clip_end or None)
         rows, matrix, lengths = self._searched(span, among)
-        return self._ranked(matrix @ query / lengths, rows, topn, own)
+        return self._ranked(matrix @ query / lengths, rows, topn, excluded)
 
     def most_similar_batch(
         self,
@@ -60,18 +63,18 @@ class Vectors(KeyedTable):
         *,
         among: Iterable[Key] | None = None,
     ) -> list[Neighbours]:
-        """`most_similar` for each of many keys or vectors, as matrix products."""
+        """The answer of `most_similar` for each key or vector. Matrix products make this faster."""
         if isinstance(queries, Key):
             queries = [queries]
         asked = [self._query([(term, 1.0)]) for term in queries]
         rows, matrix, lengths = self._searched(slice(restrict_vocab or None), among)
-        found = []
-        for piece in pieces(len(asked), len(rows), _BATCH_CELLS):
-            cosines = np.stack([query for query, _ in asked[piece]]) @ matrix.T
+        answers = []
+        for chunk in chunks(len(asked), len(rows), _BATCH_CELLS):
+            cosines = np.stack([query for query, _ in asked[chunk]]) @ matrix.T
             cosines /= lengths
-            for scores, (_, own) in zip(cosines, asked[piece], strict=True):
-                found.append(self._ranked(scores, rows, topn, own))
-        return found
+            for scores, (_, excluded) in zip(cosines, asked[chunk], strict=True):
+                answers.append(self._ranked(scores, rows, topn, excluded))
+        return answers
 
     def most_similar_cosmul(
         self,
@@ -82,34 +85,41 @@ class Vectors(KeyedTable):
         *,
         among: Iterable[Key] | None = None,
     ) -> Any:
-        """3CosMul: Π cos(w, positive) / (Π cos(w, negative) + ε), with cosines moved to 0..1."""
-        above, below = _weighted(positive, 1.0), _weighted(negative, 1.0)
+        """The best words w by 3CosMul: Π cos(w, positive) / (Π cos(w, negative) + ε), cosines in 0..1."""
+        above = _weighted(positive, 1.0)
+        below = _weighted(negative, 1.0)
         if not above or any(weight != 1 for _, weight in above + below):
             raise SettingsError("3CosMul needs at least one positive word, and takes no weights.")
         rows, matrix, lengths = self._searched(slice(restrict_vocab or None), among)
         terms = np.stack([self._vector(term, norm=True) for term, _ in above + below])
         shifted = (1 + terms @ matrix.T / lengths) / 2
-        scores = shifted[: len(above)].prod(axis=0) / (shifted[len(above) :].prod(axis=0) + 1e-6)
-        return self._ranked(scores, rows, topn, self._own_rows(above + below))
+        numerator = shifted[: len(above)].prod(axis=0)
+        denominator = shifted[len(above) :].prod(axis=0) + 1e-6
+        return self._ranked(numerator / denominator, rows, topn, self._rows_of_keys(above + below))
 
     def similar_by_key(self, key: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        """The words nearest to a key."""
         return self.most_similar([key], topn=topn, restrict_vocab=restrict_vocab)
 
     def similar_by_word(self, word: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
+        """The words nearest to a word."""
         return self.similar_by_key(word, topn, restrict_vocab)
 
     def similar_by_vector(
         self, vector: np.ndarray, topn: int | None = 10, restrict_vocab: int | None = None
     ) -> Any:
+        """The words nearest to a vector."""
         return self.most_similar([np.asarray(vector)], topn=topn, restrict_vocab=restrict_vocab)
 
     def most_similar_to_given(self, key1: Key, keys_list: str | Sequence[Key]) -> Key:
+        """The key of `keys_list` that is nearest to `key1`."""
         keys_list = self.tokens(keys_list) if isinstance(keys_list, str) else keys_list
         if not len(keys_list):
             raise SettingsError("Give at least one word to choose from.")
         return keys_list[int(np.argmin(self.distances(key1, keys_list)))]
 
     def similarity(self, w1: Key, w2: Key) -> float:
+        """The cosine between two keys."""
         return float(self.get_vector(w1, norm=True) @ self.get_vector(w2, norm=True))
 
     def n_similarity(self, ws1: str | Iterable[Key], ws2: str | Iterable[Key]) -> float:
@@ -118,67 +128,79 @@ class Vectors(KeyedTable):
         return float(first @ second)
 
     def relative_cosine_similarity(self, wa: Key, wb: Key, topn: int = 10) -> float:
-        """cos(wa, wb) over the sum of the cosines of the `topn` nearest words to `wa`."""
+        """The cosine of `wa` and `wb`, divided by the sum of the cosines of `wa`'s `topn` nearest words."""
         total = sum(cosine for _, cosine in self.most_similar([wa], topn=topn))
         if not total:
             raise SettingsError(f"{wa!r} has no similar words to compare with.")
         return self.similarity(wa, wb) / total
 
     def distance(self, w1: Key, w2: Key) -> float:
+        """The cosine distance, 1 − cosine, between two keys."""
         return 1 - self.similarity(w1, w2)
 
     def distances(self, word_or_vector: Term, other_words: str | Iterable[Key] = ()) -> np.ndarray:
-        """1 − cosine to each of `other_words`, or to every word."""
+        """The cosine distance to each of `other_words`, or to every word if none is given."""
         other_words = self.tokens(other_words) if isinstance(other_words, str) else other_words
-        query, others = unit(self._vector(word_or_vector)), self[other_words]
-        return 1 - (unit(others) @ query if len(others) else self.matrix @ query / self._lengths)
+        query = unit(self._vector(word_or_vector))
+        other_vectors = self[other_words]
+        if len(other_vectors):
+            return 1 - unit(other_vectors) @ query
+        return 1 - self.matrix @ query / self._lengths
 
     @staticmethod
     def cosine_similarities(vector_1: np.ndarray, vectors_all: np.ndarray) -> np.ndarray:
+        """The cosine between a vector and each row of a matrix."""
         return unit(np.asarray(vectors_all)) @ unit(np.asarray(vector_1))
 
     def closer_than(self, key1: Key, key2: Key) -> list[str]:
         """The words that are closer to `key1` than `key2` is."""
-        distances, own = self.distances(key1), self._keys.find(key1)
+        distances = self.distances(key1)
+        key1_row = self._keys.find(key1)
         limit = distances[self.get_index(key2)] if key2 in self else self.distance(key1, key2)
-        return [self.words[row] for row in np.flatnonzero(distances < limit) if row != own]
+        return [self.words[row] for row in np.flatnonzero(distances < limit) if row != key1_row]
 
     def rank(self, key1: Key, key2: Key) -> int:
+        """The place of `key2` among the neighbours of `key1`. The nearest has rank 1."""
         return len(self.closer_than(key1, key2)) + 1
 
     def rank_by_centrality(self, words: Iterable[Key], use_norm: bool = True) -> list[tuple[float, Key]]:
-        """The known words, by falling similarity to their mean."""
+        """The known words as (similarity to their mean, word), the most central first."""
         asked = list(self._keys.tokens(words) if isinstance(words, str) else words)
         if not asked:
             raise SettingsError("Give at least one word.")
-        known = [word for word in asked if self.has_vector_for(word)] or asked
+        known = [word for word in asked if self.has_vector_for(word)]
+        if not known:
+            raise self._keys.unknown(asked[0])
         vectors = unit(self[known]) if use_norm else self[known]
         centrality = (vectors @ unit(vectors.mean(axis=0))).tolist()
-        return sorted(zip(centrality, known, strict=True), key=lambda p: (p[0], str(p[1])), reverse=True)
+        pairs = zip(centrality, known, strict=True)
+        return sorted(pairs, key=lambda pair: (pair[0], str(pair[1])), reverse=True)
 
     def doesnt_match(self, words: Iterable[Key]) -> Key:
-        """The odd one out."""
+        """The odd one out: the word that is furthest from the mean of the words."""
         return self.rank_by_centrality(words)[-1][1]
 
     def to_gensim(self) -> KeyedVectors:
+        """A copy as gensim's `KeyedVectors`."""
         return convert.to_gensim(self)
 
     def to_torch(self, freeze: bool = True) -> torch.nn.Embedding:
-        """Row `key_to_index[word]` of the embedding is the word's vector."""
+        """A copy as a torch embedding, whose row `key_to_index[word]` is the word's vector."""
         import torch
 
         return torch.nn.Embedding.from_pretrained(torch.from_numpy(np.array(self.matrix)), freeze=freeze)
 
     def evaluate_word_pairs(self, *args: Any, **kwargs: Any) -> Any:
-        """gensim's own, run on a copy."""
+        """Run gensim's method of this name on a copy."""
         return self.to_gensim().evaluate_word_pairs(*args, **kwargs)
 
     def evaluate_word_analogies(self, *args: Any, **kwargs: Any) -> Any:
-        """gensim's own, run on a copy."""
+        """Run gensim's method of this name on a copy."""
         return self.to_gensim().evaluate_word_analogies(*args, **kwargs)
 
     @classmethod
     def load(cls, *args: Any, **kwargs: Any) -> NoReturn:
+        """Refuse gensim's call for opening a pickle, and say what to use."""
         raise TypeError(
             "Vectors are never pickled by w2v. Use w2v.load(folder).wv or w2v.load_vectors(file). gensim's "
             "KeyedVectors.load opens what to_gensim().save wrote."
@@ -196,7 +218,7 @@ class Vectors(KeyedTable):
         limit: int | None = None,
         no_header: bool = False,
     ) -> Vectors:
-        """`w2v.load_vectors` under gensim's name."""
+        """Read a vector file. This is `w2v.load_vectors` under gensim's name."""
         format = chosen_format(None, binary, no_header)
         return cls(*read_table(fname, format, limit, encoding, unicode_errors))
 
@@ -204,54 +226,62 @@ class Vectors(KeyedTable):
     def save_word2vec_format(
         self, fname: str | os.PathLike[str], *, binary: bool = False, write_header: bool = True
     ) -> None:
+        """Write word2vec text or binary, or GloVe text if there is to be no header."""
         if binary and not write_header:
             raise SettingsError("A binary file needs its header.")
-        write_vectors(self, fname, "binary" if binary else "text" if write_header else "glove")
+        text_format = "text" if write_header else "glove"
+        write_vectors(self, fname, "binary" if binary else text_format)
 
     def _query(self, terms: list[tuple[Term, float]]) -> tuple[np.ndarray, set[int]]:
-        keys, weights = [term for term, _ in terms], [weight for _, weight in terms]
+        """The unit vector to search for, and the rows to leave out of the answer."""
+        keys = [term for term, _ in terms]
+        weights = [weight for _, weight in terms]
         query = self.get_mean_vector(keys, weights, post_normalize=True, ignore_missing=False)
-        return query, self._own_rows(terms)
+        return query, self._rows_of_keys(terms)
 
-    def _own_rows(self, terms: list[tuple[Term, float]]) -> set[int]:
+    def _rows_of_keys(self, terms: list[tuple[Term, float]]) -> set[int]:
+        """The rows of the terms that are keys of the vocabulary."""
         return {self.get_index(term) for term, _ in terms if isinstance(term, Key) and term in self}
 
     def _searched(self, span: slice, among: Iterable[Key] | None) -> tuple[np.ndarray, ...]:
-        """The row numbers to search, rising, with their vectors and lengths."""
+        """The rows to search, in rising order, with their vectors and the lengths of those."""
         if span.stop is not None and span.stop < 0:
             raise SettingsError(f"The number of words to search must be positive, not {span.stop}.")
         rows = np.arange(len(self))[span]
         if among is None:
             return rows, self.matrix[span], self._lengths[span]
-        found = map(self._keys.find, [among] if isinstance(among, Key) else among)
-        chosen = np.array(sorted({row for row in found if row is not None}), np.intp)
+        keys = [among] if isinstance(among, Key) else among
+        chosen = np.array(sorted({row for row in map(self._keys.find, keys) if row is not None}), np.intp)
         rows = chosen[np.isin(chosen, rows)]
         return rows, self.matrix[rows], self._lengths[rows]
 
-    def _ranked(self, scores: np.ndarray, rows: np.ndarray, topn: int | None, own: set[int]) -> Any:
+    def _ranked(self, scores: np.ndarray, rows: np.ndarray, topn: int | None, excluded: set[int]) -> Any:
+        """The `topn` best words that are not `excluded`. `scores[i]` is the score of `rows[i]`."""
         if topn is None:
             return scores
-        best = best_rows(scores, topn + len(own)) if topn > 0 else []
-        return [(self.words[rows[i]], float(scores[i])) for i in best if rows[i] not in own][:topn]
+        if topn < 1:
+            return []
+        best = best_rows(scores, topn + len(excluded))
+        return [(self.words[rows[i]], float(scores[i])) for i in best if rows[i] not in excluded][:topn]
 
 
 def _weighted(terms: Terms, weight: float) -> list[tuple[Term, float]]:
-    """As in gensim, a weight given with a term replaces the sign of its list."""
+    """Pair each term with `weight`. As in gensim, a term that comes with a weight keeps that one."""
     if terms is None:
         return []
-    # A flat array of floats is one vector. A flat array of integers or strings is a list of keys.
-    if isinstance(terms, Key) or (
-        isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind == "f"
-    ):
+    if isinstance(terms, Key):
         return [(terms, weight)]
-    return [(t[0], float(t[1])) if isinstance(t, tuple | list) else (t, weight) for t in terms]
+    # A flat array of floats is one vector. A flat array of integers or strings is a list of keys.
+    if isinstance(terms, np.ndarray) and terms.ndim == 1 and terms.dtype.kind == "f":
+        return [(terms, weight)]
+    return [(term[0], float(term[1])) if isinstance(term, tuple | list) else (term, weight) for term in terms]
 
 
 def best_rows(scores: np.ndarray, n: int) -> list[int]:
-    """Positions of the `n` highest scores, highest first. Of equal scores the earlier one wins."""
+    """The positions of the `n` highest scores, highest first. Of equal scores the earlier one wins."""
     wanted = min(n, len(scores))
     if wanted < 1:
         return []
     floor = np.partition(scores, -wanted)[-wanted]
-    good = np.flatnonzero(scores >= floor)
-    return good[np.argsort(-scores[good], kind="stable")[:wanted]].tolist()
+    candidates = np.flatnonzero(scores >= floor)
+    return candidates[np.argsort(-scores[candidates], kind="stable")[:wanted]].tolist()

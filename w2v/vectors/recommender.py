@@ -1,4 +1,4 @@
-"""What a model predicts after some items: a probability for every key, as its loss defines it."""
+"""Predicting the next item after a history: a probability for every key, as the model's loss defines it."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -11,20 +11,23 @@ from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.huffman import Tree
 
 LAST = 5
-"""The items of a history that predict the next."""
+"""How many of a history's last items predict the next, by default."""
 
 
 def recency(items: int) -> np.ndarray:
-    """Weights for the last items, oldest first: 1 over the distance from the next, and summing to 1."""
+    """The weights of the last items, oldest first. They fall as 1 / distance from the next, and sum to 1."""
     weights = 1 / np.arange(items, 0, -1, dtype=np.float32)
     return weights / weights.sum()
 
 
 def recent_means(table: np.ndarray, histories: Sequence[np.ndarray], last: int = LAST) -> np.ndarray:
+    """The mean of each history's `last` rows of the table, weighted by `recency`."""
     return np.stack([recency(len(rows[-last:])) @ table[rows[-last:]] for rows in histories])
 
 
 class Recommender:
+    """Turns a model's scores into probabilities, by undoing what its loss and subsampling did to them."""
+
     def __init__(
         self,
         W: np.ndarray,
@@ -34,15 +37,18 @@ class Recommender:
         generations: np.ndarray | None,
         settings: Mapping[str, Any],
     ) -> None:
-        """The arguments are a `Model`'s. With a `tree`, V holds its inner nodes."""
-        model, loss = settings.get("model", {}), settings.get("loss", {})
+        """The arguments are fields of a `Model`. With a `tree`, V holds the vectors of its inner nodes."""
+        model = settings.get("model", {})
+        loss = settings.get("loss", {})
         outputs = W if model.get("tied") else V
         if outputs is None:
             raise SettingsError(
                 "Recommending needs output vectors, which these vectors were saved without. "
                 "Ask most_similar (w2v similar), or train the model again."
             )
-        self._W, self._outputs, counts = W, outputs, np.maximum(counts, 1)
+        counts = np.maximum(counts, 1)
+        self._W = W
+        self._outputs = outputs
         self._cbow = model.get("architecture") == "cbow"
         self._paths = tree.paths() if tree else None
         self._generations = generations
@@ -53,27 +59,28 @@ class Recommender:
         """The logarithm of how often a window draws each key as noise."""
 
     def probabilities(self, histories: Sequence[np.ndarray], last: int = LAST) -> np.ndarray:
-        """[histories, keys]. Histories are rows of W.
+        """The probability of each key after each history, [histories, keys]. A history is rows of W.
 
         CBOW predicts from a mean. Skip-gram predicts from one item, so its predictions are averaged instead:
         a mean of its vectors would favour what goes with all the items, which is mostly what is popular.
         """
+        recent = [rows[-last:] for rows in histories]
         if self._cbow:
-            return self._predicted(
-                recent_means(self._W, histories, last), [rows[-last:] for rows in histories]
-            )
+            return self._predicted(recent_means(self._W, histories, last), recent)
         from scipy.sparse import csr_array
 
-        recent = [rows[-last:] for rows in histories]
-        items, places = np.unique(np.concatenate(recent), return_inverse=True)
+        # Each distinct item predicts once. A sparse [histories, items] matrix averages those predictions.
+        items, columns = np.unique(np.concatenate(recent), return_inverse=True)
         weights = np.concatenate([recency(len(rows)) for rows in recent])
-        mixture = csr_array((weights, places, np.cumsum([0, *map(len, recent)])), (len(recent), len(items)))
+        row_starts = np.cumsum([0, *map(len, recent)])
+        mixture = csr_array((weights, columns, row_starts), (len(recent), len(items)))
         return mixture @ self._predicted(self._W[items], items[:, None])
 
     def _predicted(self, hidden: np.ndarray, inputs: Iterable[np.ndarray]) -> np.ndarray:
         """Each hidden vector's probabilities. `inputs` are the rows of W that each is made of."""
         scores = hidden @ self._outputs.T
-        if self._paths is not None:  # log σ(s) on one side of a node, and log σ(−s) on the other
+        if self._paths is not None:
+            # A key's score is the sum over its path of log σ(s) or log σ(−s), by the side that it takes.
             sides = np.stack([scores.T, -scores.T], 1).reshape(-1, len(scores))
             scores = -(self._paths @ np.logaddexp(0, sides)).T
         if self._loss.estimates == "ratio to noise":
@@ -89,13 +96,17 @@ class Recommender:
         return _softmax(scores)
 
     def _undo_skipping(self, scores: np.ndarray) -> None:
-        """A target is never pushed down as its own noise word, so a likely key's score comes out too high."""
+        """Lower the scores of likely keys, in place.
+
+        They come out too high, because training never pushes a target down as its own noise word.
+        """
         if self._loss.softmax_over_noise:
-            # For a target with the share q, the softmax's sum should be 1 + q / (k·Q), and is q less.
+            # Let q be a target's share of the softmax, and k·Q how often it is drawn as noise. The softmax's
+            # sum should then be 1 + q / (k·Q), but is less by q.
             shares = _softmax(scores.copy())
             scores += np.log1p(-shares / (1.000001 + shares * np.exp(-self._log_noise)))
         else:  # the score is the logarithm of the odds, p / (1 − p)
-            likely = scores > -5
+            likely = scores > -5  # below this, the odds and p are nearly equal
             scores[likely] = -np.logaddexp(0, -scores[likely])
 
 

@@ -1,4 +1,4 @@
-"""The saved model: `model.json`, `vocabulary.json`, `tables.safetensors` and maybe `tokenizer.json`."""
+"""Writing and reading a model folder. docs/formats.md describes its files."""
 
 import json
 import shutil
@@ -21,19 +21,22 @@ VOCABULARY = "vocabulary.json"
 TABLES = "tables.safetensors"
 TOKENIZER = "tokenizer.json"
 LABELS = "labels.json"
-"""Beside a run's model: the names of its keys."""
+"""The file in a run folder, beside `model/`, that gives the keys readable names."""
 
 _INTEGER_TABLES = ("buckets", "links", "generations")
 _OPTIONAL_TABLES = ("V", "nodes", "links", "generations")
+_SAFETENSORS_NAMES = {"int32": "I32", "float32": "F32"}
 
 Fields = dict[str, Any]
 """A `Model`'s fields by name."""
 
 
 def write_model(folder: Path, fields: Fields) -> None:
+    """Write a model folder in the current format. An older one is replaced only once this one is whole."""
     from safetensors.numpy import save_file
 
-    tokenizer, subwords = fields["tokenizer"], fields["subwords"]
+    tokenizer = fields["tokenizer"]
+    subwords = fields["subwords"]
     tables = {name: fields[name] for name in ("W", *_OPTIONAL_TABLES)}
     vocabulary: dict[str, Any] = {"words": fields["words"], "counts": fields["counts"].tolist()}
     description = {
@@ -48,9 +51,7 @@ def write_model(folder: Path, fields: Fields) -> None:
     if tokenizer.phrases:
         vocabulary["phrases"] = tokenizer.phrases
     arrays = {
-        name: np.ascontiguousarray(table, _kind(name)[1])
-        for name, table in tables.items()
-        if table is not None
+        name: np.ascontiguousarray(table, _dtype(name)) for name, table in tables.items() if table is not None
     }
     with new_folder(folder, ours=(DESCRIPTION, VOCABULARY, TABLES, TOKENIZER)) as new:
         _write_json(new / DESCRIPTION, description, indent=2)
@@ -62,7 +63,7 @@ def write_model(folder: Path, fields: Fields) -> None:
 
 
 def find_model(path: Path) -> Path:
-    """The model folder, given it or the folder of its run."""
+    """The model folder, given either that folder or the folder of its run."""
     for folder in (path, path / "model"):
         if (folder / DESCRIPTION).is_file():
             return folder
@@ -70,12 +71,13 @@ def find_model(path: Path) -> Path:
         raise FormatError(f"{path} is a file, not a run. Open a vector file with w2v.load_vectors.")
     if not path.exists():
         raise FormatError(f"{path} does not exist.")
-    inside = sorted(str(found.parent.parent) for found in path.glob(f"*/model/{DESCRIPTION}"))
-    hint = f"Runs inside it: {', '.join(inside[-5:])}" if inside else "Has the run finished?"
+    runs = sorted(str(file.parent.parent) for file in path.glob(f"*/model/{DESCRIPTION}"))
+    hint = f"Runs inside it: {', '.join(runs[-5:])}" if runs else "Has the run finished?"
     raise FormatError(f"{path} holds no saved model (model/{DESCRIPTION}). {hint}")
 
 
 def read_model(folder: Path) -> Fields:
+    """Read a model folder of any released format. Raises FormatError if it is damaged or too new."""
     try:
         description = json.loads((folder / DESCRIPTION).read_bytes())
         version = description["format_version"]
@@ -90,42 +92,53 @@ def read_model(folder: Path) -> Fields:
 
 
 def _read_parts(folder: Path, description: dict[str, Any]) -> Fields:
+    """Read any format. A later format only adds entries, so an older one simply lacks them."""
     vocabulary = json.loads((folder / VOCABULARY).read_bytes())
-    words, counts = vocabulary["words"], np.array(vocabulary["counts"], np.int64)
+    words = vocabulary["words"]
+    counts = np.array(vocabulary["counts"], np.int64)
     if not isinstance(words, list) or set(map(type, words)) != {str}:
         raise ValueError(f"the words in {VOCABULARY} are not a list of strings")
+    tokenizer = _read_tokenizer(folder, description, vocabulary)
+    tables = _map_tables(folder / TABLES)
+    return {
+        "words": words,
+        "counts": counts,
+        "tokenizer": tokenizer,
+        "subwords": _read_subwords(description, tables),
+        "info": dict(description["info"]),
+        "W": tables["W"],
+        **{name: tables.get(name) for name in _OPTIONAL_TABLES},
+    }
+
+
+def _read_tokenizer(folder: Path, description: dict[str, Any], vocabulary: dict[str, Any]) -> Tokenizer:
     name = description["tokenizer"]
     if name not in (*NAMES, "keys"):
         raise ValueError(f"{DESCRIPTION} names the unknown tokenizer {name!r}")
-    rules = description.get("tokenizer_version", 1)
-    if rules not in range(1, RULES_VERSION + 1):
-        raise ValueError(f"{DESCRIPTION} names tokenizer version {rules!r}, which may need a newer w2v")
+    version = description.get("tokenizer_version", 1)
+    if version not in range(1, RULES_VERSION + 1):
+        raise ValueError(f"{DESCRIPTION} names tokenizer version {version!r}, which may need a newer w2v")
     definition = (folder / TOKENIZER).read_bytes().decode() if name == "huggingface" else None
-    tokenizer = Tokenizer(name, definition, rules, vocabulary.get("phrases", ()))
-    tables, subwords = _map_tables(folder / TABLES), None
-    if "ngrams" in description:
-        ngrams, buckets = Ngrams(**description["ngrams"]), tables.get("buckets")
-        if tables["ngrams"].shape != (
-            ngrams.buckets if buckets is None else len(buckets),
-            tables["W"].shape[-1],
-        ):
-            raise ValueError("the table of n-grams does not fit the buckets")
-        subwords = Subwords(ngrams, tables["ngrams"], buckets, tables.get("blank"))
-    fields = {"words": words, "counts": counts, "tokenizer": tokenizer, "info": dict(description["info"])}
-    return (
-        fields
-        | {"W": tables["W"], "subwords": subwords}
-        | {name: tables.get(name) for name in _OPTIONAL_TABLES}
-    )
+    return Tokenizer(name, definition, version, vocabulary.get("phrases", ()))
 
 
-def _kind(table: str) -> tuple[str, np.dtype]:
-    """As safetensors names it, and as NumPy does."""
-    return ("I32", np.dtype("<i4")) if table in _INTEGER_TABLES else ("F32", np.dtype("<f4"))
+def _read_subwords(description: dict[str, Any], tables: dict[str, np.ndarray]) -> Subwords | None:
+    if "ngrams" not in description:
+        return None
+    ngrams = Ngrams(**description["ngrams"])
+    buckets = tables.get("buckets")
+    rows = ngrams.buckets if buckets is None else len(buckets)
+    if tables["ngrams"].shape != (rows, tables["W"].shape[-1]):
+        raise ValueError("the table of n-grams does not fit the buckets")
+    return Subwords(ngrams, tables["ngrams"], buckets, tables.get("blank"))
+
+
+def _dtype(table: str) -> np.dtype:
+    return np.dtype("<i4" if table in _INTEGER_TABLES else "<f4")
 
 
 def _map_tables(file: Path) -> dict[str, np.ndarray]:
-    """safetensors checks the file, but would copy each table into memory, so they are mapped here."""
+    """Memory-map the tables. safetensors only checks the file, since it would copy each into memory."""
     with safe_open(file, "numpy") as checked:
         names = checked.keys()
     raw = np.asarray(np.memmap(file, np.uint8, "r"))
@@ -133,11 +146,11 @@ def _map_tables(file: Path) -> dict[str, np.ndarray]:
     header = json.loads(raw[8:data_start].tobytes())
     tables = {}
     for name in names:
-        stored, kind = _kind(name)
-        if header[name]["dtype"] != stored:
-            raise ValueError(f"table {name} is not {kind}")
+        dtype = _dtype(name)
+        if header[name]["dtype"] != _SAFETENSORS_NAMES[dtype.name]:
+            raise ValueError(f"table {name} is not {dtype}")
         start, end = header[name]["data_offsets"]
-        tables[name] = raw[data_start + start : data_start + end].view(kind).reshape(header[name]["shape"])
+        tables[name] = raw[data_start + start : data_start + end].view(dtype).reshape(header[name]["shape"])
     return tables
 
 

@@ -1,15 +1,16 @@
-"""Ways to make one vector for a word from its input row in W and its output row in V."""
-
-from collections.abc import Iterator
+"""A strategy is a way to make one vector for a word from its input row in W and its output row in V."""
 
 import numpy as np
+
+from w2v.vectors.chunks import chunks
 
 STRATEGIES = ("W", "V", "concat", "mean", "sum")
 
 SAME_COSINES = {"sum": "mean"}
-"""Strategies that differ from another only in length, and so in no score."""
+"""Maps a strategy to the one from which it differs only in length, and so in no score."""
 
-_PIECE_CELLS = 1 << 19
+pieces = chunks
+"""The name under which `training/earlier.py` imports `chunks`."""
 
 
 def combine(strategy: str, W: np.ndarray, V: np.ndarray | None) -> np.ndarray:
@@ -20,10 +21,13 @@ def combine(strategy: str, W: np.ndarray, V: np.ndarray | None) -> np.ndarray:
         return V
     if strategy == "concat":
         return np.concatenate([W, V], axis=-1)
-    return (W + V) / 2 if strategy == "mean" else W + V
+    if strategy == "mean":
+        return (W + V) / 2
+    return W + V
 
 
 def mean_row(table: np.ndarray) -> np.ndarray:
+    """The mean of the rows, summed in float64 so that a long table loses no precision."""
     return table.mean(axis=0, dtype=np.float64).astype(np.float32)
 
 
@@ -34,10 +38,5 @@ def lengths(rows: np.ndarray) -> np.ndarray:
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
+    """The rows, scaled to length 1. A zero row stays zero."""
     return rows / lengths(rows)[..., None]
-
-
-def pieces(rows: int, width: int, cells: int = _PIECE_CELLS) -> Iterator[slice]:
-    """Cut a table into runs of rows with about `cells` numbers each."""
-    step = max(1, cells // max(1, width))
-    return (slice(start, min(start + step, rows)) for start in range(0, rows, step))

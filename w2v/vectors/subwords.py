@@ -13,14 +13,19 @@ from w2v.vectors.strategies import combine
 
 @dataclass(frozen=True, eq=False)
 class Subwords:
+    """The vectors of the hash buckets into which n-grams fall. Only the trained ones need be stored."""
+
     ngrams: Ngrams
+    """How a word is cut into n-grams, and how those are hashed."""
     table: np.ndarray
+    """The vectors of the stored buckets, [buckets, dim]."""
     buckets: np.ndarray | None = None
-    """The bucket of each row of `table`, rising. None where it has them all."""
+    """The bucket of each row of `table`, in rising order. None means that `table` has every bucket."""
     blank: np.ndarray | None = None
-    """The vector of every other bucket. None is zero."""
+    """The vector of every bucket that is not stored. None stands for zero."""
 
     def rows(self, buckets: np.ndarray) -> np.ndarray:
+        """The vector of each of the given buckets."""
         if self.buckets is None:
             return self.table[buckets]
         places = np.searchsorted(self.buckets, buckets)
@@ -31,48 +36,54 @@ class Subwords:
         return rows
 
     def stored_among(self, buckets: np.ndarray) -> np.ndarray:
-        """Those of the given buckets that have a row of their own."""
+        """The given buckets, less those that have no row in `table`."""
         return buckets if self.buckets is None else np.intersect1d(buckets, self.buckets)
 
     def updated(self, newer: Subwords) -> Subwords:
-        """These n-grams, with the rows of `newer` in place of their own where it has them."""
+        """A copy in which the buckets that `newer` stores have its vectors."""
         assert newer.buckets is not None
-        buckets = None if self.buckets is None else np.union1d(self.buckets, newer.buckets)
-        table = np.array(self.table) if buckets is None else self.rows(buckets)
-        table[newer.buckets if buckets is None else np.searchsorted(buckets, newer.buckets)] = newer.table
+        if self.buckets is None:
+            table = np.array(self.table)
+            table[newer.buckets] = newer.table
+            return replace(self, table=table)
+        buckets = np.union1d(self.buckets, newer.buckets)
+        table = self.rows(buckets)
+        table[np.searchsorted(buckets, newer.buckets)] = newer.table
         return replace(self, table=table, buckets=buckets)
 
     def sums(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
-        """The sum of each word's n-grams and their number, as fastText cuts them: it knows no jamo."""
+        """The sum of each word's n-gram vectors, [words, dim], and the number of its n-grams, [words, 1].
+
+        This is for fastText's files, so the words are cut as fastText cuts them: never into jamo.
+        """
         from scipy.sparse import csr_array
 
         hashed, sizes = replace(self.ngrams, jamo=False).hashed(words)
-        buckets, places = np.unique(hashed, return_inverse=True)
-        entries = np.ones(len(places), np.float32), places, np.append(0, np.cumsum(sizes))
-        return csr_array(entries, (len(words), len(buckets))) @ self.rows(buckets), sizes[:, None].astype(
-            np.float32
-        )
+        buckets, columns = np.unique(hashed, return_inverse=True)
+        ones = np.ones(len(columns), np.float32)
+        row_starts = np.append(0, np.cumsum(sizes))
+        occurrences = csr_array((ones, columns, row_starts), (len(words), len(buckets)))
+        return occurrences @ self.rows(buckets), sizes[:, None].astype(np.float32)
 
     def vector(self, word: str) -> np.ndarray:
-        """The mean of its n-grams."""
+        """The vector of an unseen word, which is the mean of its n-grams' vectors."""
         hashed, _ = self.ngrams.hashed([word])
         return self.rows(hashed).mean(0) if len(hashed) else self._blank
 
-    def under(self, strategy: str, mean: np.ndarray | None) -> Subwords | None:
-        """For a strategy's vectors, less their `mean`. N-grams have no output vectors: those count as 0."""
-        if strategy == "V":
-            return None
+    def for_strategy(self, strategy: str, mean: np.ndarray | None) -> Subwords:
+        """The n-grams that go with the vectors of any strategy but V, with `mean` subtracted if it is given.
+
+        N-grams have no output vectors, so those count as zero.
+        """
         if strategy in ("W", "sum") and mean is None:
             return self
-        table, blank = (
-            combine(strategy, rows, np.broadcast_to(np.float32(0), rows.shape))
-            for rows in (self.table, self._blank)
-        )
-        return (
-            replace(self, table=table)
-            if mean is None
-            else replace(self, table=table - mean, blank=blank - mean)
-        )
+
+        def combined(rows: np.ndarray) -> np.ndarray:
+            return combine(strategy, rows, np.broadcast_to(np.float32(0), rows.shape))
+
+        if mean is None:
+            return replace(self, table=combined(self.table))
+        return replace(self, table=combined(self.table) - mean, blank=combined(self._blank) - mean)
 
     @property
     def _blank(self) -> np.ndarray:

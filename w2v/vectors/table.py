@@ -1,8 +1,8 @@
-"""One vector a word, looked up by key."""
+"""A read-only table with one vector for each word, looked up by key. `queries.py` adds the searches."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,7 +20,7 @@ Term = Key | np.ndarray
 
 
 class KeyedTable:
-    """Look-up and averaging, under the names of gensim's `KeyedVectors`."""
+    """Looks vectors up and averages them, under the method names of gensim's `KeyedVectors`."""
 
     def __init__(
         self,
@@ -32,7 +32,8 @@ class KeyedTable:
         self._keys = words if isinstance(words, Keys) else Keys(list(words), Tokenizer("keys"))
         self.matrix = np.asarray(matrix, np.float32).view()
         self.matrix.flags.writeable = False  # the norms are cached, and a model's strategies share rows
-        self.counts, self.subwords = counts, subwords
+        self.counts = counts
+        self.subwords = subwords
         if self.matrix.ndim != 2 or len(self.matrix) != len(self.words):
             raise FormatError(f"{len(self.words)} words do not fit a matrix of shape {self.matrix.shape}.")
 
@@ -68,10 +69,11 @@ class KeyedTable:
         return np.linalg.norm(self.matrix, axis=1)
 
     def fill_norms(self, force: bool = False) -> None:
-        """Nothing to do: `norms` are computed on first use, and the vectors never change."""
+        """Do nothing: `norms` are computed on first use, and the vectors never change."""
 
     @cached_property
     def _lengths(self) -> np.ndarray:
+        """The norms to divide by, with 1 for a zero row."""
         return lengths(self.matrix)
 
     def __len__(self) -> int:
@@ -86,9 +88,8 @@ class KeyedTable:
     def __getitem__(self, key_or_keys: Key | Iterable[Key]) -> np.ndarray:
         if isinstance(key_or_keys, Key):
             return self.get_vector(key_or_keys)
-        return np.array([self.get_vector(key) for key in key_or_keys], np.float32).reshape(
-            -1, self.vector_size
-        )
+        vectors = [self.get_vector(key) for key in key_or_keys]
+        return np.array(vectors, np.float32).reshape(-1, self.vector_size)
 
     def __setitem__(self, key: object, vector: object) -> None:
         raise TypeError(f"These vectors are read-only. {TO_GENSIM}")
@@ -103,6 +104,7 @@ class KeyedTable:
         return self._keys.tokens(text)
 
     def has_index_for(self, key: Key) -> bool:
+        """Whether the key is in the vocabulary."""
         return key in self
 
     def has_vector_for(self, key: Key) -> bool:
@@ -110,11 +112,18 @@ class KeyedTable:
         return bool(self._keys.parts(key, bool(self.subwords)))
 
     def get_index(self, key: Key, default: int | None = None) -> int:
-        return default if default is not None and key not in self else self._keys.row(key)
+        """The key's row. An unknown key gives `default`, or raises UnknownWordError if there is none."""
+        if default is not None and key not in self:
+            return default
+        return self._keys.row(key)
 
     def get_vector(self, key: Key, norm: bool = False) -> np.ndarray:
-        parts = self._keys.parts(key, bool(self.subwords)) or [self._keys.row(key)]
-        vector = self._part(parts[0]) if len(parts) == 1 else np.mean([self._part(part) for part in parts], 0)
+        """The key's vector, composed from its parts if it is unseen. `norm` scales it to length 1."""
+        parts = self._keys.parts(key, bool(self.subwords))
+        if not parts:
+            raise self._keys.unknown(key)
+        vectors = [self._part(part) for part in parts]
+        vector = vectors[0] if len(vectors) == 1 else np.mean(vectors, 0)
         return unit(vector) if norm else vector
 
     def get_vecattr(self, key: Key, attr: str) -> int:
@@ -125,6 +134,7 @@ class KeyedTable:
         return len(self) - row if self.counts is None else int(self.counts[row])
 
     def get_normed_vectors(self) -> np.ndarray:
+        """A copy of the matrix whose rows have length 1."""
         return self.matrix / self._lengths[:, None]
 
     def get_mean_vector(
@@ -135,27 +145,38 @@ class KeyedTable:
         post_normalize: bool = False,
         ignore_missing: bool = True,
     ) -> np.ndarray:
-        """The weighted mean of a list of keys, or of the tokens of a text. Zero if none is known."""
+        """The weighted mean of a list of keys, or of the tokens of a text. It is zero if none is known.
+
+        `pre_normalize` scales each key's vector to length 1 first, and `post_normalize` scales the mean.
+        """
         terms: list[Any] = self._keys.tokens(keys) if isinstance(keys, str) else list(keys)
         if not terms and not isinstance(keys, str):
             raise SettingsError("Give at least one word.")
         if weights is not None and len(weights) != len(terms):
             raise SettingsError(f"{len(terms)} keys need {len(terms)} weights, not {len(weights)}.")
-        # A text's tokens are in their final spelling, and need no second pass through the tokenizer.
-        in_text = isinstance(keys, str)
-        usable = self.key_to_index.__contains__ if in_text and not self.subwords else self.has_vector_for
-        total, total_weight = np.zeros(self.vector_size), 0.0
-        for term, weight in zip(terms, [1.0] * len(terms) if weights is None else weights, strict=True):
-            if isinstance(term, np.ndarray) or not ignore_missing or (isinstance(term, Key) and usable(term)):
-                total += weight * self._vector(term, norm=pre_normalize)
-                total_weight += abs(weight)
+        if weights is None:
+            weights = [1.0] * len(terms)
+        has_vector: Callable[[Any], bool] = self.has_vector_for
+        if isinstance(keys, str) and not self.subwords:
+            # A text's tokens are in their final spelling, and need no second pass through the tokenizer.
+            has_vector = self.key_to_index.__contains__
+
+        total = np.zeros(self.vector_size)
+        total_weight = 0.0
+        for term, weight in zip(terms, weights, strict=True):
+            may_be_skipped = ignore_missing and not isinstance(term, np.ndarray)
+            if may_be_skipped and not (isinstance(term, Key) and has_vector(term)):
+                continue
+            total += weight * self._vector(term, norm=pre_normalize)
+            total_weight += abs(weight)
         mean = (total / (total_weight or 1)).astype(np.float32)
         return unit(mean) if post_normalize else mean
 
     def _part(self, part: int | str) -> np.ndarray:
-        return (
-            self.subwords.vector(part) if isinstance(part, str) and self.subwords else self.matrix[int(part)]
-        )
+        """The vector of one of `Keys.parts`: a row, or an unseen token."""
+        if isinstance(part, str) and self.subwords:
+            return self.subwords.vector(part)
+        return self.matrix[int(part)]
 
     def _vector(self, term: Term, norm: bool = False) -> np.ndarray:
         """A key's vector. As in gensim, a term that is already a vector is never normalized."""

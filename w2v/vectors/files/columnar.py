@@ -1,4 +1,4 @@
-"""Parquet, and the tab-separated files of TensorBoard's projector."""
+"""Reading and writing Parquet, and writing the tab-separated files of TensorBoard's projector."""
 
 import re
 from pathlib import Path
@@ -11,8 +11,8 @@ from w2v.config.limits import MAX_DIM
 from w2v.errors import FormatError
 from w2v.io.atomic import new_folder
 from w2v.io.text import as_cell
+from w2v.vectors.chunks import chunks
 from w2v.vectors.files.word2vec_writer import decimal_rows
-from w2v.vectors.strategies import pieces
 from w2v.vectors.table import KeyedTable
 
 PROJECTOR_CONFIG = "projector_config.pbtxt"
@@ -21,14 +21,16 @@ _ROW_GROUP_CELLS = 1 << 23
 
 
 def write_parquet(table: KeyedTable, rows: np.ndarray, file: Path) -> None:
-    """Columns `word`, `vector` (a fixed-size list of float32) and, where counts are known, `count`."""
+    """Write the rows as the columns `word`, `vector` (float32 lists) and, if counts are known, `count`."""
     import pyarrow.parquet as pq
 
     fields = [("word", pa.string()), ("vector", pa.list_(pa.float32(), table.vector_size))]
-    schema = pa.schema(fields if table.counts is None else [*fields, ("count", pa.int64())])
+    if table.counts is not None:
+        fields.append(("count", pa.int64()))
+    schema = pa.schema(fields)
     with pq.ParquetWriter(file, schema, use_dictionary=False) as writer:
-        for piece in pieces(len(rows), table.vector_size, _ROW_GROUP_CELLS):
-            chosen = rows[piece]
+        for chunk in chunks(len(rows), table.vector_size, _ROW_GROUP_CELLS):
+            chosen = rows[chunk]
             columns = [
                 pa.array([table.words[row] for row in chosen.tolist()], pa.string()),
                 pa.FixedSizeListArray.from_arrays(pa.array(table.matrix[chosen].ravel()), table.vector_size),
@@ -39,15 +41,18 @@ def write_parquet(table: KeyedTable, rows: np.ndarray, file: Path) -> None:
 
 
 def is_parquet(start: bytes) -> bool:
-    """GloVe text may start with `PAR1` too, if that is its first key."""
+    """Whether a file's first bytes are Parquet's, and not those of GloVe text whose first key is `PAR1`."""
     return start.startswith(b"PAR1") and not re.match(rb"[!-~]+[ \t]-?[0-9]", start)
 
 
 def read_parquet(file: IO[bytes], limit: int | None) -> tuple[list[str], np.ndarray, np.ndarray | None]:
+    """Read the words, their vectors and any counts, from up to `limit` rows."""
     import pyarrow.parquet as pq
 
     words: list[str] = []
-    numbers, counts, dim = bytearray(), [], 0
+    numbers = bytearray()
+    counts = []
+    dim = 0
     try:
         with pq.ParquetFile(file) as source:
             names = source.schema_arrow.names
@@ -55,7 +60,8 @@ def read_parquet(file: IO[bytes], limit: int | None) -> tuple[list[str], np.ndar
                 raise FormatError(f"the columns `word` and `vector` are needed; it has {', '.join(names)}.")
             columns = ["word", "vector", "count"] if "count" in names else ["word", "vector"]
             for batch in source.iter_batches(4096, columns=columns):
-                batch = batch.slice(0, limit - len(words)) if limit else batch
+                if limit:
+                    batch = batch.slice(0, limit - len(words))
                 if any(column.null_count for column in batch.columns):
                     raise FormatError("some rows have an empty (null) word, vector or count.")
                 vectors = batch["vector"].cast(pa.list_(pa.float32()))
@@ -78,11 +84,11 @@ def read_parquet(file: IO[bytes], limit: int | None) -> tuple[list[str], np.ndar
 
 
 def write_projector(table: KeyedTable, folder: Path) -> None:
-    """A folder for `tensorboard --logdir`. Its two .tsv files also load into the projector's web page."""
+    """Write a folder for `tensorboard --logdir`. The projector's web page also opens its .tsv files."""
     with new_folder(folder, ours=(PROJECTOR_CONFIG, "vectors.tsv", "metadata.tsv")) as new:
         with open(new / "vectors.tsv", "wb") as stream:
-            for piece in pieces(*table.matrix.shape):
-                stream.write(b"\n".join(decimal_rows(table.matrix[piece], "\t")) + b"\n")
+            for chunk in chunks(*table.matrix.shape):
+                stream.write(b"\n".join(decimal_rows(table.matrix[chunk], "\t")) + b"\n")
         # With a second column no line is blank. The projector would skip one, and shift every later label.
         column = "rank" if table.counts is None else "count"
         values = range(1, len(table) + 1) if table.counts is None else table.counts.tolist()

@@ -11,15 +11,15 @@ from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
 from w2v.io.packing import format_suffix, unpacked
 from w2v.io.text import name_keys
+from w2v.vectors.chunks import chunks
 from w2v.vectors.files import columnar, fasttext, word2vec_reader
 from w2v.vectors.keys import Keys
-from w2v.vectors.strategies import pieces
 from w2v.vectors.subwords import Subwords
 
 READABLE = ("binary", "text", "glove", "parquet", "fasttext")
 
 Parts = tuple[Keys, np.ndarray, np.ndarray | None, Subwords | None]
-"""keys, matrix, counts, subwords"""
+"""The arguments of `Vectors`: the keys, the matrix, the counts and the subwords."""
 
 _OTHER_FILES = {
     rb"\x80[\x02-\x05]": (
@@ -31,11 +31,13 @@ _OTHER_FILES = {
     rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|(?s:.{257})ustar[\0 ][0 ][0\0]": "a zstd, 7z or tar file. Unpack it first",
     rb"\xff\xfe|\xfe\xff": "UTF-16 text. Save it as UTF-8",
 }
+"""The first bytes of files that are not read, with what such a file is and what to do about it."""
 
 
 def read_table(
     path: str | os.PathLike[str], format: str | None, limit: int | None, encoding: str, unicode_errors: str
 ) -> Parts:
+    """Read and check a vector file. The arguments are those of `load_vectors`."""
     file = Path(path).expanduser()
     if format is not None and format not in READABLE:
         raise SettingsError(f"Cannot read the format {format!r}. Choose from {', '.join(READABLE)}.")
@@ -47,6 +49,7 @@ def read_table(
     with unpacked(file) as (stream, size):
         start = stream.peek(512)
         refuse_other_files(start)
+        # The reader is made for every format, since making it checks `encoding` and `unicode_errors`.
         reader = word2vec_reader.Reader(stream, size, encoding, unicode_errors)
         if format == "fasttext" or fasttext.is_fasttext(start):
             words, matrix, counts, subwords = fasttext.read_fasttext(
@@ -57,30 +60,36 @@ def read_table(
         else:
             words, matrix = reader.read(format, limit, named_bin=format_suffix(file) == ".bin")
         _check_finite(words, matrix)
-    return *_without_repeats(Keys(words, Tokenizer("keys")), matrix, counts, file), subwords
+    keys, matrix, counts = _without_repeats(Keys(words, Tokenizer("keys")), matrix, counts, file)
+    return keys, matrix, counts, subwords
 
 
 def refuse_other_files(start: bytes) -> None:
-    """Say what to do with a file that its first bytes show to be of a kind that is not read."""
+    """Raise FormatError, with advice, if a file's first bytes show a kind that w2v does not read."""
     for pattern, what in _OTHER_FILES.items():
         if re.match(pattern, start):
             raise FormatError(f"this is {what}.")
 
 
 def chosen_format(format: str | None, binary: bool, no_header: bool) -> str | None:
-    """The format that gensim's two flags ask for. With neither, the content decides."""
-    asked = {name for name, given in ((format, format), ("binary", binary), ("glove", no_header)) if given}
+    """The format that `format` or one of gensim's two flags asks for. None lets the content decide."""
+    asked = {format} if format else set()
+    if binary:
+        asked.add("binary")
+    if no_header:
+        asked.add("glove")
     if len(asked) > 1:
         raise SettingsError("format, binary and no_header disagree. Give at most one of them.")
-    return next(iter(asked), None)
+    return asked.pop() if asked else None
 
 
 def _check_finite(words: list[str], matrix: np.ndarray) -> None:
-    for piece in pieces(*matrix.shape):
+    """Refuse a vector whose squared length is not a finite float32, since it would have no cosines."""
+    for chunk in chunks(*matrix.shape):
         with np.errstate(over="ignore", invalid="ignore"):
-            sound = np.isfinite(np.einsum("nd,nd->n", matrix[piece], matrix[piece]))
-        if not sound.all():
-            row = piece.start + int(np.argmin(sound))
+            is_finite = np.isfinite(np.einsum("nd,nd->n", matrix[chunk], matrix[chunk]))
+        if not is_finite.all():
+            row = chunk.start + int(np.argmin(is_finite))
             raise FormatError(
                 f"row {row + 1} ({words[row][:60]!r}) holds NaN, infinity or a number too large to use."
             )
@@ -92,8 +101,13 @@ def _without_repeats(
     """Keep the first vector of a repeated key, as gensim does."""
     if len(keys.rows) == len(matrix):
         return keys, matrix, counts
-    first: dict[str, int] = {}
-    repeats = [word for row, word in enumerate(keys.words) if first.setdefault(word, row) != row]
+    first_rows: dict[str, int] = {}
+    repeats = []
+    for row, word in enumerate(keys.words):
+        if word in first_rows:
+            repeats.append(word)
+        else:
+            first_rows[word] = row
     warnings.warn(f"{file} repeats {name_keys(repeats)}. The first vector of each is kept.", stacklevel=5)
-    rows = list(first.values())
-    return Keys(list(first), keys.tokenizer), matrix[rows], None if counts is None else counts[rows]
+    rows = list(first_rows.values())
+    return Keys(list(first_rows), keys.tokenizer), matrix[rows], None if counts is None else counts[rows]

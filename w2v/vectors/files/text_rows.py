@@ -1,23 +1,24 @@
-"""A line of a text vector file: where its key ends and its numbers begin. Spaces and tabs separate."""
+"""Splitting a line of a text vector file into its key and its numbers, at spaces and tabs."""
 
 import re
+from itertools import takewhile
 
 import numpy as np
 
 from w2v.errors import FormatError
 
-_WHOLE = re.compile(r"[-+]?\d+(\.0)?")
+_WHOLE_NUMBER = re.compile(r"[-+]?\d+(\.0)?")
 
 
 def count_numbers(line: bytes) -> int:
-    """How many numbers end the line, after its key. Where there is a tab, the key reaches up to it."""
+    """How many numbers end the line, after its key. If the line has a tab, the key reaches up to that."""
     line = line.rstrip()
     fields = line.partition(b"\t")[2].split() if b"\t" in line else line.split()[1:]
-    return next((i for i, field in enumerate(reversed(fields)) if not _is_number(field)), len(fields))
+    return len(list(takewhile(_is_number, reversed(fields))))
 
 
 def first_line_dim(line: bytes) -> int:
-    """The size of the vectors in a file with no header."""
+    """The dim of the vectors in a file with no header, as its first line shows it."""
     dim = count_numbers(line)
     if not dim:
         raise FormatError(
@@ -31,25 +32,26 @@ def first_line_dim(line: bytes) -> int:
 
 
 def split_line(number: int, line: bytes, dim: int, has_header: bool) -> tuple[bytes, bytes]:
-    """The key, and the last `dim` fields with one space between them.
+    """Split line `number` into its key, and its last `dim` fields joined by single spaces.
 
     A key may hold spaces, as a few of GloVe's do. It may hold a number after one, as `apollo 11` does, only
     where a header or a tab shows that the number is not the vector's.
     """
     key, _, numbers = line.partition(b" ")
     if numbers and numbers.count(b" ") == dim - 1 and ord("\t") not in line:
-        return key, numbers
+        return key, numbers  # this is the usual line, so it takes the fast way
     fields = line.rsplit(None, dim)
     if len(fields) == dim and line[:1].isspace():  # a blank key, and the separator after it
         return line[: -len(line.lstrip()) - 1], b" ".join(fields)
     if len(fields) <= dim:
         raise bad_line(number, line, dim)
-    key, numbers = fields[0].lstrip(), line[len(fields[0]) :]
-    has_number = any(map(_is_number, key.split()[1:]))
+    key = fields[0].lstrip()
+    numbers = line[len(fields[0]) :]
+    key_has_number = any(map(_is_number, key.split()[1:]))
     if b"\t" in key:  # either a part of the key, or a sign of a column too many
-        fits = not has_number and b"\t" not in numbers
+        fits = not key_has_number and b"\t" not in numbers
     else:
-        fits = not has_number or has_header or numbers.lstrip(b" ").startswith(b"\t")
+        fits = not key_has_number or has_header or numbers.lstrip(b" ").startswith(b"\t")
     if not fits:
         raise bad_line(number, line, dim)
     return key, b" ".join(fields[1:])
@@ -64,7 +66,7 @@ def check_keys(keys: list[str], matrix: np.ndarray, has_header: bool) -> None:
         if all(map(_is_number, ends)) and not all(map(str.isdigit, ends)):
             cause = "the header's dim is too small" if has_header else "tabs and spaces are mixed"
             raise FormatError(f"every key ends in a number, as in {keys[0][:60]!r}: {cause}.")
-    if has_header or not all(map(_is_number, keys)) or all(map(_WHOLE.fullmatch, keys)):
+    if has_header or not all(map(_is_number, keys)) or all(map(_WHOLE_NUMBER.fullmatch, keys)):
         return
     # Ids with a point, such as arXiv's 1604.04661, are far larger than a vector's numbers.
     large = min(abs(float(key)) for key in keys) > 10 * max(1, matrix.max(), -matrix.min())
@@ -77,14 +79,18 @@ def check_keys(keys: list[str], matrix: np.ndarray, has_header: bool) -> None:
 
 
 def bad_line(number: int, line: bytes, dim: int) -> FormatError:
+    """The error for a line that is not a key and `dim` numbers. It says what the line has instead."""
     if b"\r" in line:
         return FormatError(f"line {number} holds a bare carriage return (CR). End lines with LF or CRLF.")
     key, *fields = line.split()
-    odd = next((field for field in fields if not _is_number(field)), None)
-    found = f"{len(fields):,}" if odd is None else f"{_shown(odd)}, which is not a number"
-    if odd is None and len(fields) == dim - 1 and _is_number(key) and not key.isdigit():
-        found = "no key"
-    return FormatError(f"line {number} should be a key and {dim:,} numbers, but has {found}: {_shown(line)}")
+    not_numbers = [field for field in fields if not _is_number(field)]
+    if not_numbers:
+        fault = f"{_shown(not_numbers[0])}, which is not a number"
+    elif len(fields) == dim - 1 and _is_number(key) and not key.isdigit():
+        fault = "no key"
+    else:
+        fault = f"{len(fields):,}"
+    return FormatError(f"line {number} should be a key and {dim:,} numbers, but has {fault}: {_shown(line)}")
 
 
 def _is_number(field: bytes | str) -> bool:
@@ -96,4 +102,5 @@ def _is_number(field: bytes | str) -> bool:
 
 
 def _shown(text: bytes) -> str:
+    """The start of a line or a field, quoted for an error message."""
     return repr(text[:60].decode("utf-8", "replace") + ("…" if len(text) > 60 else ""))

@@ -1,4 +1,7 @@
-"""Reading word2vec binary and text, and GloVe text. Memory grows with the rows read, never from a header."""
+"""Reading word2vec binary and text, and GloVe text.
+
+Memory grows with the rows that are read. None is reserved from a header, which may be wrong.
+"""
 
 import codecs
 import re
@@ -25,7 +28,7 @@ _SPACE_IN_KEY = (
 
 
 class Reader:
-    """One pass over a stream. `size` is its length in bytes, where that is known."""
+    """Reads one vector file in a single pass. `size` is the stream's length in bytes, if that is known."""
 
     def __init__(self, stream: IO[bytes], size: int | None, encoding: str, unicode_errors: str) -> None:
         try:
@@ -33,55 +36,81 @@ class Reader:
             codecs.lookup_error(unicode_errors)
         except LookupError as error:
             raise SettingsError(f"Cannot decode keys: {error}.") from None
-        self.stream, self.size, self.encoding, self.unicode_errors = stream, size, encoding, unicode_errors
+        self.stream = stream
+        self.size = size
+        self.encoding = encoding
+        self.unicode_errors = unicode_errors
         self.words: list[str] = []
         self.numbers = bytearray()
 
     def read(self, format: str | None, limit: int | None, named_bin: bool) -> tuple[list[str], np.ndarray]:
+        """Read the keys and vectors of up to `limit` rows.
+
+        Without a `format` the content decides. `named_bin`, which says that the file's name ends in `.bin`,
+        settles the rare file that could be either binary or text.
+        """
         start = self.stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
         header = None if format == "glove" else _HEADER.match(start)
-        if header:
-            rows, dim, body = int(header[1]), int(header[2]), start[header.end() :]
-            _check_sizes(rows, dim)
-            binary = format == "binary" or (format is None and _is_binary(body, dim, named_bin))
-            self._check_room(min(rows, limit or rows), dim, binary)
-            # One row more than the header gives is asked for, to notice a header that is too small.
-            wanted = limit if limit and limit <= rows else rows + 1
-            if binary:
-                self._read_binary(body, dim, wanted)
-            else:
-                self._read_text(self._lines(body, header[0].count(b"\n") + 1), dim, wanted, True)
-            if len(self.words) != min(rows, wanted):
-                found = "more" if len(self.words) > rows else f"{len(self.words):,}: it is cut off"
-                raise FormatError(f"the header gives {rows:,} vectors, but the file holds {found}.")
-        elif format in ("binary", "text"):
-            raise FormatError("the first line is not a word2vec header, `rows dim`.")
+        if header is None:
+            if format in ("binary", "text"):
+                raise FormatError("the first line is not a word2vec header, `rows dim`.")
+            return self.words, self._read_glove(start, limit)
+
+        rows, dim = int(header[1]), int(header[2])
+        _check_sizes(rows, dim)
+        body = start[header.end() :]
+        binary = format == "binary" or (format is None and _is_binary(body, dim, named_bin))
+        self._check_room(min(rows, limit or rows), dim, binary)
+        # One row more than the header gives is asked for, to notice a header that is too small.
+        wanted = limit if limit and limit <= rows else rows + 1
+        if binary:
+            self._read_binary(body, dim, wanted)
         else:
-            first = next((line for line in start.split(b"\n", 1000) if line.strip()), None)
-            if first is None:
-                raise FormatError("the file is empty.")
-            dim, binary = text_rows.first_line_dim(first[:MAX_LINE_BYTES]), False
-            _check_sizes(1, dim)
-            self._read_text(self._lines(start, 1), dim, limit, False)
-        matrix = np.frombuffer(self.numbers, "<f4").reshape(len(self.words), dim)
+            first_line_number = header[0].count(b"\n") + 1
+            self._read_text(self._lines(body, first_line_number), dim, wanted, has_header=True)
+        if len(self.words) != min(rows, wanted):
+            actual = "more" if len(self.words) > rows else f"{len(self.words):,}: it is cut off"
+            raise FormatError(f"the header gives {rows:,} vectors, but the file holds {actual}.")
+        matrix = self._matrix(dim)
         if not binary:
-            text_rows.check_keys(self.words, matrix, bool(header))
+            text_rows.check_keys(self.words, matrix, has_header=True)
         return self.words, matrix
 
+    def _read_glove(self, start: bytes, limit: int | None) -> np.ndarray:
+        """Read text that has no header. `start` is what has been taken from the stream already."""
+        first_line = next((line for line in start.split(b"\n", 1000) if line.strip()), None)
+        if first_line is None:
+            raise FormatError("the file is empty.")
+        dim = text_rows.first_line_dim(first_line[:MAX_LINE_BYTES])
+        _check_sizes(1, dim)
+        self._read_text(self._lines(start, 1), dim, limit, has_header=False)
+        matrix = self._matrix(dim)
+        text_rows.check_keys(self.words, matrix, has_header=False)
+        return matrix
+
+    def _matrix(self, dim: int) -> np.ndarray:
+        return np.frombuffer(self.numbers, "<f4").reshape(len(self.words), dim)
+
     def _check_room(self, rows: int, dim: int, binary: bool) -> None:
-        if self.size and rows * dim * (4 if binary else 2) > self.size:
+        """Refuse a header that promises more numbers than the file has room for."""
+        least_bytes_a_number = 4 if binary else 2
+        if self.size and rows * dim * least_bytes_a_number > self.size:
             raise FormatError(
                 f"the header gives {rows:,} vectors of {dim:,} numbers, which {self.size:,} bytes cannot "
                 "hold: the file is cut off, or the header is wrong."
             )
 
     def _read_binary(self, block: bytes, dim: int, wanted: int) -> None:
-        at, width = 0, 4 * dim
+        """Read up to `wanted` binary rows, from `block` and then from the stream."""
+        vector_bytes = 4 * dim
+        at = 0
         while len(self.words) < wanted:
             space = block.find(b" ", at, at + MAX_TOKEN_BYTES + 2)
-            if space >= 0 and space + 1 + width <= len(block):
+            if space >= 0 and space + 1 + vector_bytes <= len(block):
                 # The original tool ends each vector with a newline, and some others do not.
-                key, at, row = block[at:space].lstrip(b"\n"), space + 1 + width, len(self.words) + 1
+                key = block[at:space].lstrip(b"\n")
+                at = space + 1 + vector_bytes
+                row = len(self.words) + 1
                 # A space in a key ends it early. The vector is then read too soon, and its last bytes
                 # and newline land in the next key.
                 if not key and block[space + 1 : space + 2] == b" ":
@@ -93,7 +122,8 @@ class Reader:
             elif space < 0 and len(block) - at > MAX_TOKEN_BYTES + 1:
                 raise FormatError(f"row {len(self.words) + 1}: the key passes {MAX_TOKEN_BYTES:,} bytes.")
             elif more := self.stream.read(_BLOCK_BYTES):
-                block, at = block[at:] + more, 0
+                block = block[at:] + more
+                at = 0
             elif block[at:].strip():
                 raise FormatError(
                     f"the file is cut off in row {len(self.words) + 1}, or its header is wrong, or the key "
@@ -103,13 +133,14 @@ class Reader:
                 return
 
     def _lines(self, block: bytes, number: int) -> Iterator[tuple[int, bytes]]:
-        """The lines that are not blank, with their numbers, from `block` on."""
+        """Yield each line that is not blank, with its number. `block` comes first, at line `number`."""
         while True:
             more = self.stream.read(_BLOCK_BYTES)
             lines = block.split(b"\n")
             block = lines.pop() if more else b""
             for line in lines:
-                if line := line.rstrip():
+                line = line.rstrip()
+                if line:
                     yield number, line
                 number += 1
             if len(block) > MAX_LINE_BYTES:
@@ -133,6 +164,7 @@ class Reader:
             self.numbers += matrix.tobytes()
 
     def _add_key(self, key: bytes, unit: str, number: int) -> None:
+        """Decode and keep a key. `unit` and `number` say where it is, as in "line 7"."""
         if len(key) > MAX_TOKEN_BYTES:
             raise FormatError(f"{unit} {number}: the key passes {MAX_TOKEN_BYTES:,} bytes.")
         try:
@@ -155,7 +187,10 @@ def _check_sizes(rows: int, dim: int) -> None:
 
 
 def _is_binary(body: bytes, dim: int, named_bin: bool) -> bool:
-    """Text, even damaged text, must not be taken for binary: nearly any bytes are valid floats."""
+    """Whether the rows after a header are binary.
+
+    Text, even damaged text, must not be taken for binary, since nearly any bytes are valid floats.
+    """
     line = re.sub(rb"\A\s*\n", b"", body[:MAX_LINE_BYTES]).partition(b"\n")[0]
     if text_rows.count_numbers(b"key" + line) >= dim:  # the line's own key may be blank
         return False
@@ -168,6 +203,7 @@ def _is_binary(body: bytes, dim: int, named_bin: bool) -> bool:
 
 
 def _parse(rows: list[bytes], dim: int) -> np.ndarray | None:
+    """Parse rows of space-separated numbers. Returns None unless each has exactly `dim` numbers."""
     try:
         with np.errstate(over="ignore"):
             matrix = np.loadtxt(rows, "<f4", comments=None, delimiter=" ", ndmin=2, encoding="ascii")

@@ -5,28 +5,29 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from w2v.vectors.strategies import pieces
+from w2v.vectors.chunks import chunks
 from w2v.vectors.table import KeyedTable
 
 
 def write(table: KeyedTable, rows: np.ndarray, stream: IO[bytes], format: str) -> None:
-    """A line `rows dim`, except in GloVe; then for each row its key, a space, the numbers and a newline."""
+    """Write a header `rows dim`, except for GloVe, and then a key, a space and the numbers on each line."""
     if format != "glove":
         stream.write(b"%d %d\n" % (len(rows), table.vector_size))
-    for piece in pieces(len(rows), table.vector_size):
-        matrix = np.ascontiguousarray(table.matrix[rows[piece]], "<f4")
+    for chunk in chunks(len(rows), table.vector_size):
+        matrix = np.ascontiguousarray(table.matrix[rows[chunk]], "<f4")
         if format == "binary":
             numbers = matrix.view(f"V{4 * table.vector_size}").ravel().tolist()
         else:
             numbers = decimal_rows(matrix, " ")
-        keys = [table.words[row].encode() for row in rows[piece].tolist()]
+        keys = [table.words[row].encode() for row in rows[chunk].tolist()]
         stream.write(b"".join([b"%b %b\n" % line for line in zip(keys, numbers, strict=True)]))
 
 
 def decimal_rows(matrix: np.ndarray, separator: str) -> list[bytes]:
-    """Each row as the shortest decimals that read back as the same float32 numbers."""
+    """Each row as text, in the shortest decimals that read back as the same float32 numbers."""
     import pyarrow.compute as pc
 
     decimals = pa.array(matrix.ravel()).cast(pa.string())
-    lists = pa.ListArray.from_arrays(np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.int32), decimals)
+    row_starts = np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.int32)
+    lists = pa.ListArray.from_arrays(row_starts, decimals)
     return pc.binary_join(lists, separator).cast(pa.binary()).to_pylist()

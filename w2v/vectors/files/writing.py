@@ -1,4 +1,4 @@
-"""Writing a table in the format that a name or an argument asks for."""
+"""Writing a vector file, in the format that its name or an argument asks for."""
 
 import os
 import re
@@ -19,8 +19,14 @@ FORMATS = ("binary", "text", "glove", "parquet", "projector", "fasttext")
 
 _BY_SUFFIX = {".bin": "binary", ".txt": "text", ".vec": "text", ".glove": "glove", ".parquet": "parquet"}
 _OTHER_PACKINGS = (".zst", ".lz4", ".lzma", ".7z", ".tar", ".tgz")
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")
-_NOT_ONE_FIELD = re.compile("[ \t\n\r\v\f\ud800-\udfff]")
+_SURROGATES = "\ud800-\udfff"
+"""The characters that UTF-8 cannot encode."""
+_SEPARATORS = " \t\n\r\v\f"
+_FORBIDDEN_IN_KEYS = {
+    "parquet": re.compile(f"[{_SURROGATES}]"),
+    "fasttext": re.compile(f"[\0{_SEPARATORS}{_SURROGATES}]"),
+    **dict.fromkeys(("binary", "text", "glove"), re.compile(f"[{_SEPARATORS}{_SURROGATES}]")),
+}
 
 
 def write_vectors(
@@ -32,26 +38,26 @@ def write_vectors(
 ) -> list[str]:
     """Write a file, or a folder for `projector`, and return the keys that were left out.
 
-    Without `format` the name decides, and one ending in `.gz`, `.bz2`, `.xz` or `.zip` is packed so. Keys
+    Without `format` the name decides. A name that ends in `.gz`, `.bz2`, `.xz` or `.zip` is compressed. Keys
     that the format cannot hold raise FormatError, unless `unwritable="skip"`.
     """
     file = Path(path).expanduser()
     format = checked_format(file, format)
     if unwritable not in ("error", "skip"):
         raise SettingsError(f"unwritable is 'error' or 'skip', not {unwritable!r}.")
-    bad = _unwritable_rows(vectors.words, format)
-    skipped = [vectors.words[row] for row in bad]
-    if len(bad) == len(vectors):
+    skipped_rows = _unwritable_rows(vectors.words, format)
+    skipped = [vectors.words[row] for row in skipped_rows]
+    if len(skipped_rows) == len(vectors):
         raise FormatError(
             f"The {format} format cannot hold any of the keys: {name_keys(skipped)}. Try Parquet."
         )
-    if bad and unwritable == "error":
+    if skipped_rows and unwritable == "error":
         raise FormatError(
-            f"The {format} format cannot hold {len(bad):,} of the keys, as they are empty or have spaces, "
-            f"line breaks or broken characters: {name_keys(skipped)}. Parquet can hold spaces and line "
-            'breaks. To leave the keys out, pass --skip-unwritable (in Python, unwritable="skip").'
+            f"The {format} format cannot hold {len(skipped):,} of the keys, as they are empty or have "
+            f"spaces, line breaks or broken characters: {name_keys(skipped)}. Parquet can hold spaces and "
+            'line breaks. To leave the keys out, pass --skip-unwritable (in Python, unwritable="skip").'
         )
-    rows = np.delete(np.arange(len(vectors)), bad)
+    rows = np.delete(np.arange(len(vectors)), skipped_rows)
     if format == "projector":
         columnar.write_projector(vectors, file)
     elif format == "parquet":
@@ -90,10 +96,11 @@ def checked_format(file: Path, format: str | None) -> str:
 
 
 def _unwritable_rows(words: list[str], format: str) -> list[int]:
-    if format == "projector":
+    """The rows whose keys the format cannot hold."""
+    if format == "projector":  # it escapes what it cannot hold
         return []
-    pattern, empty_fits = (_NOT_UTF8, True) if format == "parquet" else (_NOT_ONE_FIELD, False)
-    pattern = re.compile(f"\0|{pattern.pattern}") if format == "fasttext" else pattern
-    if not pattern.search("".join(words)) and all(words):
+    forbidden = _FORBIDDEN_IN_KEYS[format]
+    if not forbidden.search("".join(words)) and all(words):  # one search settles the usual case
         return []
-    return [row for row, word in enumerate(words) if pattern.search(word) or not (word or empty_fits)]
+    may_be_empty = format == "parquet"
+    return [row for row, word in enumerate(words) if forbidden.search(word) or not (word or may_be_empty)]
