@@ -1,1 +1,1 @@
-"""Benchmarks, held-out scores and their intervals."""
+"""Scoring a model on benchmarks and held-out text, with intervals. Start with `scores.py`."""

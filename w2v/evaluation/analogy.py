@@ -1,8 +1,6 @@
-"""Analogies by 3CosAdd: a is to b as c is to the word w with the highest cos(w, b) − cos(w, a) + cos(w, c).
+"""The analogy benchmark, by 3CosAdd.
 
-Scoring every word for every question would be most of an evaluation's time. But questions share their
-pairs (a, b) and their words c, and a question is wrong as soon as one word reaches the expected answer's
-score. So each term is computed once, and a bound rules out most words without changing any result.
+The answer to "a is to b as c is to what?" is the word w with the highest cos(w, b) − cos(w, a) + cos(w, c).
 """
 
 import threading
@@ -13,25 +11,26 @@ from itertools import chain, repeat
 
 import numpy as np
 
-from w2v.config.limits import MAX_VOCABULARY
+from w2v.evaluation.analogy_search import QuestionBatch
 from w2v.evaluation.outcomes import Outcomes, search_half
 from w2v.evaluation.space import MISSING, Space, fold
 from w2v.evaluation.threads import task_threads
-from w2v.vectors.strategies import pieces
 
 _TERM_CELLS = 1 << 23
-_RIVALS = (128, 2048, MAX_VOCABULARY)
+"""The most numbers in a thread's buffer, which has a row for each term of a `QuestionBatch`."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Analogies:
+    """A `Benchmark` of analogy questions. Its score is the share that are answered correctly."""
+
     name: str
     questions: list[tuple[str, ...]]
-    """a, b, c and the expected answer."""
+    """The words a, b, c and the expected answer."""
     categories: list[str]
-    """One a question."""
+    """The category of each question."""
     ignore_case: bool = False
-    """A word stands for its most frequent case, even if the vocabulary has it as written."""
+    """Whether a word stands for its most frequent case, even if the vocabulary has it as written."""
 
     @property
     def score_names(self) -> tuple[str, ...]:
@@ -44,111 +43,76 @@ class Analogies:
         return search_half("\t".join(sorted(map(folded, words))).encode() for words in self.questions)
 
     def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
+        """Answer the questions whose words are all in the analogy vocabulary, or can be composed."""
         size = space.analogy_size
         rows = space.rows(list(chain.from_iterable(self.questions)), self.ignore_case, size).reshape(-1, 4)
-        composed = rows >= space.size
-        answerable = ((rows != MISSING) & ((rows < size) | composed)).all(axis=1)
+        is_composed = rows >= space.size
+        answerable = ((rows != MISSING) & ((rows < size) | is_composed)).all(axis=1)
         covered = asked & answerable
         # Questions that end in the same pair c : d mostly succeed or fail together.
         groups = rows[:, 2] * (rows.max() + 2) + rows[:, 3]
-        # The composed words are possible answers too, and are numbered after the others.
-        extra, spellings = np.unique(rows[composed & answerable[:, None]]), space.spellings(rows, size)
-        candidates = np.append(np.arange(size), extra) if len(extra) else slice(size)
-        rows = np.where(composed, size + np.searchsorted(extra, rows), rows)
+
+        # The composed words are candidate answers too, and are numbered after the analogy vocabulary.
+        composed_rows = np.unique(rows[is_composed & answerable[:, None]])
+        candidates = np.append(np.arange(size), composed_rows) if len(composed_rows) else slice(size)
+        spellings = np.append(space.spellings(rows, size), size + np.arange(len(composed_rows)))
+        questions = np.where(is_composed, size + np.searchsorted(composed_rows, rows), rows)
+
         categories = np.array(self.categories)
-        values = {strategy: np.zeros(len(rows)) for strategy in space.strategies}
-        if covered.any():
-            spellings = np.append(spellings, size + np.arange(len(extra)))
-            kinds = (np.flatnonzero(covered & (categories == c)) for c in np.unique(categories[covered]))
-            parts = (items for kind in kinds for items in _fitting(kind, rows, len(spellings)))
-            blocks = [(items, _Block(rows[items], spellings)) for items in parts]
-            blocks.sort(key=lambda entry: -entry[1].terms)
-            # Each thread keeps one buffer: fresh pages would cost more than the products that fill them.
-            shape, own = (blocks[0][1].terms, len(spellings)), threading.local()
-
-            def answer(vectors: np.ndarray, block: _Block) -> np.ndarray:
-                if not hasattr(own, "terms"):
-                    own.terms = np.empty(shape, np.float32)
-                return block.answer(vectors, own.terms)
-
-            with task_threads() as pool:
-                tables = pool.map(space.unit, space.strategies, repeat(candidates))
-                answers = [[pool.submit(answer, table, block) for _, block in blocks] for table in tables]
-                for strategy, futures in zip(space.strategies, answers, strict=True):
-                    for (items, _), future in zip(blocks, futures, strict=True):
-                        values[strategy][items] = future.result()
-        return {
-            self.name: Outcomes(
-                values, covered, self.in_search, None, groups, categories, rows.max(1) >= size
-            )
-        }
+        batches: list[np.ndarray] = []
+        for category in np.unique(categories[covered]):  # the questions of a category share the most terms
+            numbers = np.flatnonzero(covered & (categories == category))
+            batches += _fitting_batches(numbers, questions, len(spellings))
+        outcomes = Outcomes(
+            _answer(space, candidates, spellings, questions, batches),
+            covered,
+            self.in_search,
+            groups=groups,
+            categories=categories,
+            composed=questions.max(1) >= size,
+        )
+        return {self.name: outcomes}
 
 
-def _fitting(items: np.ndarray, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
-    """Halve a list of questions until the terms of each part fit the buffer."""
-    a, b, c, _ = rows[items].T
-    if len(items) == 1 or (len(np.unique(a * size + b)) + len(np.unique(c))) * size <= _TERM_CELLS:
-        yield items
+def _answer(
+    space: Space,
+    candidates: np.ndarray | slice,
+    spellings: np.ndarray,
+    questions: np.ndarray,
+    batch_numbers: list[np.ndarray],
+) -> dict[str, np.ndarray]:
+    """Answer each batch of question numbers, on threads. Returns, by strategy, 1 for each correct answer."""
+    correct = {strategy: np.zeros(len(questions)) for strategy in space.strategies}
+    if not batch_numbers:
+        return correct
+    batches = [(numbers, QuestionBatch(questions[numbers], spellings)) for numbers in batch_numbers]
+    batches.sort(key=lambda entry: -entry[1].terms)  # the largest first, so that the threads end together
+    most_terms = max(batch.terms for _, batch in batches)
+    # Each thread keeps one buffer: fresh pages would cost more than the products that fill them.
+    this_thread = threading.local()
+
+    def answer(vectors: np.ndarray, batch: QuestionBatch) -> np.ndarray:
+        if not hasattr(this_thread, "buffer"):
+            this_thread.buffer = np.empty((most_terms, len(spellings)), np.float32)
+        return batch.answer(vectors, this_thread.buffer)
+
+    with task_threads() as pool:
+        tables = pool.map(space.unit, space.strategies, repeat(candidates))
+        tasks = []
+        for strategy, table in zip(space.strategies, tables, strict=True):
+            for numbers, batch in batches:
+                tasks.append((strategy, numbers, pool.submit(answer, table, batch)))
+        for strategy, numbers, future in tasks:
+            correct[strategy][numbers] = future.result()
+    return correct
+
+
+def _fitting_batches(numbers: np.ndarray, questions: np.ndarray, candidates: int) -> Iterator[np.ndarray]:
+    """Halve a list of question numbers until the terms of each part fit the buffer."""
+    a, b, c, _ = questions[numbers].T
+    terms = len(np.unique(a * candidates + b)) + len(np.unique(c))
+    if len(numbers) == 1 or terms * candidates <= _TERM_CELLS:
+        yield numbers
     else:
-        for part in np.array_split(items, 2):
-            yield from _fitting(part, rows, size)
-
-
-class _Block:
-    """Questions of one category, as rows a, b, c, d."""
-
-    def __init__(self, questions: np.ndarray, spellings: np.ndarray) -> None:
-        self.questions, self.spellings = questions, spellings
-        size = len(spellings)
-        pairs, self.pair_of = np.unique(questions[:, 0] * size + questions[:, 1], return_inverse=True)
-        self.a, self.b = np.divmod(pairs, size)
-        self.c, self.c_of = np.unique(questions[:, 2], return_inverse=True)
-        self.terms = len(pairs) + len(self.c)
-        self.answers = _all_spellings(questions[:, 3], spellings)
-        # The words of a question are never given as its answer.
-        self.possible = (questions[:, :3] != questions[:, 3:]).all(axis=1)
-
-    def answer(self, vectors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
-        """Whether each question is answered correctly."""
-        queries = np.concatenate([vectors[self.b] - vectors[self.a], vectors[self.c]])
-        terms = np.matmul(queries, vectors.T, out=buffer[: self.terms])
-        offsets, cosines = terms[: len(self.a)], terms[len(self.a) :]
-        to_beat = offsets[self.pair_of[:, None], self.answers] + cosines[self.c_of[:, None], self.answers]
-        to_beat = to_beat.max(axis=1)
-        best_offset = offsets.max(axis=0)
-        right = self.possible.copy()
-
-        def challenge(items: np.ndarray, cosine: np.ndarray, rivals: np.ndarray) -> None:
-            for piece in pieces(len(items), len(rivals)):
-                part = items[piece]
-                scores = offsets.take(self.pair_of[part, None] * len(cosine) + rivals) + cosine[rivals]
-                item, rival = np.divmod(np.flatnonzero(scores >= to_beat[part, None]), max(1, len(rivals)))
-                allowed = (self.questions[part[item]] != self.spellings[rivals[rival], None]).all(axis=1)
-                right[part[item[allowed]]] = False
-
-        for number, cosine in enumerate(cosines):
-            items = np.flatnonzero((self.c_of == number) & right)
-            bound = cosine + best_offset
-            # The words with the highest bounds settle most answers, so the circle of rivals widens in steps.
-            # An answer that stands can only be beaten by words whose bound reaches its score.
-            ceiling = np.inf
-            for rivals in _RIVALS:
-                if not len(items):
-                    break
-                level = to_beat[items].min()
-                if rivals < len(bound):
-                    level = max(level, np.partition(bound, -rivals)[-rivals])
-                challenge(items, cosine, np.flatnonzero((bound >= level) & (bound < ceiling)))
-                items, ceiling = items[right[items] & (to_beat[items] < level)], level
-        return right
-
-
-def _all_spellings(words: np.ndarray, spellings: np.ndarray) -> np.ndarray:
-    """For each word the rows that differ from it only in case, padded with repeats."""
-    found = {word: [word] for word in np.unique(words).tolist()}
-    for row in np.flatnonzero(spellings != np.arange(len(spellings))).tolist():
-        if spellings[row] in found:
-            found[spellings[row]].append(row)
-    width = max(map(len, found.values()))
-    padded = np.array([(rows * width)[:width] for rows in found.values()])
-    return padded[np.searchsorted(padded[:, 0], words)]
+        for half in np.array_split(numbers, 2):
+            yield from _fitting_batches(half, questions, candidates)

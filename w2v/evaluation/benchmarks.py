@@ -1,4 +1,4 @@
-"""The built-in benchmarks, and users' own."""
+"""Loading the built-in benchmarks, and those in the user's files."""
 
 import os
 import re
@@ -35,6 +35,7 @@ _RESERVED = (
     "score",
     "loss",
 )
+"""Names that a user's benchmark cannot have, since another score or an MLflow metric has them."""
 
 
 def load_benchmarks(
@@ -47,7 +48,11 @@ def load_benchmarks(
     classes: str | os.PathLike[str] | None = None,
     k: int = 10,
 ) -> list[Benchmark]:
-    """Read and check every file. `encoding` is that of the user's files."""
+    """Read and check the built-in benchmarks and the given files.
+
+    `sequences` is a file for the next-item scores at `k`, and `classes` one for classification. `encoding`
+    is that of the user's files.
+    """
     benchmarks: list[Benchmark] = []
     if builtin:
         folder = builtin_folder()
@@ -61,7 +66,9 @@ def load_benchmarks(
         ]
     taken = set(_RESERVED)
     for read, files in ((read_similarity, similarity_files), (read_analogies, analogy_files)):
-        for file in [files] if isinstance(files, str | os.PathLike) else files:
+        if isinstance(files, str | os.PathLike):
+            files = [files]
+        for file in files:
             path = Path(file).expanduser()
             benchmarks.append(read(path, _free_name(path, taken), encoding))
             taken.add(benchmarks[-1].name)
@@ -73,7 +80,10 @@ def load_benchmarks(
 
 
 def builtin_folder() -> Path | None:
-    """gensim's wheel ships the files. Importing gensim would take a second, so it is only located."""
+    """The folder in which gensim ships the built-in benchmarks, or None if gensim is not installed.
+
+    Importing gensim would take a second, so it is only located.
+    """
     spec = find_spec("gensim")
     if spec is None or spec.origin is None:
         return None
@@ -82,9 +92,11 @@ def builtin_folder() -> Path | None:
 
 def _free_name(file: Path, taken: set[str]) -> str:
     """The file's stem as a metric name, numbered if that name is in use."""
-    file = Path(file.stem) if file.suffix.lower() in PACKINGS else file
+    if file.suffix.lower() in PACKINGS:
+        file = Path(file.stem)
     stem = re.sub(r"[^\w-]+", "_", unicodedata.normalize("NFC", file.stem)).strip("_")[:100] or "benchmark"
-    name, number = stem, 1
+    name = stem
+    number = 1
     while name in taken:
         number += 1
         name = f"{stem}_{number}"

@@ -1,12 +1,17 @@
-"""Scores as functions of item weights, so that one call scores many bootstrap resamples."""
+"""Computing scores and their bootstrap intervals from outcomes.
+
+A resample is a weight for each item: how often it was drawn. Each score is written as a function of those
+weights, so that one matrix product scores many resamples.
+"""
 
 import numpy as np
 
 from w2v.evaluation.outcomes import Outcomes
-from w2v.vectors.strategies import pieces
+from w2v.vectors.chunks import chunks
 
 RESAMPLES = 1000
 MIN_PAIRS = 3
+"""A correlation needs at least this many pairs."""
 MIN_GROUPS = 5
 """With fewer independent items than this, resampling says nothing about the noise."""
 
@@ -14,9 +19,12 @@ MIN_GROUPS = 5
 def point_scores(items: Outcomes) -> dict[str, float | None]:
     """Each strategy's score on the covered items, or None where it has none."""
     items = items.subset(items.covered)
-    if len(items.covered) < (1 if items.gold is None else MIN_PAIRS):
+    fewest_items = 1 if items.gold is None else MIN_PAIRS
+    if len(items.covered) < fewest_items:
         return dict.fromkeys(items.values)
-    scores = _weighted_scores(items, _groups(items), np.ones((1, _groups(items).max() + 1)))
+    groups = _groups(items)
+    each_once = np.ones((1, groups.max() + 1))
+    scores = _weighted_scores(items, groups, each_once)
     return {name: None if np.isnan(score[0]) else float(score[0]) for name, score in scores.items()}
 
 
@@ -29,8 +37,9 @@ def resampled_scores(items: Outcomes) -> dict[str, np.ndarray]:
         return {name: np.empty(0) for name in items.values}
     random = np.random.default_rng(0)
     parts = []
-    for piece in pieces(RESAMPLES, n, 1 << 17):
-        count = piece.stop - piece.start
+    for chunk in chunks(RESAMPLES, n, 1 << 17):
+        count = chunk.stop - chunk.start
+        # Each resample's draws are moved into a range of their own, so that one bincount counts them all.
         draws = random.integers(n, size=(count, n)) + n * np.arange(count)[:, None]
         weights = np.bincount(draws.ravel(), minlength=count * n).reshape(count, n).astype(np.float64)
         parts.append(_weighted_scores(items, groups, weights))
@@ -47,16 +56,20 @@ def interval(scores: np.ndarray) -> tuple[float, float] | None:
 
 
 def _groups(items: Outcomes) -> np.ndarray:
+    """The group of each item, numbered from 0. Without groups, each item is its own."""
     if items.groups is None:
         return np.arange(len(items.covered))
     return np.unique(items.groups, return_inverse=True)[1]
 
 
 def _weighted_scores(items: Outcomes, groups: np.ndarray, weights: np.ndarray) -> dict[str, np.ndarray]:
-    """One score for each row of `weights`, which says how often each group is drawn."""
+    """Each strategy's score on each resample. `weights` is [resamples, groups]: how often each was drawn.
+
+    The score is the weighted mean of the values, or their Spearman correlation with the gold ratings.
+    """
     if items.gold is None:
         drawn = weights @ np.bincount(groups)
-        return {name: weights @ np.bincount(groups, marks) / drawn for name, marks in items.values.items()}
+        return {name: weights @ np.bincount(groups, values) / drawn for name, values in items.values.items()}
     weights = np.ascontiguousarray(weights.T[groups])
     gold = _centred_ranks(items.gold, weights)
     weighted_gold = weights * gold
@@ -74,5 +87,6 @@ def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     order = np.argsort(values)
     below = np.zeros((len(values) + 1, weights.shape[1]))
     np.cumsum(weights[order], axis=0, out=below[1:])
-    first, last = (np.searchsorted(values[order], values, side) for side in ("left", "right"))
+    first = np.searchsorted(values[order], values, "left")
+    last = np.searchsorted(values[order], values, "right")
     return (below[first] + below[last] - below[-1]) / 2

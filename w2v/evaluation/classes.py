@@ -1,4 +1,4 @@
-"""Node classification: can a linear classifier tell a key's classes from its vector?"""
+"""The classification benchmark: can a linear classifier tell a key's classes from its vector?"""
 
 from __future__ import annotations
 
@@ -13,24 +13,35 @@ from w2v.evaluation.delimited import read_rows
 from w2v.evaluation.outcomes import Outcomes, search_half
 from w2v.evaluation.space import MISSING, Space
 
-FOLDS, RIDGE = 5, 0.1
-MOST_KEYS, MOST_CLASSES = 20_000, 1000
+FOLDS = 5
+RIDGE = 0.1
+"""The ridge penalty, as a share of the mean diagonal entry of the Gram matrix."""
+MOST_KEYS = 20_000
+MOST_CLASSES = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Classes:
-    """Each fold is predicted by ridge regression on the others. A key with n classes gets n guesses."""
+    """A `Benchmark` of keys with known classes, scored by cross-validation.
+
+    Each fold is predicted by ridge regression on the others. A key with n classes gets n guesses, and its
+    value is the share of them that are right.
+    """
 
     keys: list[str]
     members: np.ndarray
-    """bool [keys, classes]"""
+    """Whether each key is in each class, [keys, classes]."""
     name = "class_accuracy"
     score_names = (name,)
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], encoding: str = "utf-8") -> Classes:
-        """Lines of a key and its classes. A class with one key, as a header gives, cannot be learnt."""
-        file, keys_of = Path(path).expanduser(), dict[str, set[str]]()
+        """Read lines of a key and its classes.
+
+        A class with only one key cannot be learnt, and is dropped. That also drops a header row.
+        """
+        file = Path(path).expanduser()
+        keys_of: dict[str, set[str]] = {}
         for number, (key, *classes) in read_rows(file, encoding, lambda fields: len(fields) > 1):
             if not classes:
                 raise FormatError(
@@ -52,20 +63,35 @@ class Classes:
         return search_half(key.encode() for key in self.keys)
 
     def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
-        """The classifier learns only from the items that are asked, so each half keeps to its own classes."""
+        """Classify the keys that are asked. Only they train the classifier, so no half sees the other."""
         rows = space.rows(self.keys)
         covered = asked & (rows != MISSING)
-        covered &= covered.sum() >= 2 * FOLDS
-        members, folds, values = self.members[covered], np.arange(covered.sum()) % FOLDS, {}
-        for strategy in space.strategies:
-            vectors, scores = space.unit(strategy, rows[covered]).astype(np.float64), np.zeros(members.shape)
-            for fold in range(FOLDS if len(members) else 0):
-                X, Y, mean = vectors[folds != fold], members[folds != fold], vectors[folds != fold].mean(0)
-                gram = (X - mean).T @ (X - mean)
-                ridge = (RIDGE * gram.trace() / len(gram) + 1e-12) * np.eye(len(gram))
-                weights = np.linalg.solve(gram + ridge, (X - mean).T @ Y)
-                scores[folds == fold] = (vectors[folds == fold] - mean) @ weights + Y.mean(0)
-            guessed = np.argsort(np.argsort(-scores)) < members.sum(1, keepdims=True)
-            values[strategy] = np.zeros(len(rows))
-            values[strategy][covered] = (guessed & members).sum(1) / members.sum(1)
+        if covered.sum() < 2 * FOLDS:
+            covered[:] = False
+        values = {strategy: np.zeros(len(rows)) for strategy in space.strategies}
+        if covered.any():
+            for strategy in space.strategies:
+                vectors = space.unit(strategy, rows[covered]).astype(np.float64)
+                values[strategy][covered] = _share_guessed(vectors, self.members[covered])
         return {self.name: Outcomes(values, covered, self.in_search, composed=rows >= space.size)}
+
+
+def _share_guessed(vectors: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """The share of each key's classes that a classifier trained on the other folds guesses."""
+    folds = np.arange(len(vectors)) % FOLDS
+    scores = np.zeros(members.shape)
+    for fold in range(FOLDS):
+        is_test = folds == fold
+        scores[is_test] = _ridge_predictions(vectors[~is_test], members[~is_test], vectors[is_test])
+    ranks = np.argsort(np.argsort(-scores))
+    guessed = ranks < members.sum(1, keepdims=True)
+    return (guessed & members).sum(1) / members.sum(1)
+
+
+def _ridge_predictions(X: np.ndarray, Y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
+    """Fit Y to X by ridge regression with an intercept, and predict for `X_test`."""
+    mean = X.mean(0)
+    gram = (X - mean).T @ (X - mean)
+    ridge = (RIDGE * gram.trace() / len(gram) + 1e-12) * np.eye(len(gram))
+    weights = np.linalg.solve(gram + ridge, (X - mean).T @ Y)
+    return (X_test - mean) @ weights + Y.mean(0)

@@ -1,4 +1,6 @@
-"""The baseline that counts: how often an item is near each of the last few seen, summed over those."""
+"""A baseline for the next item that needs no model: it counts which items occur near the last few seen."""
+
+import math
 
 import numpy as np
 
@@ -7,35 +9,65 @@ from w2v.corpus.encoded import EncodedCorpus
 from w2v.vectors.recommender import LAST, recency
 
 WINDOW = 5
-MOST_TOKENS, MOST_OCCURRENCES = 1 << 25, 2000
-"""It reads this much of a corpus, in stretches spread over it, and looks around an item this often."""
+"""Items up to this far apart in a line are near each other."""
+MOST_TOKENS = 1 << 25
+"""About this much of a corpus is read, in stretches that are spread over it."""
+MOST_OCCURRENCES = 2000
+"""About this many occurrences of a frequent item are sampled."""
 _STRETCH = 1 << 20
 
 
 class Cooccurrence:
+    """Scores each key by how often it is near a history's last items, weighted by their `recency`."""
+
     def __init__(self, corpus: EncodedCorpus, histories: list[np.ndarray], forward: bool) -> None:
-        """With `forward`, only the items after one are near it."""
-        counts, random = corpus.counts(), np.random.default_rng(0)
-        starts = range(0, corpus.length, _STRETCH)[:: -(-corpus.length // MOST_TOKENS)]
-        chances, wanted = np.zeros(len(counts) + 1), np.concatenate([rows[-LAST:] for rows in histories])
-        chances[wanted] = MOST_OCCURRENCES * starts.step / _STRETCH / counts[wanted]
-        self._ids = np.full(len(starts) * (_STRETCH + 1) + 2 * WINDOW, BREAK, np.int32)
-        found = []
-        for number, start in enumerate(starts):
-            at = WINDOW + number * (_STRETCH + 1)
-            corpus.read_into(start, stretch := self._ids[at : at + min(_STRETCH, corpus.length - start)])
-            found.append(at + np.flatnonzero(random.random(len(stretch)) < chances[stretch]).astype(np.int32))
-        places = np.concatenate(found)
-        self._places = places[np.argsort(self._ids[places], kind="stable")]
-        self._edges = np.append(0, np.bincount(self._ids[places], minlength=len(counts)).cumsum())
-        self._sides, self._ties = (1,) if forward else (1, -1), counts / counts.max() * 1e-12
+        """Index the last items of these histories. With `forward`, only what follows an item is near it."""
+        counts = corpus.counts()
+        wanted = np.concatenate([rows[-LAST:] for rows in histories])
+        self._ids, positions = _sample(corpus, counts, wanted)
+        # The sampled occurrences of row r are at self._positions[self._starts[r] : self._starts[r + 1]].
+        items = self._ids[positions]
+        self._positions = positions[np.argsort(items, kind="stable")]
+        self._starts = np.append(0, np.bincount(items, minlength=len(counts)).cumsum())
+        self._directions = (1,) if forward else (1, -1)
+        self._tie_breakers = counts / counts.max() * 1e-12  # of equals, the more popular wins
 
     def __call__(self, histories: list[np.ndarray]) -> np.ndarray:
-        scores = np.tile(self._ties, (len(histories), 1))
-        for own, rows in zip(scores, histories, strict=True):
-            for row, weight in zip(rows[-LAST:], recency(len(rows[-LAST:])).tolist(), strict=True):
-                places = self._places[self._edges[row] : self._edges[row + 1]]
-                for side in self._sides if len(places) else ():
-                    near = self._ids[places + side * np.arange(1, WINDOW + 1)[:, None]]
-                    np.add.at(own, near[np.logical_and.accumulate(near != BREAK)], weight / len(places))
+        """The score of each key after each history, [histories, keys]."""
+        scores = np.tile(self._tie_breakers, (len(histories), 1))
+        for history_scores, history in zip(scores, histories, strict=True):
+            recent = history[-LAST:]
+            for row, weight in zip(recent, recency(len(recent)).tolist(), strict=True):
+                self._add_items_near(row, weight, history_scores)
         return scores
+
+    def _add_items_near(self, row: int, weight: float, scores: np.ndarray) -> None:
+        positions = self._positions[self._starts[row] : self._starts[row + 1]]
+        if not len(positions):
+            return
+        for direction in self._directions:
+            near = self._ids[positions + direction * np.arange(1, WINDOW + 1)[:, None]]
+            in_same_line = np.logical_and.accumulate(near != BREAK)
+            np.add.at(scores, near[in_same_line], weight / len(positions))
+
+
+def _sample(corpus: EncodedCorpus, counts: np.ndarray, wanted: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Read stretches of the corpus. Returns their ids, and sampled positions of the `wanted` rows in those.
+
+    A line break parts the stretches, and `WINDOW` of them pad each end.
+    """
+    stride = math.ceil(corpus.length / MOST_TOKENS)
+    starts = range(0, corpus.length, stride * _STRETCH)
+    chances = np.zeros(len(counts) + 1)  # the last entry is the one that BREAK, which is −1, looks up
+    chances[wanted] = MOST_OCCURRENCES * stride / counts[wanted]
+
+    random = np.random.default_rng(0)
+    ids = np.full(len(starts) * (_STRETCH + 1) + 2 * WINDOW, BREAK, np.int32)
+    positions = []
+    for number, start in enumerate(starts):
+        offset = WINDOW + number * (_STRETCH + 1)
+        stretch = ids[offset : offset + min(_STRETCH, corpus.length - start)]
+        corpus.read_into(start, stretch)
+        is_sampled = random.random(len(stretch)) < chances[stretch]
+        positions.append(offset + np.flatnonzero(is_sampled).astype(np.int32))
+    return ids, np.concatenate(positions)

@@ -1,4 +1,4 @@
-"""What each strategy did on each item of a benchmark. Scores, halves and intervals all come from this."""
+"""What a benchmark is, and what running one gives. Scores, halves and intervals all come from `Outcomes`."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -12,27 +12,35 @@ from w2v.evaluation.space import Space
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """Every array has one entry an item, covered or not."""
+    """How each strategy did on each item of a benchmark. Every array has an entry for every item.
+
+    An item is one thing that a benchmark asks, such as a pair of words or an analogy question.
+    """
 
     values: dict[str, np.ndarray]
-    """For each strategy, and any other scorer, a cosine or a mark from 0 to 1."""
+    """The results of each strategy, and of any other scorer: cosines, or credit from 0 to 1."""
     covered: np.ndarray
+    """Whether the item was scored. The values of the others mean nothing."""
     in_search: np.ndarray
     """Whether the item is in the search half."""
     gold: np.ndarray | None = None
     """People's ratings. With them the score is Spearman's correlation; without, the mean of the values."""
     groups: np.ndarray | None = None
-    """Items of one group are not independent, and are resampled together."""
+    """The item's group. Items of one group are not independent, and are resampled together."""
     categories: np.ndarray | None = None
+    """The category of an analogy question."""
     composed: np.ndarray | None = None
     """Whether an item has a word that the vocabulary lacks, and whose vector was composed."""
 
     def subset(self, keep: np.ndarray) -> Self:
+        """The outcomes of the items for which `keep` is true."""
         arrays = {name: array[keep] for name, array in vars(self).items() if isinstance(array, np.ndarray)}
         return replace(self, values={name: value[keep] for name, value in self.values.items()}, **arrays)
 
 
 class Benchmark(Protocol):
+    """A list of items on which a model can be run, to give one or more named scores."""
+
     @property
     def name(self) -> str: ...
 
@@ -44,9 +52,9 @@ class Benchmark(Protocol):
 
     @property
     def in_search(self) -> np.ndarray:
-        """For each item, whether it is in the search half."""
+        """Whether each item is in the search half, and not in the reporting half."""
 
 
 def search_half(items: Iterable[bytes]) -> np.ndarray:
-    """Split items by a hash of their content, the same in every process and for every model."""
+    """Whether each item is in the search half. A hash decides, the same in every process and model."""
     return np.array([xxhash.xxh64_intdigest(item) & 1 for item in items], bool)

@@ -1,4 +1,4 @@
-"""Evaluation as a run's settings ask for it."""
+"""Scoring a run as its settings ask: which benchmarks it gets, and which strategy it exports."""
 
 import warnings
 
@@ -12,9 +12,13 @@ from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.scores import Evaluation, Half, evaluate
 from w2v.vectors.model import Model
 
+_LEAST_COVERAGE = 0.15
+"""A built-in benchmark with less coverage than this has met only stray English words, as in Korean text or
+among groceries. They are too few to go by."""
+
 
 def asked_benchmarks(scoring: EvaluationSettings) -> list[Benchmark]:
-    """The benchmarks that the settings name. A run does not need the built-in ones, so it goes on without."""
+    """The benchmarks that the settings name. If the built-in ones are missing, a run only gets a warning."""
     builtin = scoring.builtin
     if builtin and builtin_folder() is None:
         warnings.warn(f"{NO_BUILTIN} This run is not scored on them.", stacklevel=1)
@@ -31,46 +35,58 @@ def asked_benchmarks(scoring: EvaluationSettings) -> list[Benchmark]:
 
 def are_items(settings: Settings, tokenizer: str) -> bool:
     """Whether a corpus is sequences of items, and not text or walks."""
-    as_written = tokenizer == "keys" or (tokenizer == "whitespace" and not settings.evaluation.builtin)
-    return settings.corpus.kind == "events" or (as_written and settings.corpus.kind == "text")
+    if settings.corpus.kind != "text":
+        return settings.corpus.kind == "events"
+    return tokenizer == "keys" or (tokenizer == "whitespace" and not settings.evaluation.builtin)
 
 
-def _thin_names(evaluation: Evaluation) -> set[str]:
-    """Stray English words, as in Korean text or among groceries, are too few to go by."""
-    return set(BUILTIN) - set(evaluation.covered_names(at_least=0.15))
+def _hardly_covered(evaluation: Evaluation) -> set[str]:
+    """The built-in benchmarks that the vocabulary hardly covers."""
+    return set(BUILTIN) - set(evaluation.covered_names(at_least=_LEAST_COVERAGE))
 
 
 def trusted_names(evaluation: Evaluation) -> list[str]:
-    """The scores with enough items to choose by."""
-    thin = _thin_names(evaluation)
-    return [name for name in evaluation.half("search").covered_names() if name not in thin]
+    """The names of the scores that have enough items to choose by."""
+    too_few_items = _hardly_covered(evaluation)
+    return [name for name in evaluation.half("search").covered_names() if name not in too_few_items]
 
 
 def worth_showing(evaluation: Evaluation, tokenizer: str) -> Evaluation:
-    """Without the English benchmarks, unless the vocabulary covers one."""
-    thin = _thin_names(evaluation) == set(BUILTIN)
-    none = not any(evaluation.coverage.get(name) for name in BUILTIN)
-    return (
-        evaluation.without(BUILTIN) if none or (thin and tokenizer in ("keys", "whitespace")) else evaluation
-    )
+    """The evaluation, less the built-in English benchmarks if the vocabulary is not English.
+
+    Keys that are taken as written may be items, so a few English words among them do not count.
+    """
+    if tokenizer in ("keys", "whitespace") and _hardly_covered(evaluation) == set(BUILTIN):
+        return evaluation.without(BUILTIN)
+    if not any(evaluation.coverage.get(name) for name in BUILTIN):
+        return evaluation.without(BUILTIN)
+    return evaluation
 
 
 def choose_strategy(evaluation: Evaluation, settings: Settings) -> str:
+    """The strategy to export: the one that the settings name, or for `best` the best on the search half."""
     if settings.export.strategy != "best":
         return settings.export.strategy
     return evaluation.half("search").best_strategy(trusted_names(evaluation))
 
 
 def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: EncodedCorpus) -> list[Benchmark]:
-    """With the benchmarks that come from the corpus. The user's test sequences replace its next items."""
-    k, own = settings.evaluation.k, list(benchmarks)
+    """The given benchmarks, and those that the corpus's holdout provides.
+
+    The user's test sequences take the place of held-out ones. Either gets the co-occurrence baseline.
+    """
+    k = settings.evaluation.k
+    benchmarks = list(benchmarks)
     if settings.corpus.holdout:
-        if settings.corpus.kind != "events":  # a user's history was trained on
-            own.append(HeldOut(corpus.heldout_ids(), corpus.counts(), k))
+        if settings.corpus.kind != "events":  # a held-out user's history was trained on
+            benchmarks.append(HeldOut(corpus.heldout_ids(), corpus.counts(), k))
         if are_items(settings, corpus.tokenizer.name) and not settings.evaluation.sequences:
-            own.append(NextItem.of(corpus.words(), corpus.heldout_ids(whole_lines=True), k))
+            benchmarks.append(NextItem.of(corpus.words(), corpus.heldout_ids(whole_lines=True), k))
     forward = settings.model.context == "right"
-    return [b.with_cooccurrence(corpus, forward) if isinstance(b, NextItem) else b for b in own]
+    for index, benchmark in enumerate(benchmarks):
+        if isinstance(benchmark, NextItem):
+            benchmarks[index] = benchmark.with_cooccurrence(corpus, forward)
+    return benchmarks
 
 
 def score(
@@ -80,5 +96,12 @@ def score(
     half: Half | None = None,
     intervals: bool = True,
 ) -> Evaluation:
-    center, size = settings.evaluation.center, settings.evaluation.analogy_vocabulary
-    return evaluate(model, benchmarks, half=half, center=center, intervals=intervals, analogy_vocabulary=size)
+    """Call `evaluate` with the options that the settings give."""
+    return evaluate(
+        model,
+        benchmarks,
+        half=half,
+        center=settings.evaluation.center,
+        intervals=intervals,
+        analogy_vocabulary=settings.evaluation.analogy_vocabulary,
+    )

@@ -1,4 +1,4 @@
-"""Every strategy of a model on every benchmark."""
+"""`evaluate`, which runs every strategy of a model on every benchmark, and the `Evaluation` that it gives."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -21,7 +21,7 @@ Interval = tuple[float, float]
 
 @dataclass(frozen=True)
 class Difference:
-    """A strategy's score less W's, with the 95% interval of that difference on the same items."""
+    """One score less another, with the 95% interval of that difference on the same items."""
 
     difference: float
     interval: Interval
@@ -31,18 +31,25 @@ class Difference:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
-    """Results item by item. Scores and intervals are worked out when first read."""
+    """A model's results, item by item. Scores and intervals are worked out when they are first read.
+
+    A scorer is a strategy, or another way to rank items, such as `recommend` or `popularity`. An objective is
+    the mean of several of a scorer's scores.
+    """
 
     strategies: tuple[str, ...]
     outcomes: dict[str, Outcomes]
+    """The outcomes behind each score, by its name."""
     with_intervals: bool = True
     center: bool = False
+    """Whether the mean vector was subtracted before scoring."""
 
     def __repr__(self) -> str:
         return f"Evaluation({self.scores})"
 
     @property
     def names(self) -> list[str]:
+        """The names of the scores."""
         return list(self.outcomes)
 
     @cached_property
@@ -53,70 +60,72 @@ class Evaluation:
 
     @cached_property
     def scores(self) -> dict[str, dict[str, float | None]]:
-        """By scorer, then score name. None where the vocabulary does not cover the benchmark."""
-        return self._by_strategy({name: bootstrap.point_scores(o) for name, o in self.outcomes.items()}, None)
+        """The scores, by scorer and then by name. None means that the benchmark is not covered."""
+        by_name = {name: bootstrap.point_scores(items) for name, items in self.outcomes.items()}
+        return self._by_scorer(by_name, absent=None)
 
     @cached_property
     def coverage(self) -> dict[str, float]:
         """The share of each benchmark's items that were scored on known words alone."""
-        return {
-            name: _share(o.covered if o.composed is None else o.covered & ~o.composed)
-            for name, o in self.outcomes.items()
-        }
+        return {name: _share(items.covered & ~_is_composed(items)) for name, items in self.outcomes.items()}
 
     @cached_property
     def composed(self) -> dict[str, float]:
-        """The further share that were scored with a composed word."""
-        return {
-            name: 0.0 if o.composed is None else _share(o.covered & o.composed)
-            for name, o in self.outcomes.items()
-        }
+        """The share of each benchmark's items that were scored with a composed word."""
+        return {name: _share(items.covered & _is_composed(items)) for name, items in self.outcomes.items()}
 
     @cached_property
     def intervals(self) -> dict[str, dict[str, Interval | None]]:
-        """95% bootstrap intervals, by strategy, then score name."""
+        """The 95% bootstrap intervals, by scorer and then by score name."""
         return _each_cell(self._resampled, bootstrap.interval)
 
     @cached_property
     def versus_W(self) -> dict[str, dict[str, Difference | None]]:
-        others = [strategy for strategy in self.scorers if strategy != "W"]
+        """Each score less that of W, by scorer and then by score name."""
         return {
-            other: {name: self.difference(other, "W", [name]) for name in self.outcomes} for other in others
+            scorer: {name: self.difference(scorer, "W", [name]) for name in self.outcomes}
+            for scorer in self.scorers
+            if scorer != "W"
         }
 
     @cached_property
     def analogy_categories(self) -> dict[str, dict[str, dict[str, Any]]]:
-        """By benchmark, then category: `questions`, `covered`, and `accuracy` by strategy."""
-        found: dict[str, dict[str, dict[str, Any]]] = {}
+        """The `questions`, `covered` and `accuracy` of each analogy category, by benchmark and category."""
+        by_benchmark: dict[str, dict[str, dict[str, Any]]] = {}
         for name, items in self.outcomes.items():
             if items.categories is None:
                 continue
-            found[name] = {}
+            by_benchmark[name] = {}
             for category in dict.fromkeys(items.categories.tolist()):
                 part = items.subset(items.categories == category)
                 accuracy = bootstrap.point_scores(part)
-                found[name][category] = {
+                by_benchmark[name][category] = {
                     "questions": len(part.covered),
                     "covered": int(part.covered.sum()),
-                    "accuracy": {s: accuracy[SAME_COSINES.get(s, s)] for s in self.strategies},
+                    "accuracy": {strategy: accuracy[_scored_as(strategy)] for strategy in self.strategies},
                 }
-        return found
+        return by_benchmark
 
     def half(self, half: Half) -> Self:
         """The results on one half of each benchmark. Nothing is ranked again."""
-        outcomes = {name: o.subset(_in_half(o.in_search, half)) for name, o in self.outcomes.items()}
+        outcomes = {
+            name: items.subset(_in_half(items.in_search, half)) for name, items in self.outcomes.items()
+        }
         return replace(self, outcomes=outcomes)
 
     def without(self, names: Collection[str]) -> Self:
-        return replace(self, outcomes={name: o for name, o in self.outcomes.items() if name not in names})
+        """A copy that lacks the named scores."""
+        return replace(
+            self, outcomes={name: items for name, items in self.outcomes.items() if name not in names}
+        )
 
     def covered_names(self, at_least: float = 0.0) -> list[str]:
-        """The names that have a score, on at least this share of their items."""
+        """The names of the scores that have a value, and at least this coverage."""
         scored = [name for name, score in self.scores["W"].items() if score is not None]
         return [name for name in scored if self.coverage[name] >= at_least]
 
     def objective(self, strategy: str, names: Sequence[str] | None = None) -> float | None:
-        """The mean of the named scores that are covered, by default of all."""
+        """The mean of the named scores, by default of all. A score that is not covered is left out."""
         for name in names or ():
             if name not in self.outcomes:
                 raise SettingsError(f"No score named {name!r}. There are: {', '.join(self.outcomes)}.")
@@ -125,20 +134,29 @@ class Evaluation:
         return sum(covered) / len(covered) if covered else None
 
     def resampled_objective(self, strategy: str, names: Sequence[str]) -> np.ndarray:
-        """On resamples that are the same for all models of one vocabulary. Empty if items are too few."""
-        covered = [
-            self._resampled[strategy][name] for name in names if self.scores[strategy][name] is not None
-        ]
-        return np.mean(covered, 0) if covered and all(map(len, covered)) else np.empty(0)
+        """The objective on each resample, or an empty array if there are too few items.
+
+        All models with one vocabulary get the same resamples, so their objectives can be subtracted.
+        """
+        covered = [name for name in names if self.scores[strategy][name] is not None]
+        resampled = [self._resampled[strategy][name] for name in covered]
+        if not resampled or not all(map(len, resampled)):
+            return np.empty(0)
+        return np.mean(resampled, 0)
 
     def difference(self, scorer: str, base: str, names: Sequence[str]) -> Difference | None:
-        """Between two scorers' objectives. None where there is no interval."""
-        score, other = self.objective(scorer, names), self.objective(base, names)
-        resamples = [self.resampled_objective(own, names) for own in (scorer, base)]
-        ends = bootstrap.interval(resamples[0] - resamples[1]) if all(map(len, resamples)) else None
-        if score is None or other is None or ends is None:
+        """The objective of `scorer` less that of `base`, or None if that has no interval."""
+        score = self.objective(scorer, names)
+        base_score = self.objective(base, names)
+        resampled = self.resampled_objective(scorer, names)
+        base_resampled = self.resampled_objective(base, names)
+        if score is None or base_score is None or not len(resampled) or not len(base_resampled):
             return None
-        return Difference(score - other, ends, noise=ends[0] <= 1e-12 and ends[1] >= -1e-12)
+        interval = bootstrap.interval(resampled - base_resampled)
+        if interval is None:
+            return None
+        low, high = interval
+        return Difference(score - base_score, interval, noise=low <= 1e-12 and high >= -1e-12)
 
     def best_strategy(self, names: Sequence[str] | None = None) -> str:
         """The strategy with the highest objective. Of equals the first wins, and that is W."""
@@ -156,16 +174,17 @@ class Evaluation:
             flat[f"coverage/{name}"] = self.coverage[name]
             if self.composed[name]:
                 flat[f"composed/{name}"] = self.composed[name]
-            if ends := self.intervals[strategy][name]:
-                flat[f"low/{name}"], flat[f"high/{name}"] = ends
+            if interval := self.intervals[strategy][name]:
+                flat[f"low/{name}"], flat[f"high/{name}"] = interval
         return flat
 
     def to_json(self) -> dict[str, Any]:
+        """All the figures as plain data, as `w2v evaluate --json` prints them."""
         return {
             "strategies": {strategy: self.scores[strategy] for strategy in self.strategies},
             "coverage": self.coverage,
-            "intervals": _each_cell(self.intervals, lambda ends: ends and list(ends)),
-            "versus_W": _each_cell(self.versus_W, lambda d: d and asdict(d) | {"interval": list(d.interval)}),
+            "intervals": _each_cell(self.intervals, _interval_as_json),
+            "versus_W": _each_cell(self.versus_W, _difference_as_json),
             "analogy_categories": self.analogy_categories,
             "composed": self.composed,
             "scorers": {scorer: self.scores[scorer] for scorer in self.scorers[len(self.strategies) :]},
@@ -173,12 +192,17 @@ class Evaluation:
 
     @cached_property
     def _resampled(self) -> dict[str, dict[str, np.ndarray]]:
-        resample = bootstrap.resampled_scores if self.with_intervals else lambda _: {}
-        return self._by_strategy({name: resample(o) for name, o in self.outcomes.items()}, np.empty(0))
+        """The scores on each resample, by scorer and then by score name."""
+        by_name = {
+            name: bootstrap.resampled_scores(items) if self.with_intervals else {}
+            for name, items in self.outcomes.items()
+        }
+        return self._by_scorer(by_name, absent=np.empty(0))
 
-    def _by_strategy(self, by_name: dict[str, dict[str, Any]], absent: Any) -> dict[str, dict[str, Any]]:
+    def _by_scorer(self, by_name: dict[str, dict[str, Any]], absent: Any) -> dict[str, dict[str, Any]]:
+        """Transpose a table by score name and scorer. `absent` fills the cells that have no value."""
         return {
-            scorer: {name: row.get(SAME_COSINES.get(scorer, scorer), absent) for name, row in by_name.items()}
+            scorer: {name: row.get(_scored_as(scorer), absent) for name, row in by_name.items()}
             for scorer in self.scorers
         }
 
@@ -195,13 +219,16 @@ def evaluate(
 ) -> Evaluation:
     """Score all the model's strategies, or W and the given ones.
 
-    Analogies are asked, and answered, within the `analogy_vocabulary` most frequent words.
+    `half` scores only that half of each benchmark, and `center` first subtracts the mean vector. Analogies
+    are asked, and answered, within the `analogy_vocabulary` most frequent words.
     """
     if analogy_vocabulary < 1:
         raise SettingsError(f"The analogy vocabulary must hold at least 1 word, not {analogy_vocabulary}.")
     if isinstance(model, Vectors):
         model = Model.from_vectors(model)
-    wanted = {"W", *map(model.checked_strategy, model.strategies if strategies is None else strategies)}
+    if strategies is None:
+        strategies = model.strategies
+    wanted = {"W", *map(model.checked_strategy, strategies)}
     chosen = tuple(strategy for strategy in model.strategies if strategy in wanted)
     space = Space(model, chosen, center, analogy_vocabulary)
     outcomes: dict[str, Outcomes] = {}
@@ -215,15 +242,35 @@ def evaluate(
 
 
 def on_shared_items(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
-    """Evaluations of several models on the same benchmarks, kept to the items that all of them cover."""
+    """Limit the evaluations of several models, on the same benchmarks, to the items that all cover."""
     shared = {
         name: np.logical_and.reduce([evaluation.outcomes[name].covered for evaluation in evaluations])
         for name in evaluations[0].outcomes
     }
-    return [
-        replace(e, outcomes={name: replace(o, covered=shared[name]) for name, o in e.outcomes.items()})
-        for e in evaluations
-    ]
+    limited = []
+    for evaluation in evaluations:
+        outcomes = {name: replace(items, covered=shared[name]) for name, items in evaluation.outcomes.items()}
+        limited.append(replace(evaluation, outcomes=outcomes))
+    return limited
+
+
+def _scored_as(scorer: str) -> str:
+    """The scorer whose outcomes stand for this one's. `sum` is not run, since it has `mean`'s cosines."""
+    return SAME_COSINES.get(scorer, scorer)
+
+
+def _is_composed(items: Outcomes) -> np.ndarray:
+    return np.zeros_like(items.covered) if items.composed is None else items.composed
+
+
+def _interval_as_json(interval: Interval | None) -> list[float] | None:
+    return None if interval is None else list(interval)
+
+
+def _difference_as_json(difference: Difference | None) -> dict[str, Any] | None:
+    if difference is None:
+        return None
+    return asdict(difference) | {"interval": list(difference.interval)}
 
 
 def _share(flags: np.ndarray) -> float:

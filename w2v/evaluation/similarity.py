@@ -11,11 +11,13 @@ from w2v.evaluation.space import MISSING, Space, fold
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Similarity:
+    """A `Benchmark` of rated pairs. Its score is Spearman's correlation of the cosines with the ratings."""
+
     name: str
     pairs: list[tuple[str, str]]
     ratings: np.ndarray
     ignore_case: bool = False
-    """A word stands for its most frequent case, even if the vocabulary has it as written."""
+    """Whether a word stands for its most frequent case, even if the vocabulary has it as written."""
 
     @property
     def score_names(self) -> tuple[str, ...]:

@@ -6,11 +6,15 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from w2v.vectors.chunks import chunks
 from w2v.vectors.model import Model
-from w2v.vectors.strategies import SAME_COSINES, combine, mean_row, pieces, unit
+from w2v.vectors.strategies import SAME_COSINES, combine, mean_row, unit
 
+_INPUT, _OUTPUT = 0, 1
 MISSING = -1
+"""The row of a word that has no vector."""
 ANALOGY_VOCABULARY = 30_000
+"""By default, analogies are asked and answered within this many of the most frequent words."""
 
 
 def fold(word: str) -> str:
@@ -19,84 +23,116 @@ def fold(word: str) -> str:
 
 
 def lower(word: str) -> str:
-    """Ignores case alone. Unlike `fold`, it keeps `maße` apart from `masse`, and `sık` from `sik`."""
+    """The word in lower case. Unlike `fold`, this keeps `maße` apart from `masse`, and `sık` from `sik`."""
     return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.lower())
 
 
 class Space:
+    """Finds the rows of a benchmark's words in a model, and gives their unit vectors under any strategy.
+
+    A word that is not in the vocabulary but can be composed gets a new row, numbered from `size` up.
+    """
+
     def __init__(
         self, model: Model, strategies: Sequence[str], center: bool, analogy_size: int = ANALOGY_VOCABULARY
     ) -> None:
-        self.model, self.center, self.size = model, center, len(model.words)
+        self.model = model
+        self.center = center
+        self.size = len(model.words)
         self.analogy_size = min(analogy_size, self.size)
         self.strategies = list(dict.fromkeys(SAME_COSINES.get(name, name) for name in strategies))
         """The strategies whose cosines differ."""
         self._composed: dict[tuple[int | str, ...], int] = {}
-        """By its parts, the row that a composed word has past those of the model."""
-        self._extra = np.zeros((2, 0, model.dim), np.float32)
+        """The row of each composed word, by the parts that it is composed of."""
+        self._composed_vectors = np.zeros((2, 0, model.dim), np.float32)
+        """The composed words' input and output vectors, [2, words, dim]."""
 
     def unit(self, strategy: str, rows: np.ndarray | slice) -> np.ndarray:
-        """Unit vectors of some rows. No strategy's whole table is ever built."""
-        V = None if self.model.V is None or strategy == "W" else self._take(self.model.V, 1, rows)
-        vectors = combine(strategy, self._take(self.model.W, 0, rows), V)
+        """The unit vectors of some rows. Only those rows of the strategy's table are built."""
+        W = self._take(self.model.W, _INPUT, rows)
+        V = None
+        if self.model.V is not None and strategy != "W":
+            V = self._take(self.model.V, _OUTPUT, rows)
+        vectors = combine(strategy, W, V)
         if self.center:
             vectors = vectors - combine(strategy, *self._means)
         return unit(vectors.astype(np.float32, copy=False))
 
     def cosines(self, strategy: str, rows: Sequence[int], among: int) -> np.ndarray:
-        """From each of a few rows to the first `among` words."""
+        """The cosines between a few rows and the first `among` words, [rows, words]."""
         asked = self.unit(strategy, np.array(rows, np.intp))
-        parts = pieces(min(among, self.size), asked.shape[1])
+        parts = chunks(min(among, self.size), asked.shape[1])
         return np.hstack([asked @ self.unit(strategy, part).T for part in parts])
 
     def rows(self, words: Sequence[str], ignore_case: bool = False, within: int | None = None) -> np.ndarray:
-        """The row of each word's closest spelling, else a new one if it can be composed, else `MISSING`.
+        """The row of each word's closest spelling, else a new row if it can be composed, else `MISSING`.
 
-        `within` composes only from that many of the most frequent words. An unseen word is rarer than all.
+        With `within`, a word is composed only of that many of the most frequent words. An unseen token is
+        rarer than all of them, so n-grams are used only if `within` reaches over the whole vocabulary.
         """
-        found = {word: self._row(word, ignore_case) for word in dict.fromkeys(words)}
-        limit, before = self.size if within is None else within, len(self._composed)
-        for word in [word for word, row in found.items() if row == MISSING]:
-            parts = tuple(self.model.keys.parts(word, bool(self.model.subwords) and limit >= self.size))
-            if parts and all(isinstance(part, str) or part < limit for part in parts):
-                found[word] = self._composed.setdefault(parts, self.size + len(self._composed))
-        if added := [
-            np.mean([self._part(part) for part in parts], 0) for parts in list(self._composed)[before:]
-        ]:
-            self._extra = np.concatenate([self._extra, np.stack(added, 1)], 1)
-        return np.array([found[word] for word in words], np.intp)
+        limit = self.size if within is None else within
+        row_of = {}
+        composed_before = len(self._composed)
+        for word in dict.fromkeys(words):
+            row = self._row(word, ignore_case)
+            row_of[word] = self._composed_row(word, limit) if row == MISSING else row
+
+        newly_composed = list(self._composed)[composed_before:]
+        if newly_composed:
+            vectors = [np.mean([self._part(part) for part in parts], 0) for parts in newly_composed]
+            self._composed_vectors = np.concatenate([self._composed_vectors, np.stack(vectors, 1)], 1)
+        return np.array([row_of[word] for word in words], np.intp)
 
     def spellings(self, asked: np.ndarray, size: int) -> np.ndarray:
-        """For each of the first rows, the asked row that it equals but for case, or else its own."""
-        words, asked = self.model.words, np.unique(asked[(asked != MISSING) & (asked < size)])
+        """The row that each of the first `size` rows counts as, when it is given as an answer.
+
+        That is the `asked` row that it equals but for case, if there is one. An asked row counts as itself.
+        """
+        words = self.model.words
+        asked = np.unique(asked[(asked != MISSING) & (asked < size)])
         row_of = {lower(words[row]): row for row in asked[::-1].tolist()}
         rows = np.array([row_of.get(lower(word), row) for row, word in enumerate(words[:size])], np.intp)
         rows[asked] = asked
         return rows
 
+    def _composed_row(self, word: str, limit: int) -> int:
+        """Number a word that can be composed from the rows below `limit`. Any other word is `MISSING`."""
+        use_ngrams = bool(self.model.subwords) and limit >= self.size
+        parts = tuple(self.model.keys.parts(word, use_ngrams))
+        if not parts or any(isinstance(part, int) and part >= limit for part in parts):
+            return MISSING
+        return self._composed.setdefault(parts, self.size + len(self._composed))
+
     def _part(self, part: int | str) -> np.ndarray:
-        """Its input vector and its output vector, which n-grams lack."""
-        model, zero = self.model, np.zeros(self.model.dim, np.float32)
+        """The input and the output vector of one of `Keys.parts`, [2, dim]. One that it lacks is zero."""
+        model = self.model
+        zero = np.zeros(model.dim, np.float32)
         if isinstance(part, str):
             return np.stack([model.subwords.vector(part) if model.subwords else zero, zero])
         return np.stack([model.W[part], zero if model.V is None else model.V[part]])
 
-    def _take(self, table: np.ndarray, which: int, rows: np.ndarray | slice) -> np.ndarray:
+    def _take(self, table: np.ndarray, side: int, rows: np.ndarray | slice) -> np.ndarray:
+        """Some rows of W or V, among which may be those of composed words."""
         if isinstance(rows, slice) or not self._composed:
             return table[rows]
-        vectors, composed = table[np.minimum(rows, self.size - 1)], rows >= self.size
-        vectors[composed] = self._extra[which, rows[composed] - self.size]
+        vectors = table[np.minimum(rows, self.size - 1)]
+        composed = rows >= self.size
+        vectors[composed] = self._composed_vectors[side, rows[composed] - self.size]
         return vectors
 
     def _row(self, word: str, ignore_case: bool) -> int:
-        name, words = self.model.tokenizer.name, self.model.words
+        """The row of the word's closest spelling in the vocabulary, or `MISSING`."""
+        name = self.model.tokenizer.name
+        words = self.model.words
         rows = self._folded_rows.get(fold(word), [])
+        # These tokenizers may spell a word in their own way, such as with a prefix for the space before it.
         if name == "huggingface" or (name == "korean" and not rows and not word.isascii()):
             token = self.model.keys.find_as_token(word)
             if token is not None:
-                word, rows = words[token], self._folded_rows[fold(words[token])]
-        # The exact spelling, else the same letters in another case, else any that folds alike. Of equals,
-        # the most frequent wins.
+                word = words[token]
+                rows = self._folded_rows[fold(word)]
+        # The exact spelling is best, then the same letters in another case, then any word that folds alike.
+        # Of equals, the most frequent wins.
         exact = () if ignore_case else (str, partial(unicodedata.normalize, "NFC"))
         for spelled in (*exact, lower, fold):
             for row in rows:
@@ -106,6 +142,7 @@ class Space:
 
     @cached_property
     def _folded_rows(self) -> dict[str, list[int]]:
+        """The rows of the words that share each folded spelling, the most frequent first."""
         rows: dict[str, list[int]] = {}
         for row, word in enumerate(self.model.words):
             rows.setdefault(fold(word), []).append(row)
