@@ -1,4 +1,7 @@
-"""The `w2v` command: questions to a finished run, or to another tool's vector file."""
+"""The `w2v` command, which queries, scores and exports a finished run or another tool's vector file.
+
+Each subcommand is a function of its name, which returns its answer twice: as JSON data, and for display.
+"""
 
 import io
 import json
@@ -15,29 +18,32 @@ from w2v.io.text import visible
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Return 0, or 2 after printing what the user should change."""
+    """Run the command, and return its exit status. That is 2 after a mistake that the user can mend."""
     arguments = make_parser().parse_args(argv)
+    # A query imports only what it needs, since starting up is most of its time.
     module = "w2v.cli.evaluate" if arguments.command == "evaluate" else "w2v.cli.queries"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _tell("warning", message)
-            data, shown = getattr(import_module(module), arguments.command)(arguments)
+            command = getattr(import_module(module), arguments.command)
+            data, shown = command(arguments)
         _print(data, shown, arguments.json)
     except BrokenPipeError:
         # The reader, such as `head`, has seen enough. Python would try to flush again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        return 141  # as a shell reports SIGPIPE
     except (W2VError, OSError) as error:
         _tell("error", error)
         return 2
     except KeyboardInterrupt:
-        return 130
+        return 130  # as a shell reports SIGINT
     return 0
 
 
 def _print(data: Any, shown: Any, as_json: bool) -> None:
+    """Print `data` as JSON, or else `shown`, which is a text or one of rich's tables."""
     if as_json:
         escaped = (sys.stdout.encoding or "").lower() != "utf-8"
         print(json.dumps(data, ensure_ascii=escaped, allow_nan=False), flush=True)

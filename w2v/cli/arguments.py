@@ -8,6 +8,7 @@ _SOURCE = "a run folder, a model folder, or a word2vec, GloVe, Parquet or fastTe
 
 
 def make_parser() -> argparse.ArgumentParser:
+    """The parser of `w2v` and all its subcommands."""
     parser = argparse.ArgumentParser(
         prog="w2v",
         description="Query, score and export word vectors. To train them, run w2v-train.",
@@ -17,6 +18,7 @@ def make_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, sources: str | None = None) -> argparse.ArgumentParser:
+        """Add a subcommand with the options that most share. `sources` is the `nargs` of SOURCE."""
         sub = commands.add_parser(name, help=summary, description=summary[0].upper() + summary[1:] + ".")
         sub.add_argument("source", metavar="SOURCE", nargs=sources, help=_SOURCE)
         sub.add_argument("--json", action="store_true", help="print JSON")
@@ -42,8 +44,12 @@ def make_parser() -> argparse.ArgumentParser:
     )
     _search_options(analogy)
 
-    command("similarity", "the cosine between two words").add_argument("words", metavar="WORD", nargs=2)
-    command("odd", "the word that fits the others least").add_argument("words", metavar="WORD", nargs="+")
+    similarity = command("similarity", "the cosine between two words")
+    similarity.add_argument("words", metavar="WORD", nargs=2)
+
+    odd = command("odd", "the word that fits the others least")
+    odd.add_argument("words", metavar="WORD", nargs="+")
+
     vector = command("vector", "the vector of a word, or the mean vector of a text")
     vector.add_argument("words", metavar="TEXT", nargs="+")
 
@@ -63,7 +69,8 @@ def make_parser() -> argparse.ArgumentParser:
     add("-n", "--topn", type=_positive, default=10, metavar="N", help="for each key (default: 10)")
     add("--device", choices=("auto", "cpu", "gpu"), default="auto", help="default: a GPU if there is one")
 
-    _evaluate_options(command("evaluate", "scores on benchmarks, for several sources side by side", "+"))
+    evaluate = command("evaluate", "scores on benchmarks, for several sources side by side", sources="+")
+    _evaluate_options(evaluate)
 
     add = command("export", "write the vectors for another tool").add_argument
     add("output", metavar="OUTPUT", help="a file, packed if named .gz, .bz2, .xz or .zip; or a folder")
@@ -84,8 +91,14 @@ def _search_options(parser: argparse.ArgumentParser) -> None:
 
 def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    for flag, content in (("--similarity", "word pairs with ratings"), ("--analogy", "four words a line")):
-        add(flag, action="append", default=[], metavar="FILE", help=f"{content}; repeatable")
+    add(
+        "--similarity",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="word pairs with ratings; repeatable",
+    )
+    add("--analogy", action="append", default=[], metavar="FILE", help="four words a line; repeatable")
     add("--sequences", metavar="FILE", help="test sequences, whose last items are to be predicted")
     add("--classes", metavar="FILE", help="keys and their classes, which are to be predicted")
     add("-k", type=_positive, default=10, metavar="N", help="of the next item's hit rate (default: 10)")

@@ -1,26 +1,51 @@
-"""`w2v evaluate`."""
+"""The command `w2v evaluate`, which scores one or more sources on the same benchmarks."""
 
 from argparse import Namespace
 from typing import Any
 
 from rich.console import RenderableType
 
-from w2v.cli.queries import open_source
+from w2v.cli.sources import open_source
 from w2v.errors import SettingsError
 from w2v.evaluation import scores
 from w2v.evaluation.benchmarks import BUILTIN, load_benchmarks
+from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import worth_showing
 from w2v.evaluation.table import comparison_table, score_table
 
 
 def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
-    """JSON by source, and a table. A source with one table is scored on it, whatever `--strategy` says."""
-    builtin, encoding = not arguments.no_builtin, arguments.benchmark_encoding
+    """Score each source. One that has only W is scored on that, whatever `--strategy` says."""
+    benchmarks = _benchmarks(arguments)
+    models = {source: open_source(source, arguments) for source in arguments.source}
+    strategy = None
+    if arguments.strategy:  # it is enough that one of the models has it
+        fullest = max(models.values(), key=lambda model: len(model.strategies))
+        strategy = fullest.checked_strategy(arguments.strategy)
+    results = [
+        scores.evaluate(
+            model,
+            benchmarks,
+            strategies=[strategy] if strategy in model.strategies else None,
+            half=arguments.half,
+            center=arguments.center,
+            analogy_vocabulary=arguments.analogy_vocabulary,
+        )
+        for model in models.values()
+    ]
+    if arguments.shared:
+        results = scores.on_shared_items(results)
+    evaluations = dict(zip(models, results, strict=True))
+    data = {source: evaluation.to_json() for source, evaluation in evaluations.items()}
+    return data, _table(evaluations, scores_items=bool(arguments.sequences or arguments.classes))
+
+
+def _benchmarks(arguments: Namespace) -> list[Benchmark]:
     benchmarks = load_benchmarks(
         arguments.similarity,
         arguments.analogy,
-        builtin,
-        encoding=encoding,
+        builtin=not arguments.no_builtin,
+        encoding=arguments.benchmark_encoding,
         sequences=arguments.sequences,
         classes=arguments.classes,
         k=arguments.k,
@@ -29,20 +54,18 @@ def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
         raise SettingsError(
             "--no-builtin leaves nothing to score. Add --similarity, --analogy, --sequences or --classes."
         )
-    models = {source: open_source(source, arguments) for source in arguments.source}
-    fullest = max(models.values(), key=lambda model: len(model.strategies))
-    only = fullest.checked_strategy(arguments.strategy) if arguments.strategy else None
-    options = {name: getattr(arguments, name) for name in ("half", "center", "analogy_vocabulary")}
-    results = [
-        scores.evaluate(model, benchmarks, strategies=[only] if only in model.strategies else None, **options)
-        for model in models.values()
-    ]
-    compared = scores.on_shared_items(results) if arguments.shared else results
-    evaluations = dict(zip(models, compared, strict=True))
-    shown = evaluations
-    if (arguments.sequences or arguments.classes) and not any(
-        set(worth_showing(e, "keys").names) & set(BUILTIN) for e in compared
-    ):
-        shown = {source: evaluation.without(BUILTIN) for source, evaluation in evaluations.items()}
-    table = score_table(next(iter(shown.values()))) if len(shown) == 1 else comparison_table(shown)
-    return {source: evaluation.to_json() for source, evaluation in evaluations.items()}, table
+    return benchmarks
+
+
+def _table(evaluations: dict[str, scores.Evaluation], scores_items: bool) -> RenderableType:
+    """The table to print. If it `scores_items`, it has the English benchmarks only if they are covered."""
+    if scores_items and not any(map(_covers_english, evaluations.values())):
+        evaluations = {source: evaluation.without(BUILTIN) for source, evaluation in evaluations.items()}
+    if len(evaluations) > 1:
+        return comparison_table(evaluations)
+    (evaluation,) = evaluations.values()
+    return score_table(evaluation)
+
+
+def _covers_english(evaluation: scores.Evaluation) -> bool:
+    return any(name in BUILTIN for name in worth_showing(evaluation, "keys").names)

@@ -1,4 +1,4 @@
-"""Ranked keys, as JSON records and as lines to print, with their names where there are any."""
+"""Showing ranked keys, as JSON records or as lines of text, with their labels if they have any."""
 
 import json
 from argparse import Namespace
@@ -11,21 +11,22 @@ from w2v.vectors.queries import Neighbours
 from w2v.vectors.storage import LABELS
 
 
-def labels(arguments: Namespace) -> dict[str, str]:
+def labels_for(arguments: Namespace) -> dict[str, str]:
+    """The readable name of each key: from `--labels`, or else as the run saved them."""
     if arguments.labels:
         return read_labels(arguments.labels)
     saved = Path(arguments.source).expanduser() / LABELS
     return json.loads(saved.read_bytes()) if saved.is_file() else {}
 
 
-def records(found: Neighbours, measure: str, names: dict[str, str]) -> list[dict[str, Any]]:
-    return [
-        {"word": word, measure: score} | ({"label": names.get(word)} if names else {})
-        for word, score in found
-    ]
+def records(ranked: Neighbours, measure: str, labels: dict[str, str]) -> list[dict[str, Any]]:
+    """A JSON record for each key, with its score under the name `measure`."""
+    if labels:
+        return [{"word": word, measure: score, "label": labels.get(word)} for word, score in ranked]
+    return [{"word": word, measure: score} for word, score in ranked]
 
 
-def listing(title: str, found: Neighbours, names: dict[str, str], digits: int = 3) -> str:
-    """The score comes first, so the columns line up in any script."""
-    lines = [f" {score: .{digits}f}  {visible(labelled(word, names))}" for word, score in found]
+def listing(title: str, ranked: Neighbours, labels: dict[str, str], digits: int = 3) -> str:
+    """A title, and a line for each key. The score comes first, so the columns line up in any script."""
+    lines = [f" {score: .{digits}f}  {visible(labelled(word, labels))}" for word, score in ranked]
     return "\n".join([visible(title), *lines])

@@ -1,127 +1,134 @@
-"""The query commands of `w2v`. Each returns its answer twice: as JSON data, and as text to print."""
+"""Every subcommand of `w2v` but `evaluate`. Each function has the name of its subcommand."""
 
 import warnings
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from w2v.cli.listings import labels, listing, records
+from w2v.cli.listings import labels_for, listing, records
+from w2v.cli.sources import open_source
 from w2v.errors import FormatError, SettingsError
 from w2v.io.text import as_typed, labelled, name_keys, visible
 from w2v.vectors.files.writing import checked_format
-from w2v.vectors.formats import load_vectors, write_vectors
+from w2v.vectors.formats import write_vectors
 from w2v.vectors.keys import UnknownWordError
-from w2v.vectors.model import Model, load
 from w2v.vectors.queries import Vectors
 
 Answer = tuple[Any, str]
-
-
-def open_source(source: str, arguments: Namespace) -> Model:
-    path = Path(source).expanduser()
-    if path.is_dir() or not path.exists():
-        if arguments.limit:
-            warnings.warn(f"--limit is for vector files: all of {source} is used.", stacklevel=1)
-        return load(path)
-    options = {name: getattr(arguments, name) for name in ("limit", "encoding", "unicode_errors")}
-    return Model.from_vectors(load_vectors(path, arguments.input_format, **options))
+"""A command's answer twice: as JSON data, and as text to print."""
 
 
 def similar(arguments: Namespace) -> Answer:
-    vectors, words = _vectors(arguments), arguments.words
+    """List the nearest words to each word, or to each text's mean vector."""
+    vectors = _vectors(arguments)
+    words = arguments.words
     queries = [_text_vector(vectors, text) for text in words] if arguments.text else words
-    found = vectors.most_similar_batch(queries, **_search(vectors, arguments))
+    answers = vectors.most_similar_batch(queries, **_search_options(vectors, arguments))
     titles = words if arguments.text else [_key(vectors, word) for word in words]
-    names = labels(arguments)
-    data = {word: records(neighbours, "cosine", names) for word, neighbours in zip(words, found, strict=True)}
-    return data, "\n\n".join(
-        listing(labelled(t, names), own, names) for t, own in zip(titles, found, strict=True)
-    )
+    labels = labels_for(arguments)
+    data = {}
+    listings = []
+    for word, title, neighbours in zip(words, titles, answers, strict=True):
+        data[word] = records(neighbours, "cosine", labels)
+        listings.append(listing(labelled(title, labels), neighbours, labels))
+    return data, "\n\n".join(listings)
 
 
 def analogy(arguments: Namespace) -> Answer:
+    """List the best answers to: a is to b as c is to what?"""
     vectors = _vectors(arguments)
     a, b, c = (_key(vectors, word) for word in (arguments.a, arguments.b, arguments.c))
     solve = vectors.most_similar if arguments.method == "add" else vectors.most_similar_cosmul
-    found = solve([b, c], [a], **_search(vectors, arguments))
-    names = labels(arguments)
-    return records(found, "score", names), listing(f"{a} : {b} :: {c} : ?", found, names)
+    ranked = solve([b, c], [a], **_search_options(vectors, arguments))
+    labels = labels_for(arguments)
+    return records(ranked, "score", labels), listing(f"{a} : {b} :: {c} : ?", ranked, labels)
 
 
 def similarity(arguments: Namespace) -> Answer:
+    """Give the cosine between two words."""
     vectors = _vectors(arguments)
     cosine = vectors.similarity(*(_key(vectors, word) for word in arguments.words))
     return {"cosine": cosine}, f"{cosine:.4f}"
 
 
 def odd(arguments: Namespace) -> Answer:
+    """Name the word that fits the others least."""
     vectors = _vectors(arguments)
     if len(arguments.words) < 3:
         raise SettingsError("An odd one out needs at least three words.")
     word = str(vectors.doesnt_match([_key(vectors, word) for word in arguments.words]))
-    return {"word": word}, visible(labelled(word, labels(arguments)))
+    return {"word": word}, visible(labelled(word, labels_for(arguments)))
 
 
 def vector(arguments: Namespace) -> Answer:
+    """Give the vector of each word, or the mean vector of each text."""
     vectors = _vectors(arguments)
-    found = [_text_vector(vectors, text) for text in arguments.words]
-    data = {text: row.tolist() for text, row in zip(arguments.words, found, strict=True)}
-    return data, "\n".join(" ".join(map(str, row)) for row in found)
+    rows = [_text_vector(vectors, text) for text in arguments.words]
+    data = {text: row.tolist() for text, row in zip(arguments.words, rows, strict=True)}
+    return data, "\n".join(" ".join(map(str, row)) for row in rows)
 
 
 def context(arguments: Namespace) -> Answer:
+    """List the words that the model predicts near the given ones."""
     model = open_source(arguments.source, arguments)
     words = [model.words[model.keys.row(word)] for word in arguments.words]
-    found = model.predict_output_word(words, arguments.topn)
-    names = labels(arguments)
-    return records(found, "probability", names), listing(" ".join(words), found, names, digits=5)
+    ranked = model.predict_output_word(words, arguments.topn)
+    labels = labels_for(arguments)
+    return records(ranked, "probability", labels), listing(" ".join(words), ranked, labels, digits=5)
 
 
 def recommend(arguments: Namespace) -> Answer:
+    """List the likeliest next items after one history, or after each history in a file."""
     if bool(arguments.words) == bool(arguments.histories):
         raise SettingsError("Give the items of one history, or --histories FILE.")
-    model, names, histories = open_source(arguments.source, arguments), labels(arguments), [arguments.words]
+    model = open_source(arguments.source, arguments)
+    labels = labels_for(arguments)
+    histories = [arguments.words]
     if arguments.histories:
         from w2v.corpus.sources.local import read_sequences
 
         histories = read_sequences(arguments.histories)
-    found = model.recommend(histories, arguments.topn, last=arguments.last, keep_seen=arguments.keep_seen)
-    data = [records(own, "probability", names) for own in found]
-    titles = (", ".join(labelled(key, names) for key in own[-arguments.last :]) for own in histories)
-    text = "\n\n".join(listing(title, own, names, digits=5) for title, own in zip(titles, found, strict=True))
-    return data if arguments.histories else data[0], text
+    answers = model.recommend(histories, arguments.topn, last=arguments.last, keep_seen=arguments.keep_seen)
+    data = []
+    listings = []
+    for history, items in zip(histories, answers, strict=True):
+        title = ", ".join(labelled(key, labels) for key in history[-arguments.last :])
+        data.append(records(items, "probability", labels))
+        listings.append(listing(title, items, labels, digits=5))
+    text = "\n\n".join(listings)
+    return (data, text) if arguments.histories else (data[0], text)
 
 
 def neighbors(arguments: Namespace) -> Answer:
+    """Write every key's nearest neighbours to a file. Only `--labels` adds labels to it."""
     from w2v.vectors.neighbors import write_neighbors
 
     output = _output(arguments)
-    rows = write_neighbors(
-        _vectors(arguments),
-        output,
-        arguments.topn,
-        arguments.device,
-        labels(arguments) if arguments.labels else None,
-    )
+    vectors = _vectors(arguments)
+    labels = labels_for(arguments) if arguments.labels else None
+    rows = write_neighbors(vectors, output, arguments.topn, arguments.device, labels)
     return {"path": str(output), "rows": rows}, visible(f"Wrote {rows:,} neighbours to {output}.")
 
 
 def export(arguments: Namespace) -> Answer:
-    format = checked_format(output := _output(arguments), arguments.format)
+    """Write the vectors in another tool's format."""
+    output = _output(arguments)
+    format = checked_format(output, arguments.format)  # before the source is read, which may take long
     vectors = _vectors(arguments)
-    skipped = write_vectors(
-        vectors, output, format, unwritable="skip" if arguments.skip_unwritable else "error"
-    )
+    unwritable: Literal["skip", "error"] = "skip" if arguments.skip_unwritable else "error"
+    skipped = write_vectors(vectors, output, format, unwritable=unwritable)
     if skipped:
         warnings.warn(f"left out {name_keys(skipped, 20)}. --json lists them all.", stacklevel=1)
-    rows, dim = len(vectors) - len(skipped), vectors.vector_size
+    rows = len(vectors) - len(skipped)
+    dim = vectors.vector_size
     data = {"path": str(output), "format": format, "words": rows, "dim": dim, "skipped": skipped}
     return data, visible(f"Wrote {rows:,} vectors of dim {dim} to {output} ({format}).")
 
 
 def info(arguments: Namespace) -> Answer:
+    """Describe a model: its size, tokenizer, strategies and recorded settings."""
     model = open_source(arguments.source, arguments)
     strategy = model.checked_strategy(arguments.strategy)
     facts: dict[str, Any] = {
@@ -137,13 +144,17 @@ def info(arguments: Namespace) -> Answer:
         facts["ngrams"] = vars(model.subwords.ngrams) | {"stored": len(model.subwords.table)}
     if model.tokenizer.phrases:
         facts["phrases"] = sum(map(len, model.tokenizer.phrases))
-    lines = dict(as_typed(facts | {key: value for key, value in model.info.items() if key not in facts}))
-    width = max(map(len, lines))
-    return facts | {"info": model.info}, "\n".join(visible(f"{k:<{width}}  {v}") for k, v in lines.items())
+    recorded = {key: value for key, value in model.info.items() if key not in facts}
+    shown = dict(as_typed(facts | recorded))
+    width = max(map(len, shown))
+    lines = [visible(f"{key:<{width}}  {value}") for key, value in shown.items()]
+    return facts | {"info": model.info}, "\n".join(lines)
 
 
 def _output(arguments: Namespace) -> Path:
-    output, source = Path(arguments.output).expanduser(), Path(arguments.source).expanduser()
+    """The path to write, which must not be the source."""
+    output = Path(arguments.output).expanduser()
+    source = Path(arguments.source).expanduser()
     if output.exists() and source.exists() and output.samefile(source):
         raise SettingsError(f"{output} is the source. Choose another name for the output.")
     return output
@@ -154,20 +165,24 @@ def _vectors(arguments: Namespace) -> Vectors:
 
 
 def _key(vectors: Vectors, word: str) -> str:
+    """The word as the vocabulary spells it. A word that can only be composed stays, with a warning."""
     if word not in vectors and vectors.has_vector_for(word):
-        blank = "" if vectors[word].any() else " None of them was trained, so it is zero."
+        note = "" if vectors[word].any() else " None of them was trained, so it is zero."
         warnings.warn(
-            f"{word!r} is not in the vocabulary. Its vector is composed from its parts.{blank}", stacklevel=1
+            f"{word!r} is not in the vocabulary. Its vector is composed from its parts.{note}", stacklevel=1
         )
         return word
     return vectors.words[vectors.get_index(word)]
 
 
 def _text_vector(vectors: Vectors, text: str) -> np.ndarray:
+    """The mean vector of a text's tokens. Unknown ones give a warning, or an error if all are unknown."""
     tokens = vectors.tokens(text)
-    unknown = [token for token in tokens if token not in vectors.key_to_index]
-    if vectors.subwords:
-        unknown, tokens = [], [_key(vectors, token) for token in tokens]
+    if vectors.subwords:  # every token has a vector, and `_key` warns of those that are composed
+        tokens = [_key(vectors, token) for token in tokens]
+        unknown = []
+    else:
+        unknown = [token for token in tokens if token not in vectors.key_to_index]
     if len(unknown) == len(tokens):
         raise UnknownWordError(text, vectors.words, tokens)
     if unknown:
@@ -175,7 +190,8 @@ def _text_vector(vectors: Vectors, text: str) -> np.ndarray:
     return vectors.get_mean_vector(text, pre_normalize=False)
 
 
-def _search(vectors: Vectors, arguments: Namespace) -> dict[str, Any]:
+def _search_options(vectors: Vectors, arguments: Namespace) -> dict[str, Any]:
+    """The keyword arguments of a search: how many words to list, and among which to look."""
     among = arguments.among
     if arguments.among_file:
         try:
