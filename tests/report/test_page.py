@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
 from tests.browser import chromium
 from w2v.config.settings import Settings
@@ -180,3 +181,10 @@ def test_the_map_keeps_clusters_together():
     points = project(unit(np.eye(32)[cluster] + random.normal(0, 0.1, (200, 32))).astype(np.float32))
     distances = np.linalg.norm(points[:, None] - points, axis=2) + np.eye(200) * 9
     assert (cluster[distances.argmin(axis=1)] == cluster).mean() > 0.97
+
+
+def test_the_map_is_the_same_on_any_number_of_threads():
+    vectors = unit(np.random.default_rng(0).standard_normal((40, 8), np.float32))
+    with threadpool_limits(1):
+        expected = project(vectors)
+    assert np.array_equal(project(vectors), expected)
