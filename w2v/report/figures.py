@@ -20,9 +20,12 @@ COLOURS = {"W": "#0072b2", "V": "#e69f00", "concat": "#009e73", "mean": "#cc79a7
 """From Okabe and Ito's palette, which readers with colour blindness can tell apart."""
 
 _MOST_POINTS = 2000
+"""A longer curve is thinned out to this many points."""
 _MOST_CATEGORIES = 40
-_MAP_PIXELS = (960, 640)
-_LISTED = {"type": "category", "autorange": "reversed"}
+_MAP_WIDTH, _MAP_HEIGHT = 960, 640
+"""The map's size in pixels, by which labels are spaced."""
+_LIST_AXIS = {"type": "category", "autorange": "reversed"}
+"""An axis that lists names from the top down."""
 
 
 def score_figure(evaluation: Evaluation, name: str) -> Figure:
@@ -33,28 +36,27 @@ def score_figure(evaluation: Evaluation, name: str) -> Figure:
         for strategy, score in scores.items()
         if score is not None
     ]
-    return _figure(traces, name, 90 + 28 * len(traces), yaxis=_LISTED)
+    return _figure(traces, name, 90 + 28 * len(traces), yaxis=_LIST_AXIS)
 
 
 def comparison_figure(points: Mapping[str, Mapping[str, tuple[float, float | None]]]) -> Figure:
-    """By label and then strategy, a score and its margin."""
-    traces = [
-        _dot(
-            f"{_label(label)}, {strategy}",
-            strategy,
-            score,
-            None if margin is None else (score - margin, score + margin),
-        )
-        for label, row in points.items()
-        for strategy, (score, margin) in row.items()
-    ]
-    return _figure(traces, "objective", 90 + 24 * len(traces), yaxis=_LISTED)
+    """A dot for each model and strategy. `points[label][strategy]` is a score and its margin of error."""
+    traces = []
+    for label, by_strategy in points.items():
+        for strategy, (score, margin) in by_strategy.items():
+            interval = None if margin is None else (score - margin, score + margin)
+            traces.append(_dot(f"{_label(label)}, {strategy}", strategy, score, interval))
+    return _figure(traces, "objective", 90 + 24 * len(traces), yaxis=_LIST_AXIS)
 
 
-def _dot(label: str, strategy: str, score: float, ends: tuple[float, float] | None) -> dict[str, Any]:
-    (low, high), colour = ends or (score, score), COLOURS.get(strategy, "#202124")
-    bars = {"array": [max(0, high - score)], "arrayminus": [max(0, score - low)], "visible": bool(ends)}
-    hover = f"{label}: {score:.3f}" + (f" ({low:.3f} to {high:.3f})" if ends else "")
+def _dot(label: str, strategy: str, score: float, interval: tuple[float, float] | None) -> dict[str, Any]:
+    """The trace of one score, with its interval as an error bar."""
+    low, high = interval or (score, score)
+    colour = COLOURS.get(strategy, "#202124")
+    bars = {"array": [max(0, high - score)], "arrayminus": [max(0, score - low)], "visible": bool(interval)}
+    hover = f"{label}: {score:.3f}"
+    if interval:
+        hover += f" ({low:.3f} to {high:.3f})"
     return {
         "x": [score],
         "y": [label],
@@ -83,7 +85,7 @@ def category_figure(evaluation: Evaluation, name: str) -> Figure:
         if SAME_COSINES.get(strategy) not in evaluation.strategies
     ]
     heading = name if shown == covered else f"{name}: the first {len(shown)} of {len(covered)} categories"
-    axes = {"xaxis": {"tickformat": ".0%", "title": {"text": "accuracy"}}, "yaxis": _LISTED}
+    axes = {"xaxis": {"tickformat": ".0%", "title": {"text": "accuracy"}}, "yaxis": _LIST_AXIS}
     return _figure(traces, heading, 120 + 26 * len(shown), **axes, showlegend=True, hovermode="y unified")
 
 
@@ -93,7 +95,8 @@ def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -
     points = [(float(x), float(y)) for x, y in pairs if y is not None and math.isfinite(x + y)]
     if not points:
         return None
-    points = points[:: -math.ceil(len(points) / _MOST_POINTS)][::-1]
+    stride = math.ceil(len(points) / _MOST_POINTS)
+    points = points[::-stride][::-1]  # counting from the end keeps the last point
     number = "%{y:.4f}" if key == "loss" else "%{y:.3s}"
     trace = {
         "x": [x for x, _ in points],
@@ -109,14 +112,15 @@ def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -
 
 def map_figure(words: list[str], vectors: np.ndarray) -> Figure:
     """A point for each word, labelled where there is room. Hovering shows its nearest words on the map."""
-    points, cosines = project(vectors), vectors @ vectors.T
+    points = project(vectors)
+    cosines = vectors @ vectors.T
     labels = [_label(word) for word in words]
-    hovers = [
-        f"<b>{label}</b><br>" + ", ".join([labels[i] for i in best_rows(cosines[row], 5) if i != row][:4])
-        for row, label in enumerate(labels)
-    ]
-    widths = np.array([_pixels(word[:40]) for word in words]) / _MAP_PIXELS[0]
-    labelled = spaced_out(points, widths, 15 / _MAP_PIXELS[1])
+    hovers = []
+    for row, label in enumerate(labels):
+        neighbours = [labels[neighbour] for neighbour in best_rows(cosines[row], 5) if neighbour != row]
+        hovers.append(f"<b>{label}</b><br>" + ", ".join(neighbours[:4]))
+    widths = np.array([_pixels(word[:40]) for word in words]) / _MAP_WIDTH
+    labelled = spaced_out(points, widths, 15 / _MAP_HEIGHT)
     trace = {
         "x": points[:, 0].astype(float).round(4).tolist(),
         "y": points[:, 1].astype(float).round(4).tolist(),
@@ -130,12 +134,13 @@ def map_figure(words: list[str], vectors: np.ndarray) -> Figure:
         "marker": {"color": COLOURS["W"], "size": 6, "opacity": 0.4},
     }
     hidden = {"visible": False, "range": [-0.05, 1.05]}
-    figure = _figure([trace], "", _MAP_PIXELS[1] + 80, xaxis=hidden, yaxis=hidden)
+    figure = _figure([trace], "", _MAP_HEIGHT + 80, xaxis=hidden, yaxis=hidden)
     figure["layout"]["margin"] = dict.fromkeys("lrtb", 4)
-    return figure | {"labels": labels}
+    return figure | {"labels": labels}  # page.html shows all of these once the map is zoomed in
 
 
 def _figure(traces: list[dict[str, Any]], title: str, height: int, **layout: Any) -> Figure:
+    """A scatter chart of these traces, with the layout that all charts share."""
     for axis in ("xaxis", "yaxis"):
         layout[axis] = {"automargin": True, "gridcolor": "#e8eaed", "zeroline": False, **layout.get(axis, {})}
     base = {
@@ -149,9 +154,10 @@ def _figure(traces: list[dict[str, Any]], title: str, height: int, **layout: Any
 
 
 def _label(text: str, longest: int = 40) -> str:
-    """plotly reads tags and entities in its labels."""
+    """Shorten and escape a text, since plotly reads tags and entities in its labels."""
     return html.escape(visible(text if len(text) <= longest else text[: longest - 1] + "…"), quote=False)
 
 
 def _pixels(word: str) -> float:
+    """The rough width of a word's label. Korean and Chinese letters are wider than Latin ones."""
     return 6 + sum(11 if unicodedata.east_asian_width(letter) == "W" else 6.2 for letter in word)

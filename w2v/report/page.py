@@ -1,4 +1,4 @@
-"""One HTML file that shows a run, and needs no network."""
+"""Writing a run's report, as one HTML file that needs no network."""
 
 import json
 import os
@@ -34,13 +34,17 @@ MEANINGS = {
 
 
 class Comparison(NamedTuple):
-    """Of several models, as a search makes."""
+    """A comparison of several models, such as a search's finalists."""
 
     title: str
     verdict: str
+    """The sentence that opens the page."""
     note: str
+    """The explanation above the table."""
     rows: list[list[str]]
+    """The table, with its titles in the first row."""
     points: Mapping[str, Mapping[str, tuple[float, float | None]]]
+    """The chart: a score and its margin of error, by model and then by strategy."""
 
 
 @threadpool_limits.wrap(limits=1, user_api="blas")  # the products are too small to gain from threads
@@ -55,16 +59,18 @@ def write_report(
     warnings: Sequence[str] = (),
     labels: Mapping[str, str] | None = None,
 ) -> None:
-    """`history` has the lists `epoch`, `loss` and `tokens_per_second`, with one entry a measurement."""
+    """Write the whole report.
+
+    `history` has the lists `epoch`, `loss` and `tokens_per_second`, with an entry for each measurement.
+    `labels` gives readable names to keys.
+    """
     strategy = model.checked_strategy(None)
     space = Space(model, model.strategies, evaluation.center)
     charts = _Charts()
     words = [labelled(word, labels) for word in model.words] if labels else model.words
     sections = [
         _opening(evaluation, comparison),
-        _section("Warnings", "", "".join(f'<p class="worse">{tables.escape(w)}</p>' for w in warnings))
-        if warnings
-        else "",
+        _warnings(warnings),
         _comparison(comparison, charts),
         _strategies(evaluation, strategy, charts),
         _analogies(evaluation, charts),
@@ -74,14 +80,15 @@ def write_report(
         _section("Settings", "", tables.settings_table(settings)) if settings else "",
     ]
     facts = [f"{len(model.words):,} words", f"dim {model.dim}", f"default strategy {strategy}"]
-    facts += ["mean-centred"] * evaluation.center
+    if evaluation.center:
+        facts.append("mean-centred")
     _write_page(Path(path), title, facts, sections, charts)
 
 
 def write_comparison(
     path: Path, evaluation: Evaluation, chosen: str, title: str, comparison: Comparison | None
 ) -> None:
-    """The top of the report, on a page of its own."""
+    """Write a short page: the verdict, and the comparison of models or else that of the strategies."""
     charts = _Charts()
     scores = _comparison(comparison, charts) or _strategies(evaluation, chosen, charts)
     _write_page(path, title, [], [_opening(evaluation, comparison), scores], charts)
@@ -108,6 +115,7 @@ class _Charts:
         self.figures: dict[str, Figure] = {}
 
     def add(self, kind: str, figure: Figure | None) -> str:
+        """Keep a figure, and return the HTML element to draw it in. `kind` is that element's CSS class."""
         if figure is None:
             return ""
         name = f"{kind}-{len(self.figures)}"
@@ -123,6 +131,13 @@ def _opening(evaluation: Evaluation, comparison: Comparison | None) -> str:
     return f'<p id="verdict">{tables.escape(verdict)}</p><dl id="terms">{terms}</dl>'
 
 
+def _warnings(warnings: Sequence[str]) -> str:
+    if not warnings:
+        return ""
+    paragraphs = [f'<p class="worse">{tables.escape(warning)}</p>' for warning in warnings]
+    return _section("Warnings", "", "".join(paragraphs))
+
+
 def _comparison(comparison: Comparison | None, charts: _Charts) -> str:
     if not (comparison and comparison.points):
         return ""
@@ -136,11 +151,14 @@ def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
     if not evaluation.names:
         return _section("Strategies", "No benchmarks were run.", "")
     note = "Coverage is the share of a benchmark that the vocabulary could be asked."
-    note += " Composed is the further share that has unseen words." * any(evaluation.composed.values())
+    if any(evaluation.composed.values()):
+        note += " Composed is the further share that has unseen words."
     if evaluation.with_intervals:
         note += " Each score has a 95% bootstrap interval."
-        note += f" {LEGEND}" if len(evaluation.strategies) > 1 else ""
-    names, table = evaluation.covered_names(), tables.scores_table(evaluation, chosen)
+        if len(evaluation.strategies) > 1:
+            note += f" {LEGEND}"
+    table = tables.scores_table(evaluation, chosen)
+    names = evaluation.covered_names()
     plots = "".join(charts.add("score", figures.score_figure(evaluation, name)) for name in names)
     return _section("Strategies", note, f'{table}<div class="row">{plots}</div>')
 
@@ -149,7 +167,8 @@ def _analogies(evaluation: Evaluation, charts: _Charts) -> str:
     names = [name for name in evaluation.analogy_categories if evaluation.scores["W"][name] is not None]
     plots = "".join(charts.add("categories", figures.category_figure(evaluation, name)) for name in names)
     note = "Beside each category: how many of its questions could be asked."
-    note += " Sum scores the same as mean." if "sum" in evaluation.strategies else ""
+    if "sum" in evaluation.strategies:
+        note += " Sum scores the same as mean."
     return _section("Analogies by category", note, plots) if plots else ""
 
 
@@ -161,8 +180,9 @@ def _training(history: Mapping[str, Sequence[float]], charts: _Charts) -> str:
 
 def _neighbours(space: Space, words: list[str]) -> str:
     rows = [space.model.words.index(word) for word in example_words(space.model, EXAMPLE_WORDS)]
-    among = f" among the {tables.NEIGHBOUR_WORDS:,} most frequent" * (len(words) > tables.NEIGHBOUR_WORDS)
-    note = f"The nearest words by cosine{among}."
+    note = "The nearest words by cosine."
+    if len(words) > tables.NEIGHBOUR_WORDS:
+        note = f"The nearest words by cosine among the {tables.NEIGHBOUR_WORDS:,} most frequent."
     return _section("Neighbours", note, tables.neighbours_table(space, rows, words))
 
 

@@ -14,19 +14,20 @@ NEIGHBOUR_WORDS = 100_000
 """Neighbours are looked for among this many of the most frequent words."""
 
 _NEIGHBOURS = 6
-_MARK_CLASSES = {BETTER: "better", WORSE: "worse", NOISE: "dim"}
+_CSS_CLASSES = {BETTER: "better", WORSE: "worse", NOISE: "dim"}
 
 
 def escape(text: object) -> str:
+    """A value as HTML that shows it literally, control characters included."""
     return html.escape(visible(str(text)))
 
 
 def scores_table(evaluation: Evaluation, chosen: str) -> str:
-    rows = [
-        [strategy + (' <span class="tag">default</span>' if strategy == chosen else "")]
-        + [_score_cell(evaluation, strategy, name) for name in evaluation.names]
-        for strategy in evaluation.scorers
-    ]
+    """A table with a row for each scorer and a column for each score. The `chosen` strategy is tagged."""
+    rows = []
+    for scorer in evaluation.scorers:
+        title = f'{scorer} <span class="tag">default</span>' if scorer == chosen else scorer
+        rows.append([title, *(_score_cell(evaluation, scorer, name) for name in evaluation.names)])
     for title, shares in share_rows(evaluation).items():
         cells = (
             f'{escape(percent(shares[name]))} <span class="dim">of {len(items.covered):,}</span>'
@@ -37,12 +38,12 @@ def scores_table(evaluation: Evaluation, chosen: str) -> str:
 
 
 def neighbours_table(space: Space, rows: list[int], words: Sequence[str]) -> str:
-    """A row for each word and a column for each strategy."""
+    """A table of the nearest words to each of `rows`, with a column for each strategy."""
     cells = [[f"<bdi>{escape(words[row][:80])}</bdi>"] for row in rows]
     for strategy in space.strategies:
         by_row = space.cosines(strategy, rows, NEIGHBOUR_WORDS)
         for line, row, cosines in zip(cells, rows, by_row, strict=True):
-            nearest = [other for other in best_rows(cosines, _NEIGHBOURS + 1) if other != row][:_NEIGHBOURS]
+            nearest = [near for near in best_rows(cosines, _NEIGHBOURS + 1) if near != row][:_NEIGHBOURS]
             spans = [f'<bdi title="cosine {cosines[i]:.3f}">{escape(words[i][:80])}</bdi>' for i in nearest]
             line.append(", ".join(spans))
     titles = ["mean, sum" if strategy == "mean" else strategy for strategy in space.strategies]
@@ -50,38 +51,45 @@ def neighbours_table(space: Space, rows: list[int], words: Sequence[str]) -> str
 
 
 def text_table(rows: list[list[str]]) -> str:
-    """The first row has the titles."""
+    """A table of plain text. The first row has the titles."""
     titles, *body = ([escape(cell) for cell in row] for row in rows)
     return _table("comparison", titles, body)
 
 
 def settings_table(settings: Mapping[str, Any]) -> str:
+    """A list of the settings, as dotted keys with their values."""
     items = (
         f"<div><dt>{escape(key)}</dt><dd>{escape(value)}</dd></div>" for key, value in as_typed(settings)
     )
     return f'<dl id="settings">{"".join(items)}</dl>'
 
 
-def _score_cell(evaluation: Evaluation, strategy: str, name: str) -> str:
-    score, ends = evaluation.scores[strategy][name], evaluation.intervals[strategy][name]
+def _score_cell(evaluation: Evaluation, scorer: str, name: str) -> str:
+    """A score, its interval, and its difference from W's."""
+    score = evaluation.scores[scorer][name]
     if score is None:
-        return '<span class="dim">not covered</span>' * (strategy in evaluation.strategies)
+        # A scorer such as `popularity` takes no part in most benchmarks, whatever they cover.
+        return '<span class="dim">not covered</span>' if scorer in evaluation.strategies else ""
     cell = f"{score:.3f}"
-    if ends:
-        cell += f' <span class="dim">{ends[0]:.3f} to {ends[1]:.3f}</span>'
-    if versus := evaluation.versus_W.get(strategy, {}).get(name):
-        mark, (low, high) = verdict(evaluation, strategy, name), versus.interval
+    if interval := evaluation.intervals[scorer][name]:
+        cell += f' <span class="dim">{interval[0]:.3f} to {interval[1]:.3f}</span>'
+    if versus := evaluation.versus_W.get(scorer, {}).get(name):
+        symbol = verdict(evaluation, scorer, name)
+        low, high = versus.interval
+        noise = " (noise)" if versus.noise else ""
         cell += (
-            f'<small class="{_MARK_CLASSES[mark]}" title="95% interval: {low:+.3f} to {high:+.3f}">'
-            f"{mark} {versus.difference:+.3f}{' (noise)' if versus.noise else ''}</small>"
+            f'<small class="{_CSS_CLASSES[symbol]}" title="95% interval: {low:+.3f} to {high:+.3f}">'
+            f"{symbol} {versus.difference:+.3f}{noise}</small>"
         )
     return cell
 
 
 def _table(id: str, titles: list[str], rows: Iterable[list[str]]) -> str:
+    """A table of cells that are HTML already. The first cell of each row is its heading."""
     head = "".join(f'<th scope="col">{title}</th>' for title in titles)
-    body = "\n".join(
-        f'<tr><th scope="row">{first}</th>{"".join(f"<td>{cell}</td>" for cell in rest)}</tr>'
-        for first, *rest in rows
-    )
+    lines = []
+    for heading, *cells in rows:
+        data = "".join(f"<td>{cell}</td>" for cell in cells)
+        lines.append(f'<tr><th scope="row">{heading}</th>{data}</tr>')
+    body = "\n".join(lines)
     return f'<div class="wide"><table id="{id}"><thead><tr>{head}</tr></thead>\n{body}</table></div>'
