@@ -25,8 +25,20 @@ from w2v.training.reference import Case
 SHAPES = ["128,5,5", "100,5,5", "300,10,15", "1024,5,5", "128,50,5"]
 
 _TYPES = {
-    **dict.fromkeys(["W", "V", "W_target", "V_target", "marks", "slot_marks", "offsets", "factors"], "*fp32"),
-    **dict.fromkeys(["rate", "first_rate", "last_rate"], "fp32"),
+    **dict.fromkeys(
+        [
+            "W",
+            "V",
+            "W_target",
+            "V_target",
+            "offsets_or_sides",
+            "slot_offsets_or_sides",
+            "offsets",
+            "lr_factors",
+        ],
+        "*fp32",
+    ),
+    **dict.fromkeys(["lr", "first_lr", "last_lr"], "fp32"),
     **dict.fromkeys(["start", "length", "window", "vocabulary", "low", "high", "side"], "i32"),
     "seed": "i64",
     "alias": "*i64",
@@ -59,7 +71,7 @@ def resources(kernel: Any, constants: dict[str, Any], architecture: int, warps: 
 def training_resources(case: Case, architecture: int, tuning: Tuning) -> dict[str, Any]:
     shape = TileShape.choose(padded_dim(case.dim), case.spec, tuning)
     constants = kernel_constants(shape, case.spec, tuning) | (
-        {} if len(case.spec.factors) else {"factors": None}
+        {} if len(case.spec.lr_factors) else {"lr_factors": None}
     )
     return resources(train_kernel, constants, architecture, tuning.warps * shape.scale)
 

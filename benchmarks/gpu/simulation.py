@@ -81,11 +81,11 @@ def _gather(table: np.ndarray, rows: np.ndarray, tile: np.ndarray) -> None:
 
 
 @njit(inline="always")
-def _land(table: np.ndarray, rows: np.ndarray, changes: np.ndarray, factors: np.ndarray) -> None:
+def _land(table: np.ndarray, rows: np.ndarray, changes: np.ndarray, lr_factors: np.ndarray) -> None:
     for i in range(len(rows)):
         if rows[i] != SKIP:
             source, target = changes[i], table[rows[i]]
-            factor = factors[rows[i]] if len(factors) else np.float32(1)
+            factor = lr_factors[rows[i]] if len(lr_factors) else np.float32(1)
             for column in range(len(target)):
                 target[column] += source[column] * factor
             rows[i] = SKIP
@@ -105,11 +105,11 @@ def _train(
     W: np.ndarray,
     V: np.ndarray,
     drawn: Drawn,
-    factors: np.ndarray,
+    lr_factors: np.ndarray,
     offsets: np.ndarray,
     wanted: np.ndarray,
     softmax: bool,
-    rates: tuple[float, float],
+    lr_range: tuple[float, float],
     programs: int,
     slots: int,
     width: int,
@@ -127,8 +127,8 @@ def _train(
     loss = 0.0
     for turn in range((steps + 1) * programs):
         step, program = divmod(turn, programs)
-        _land(W, W_rows[program], dX[program], factors[:, 0])
-        _land(V, V_rows[program], dY[program], factors[:, 1])
+        _land(W, W_rows[program], dX[program], lr_factors[:, 0])
+        _land(V, V_rows[program], dY[program], lr_factors[:, 1])
         start = (program * steps + step) * slots
         end = min(start + slots, len(outputs))
         if step == steps or start >= end:
@@ -140,7 +140,7 @@ def _train(
         _gather(W, W_rows[program, :used], X)
         _gather(V, V_rows[program], Y)
         np.dot(X[:used], Y.T, P[:used])
-        rate = rates[0] + (rates[1] - rates[0]) * (step + 0.5) / steps
+        lr = lr_range[0] + (lr_range[1] - lr_range[0]) * (step + 0.5) / steps
         G[:] = 0
         for m in range(end - start):
             centre = (start + m) // width
@@ -167,8 +167,8 @@ def _train(
                 else:
                     slope, linear, factor = _logistic(P[row, m], label)
                 own, product = own + linear, product * factor
-                G[0, row, m] = rate * slope / (size if cbow and exact_cbow else 1)
-                G[1, row, m] = rate * slope / (size if cbow else 1)
+                G[0, row, m] = lr * slope / (size if cbow and exact_cbow else 1)
+                G[1, row, m] = lr * slope / (size if cbow else 1)
             loss += (own + np.log(product)) / (size if cbow else 1)
         np.dot(G[0, :used], Y, dX[program, :used])
         np.dot(G[1, :used].T, X[:used], dY[program])
@@ -179,7 +179,7 @@ class SimulatedStep(Step):
     """A `Step` that keeps no `updates`."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, tuning: Tuning) -> None:
-        self.updates, self.factors = update_counts(W, V, track=False), torch.from_numpy(spec.factors)
+        self.updates, self.lr_factors = update_counts(W, V, track=False), torch.from_numpy(spec.lr_factors)
         self.in_flight: list[float] = []
         """Windows in flight, launch by launch."""
         self._spec, self._slots = spec, TileShape.choose(W.stride(0), spec, tuning).slots
@@ -187,10 +187,10 @@ class SimulatedStep(Step):
         self._planner = Planner(spec, tuning)
         self._chances = thresholds(spec.keep), alias_table(spec.noise)
 
-    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+    def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
         spec, width = self._spec, window_slots(self._spec)
         totals = torch.zeros(2, dtype=torch.float64)
-        for start, end, ends, seeds, programs, band in self._planner.launches(tokens, rates, seed):
+        for start, end, ends, seeds, programs, band in self._planner.launches(tokens, lr_range, seed):
             self.in_flight.append(programs * self._slots / width)
             drawn = draw_windows(
                 tokens[start:end],
@@ -204,7 +204,7 @@ class SimulatedStep(Step):
             totals[0] += _train(
                 *self._tables,
                 drawn,
-                spec.factors,
+                spec.lr_factors,
                 *self._for_the_loss(drawn, width),
                 spec.loss.softmax_over_noise,
                 ends,
@@ -222,11 +222,15 @@ class SimulatedStep(Step):
 
     def _for_the_loss(self, drawn: Drawn, width: int) -> tuple[np.ndarray, np.ndarray]:
         """Mends the slots that are not negative sampling's. Returns their offsets and their labels."""
-        spec, outputs, marks = self._spec, drawn.outputs, np.zeros(len(drawn.outputs), np.float32)
+        spec, outputs, offsets_or_sides = self._spec, drawn.outputs, np.zeros(len(drawn.outputs), np.float32)
         if spec.tree:
             idle = np.repeat(outputs[::width] == SKIP, width)
-            walk_paths(spec.tree.links, drawn.words, width, outputs, marks, np.empty_like(drawn.words))
-            outputs[idle | (marks == 0)] = SKIP
-            return np.zeros_like(marks), marks > 0
+            walk_paths(
+                spec.tree.links, drawn.words, width, outputs, offsets_or_sides, np.empty_like(drawn.words)
+            )
+            outputs[idle | (offsets_or_sides == 0)] = SKIP
+            return np.zeros_like(offsets_or_sides), offsets_or_sides > 0
         outputs.reshape(-1, width)[:, spec.width :] = SKIP
-        return spec.offsets[outputs] if len(spec.offsets) else marks, np.arange(len(outputs)) % width == 0
+        return spec.offsets[outputs] if len(spec.offsets) else offsets_or_sides, np.arange(
+            len(outputs)
+        ) % width == 0

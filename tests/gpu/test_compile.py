@@ -58,7 +58,7 @@ def test_no_call_compiles_again_after_the_constructor(monkeypatch):
 
     monkeypatch.setattr(triton.runtime.driver, "_active", driver)
     monkeypatch.setattr(JITFunction, "run", build_only)
-    monkeypatch.setattr(gpu_tuning, "MOST_PIECE_TOKENS", 2049)
+    monkeypatch.setattr(gpu_tuning, "MOST_LAUNCH_TOKENS", 2049)
     case = Case()
     step = GpuStep(*case.tables(torch.device("cpu")), case.spec, track=True)
     assert len(built) == 5

@@ -64,6 +64,6 @@ def test_the_simulation_makes_the_same_draws(device, length, band):
         tokens[3:], thresholds(SPEC.keep), alias_table(SPEC.noise), SPEC.window, 4, False, SEEDS, band
     )
     for found, wanted in zip(
-        draw(tokens, replace(SPEC, split=(band,)), device, start=3), expected, strict=True
+        draw(tokens, replace(SPEC, given_bands=(band,)), device, start=3), expected, strict=True
     ):
         assert_array_equal(found, wanted)

@@ -11,8 +11,8 @@ from benchmarks.gpu.staleness import compare
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
-from w2v.kernels.gpu.launches import MOST_WINDOWS, Planner, pieces
-from w2v.kernels.gpu.tuning import TileShape, Tuning, piece_tokens
+from w2v.kernels.gpu.launches import MOST_WINDOWS, Planner, stretches
+from w2v.kernels.gpu.tuning import TileShape, Tuning, launch_tokens
 from w2v.kernels.step import StepSpec
 from w2v.tables.allocation import zero_table
 
@@ -30,8 +30,8 @@ def test_crowding_is_the_spectral_norm_of_the_expected_updates():
 
 
 def test_the_bound_follows_vocabulary_and_rate():
-    def bound(words, rate):
-        return Planner(uniform_spec(words), Tuning()).windows_in_flight(np.arange(10_000) % words, rate)
+    def bound(words, lr):
+        return Planner(uniform_spec(words), Tuning()).windows_in_flight(np.arange(10_000) % words, lr)
 
     assert bound(1000, 0.025) == pytest.approx(10 * bound(100, 0.025), rel=0.02)
     assert bound(1000, 0.025) == pytest.approx(10 * bound(1000, 0.25), rel=0.02)
@@ -46,17 +46,17 @@ def test_a_frequent_word_lowers_the_bound_under_uniform_noise():
 
 def test_launches_share_out_the_tokens_and_the_rate():
     spec = replace(uniform_spec(2), negatives=1000)
-    tokens = np.zeros(3 * piece_tokens(spec), np.int32)
+    tokens = np.zeros(3 * launch_tokens(spec), np.int32)
     launches = list(Planner(spec, Tuning()).launches(tokens, (0.3, 0.0), 1))
-    assert np.allclose([launch.rates for launch in launches], [(0.3, 0.2), (0.2, 0.1), (0.1, 0.0)])
+    assert np.allclose([launch.lr_range for launch in launches], [(0.3, 0.2), (0.2, 0.1), (0.1, 0.0)])
     assert [launch.programs for launch in launches] == [1, 1, 1]
     assert len({seed for launch in launches for seed in launch.seeds}) == 6
 
 
-def test_pieces_end_at_line_ends_where_they_can():
+def test_stretches_end_at_line_ends_where_they_can():
     tokens = np.zeros(250, np.int32)
     tokens[[10, 70, 80]] = BREAK
-    assert list(pieces(tokens, 100)) == list(pairwise([0, 81, 181, 250]))
+    assert list(stretches(tokens, 100)) == list(pairwise([0, 81, 181, 250]))
 
 
 @pytest.mark.parametrize("negatives", [1, 2, 5, 6, 15, 40])

@@ -116,7 +116,7 @@ def test_a_wide_window_trains_band_by_band(device):
 
 def test_a_call_of_several_launches(device):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gpu_tuning, "MOST_PIECE_TOKENS", 21)
+        patch.setattr(gpu_tuning, "MOST_LAUNCH_TOKENS", 21)
         errors = against_simulation(Case(), device, PRECISE, calls=3)
     assert errors["loss"] < 1e-5 and errors["predictions"] == 0, errors
 
@@ -175,8 +175,8 @@ def test_other_contexts_match_autograd(device, architecture, context):
 
 def test_subwords_and_frozen_inputs_around_the_gpu_step(device):
     case, composition = Case(length=30), Composition.of(np.arange(12) % 3, np.ones(12, int))
-    factors = np.float32([[0, 1] if word == 0 else [1, 0] for word in range(12)])
-    spec, (composed, V) = replace(case.spec, factors=factors), case.tables(device)
+    lr_factors = np.float32([[0, 1] if word == 0 else [1, 0] for word in range(12)])
+    spec, (composed, V) = replace(case.spec, lr_factors=lr_factors), case.tables(device)
     table = zero_table(15, case.dim, device).copy_(torch.cat([composed, V[:3]]))
     inner = GpuStep(composed, V, spec, True, PRECISE)
     step = ComposedStep(inner, composed, table, composition, spec, case.counts, 0.1, np.array([0]), 1)

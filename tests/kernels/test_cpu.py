@@ -23,22 +23,22 @@ from w2v.training.lexicon import Lexicon
 CPU, NONE = torch.device("cpu"), np.zeros(0, np.float32)
 
 
-def run_windows(W, V, spec, tokens, reach, noise, rate, lanes=16):
+def run_windows(W, V, spec, tokens, reach, noise, lr, lanes=16):
     outputs = NODES[lanes] if spec.tree else spec.width
     shape = Shape(
-        W.stride(0), outputs, spec.cbow, lanes, outputs - 1, spec.loss.name, bool(len(spec.factors))
+        W.stride(0), outputs, spec.cbow, lanes, outputs - 1, spec.loss.name, bool(len(spec.lr_factors))
     )
     width, kept = -(-spec.width // outputs) * outputs, tokens.astype(np.int32)
     scratch = Scratch.allocate(shape, spec.window, width)
     scratch.kept[: len(tokens)], scratch.reach[: len(tokens)] = tokens, reach
     if spec.tree:
-        walk_paths(spec.tree.links, kept, width, scratch.outputs, scratch.marks, scratch.lengths)
+        walk_paths(spec.tree.links, kept, width, scratch.outputs, scratch.offsets_or_sides, scratch.lengths)
     else:
         scratch.outputs[: len(tokens) * width] = np.column_stack([np.maximum(tokens, 0), noise]).ravel()
-        look_up(spec.offsets, scratch.outputs[: len(tokens) * width], scratch.marks)
+        look_up(spec.offsets, scratch.outputs[: len(tokens) * width], scratch.offsets_or_sides)
     tables, how = (
-        (padded(W), padded(V), NONE, NONE, spec.factors),
-        (spec.bands[0], rate, spec.cbow, spec.exact_cbow),
+        (padded(W), padded(V), NONE, NONE, spec.lr_factors),
+        (spec.bands[0], lr, spec.cbow, spec.exact_cbow),
     )
     train_windows(shape, *tables, len(tokens), width, *how, scratch)
     return scratch.totals
@@ -77,12 +77,12 @@ def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives,
 
     A repeated word's second change starts from its first, which differs from autograd by the rate squared.
     """
-    random, counts, rate = np.random.default_rng(0), 2 ** np.arange(12, 0, -1), 0.0001
+    random, counts, lr = np.random.default_rng(0), 2 ** np.arange(12, 0, -1), 0.0001
     tokens = np.where(random.random(90) < 0.12, -1, random.integers(12, size=90))
     reach, noise = random.integers(1, window + 1, 90), random.integers(12, size=(90, negatives))
     sizes = {"model.dim": dim, "model.window": window, "loss.negatives": negatives}
     settings, band = Settings().changed(changes | sizes), band or (-window, window)
-    spec = replace(step_spec(settings, Lexicon.of_counts(settings, counts)), split=(band,))
+    spec = replace(step_spec(settings, Lexicon.of_counts(settings, counts)), given_bands=(band,))
     model = Word2Vec(settings.model, settings.loss, counts).double()
     tables = initial_tables([len(parameter) for parameter in model.parameters()], dim, 0, CPU)
     orders = [torch.arange(len(table)) for table in tables]
@@ -92,17 +92,17 @@ def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives,
         parameter.data.copy_(table[order])
 
     before = [table.clone() for table in tables]
-    totals = run_windows(tables[0], tables[-1], spec, tokens, reach, noise, rate, lanes)
+    totals = run_windows(tables[0], tables[-1], spec, tokens, reach, noise, lr, lanes)
 
     (windows,) = batches(torch.from_numpy(tokens), torch.from_numpy(reach), band, 1)
-    optimizer, expected = torch.optim.SGD(model.parameters(), rate), np.zeros(2)
+    optimizer, expected = torch.optim.SGD(model.parameters(), lr), np.zeros(2)
     for i, own in enumerate(torch.from_numpy(noise[tokens >= 0])):
         one = Windows(windows.centre[[i]], windows.context[[i]], windows.mask[[i]])
         loss, predictions = model(one, own[None])
         optimizer.zero_grad()
         loss.backward()
-        for parameter in model.parameters() if len(spec.factors) else ():
-            parameter.grad = parameter.grad.to_dense() * torch.from_numpy(spec.factors)[:, :1]
+        for parameter in model.parameters() if len(spec.lr_factors) else ():
+            parameter.grad = parameter.grad.to_dense() * torch.from_numpy(spec.lr_factors)[:, :1]
         optimizer.step()
         expected += loss.item(), predictions.item()
     np.testing.assert_allclose(totals, expected, rtol=5e-4)
@@ -151,8 +151,8 @@ def test_updates_are_counted_on_every_changed_row(changes):
 
 def test_private_rows_are_trained_in_place_of_the_shared_ones():
     ids, _ = planted_stream()
-    (W, V), step = step_on(100, split=((-2, 2), (3, 5), (-5, -3)))
-    (own_W, own_V), private = step_on(100, split=step.spec.split)
+    (W, V), step = step_on(100, given_bands=((-2, 2), (3, 5), (-5, -3)))
+    (own_W, own_V), private = step_on(100, given_bands=step.spec.given_bands)
     own_W[90:] = start = W[:10].clone()
     assert torch.equal(step(ids, (0.05, 0.05), 0), private(ids, (0.05, 0.05), 0, private=10))
     assert torch.equal(own_W[:10], start) and not own_V[:10].any()

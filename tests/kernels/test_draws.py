@@ -26,11 +26,15 @@ def test_draws_follow_the_table():
 
 @given(st.integers(1, 20), st.integers(1, 5))
 def test_a_noise_word_serves_several_windows_but_meets_a_context_word_once(negatives, uses):
-    fresh, width, gap, windows = -(-negatives // uses), 1 + negatives, 11, 300
+    new_noise, width, gap, windows = -(-negatives // uses), 1 + negatives, 11, 300
     outputs = np.zeros((windows, width), np.int32)
     share_noise(
-        np.arange(1, 1 + windows * fresh + width * gap, dtype=np.int32), fresh, gap, width, outputs.ravel()
+        np.arange(1, 1 + windows * new_noise + width * gap, dtype=np.int32),
+        new_noise,
+        gap,
+        width,
+        outputs.ravel(),
     )
     noise = outputs[:, 1:]
-    assert noise.all() and np.bincount(noise.ravel()).max() == -(-negatives // fresh) <= uses
+    assert noise.all() and np.bincount(noise.ravel()).max() == -(-negatives // new_noise) <= uses
     assert all(len(np.unique(noise[i : i + gap])) == gap * negatives for i in range(windows - gap))

@@ -16,7 +16,7 @@ from w2v.config.limits import BREAK
 from w2v.kernels.cpu.compose import AHEAD, gather, list_rows, scatter
 from w2v.kernels.cpu.simd import Shape, native_lanes
 from w2v.kernels.step import Step, StepSpec
-from w2v.nn.bands import pieces
+from w2v.nn.bands import stretches
 from w2v.nn.subwords import Composer, most_sharing, row_shares
 from w2v.tables.allocation import padded
 from w2v.tables.ngrams import Composition
@@ -41,7 +41,7 @@ class ComposedStep(Step):
     ) -> None:
         """`step` trains `composed` as its W. `occurrences` are each word's in the whole run."""
         self._step, self._composed, self._table, self._threads = step, composed, table, threads
-        self._composition, self.factors = composition, step.factors
+        self._composition, self.lr_factors = composition, step.lr_factors
         self._piece = int(np.clip(occurrences.sum() / LEAST_PIECES, *PIECE_TOKENS))
         present = -np.expm1(-occurrences * spec.keep * self._piece / occurrences.sum())
         self._shares = row_shares(composition, present, most_sharing(lr), frozen_rows)
@@ -53,13 +53,13 @@ class ComposedStep(Step):
         self._by_torch = not table.is_cpu or spec.loss.scores_all_words
         self(np.array([BREAK], np.int32), (0.0, 0.0), 0)  # compiles
 
-    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+    def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
         totals, random = self._table.new_zeros(2, dtype=torch.float64), np.random.default_rng(seed)
-        for start, end in pieces(tokens, self._piece):
+        for start, end in stretches(tokens, self._piece):
             present = np.zeros(len(self._composed) + 1, bool)
             present[tokens[start:end]] = True
             words = np.flatnonzero(present[:-1])
-            first, last = np.interp((start, end), (0, len(tokens)), rates)
+            first, last = np.interp((start, end), (0, len(tokens)), lr_range)
             train = partial(self._step, tokens[start:end], (first, last), int(random.integers(1 << 62)))
             totals += self._around_in_torch(train, words) if self._by_torch else self._around(train, words)
         if len(counted := self._step.updates[0]):

@@ -35,21 +35,21 @@ class StepSpec:
     """float64, by row of V: the noise distribution."""
     exact_cbow: bool = False
     """Divide the context rows' gradient by their number, as the mathematics says."""
-    split: tuple[Band, ...] = ()
+    given_bands: tuple[Band, ...] = ()
     """From `context_bands`. Empty trains a whole window in one step."""
     noise_uses: int = 1
     """On a CPU, the windows that share each draw of a noise word."""
     loss: Loss = DEFAULT_LOSS
     tree: Tree | None = None
     """For hierarchical softmax. A window's outputs are then the nodes above its centre word."""
-    factors: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.float32))
+    lr_factors: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.float32))
     """float32 [words, 2]: on the learning rate of each row of W, and of V. Empty where all are 1."""
-    whole: bool = False
+    fixed_window: bool = False
     """Every window has its full width. Otherwise each draws its own."""
 
     @property
     def reach(self) -> int:
-        return drawn_reach(self.window, self.whole)
+        return drawn_reach(self.window, self.fixed_window)
 
     @cached_property
     def width(self) -> int:
@@ -65,7 +65,7 @@ class StepSpec:
         return np.log(Z * self.negatives * self.noise / self.noise.sum()).astype(np.float32)
 
     @property
-    def has_marks(self) -> bool:
+    def has_offsets_or_sides(self) -> bool:
         """Whether each output comes with a number: the offset of its score, or the side of its node."""
         return self.loss.corrects_for_noise or self.loss.has_tree
 
@@ -82,7 +82,7 @@ class StepSpec:
 
     @property
     def bands(self) -> tuple[Band, ...]:
-        return self.split or ((-self.window, self.window),)
+        return self.given_bands or ((-self.window, self.window),)
 
 
 class Step(Protocol):
@@ -94,11 +94,11 @@ class Step(Protocol):
     A word is in about as many contexts as its own context has words, so W's rows are counted as centre words.
     Where the context is on one side, its nearest word is counted instead.
     """
-    factors: torch.Tensor
-    """`StepSpec.factors`, which may be overwritten between calls."""
+    lr_factors: torch.Tensor
+    """`StepSpec.lr_factors`, which may be overwritten between calls."""
 
-    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
-        """Train on int32 word ids with `BREAK`s, the rate running linearly from `rates[0]` to `rates[1]`.
+    def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
+        """Train on int32 word ids with `BREAK`s, the rate running linearly from `lr_range[0]` to `lr_range[1]`.
 
         Returns float64 [loss total, predictions made], on the tables' device.
         """

@@ -16,9 +16,9 @@ MOST_SWING = 1.0
 MOST_PAIRS = 20
 
 
-def drawn_reach(window: int, whole: bool) -> int:
+def drawn_reach(window: int, fixed_window: bool) -> int:
     """A window's reach is drawn from 1 to this, and then cut to its band."""
-    return 1 << 30 if whole else window
+    return 1 << 30 if fixed_window else window
 
 
 def context_bands(settings: Settings) -> list[Band]:
@@ -70,7 +70,7 @@ def longest_line(tokens: np.ndarray) -> int:
     return int(np.diff(np.flatnonzero(tokens == BREAK), prepend=-1, append=len(tokens)).max() - 1)
 
 
-def pieces(tokens: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
+def stretches(tokens: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
     """Stretches of at most `most` tokens. They end at a line end where one is near, to cut no window."""
     start = 0
     while start < len(tokens):

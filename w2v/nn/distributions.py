@@ -15,7 +15,7 @@ def keep_probability(counts: np.ndarray, sample: float) -> np.ndarray:
     return np.minimum(np.sqrt(ratio) + ratio, 1.0)
 
 
-def rate_factors(counts: np.ndarray) -> np.ndarray:
+def rare_word_lr_factors(counts: np.ndarray) -> np.ndarray:
     """For a word kept under `RARE` times an epoch, ∝ 1/√count, as Adagrad's rates come to be. Else 1."""
     return np.sqrt(RARE / np.clip(counts, RARE / MOST_FACTOR**2, RARE))
 

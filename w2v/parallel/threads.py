@@ -25,17 +25,17 @@ class WorkingSets(Step):
         self._step, self._whole, self._merger = step, whole, merger
         self._private, self._threads = private, threads
         self.updates = step.updates[0][: -threads * private], step.updates[1][: -threads * private]
-        self.factors = step.factors
+        self.lr_factors = step.lr_factors
         self._shares = torch.from_numpy(np.stack([uses[:private] for uses in merger.uses])).float()
         self._calls = 0
 
-    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+    def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
         if len(tokens) < self._threads * LEAST_TOKENS:
-            return self._step(tokens, rates, seed)
+            return self._step(tokens, lr_range, seed)
         tables = list(map(self._split, self._whole))
         for shared, copies in tables:
             copies[:] = shared
-        totals = self._step(tokens, rates, seed, self._private)
+        totals = self._step(tokens, lr_range, seed, self._private)
         for shared, copies in tables:  # the curvature is taken where the first thread ended
             copies -= shared
             shared += copies[0]
@@ -43,8 +43,10 @@ class WorkingSets(Step):
             self._merges = self._merger()
         self._calls += 1
         # Threads take chunks in turn, so a row's updates are spread among them as all predictions are.
-        each = torch.tensor(self._step.predictions) * sum(rates) / 2
-        shares = self._shares * (self.factors[: self._private, : len(tables)].T if len(self.factors) else 1)
+        each = torch.tensor(self._step.predictions) * sum(lr_range) / 2
+        shares = self._shares * (
+            self.lr_factors[: self._private, : len(tables)].T if len(self.lr_factors) else 1
+        )
         for (shared, changes), share, merge in zip(tables, shares, self._merges, strict=True):
             moments = torch.stack([share * each.sum(), share**2 * each.square().sum()])
             shared += merge(changes.sum(0), moments) - changes[0]

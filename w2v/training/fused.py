@@ -13,7 +13,7 @@ from w2v.kernels.cpu.step import CpuStep
 from w2v.kernels.softmax.step import SoftmaxStep
 from w2v.kernels.step import NOISE_USES, Step, StepSpec, Tables
 from w2v.nn.bands import context_bands
-from w2v.nn.distributions import rate_factors
+from w2v.nn.distributions import rare_word_lr_factors
 from w2v.parallel.exchange import Traffic
 from w2v.parallel.merge import Merger
 from w2v.parallel.threads import PRIVATE_ROWS, WorkingSets
@@ -41,7 +41,7 @@ class FusedEngine(Engine):
         self.step = make_step(settings, lexicon, worker, self.spec, self.allocation, self.counts_updates)
 
     def set_lr_factors(self, factors: np.ndarray) -> None:
-        self.step.factors.copy_(torch.from_numpy(_kernel_factors(self._settings, self._lexicon, factors)))
+        self.step.lr_factors.copy_(torch.from_numpy(_kernel_factors(self._settings, self._lexicon, factors)))
 
     def train_round(
         self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
@@ -134,22 +134,22 @@ def step_spec(settings: Settings, lexicon: Lexicon) -> StepSpec:
         keep=lexicon.keep,
         noise=lexicon.noise,
         exact_cbow=settings.model.cbow_gradient == "exact",
-        split=tuple(context_bands(settings)),
+        given_bands=tuple(context_bands(settings)),
         noise_uses=NOISE_USES if len(lexicon.counts) > CACHED_ROWS else 1,
         loss=settings.loss.kind,
         tree=lexicon.tree,
-        factors=_kernel_factors(settings, lexicon, lexicon.lr_factors),
-        whole=settings.model.context == "line",
+        lr_factors=_kernel_factors(settings, lexicon, lexicon.lr_factors),
+        fixed_window=settings.model.context == "line",
     )
 
 
 def _kernel_factors(settings: Settings, lexicon: Lexicon, lr_factors: np.ndarray | None) -> np.ndarray:
-    """`StepSpec.factors`: those of continued training, times those of rare words if the loss has them."""
+    """`StepSpec.lr_factors`: those of continued training, times those of rare words if the loss has them."""
     if not settings.loss.kind.faster_rare_words:
         return np.zeros((0, 2), np.float32) if lr_factors is None else lr_factors.copy()
     if lr_factors is None:
         lr_factors = np.ones((len(lexicon.counts), 2))
-    return (lr_factors * rate_factors(lexicon.counts * lexicon.keep)[:, None]).astype(np.float32)
+    return (lr_factors * rare_word_lr_factors(lexicon.counts * lexicon.keep)[:, None]).astype(np.float32)
 
 
 def _has_working_sets(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> bool:

@@ -110,7 +110,7 @@ def kernel_errors(case: Case, device: torch.device, tuning: Tuning, programs: in
     loss, predictions, gradients = _by_formula(case, in_models_order(tables), *_undrawn(windows, case))
     errors = {"loss": relative_error(totals[0], loss), "predictions": relative_error(totals[1], predictions)}
     changes, counted = in_models_order((dW, dV)), in_models_order(updates)
-    factors = torch.from_numpy(case.spec.factors)
+    factors = torch.from_numpy(case.spec.lr_factors)
     for table, gradient in enumerate(gradients):
         rates = RATE * factors[:, [table]] if len(factors) else RATE
         expected = torch.nn.functional.pad(-rates * gradient, (0, dW.shape[1] - case.dim))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, compiled, piece
+from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, compiled, vector_code
 
 AHEAD = 8
 """Rows between the prefetch of one and its use."""
@@ -59,7 +59,7 @@ def _row(code: Code, table: Pointer, slot: Pointer, columns: list[Value]) -> Poi
     return table + slot.index() * code.shape.stride
 
 
-@piece
+@vector_code
 def _mean(
     code: Code, table: Pointer, rows: Pointer, count: Value, weight: Value, one: Pointer, other: Pointer
 ) -> None:
@@ -75,7 +75,7 @@ def _mean(
                 (target + column).store(total.load(lanes) * weight.spread(lanes))
 
 
-@piece
+@vector_code
 def _hand_back(
     code: Code, table: Pointer, shares: Pointer, rows: Pointer, count: Value, now: Pointer, before: Pointer
 ) -> None:

@@ -85,18 +85,18 @@ def draw_noise(alias: np.ndarray, seed: np.uint64, noise: np.ndarray) -> None:
 
 
 @compiled
-def share_noise(drawn: np.ndarray, fresh: int, gap: int, width: int, outputs: np.ndarray) -> None:
-    """Each window takes `fresh` new noise words, then those that earlier windows took, `gap` windows apart.
+def share_noise(drawn: np.ndarray, new_noise: int, gap: int, width: int, outputs: np.ndarray) -> None:
+    """Each window takes `new_noise` new noise words, then those that earlier windows took, `gap` windows apart.
 
     Every slot still follows the noise distribution, but a row of V is fetched once for several windows.
     """
     windows = len(outputs) // width
     for slot in range(1, width):
-        age, place = divmod(slot - 1, fresh)
-        source = drawn[((width - 2) // fresh - age) * gap * fresh + place :]
+        age, place = divmod(slot - 1, new_noise)
+        source = drawn[((width - 2) // new_noise - age) * gap * new_noise + place :]
         target = outputs[slot:]
         for i in range(windows):
-            target[np.uint64(i * width)] = source[np.uint64(i * fresh)]
+            target[np.uint64(i * width)] = source[np.uint64(i * new_noise)]
 
 
 @compiled

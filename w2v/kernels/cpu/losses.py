@@ -24,7 +24,7 @@ class Tile:
     """1 for the centre word, 0 for a noise word."""
     distinct: Value
     """Like `real`, but 0 for a noise word that happens to be the centre word."""
-    marks: Value
+    offset_or_side: Value
     """The output's offset, or the side that the path takes at it: ±1, and 0 past the root."""
 
 
@@ -52,18 +52,27 @@ def negative_sampling(rows: Rows) -> None:
 
 def nce(rows: Rows) -> None:
     for tile in rows.tiles():
-        rows.logistic(tile, tile.scores.load(SCORES) - tile.marks, tile.label * -2.0 + 1.0, tile.real)
+        rows.logistic(
+            tile, tile.scores.load(SCORES) - tile.offset_or_side, tile.label * -2.0 + 1.0, tile.real
+        )
 
 
 def hierarchical_softmax(rows: Rows) -> None:
     for tile in rows.tiles():
-        rows.logistic(tile, tile.scores.load(SCORES), tile.marks * -1.0, tile.real * tile.marks * tile.marks)
+        rows.logistic(
+            tile,
+            tile.scores.load(SCORES),
+            tile.offset_or_side * -1.0,
+            tile.real * tile.offset_or_side * tile.offset_or_side,
+        )
 
 
 def sampled_softmax(rows: Rows) -> None:
     tops, sums = (rows.code.accumulator(rows.code.floats([start] * SCORES)) for start in (_NEVER, 0))
     for tile in rows.tiles():
-        score = (tile.scores.load(SCORES) - tile.marks).where(tile.distinct.compare(">", 0.0), _NEVER)
+        score = (tile.scores.load(SCORES) - tile.offset_or_side).where(
+            tile.distinct.compare(">", 0.0), _NEVER
+        )
         tile.scores.store(score)
         tops.store(score.maximum(tops.load(SCORES)))
     top = across_lanes(tops.load(SCORES), rows.inputs, Value.maximum)

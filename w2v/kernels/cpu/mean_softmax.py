@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from w2v.kernels.cpu.logistic import SCORES, across_lanes, exp
-from w2v.kernels.cpu.simd import Code, Pointer, Shape, Value, compiled, native_lanes, piece
+from w2v.kernels.cpu.simd import Code, Pointer, Shape, Value, compiled, native_lanes, vector_code
 from w2v.tables.allocation import zero_table
 
 STRIP = 64
@@ -20,7 +20,7 @@ _COLUMNS = range(0, STRIP, SCORES)
 _NEVER = -1e4
 
 
-@piece
+@vector_code
 def _exponentials(
     code: Code,
     scores: Pointer,
@@ -52,7 +52,7 @@ def _exponentials(
     total.store(across_lanes(sums.load(SCORES), 1, Value.__add__))
 
 
-@piece
+@vector_code
 def _add_errors(
     code: Code,
     recent: Pointer,

@@ -1,6 +1,6 @@
 """A small vector language over LLVM, for the pieces of the CPU kernel that must stay in registers.
 
-Functions marked `@piece` run once, at compile time. Their Python loops and lists unroll into straight
+Functions marked `@vector_code` run once, at compile time. Their Python loops and lists unroll into straight
 code, and LLVM lowers that for whichever CPU it finds. Numba functions then call them like any other.
 """
 
@@ -48,7 +48,7 @@ class Shape:
     """The centre word and its noise words, or as many nodes of a path as are trained at once."""
     cbow: bool
     lanes: int
-    fresh: int
+    new_noise: int
     """The noise words that are new to a window. Its others are in the cache already."""
     loss: str = ""
     """The name of the loss, for a kernel that has one."""
@@ -216,7 +216,7 @@ class Code:
             yield [start + column for column in range(0, size, lanes)]
 
 
-def piece(build: Callable[..., None]) -> Any:
+def vector_code(build: Callable[..., None]) -> Any:
     """Make `build(code, *arguments)` callable from numba as `name(shape, *arguments)`, inlined.
 
     Arrays arrive as `Pointer`s and numbers as `Value`s.

@@ -54,7 +54,7 @@ class Scratch(NamedTuple):
     reach: np.ndarray
     outputs: np.ndarray
     """For each kept token, a slot for itself and then its noise words, or slots for the nodes above it."""
-    marks: np.ndarray
+    offsets_or_sides: np.ndarray
     """For each slot, the offset of its score or the side of its node."""
     lengths: np.ndarray
     """For each kept token, the slots in use."""
@@ -74,9 +74,9 @@ class Scratch(NamedTuple):
             kept=_apart(tokens + SCORES, np.int32),
             reach=_apart(tokens, np.int32),
             outputs=_apart(slots, np.int32),
-            marks=_apart(slots, np.float32),
+            offsets_or_sides=_apart(slots, np.float32),
             lengths=_apart(tokens, np.int32),
-            noise=_apart(max(1 << 16, tokens * shape.fresh + shape.outputs * LONGEST_GAP), np.int32),
+            noise=_apart(max(1 << 16, tokens * shape.new_noise + shape.outputs * LONGEST_GAP), np.int32),
             context=_apart(2 * window + SCORES, np.int32),
             hidden=_apart(2 * shape.stride, np.float32),
             gradients=_apart((window + 1) * groups(shape) * SCORES, np.float32),
@@ -96,8 +96,8 @@ def _apart(size: int, dtype: type) -> np.ndarray:
 
 
 @compiled
-def _factor(factors: np.ndarray, row: int, table: int) -> np.float32:
-    return factors[np.uint32(row), table] if len(factors) else np.float32(1)
+def _factor(lr_factors: np.ndarray, row: int, table: int) -> np.float32:
+    return lr_factors[np.uint32(row), table] if len(lr_factors) else np.float32(1)
 
 
 @compiled
@@ -107,17 +107,17 @@ def train_windows(
     V: np.ndarray,
     W_updates: np.ndarray,
     V_updates: np.ndarray,
-    factors: np.ndarray,
+    lr_factors: np.ndarray,
     count: int,
     width: int,
     band: Band,
-    rate: float,
+    lr: float,
     cbow: bool,
     exact_cbow: bool,
     scratch: Scratch,
 ) -> None:
     """Train on the first `count` kept tokens of `scratch`, with the reach and noise found there."""
-    kept, reach, outputs, marks, lengths, _, context, hidden, gradients, loss, totals = scratch
+    kept, reach, outputs, offsets_or_sides, lengths, _, context, hidden, gradients, loss, totals = scratch
     line_start = line_end = predictions = 0
     for i in range(count):
         if kept[i] == BREAK:
@@ -141,19 +141,19 @@ def train_windows(
         back = mean if cbow and exact_cbow else np.float32(1)
         own, length = outputs[i * width :], np.int64(lengths[i])
         train_window(
-            shape, W, V, factors, context, size, coming, own, marks[i * width :], length, width,
-            np.float32(rate), mean, back, hidden, gradients, loss,
+            shape, W, V, lr_factors, context, size, coming, own, offsets_or_sides[i * width :], length, width,
+            np.float32(lr), mean, back, hidden, gradients, loss,
         )  # fmt: skip
         predictions += 1 if cbow else size
         if W_updates.size:
             prefetch(shape, W_updates, coming)
             for m in range(2):
                 prefetch(shape, V_updates, np.int64(own[AHEAD * width + m]))
-            each = np.float32(rate if cbow else rate * size)
+            each = np.float32(lr if cbow else lr * size)
             word = kept[i] if band[0] < 0 < band[1] else context[size - 1 if band[0] < 0 else 0]
-            W_updates[np.uint32(word)] += np.float32(length) * back * each * _factor(factors, word, 0)
+            W_updates[np.uint32(word)] += np.float32(length) * back * each * _factor(lr_factors, word, 0)
             for m in range(length):
-                V_updates[np.uint32(own[m])] += each * _factor(factors, own[m], 1)
+                V_updates[np.uint32(own[m])] += each * _factor(lr_factors, own[m], 1)
     for lane in range(SCORES):
         totals[0] += loss[lane]
         loss[lane] = 0
@@ -174,16 +174,16 @@ def _train_chunks(
     V: np.ndarray,
     W_updates: np.ndarray,
     V_updates: np.ndarray,
-    factors: np.ndarray,
+    lr_factors: np.ndarray,
     tokens: np.ndarray,
     next_chunk: np.ndarray,
     lookups: Lookups,
     private: tuple[int, int, int],
-    fresh: int,
+    new_noise: int,
     width: int,
     window: int,
     bands: np.ndarray,
-    rates: tuple[float, float],
+    lr_range: tuple[float, float],
     cbow: bool,
     exact_cbow: bool,
     seed: np.uint64,
@@ -199,7 +199,7 @@ def _train_chunks(
             return
         count = subsample(tokens[start:end], keep, random_bits(seed, 3 * chunk), kept, scratch.reach)
         draw_reach(window, random_bits(seed, 3 * chunk + 1), scratch.reach[:count])
-        rate = rates[0] + (rates[1] - rates[0]) * (start + end) / (2 * len(tokens))
+        lr = lr_range[0] + (lr_range[1] - lr_range[0]) * (start + end) / (2 * len(tokens))
         longest = longest_line(kept[:count]) if len(bands) > 1 else 1
         noise_seed = random_bits(seed, 3 * chunk + 2)
         for band in range(len(bands)):
@@ -207,20 +207,20 @@ def _train_chunks(
             if max(low, -high) >= longest:
                 break
             if len(links):
-                walk_paths(links, kept[:count], width, outputs, scratch.marks, scratch.lengths)
-            elif fresh == width - 1:
+                walk_paths(links, kept[:count], width, outputs, scratch.offsets_or_sides, scratch.lengths)
+            elif new_noise == width - 1:
                 draw_noise(alias, noise_seed, outputs[: count * width])
             else:
-                needed = count * fresh + width * gap
+                needed = count * new_noise + width * gap
                 if len(unused) < needed:  # for many chunks at once, while the alias table is in the cache
-                    unused = scratch.noise[: needed + (len(tokens) - end) * fresh]
+                    unused = scratch.noise[: needed + (len(tokens) - end) * new_noise]
                     draw_noise(alias, noise_seed, unused)
-                share_noise(unused, fresh, gap, width, outputs[: count * width])
+                share_noise(unused, new_noise, gap, width, outputs[: count * width])
                 unused = unused[needed:]
             noise_seed = random_bits(noise_seed, -1)
             for i in range(0 if len(links) else count):
                 outputs[i * width] = max(kept[i], 0)
-            look_up(offsets, outputs[: count * width], scratch.marks)
+            look_up(offsets, outputs[: count * width], scratch.offsets_or_sides)
             _redirect(kept[:count], 0, private[0], private[1])
             _redirect(outputs[: count * width], 0, private[0], private[2])
             train_windows(
@@ -229,11 +229,11 @@ def _train_chunks(
                 V,
                 W_updates,
                 V_updates,
-                factors,
+                lr_factors,
                 count,
                 width,
                 (low, high),
-                rate,
+                lr,
                 cbow,
                 exact_cbow,
                 scratch,
@@ -246,17 +246,17 @@ class CpuStep(Step):
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
         spec.loss.among(KERNELS, "w2v/kernels/cpu/losses.py")  # refused here, not deep within numba
-        outputs, fresh = spec.width, -(-spec.negatives // NOISE_USES)
+        outputs, new_noise = spec.width, -(-spec.negatives // NOISE_USES)
         if spec.tree:
-            outputs, fresh = NODES[native_lanes()], NODES[native_lanes()] // 2 - 1
-        self.spec, scaled = spec, bool(len(spec.factors))
-        self.shape = Shape(W.stride(0), outputs, spec.cbow, native_lanes(), fresh, spec.loss.name, scaled)
-        self._fresh = -(-spec.negatives // spec.noise_uses)
+            outputs, new_noise = NODES[native_lanes()], NODES[native_lanes()] // 2 - 1
+        self.spec, scaled = spec, bool(len(spec.lr_factors))
+        self.shape = Shape(W.stride(0), outputs, spec.cbow, native_lanes(), new_noise, spec.loss.name, scaled)
+        self._new_noise = -(-spec.negatives // spec.noise_uses)
         self._width = -(-spec.width // outputs) * outputs
         self.updates = update_counts(W, V, track)
-        self._factors = np.resize(spec.factors, (max(len(W), len(V)) * scaled, 2))
-        self.factors = torch.from_numpy(self._factors[: len(spec.factors)])
-        self._tables = padded(W), padded(V), *(counts.numpy() for counts in self.updates), self._factors
+        self._lr_factors = np.resize(spec.lr_factors, (max(len(W), len(V)) * scaled, 2))
+        self.lr_factors = torch.from_numpy(self._lr_factors[: len(spec.lr_factors)])
+        self._tables = padded(W), padded(V), *(counts.numpy() for counts in self.updates), self._lr_factors
         links = spec.tree.links if spec.tree else np.zeros(0, np.int32)
         self._lookups = Lookups(
             thresholds(np.append(1.0, spec.keep)), alias_table(spec.noise), spec.offsets, links
@@ -271,15 +271,15 @@ class CpuStep(Step):
         return [float(scratch.totals[1]) for scratch in self._scratch]
 
     def __call__(
-        self, tokens: np.ndarray, rates: tuple[float, float], seed: int, private: int = 0
+        self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int, private: int = 0
     ) -> torch.Tensor:
         """Each thread trains its own copy of the first `private` rows. The tables end in those copies."""
         tokens = np.ascontiguousarray(tokens, np.int32).view()
         tokens.flags.writeable = False  # as Ray's blocks are: one array type, so one compilation
         next_chunk = np.zeros(1, np.int64)
         spec, shape, threads = self.spec, self.shape, len(self._scratch)
-        if private and len(self._factors):
-            for column, table in zip(self._factors.T, self._tables[:2], strict=True):
+        if private and len(self._lr_factors):
+            for column, table in zip(self._lr_factors.T, self._tables[:2], strict=True):
                 column[len(table) - threads * private : len(table)] = np.tile(column[:private], threads)
 
         def work(thread: int) -> np.ndarray:
@@ -288,7 +288,7 @@ class CpuStep(Step):
             copies = (len(table) - (threads - thread) * private for table in self._tables[:2])
             _train_chunks(
                 shape, *self._tables, tokens, next_chunk, self._lookups, (private, *copies),
-                self._fresh, self._width, spec.reach, self._bands, (float(rates[0]), float(rates[1])),
+                self._new_noise, self._width, spec.reach, self._bands, (float(lr_range[0]), float(lr_range[1])),
                 spec.cbow, spec.exact_cbow, np.uint64(seed), scratch,
             )  # fmt: skip
             return scratch.totals

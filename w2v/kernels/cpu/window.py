@@ -18,7 +18,7 @@ from itertools import product
 from w2v.config.losses import LOSSES
 from w2v.kernels.cpu.logistic import SCORES, lane_sums
 from w2v.kernels.cpu.losses import KERNELS, Rows, Tile
-from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, piece
+from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, vector_code
 
 AHEAD = 3
 """The most windows between the prefetch of a row and its use."""
@@ -30,7 +30,7 @@ Factor = Callable[[Value], Value] | None
 
 
 def ahead(shape: Shape) -> int:
-    return max(1, min(AHEAD, AHEAD_FLOATS // ((1 + shape.fresh) * shape.stride)))
+    return max(1, min(AHEAD, AHEAD_FLOATS // ((1 + shape.new_noise) * shape.stride)))
 
 
 def groups(shape: Shape) -> int:
@@ -54,7 +54,7 @@ class _Step:
     """The row of W that joins the context a few windows on."""
     V: Pointer
     outputs: Pointer
-    marks: Pointer
+    offsets_or_sides: Pointer
     later: Pointer
     """The outputs of a window a few on, those that are not in the cache first."""
     gradients: Pointer
@@ -77,7 +77,7 @@ class _Step:
     def upcoming(self, first: Value) -> list[Pointer]:
         """This group's share of the rows that a later window needs, and that are not in the cache."""
         shape = self.code.shape
-        each = -(-(1 + shape.fresh) // groups(shape))
+        each = -(-(1 + shape.new_noise) // groups(shape))
         start = self.later + first / group_size(shape) * each
         return [self.coming, *(self._row(start + m) for m in range(each))]
 
@@ -107,7 +107,7 @@ def _score(step: _Step) -> None:
             step.tile(row, first).store(lane_sums(code, [t.load(lanes) for totals in sums for t in totals]))
 
 
-def _gradients(step: _Step, rate: Value, loss: Pointer) -> None:
+def _gradients(step: _Step, lr: Value, loss: Pointer) -> None:
     """Turn the scores into G, and add each pair's loss to a lane of `loss`.
 
     A sigmoid is one long chain of dependent steps. In a loop of their own, several run at once.
@@ -121,12 +121,20 @@ def _gradients(step: _Step, rate: Value, loss: Pointer) -> None:
         real_inputs = code.floats([1] * SCORES).where(has_last, [1.0, 0.0] * (SCORES // 2))
         for first, size in step.groups():
             label = code.floats([m == 0 for m in output_of]).where(first.compare("==", 0), 0.0)
-            words, marks = ((slots + first).load(SCORES) for slots in (step.outputs, step.marks))
+            words, offsets_or_sides = (
+                (slots + first).load(SCORES) for slots in (step.outputs, step.offsets_or_sides)
+            )
             real = real_inputs * [float(m < size) for m in output_of]
             distinct = real.where(words.shuffle(words, output_of).compare("!=", centre), label * real)
-            yield Tile(step.tile(row, first), real, label, distinct, marks.shuffle(marks, output_of))
+            yield Tile(
+                step.tile(row, first),
+                real,
+                label,
+                distinct,
+                offsets_or_sides.shuffle(offsets_or_sides, output_of),
+            )
 
-    downhill = (rate * -1.0).spread(SCORES)
+    downhill = (lr * -1.0).spread(SCORES)
     for row in code.loop(step.count, step.together):
         KERNELS[code.shape.loss](Rows(code, partial(tiles, row), step.together, downhill, loss))
 
@@ -176,20 +184,20 @@ def _add(row: Pointer, columns: list[Value], changes: list[Value], factor: Value
         (row + column).add(change * factor if factor else change)
 
 
-@piece
+@vector_code
 def train_window(
     code: Code,
     W: Pointer,
     V: Pointer,
-    factors: Pointer,
+    lr_factors: Pointer,
     context: Pointer,
     count: Value,
     coming: Value,
     outputs: Pointer,
-    marks: Pointer,
+    offsets_or_sides: Pointer,
     length: Value,
     width: Value,
-    rate: Value,
+    lr: Value,
     mean_weight: Value,
     error_weight: Value,
     hidden: Pointer,
@@ -208,7 +216,7 @@ def train_window(
     def factor_of(rows: Pointer, table: int) -> Factor:
         if not shape.scaled:
             return None
-        return lambda index: (factors + (rows + index).index() * 2 + table).load().spread(lanes)
+        return lambda index: (lr_factors + (rows + index).index() * 2 + table).load().spread(lanes)
 
     row, of_context = W + coming * stride, factor_of(context, 0)
 
@@ -218,10 +226,19 @@ def train_window(
         for start in code.loop(length, shape.outputs) if on_path else [code.integer(0)]:
             later = outputs + (width * ahead(shape) + start / 2)
             step = _Step(
-                code, inputs, count, 2 - shape.cbow, row, V, outputs + start, marks + start, later, gradients
+                code,
+                inputs,
+                count,
+                2 - shape.cbow,
+                row,
+                V,
+                outputs + start,
+                offsets_or_sides + start,
+                later,
+                gradients,
             )
             _score(step)
-            _gradients(step, rate, loss)
+            _gradients(step, lr, loss)
             _update(step, targets, None if shape.cbow else of_context, factor_of(outputs + start, 1))
 
     if not code.shape.cbow:
@@ -245,12 +262,12 @@ def train_window(
             _add(context_row(index), columns, changes, of_context and of_context(index))
 
 
-@piece
+@vector_code
 def prefetch(code: Code, array: Pointer, index: Value) -> None:
     (array + index).prefetch()
 
 
-@piece
+@vector_code
 def copy_context(code: Code, context: Pointer, words: Pointer, size: Value, centre: Value) -> None:
     """`size` words, leaving out that at `centre`. The end of a loop by words would be mispredicted."""
     for start in code.loop(size, SCORES):

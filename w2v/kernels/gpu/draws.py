@@ -16,7 +16,7 @@ import triton.language as tl
 from w2v.config import limits
 from w2v.config.losses import Loss
 from w2v.kernels.cpu.draws import alias_table, thresholds
-from w2v.kernels.gpu.tuning import OPTIONS, piece_tokens, window_slots
+from w2v.kernels.gpu.tuning import OPTIONS, launch_tokens, window_slots
 from w2v.kernels.step import Pair, StepSpec
 from w2v.nn import huffman
 from w2v.nn.bands import Band
@@ -40,10 +40,10 @@ class Windows(NamedTuple):
     """The context of window i is `words[first[i] : last[i] + 1]`, less `words[i]`."""
     outputs: torch.Tensor
     """`window_slots` for each window: its centre word and then its noise words, or the nodes above it."""
-    marks: torch.Tensor
+    offsets_or_sides: torch.Tensor
     """float32, for each slot: the offset of its score, or the side of its node."""
-    factors: torch.Tensor | None
-    """`StepSpec.factors`. With None, Triton compiles their use away."""
+    lr_factors: torch.Tensor | None
+    """`StepSpec.lr_factors`. With None, Triton compiles their use away."""
 
 
 @triton.jit
@@ -172,8 +172,8 @@ def _link_above(
 @triton.jit(do_not_specialize=["vocabulary", "seed", "side"])
 def outputs_kernel(
     count: tl.tensor, words: tl.tensor, firsts: tl.tensor, lasts: tl.tensor, outputs: tl.tensor,
-    marks: tl.tensor, factors: tl.tensor, alias: tl.tensor, offsets: tl.tensor, links: tl.tensor,
-    vocabulary: tl.tensor, seed: tl.tensor, W_updates: tl.tensor, V_updates: tl.tensor, rate: tl.tensor,
+    offsets_or_sides: tl.tensor, lr_factors: tl.tensor, alias: tl.tensor, offsets: tl.tensor, links: tl.tensor,
+    vocabulary: tl.tensor, seed: tl.tensor, W_updates: tl.tensor, V_updates: tl.tensor, lr: tl.tensor,
     side: tl.tensor, WIDTH: tl.constexpr, OUTPUTS: tl.constexpr,
     TREE: tl.constexpr, SKIP_TARGET: tl.constexpr, OFFSETS: tl.constexpr,
     CBOW: tl.constexpr, EXACT: tl.constexpr, TRACK: tl.constexpr,
@@ -191,25 +191,25 @@ def outputs_kernel(
     if TREE:
         link = _link_above(links, vocabulary, centre, place, OUTPUTS)
         row, used = link >> 1, used & (link != ABOVE_ROOT)
-        tl.store(marks + slot, (2 * (link & 1) - 1).to(tl.float32), real)
+        tl.store(offsets_or_sides + slot, (2 * (link & 1) - 1).to(tl.float32), real)
         counts_W, scores = used, 1.0
     else:
         row = tl.where(place == 0, centre, _noise(alias, vocabulary, seed, slot, used & (place > 0)))
         if SKIP_TARGET:
             used &= (place == 0) | (row != centre)
         if OFFSETS:
-            tl.store(marks + slot, tl.load(offsets + row, used, other=0.0), real)
+            tl.store(offsets_or_sides + slot, tl.load(offsets + row, used, other=0.0), real)
         counts_W, scores = used & (place == 0), OUTPUTS
     tl.store(outputs + slot, tl.where(used, row, SKIP), real)
     if TRACK:
         size = tl.maximum(last - first + ((window < first) | (last < window)).to(tl.int32), 1).to(tl.float32)
-        to_V = rate * (tl.full(size.shape, 1.0, tl.float32) if CBOW else size)
+        to_V = lr * (tl.full(size.shape, 1.0, tl.float32) if CBOW else size)
         to_W = scores * (to_V / size if CBOW and EXACT else to_V)
         nearest = tl.where(side < 0, tl.minimum(last, window - 1), tl.maximum(first, window + 1))
         word = tl.load(words + tl.where(side == 0, window, nearest), used, other=0)
-        if factors is not None:
-            to_W *= tl.load(factors + 2 * word, used, other=0.0)
-            to_V *= tl.load(factors + 2 * row + 1, used, other=0.0)
+        if lr_factors is not None:
+            to_W *= tl.load(lr_factors + 2 * word, used, other=0.0)
+            to_V *= tl.load(lr_factors + 2 * row + 1, used, other=0.0)
         tl.atomic_add(W_updates + word, to_W, counts_W, sem="relaxed")
         tl.atomic_add(V_updates + row, to_V, used, sem="relaxed")
 
@@ -235,13 +235,17 @@ class WindowDrawer:
         links = spec.tree.links if spec.tree else np.zeros(0, np.int32)
         lookups = alias_table(spec.noise).view(np.int64), spec.offsets, links
         self._lookups = [torch.from_numpy(array).to(device) for array in lookups]
-        most = piece_tokens(spec)
+        most = launch_tokens(spec)
         slots = most * window_slots(spec)
         self._lines, self._reaches, self._line_ends = integers(most), integers(most), integers(most + 1)
-        marks = torch.empty(slots if spec.has_marks else 1, dtype=torch.float32, device=device)
-        self.factors = torch.tensor(spec.factors, device=device)
-        factors = self.factors if len(spec.factors) else None
-        self._windows = Windows._make([*map(integers, (1, most, most, most, slots)), marks, factors])
+        offsets_or_sides = torch.empty(
+            slots if spec.has_offsets_or_sides else 1, dtype=torch.float32, device=device
+        )
+        self.lr_factors = torch.tensor(spec.lr_factors, device=device)
+        lr_factors = self.lr_factors if len(spec.lr_factors) else None
+        self._windows = Windows._make(
+            [*map(integers, (1, most, most, most, slots)), offsets_or_sides, lr_factors]
+        )
 
     def __call__(
         self,
@@ -252,7 +256,7 @@ class WindowDrawer:
         band: Band,
         totals: torch.Tensor,
         updates: Pair,
-        rate: float,
+        lr: float,
     ) -> Windows:
         """The windows of `tokens[start:end]`. Adds their predictions to `totals[1]`, and to `updates`."""
         spec, (count, words, first, last, *_) = self._spec, self._windows
@@ -268,7 +272,7 @@ class WindowDrawer:
         )
         context_kernel[(blocks,)](count, *lines, *band, first, last, totals, CBOW=spec.cbow, **OPTIONS)
         outputs_kernel[(length * width // BLOCK.value + 1,)](
-            *self._windows, *self._lookups, len(spec.noise), seeds[1], *updates, rate, side,
+            *self._windows, *self._lookups, len(spec.noise), seeds[1], *updates, lr, side,
             WIDTH=width, OUTPUTS=spec.width, **loss_constants(spec.loss),
             CBOW=spec.cbow, EXACT=spec.exact_cbow, TRACK=updates[0].numel() > 0, **OPTIONS,
         )  # fmt: skip

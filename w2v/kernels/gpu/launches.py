@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from w2v.config.limits import BREAK
-from w2v.kernels.gpu.tuning import Tuning, piece_tokens, window_slots
+from w2v.kernels.gpu.tuning import Tuning, launch_tokens, window_slots
 from w2v.kernels.step import StepSpec
-from w2v.nn.bands import Band, bands_within, pieces
+from w2v.nn.bands import Band, bands_within, stretches
 
 MOST_WINDOWS = 4096
 """The bound where the rate is near zero, or no row is hit often."""
@@ -38,7 +38,7 @@ _SAMPLE = 1 << 14
 class Launch(NamedTuple):
     start: int
     end: int
-    rates: tuple[float, float]
+    lr_range: tuple[float, float]
     seeds: tuple[int, int]
     """One for subsampling and reach, one for noise."""
     programs: int
@@ -53,22 +53,22 @@ class Planner:
         self._noise_square = float(np.square(self._noise).sum())
         self._places = np.sort(np.random.default_rng(0).random(_SAMPLE))
 
-    def launches(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> Iterator[Launch]:
+    def launches(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> Iterator[Launch]:
         random = np.random.default_rng(int(seed))
-        slope = (rates[1] - rates[0]) / max(1, len(tokens))
-        for start, end in pieces(tokens, piece_tokens(self._spec)):
-            ends = float(rates[0] + slope * start), float(rates[0] + slope * end)
+        slope = (lr_range[1] - lr_range[0]) / max(1, len(tokens))
+        for start, end in stretches(tokens, launch_tokens(self._spec)):
+            ends = float(lr_range[0] + slope * start), float(lr_range[0] + slope * end)
             windows = self.windows_in_flight(tokens[start:end], max(ends))
             programs = max(1, windows * window_slots(self._spec) // self._tuning.slots)
             # Triton types an integer by its size. These are always int64, so nothing is compiled again.
             bands = bands_within(self._spec.bands, tokens[start:end])
             first, *others = random.integers(1 << 62, 1 << 63, 1 + len(bands)).tolist()
             edges = np.linspace(*ends, len(bands) + 1).tolist()
-            for band, noise_seed, own_rates in zip(bands, others, pairwise(edges), strict=True):
-                yield Launch(start, end, own_rates, (first, noise_seed), programs, band)
+            for band, noise_seed, band_lr_range in zip(bands, others, pairwise(edges), strict=True):
+                yield Launch(start, end, band_lr_range, (first, noise_seed), programs, band)
 
-    def windows_in_flight(self, tokens: np.ndarray, rate: float) -> int:
-        each = rate * self.crowding(tokens)
+    def windows_in_flight(self, tokens: np.ndarray, lr: float) -> int:
+        each = lr * self.crowding(tokens)
         return (
             MOST_WINDOWS if each * MOST_WINDOWS <= self._tuning.overlap else int(self._tuning.overlap / each)
         )

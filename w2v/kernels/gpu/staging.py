@@ -14,7 +14,7 @@ FIRST_CAPACITY = 1 << 20
 class _Buffer:
     def __init__(self, capacity: int, device: torch.device, copier: torch.cuda.Stream) -> None:
         self.pinned = torch.empty(capacity, dtype=torch.int32, pin_memory=True)
-        self.on_card = torch.empty(capacity, dtype=torch.int32, device=device)
+        self.on_gpu = torch.empty(capacity, dtype=torch.int32, device=device)
         self.copied, self.used = torch.cuda.Event(), torch.cuda.Event()
         # The allocator may hand out memory that queued kernels still use, which the copy must wait for.
         copier.wait_stream(torch.cuda.current_stream(device))
@@ -39,13 +39,13 @@ class Staging:
         buffer.pinned.numpy()[:size] = tokens
         with torch.cuda.stream(self._copier):
             self._copier.wait_event(buffer.used)
-            buffer.on_card[:size].copy_(buffer.pinned[:size], non_blocking=True)
+            buffer.on_gpu[:size].copy_(buffer.pinned[:size], non_blocking=True)
             buffer.copied.record(self._copier)
         with torch.cuda.device(self._device):  # Triton launches on the current device
             trainer = torch.cuda.current_stream(self._device)
             trainer.wait_event(buffer.copied)
             try:
-                yield buffer.on_card[:size]
+                yield buffer.on_gpu[:size]
             finally:
                 buffer.used.record(trainer)
 

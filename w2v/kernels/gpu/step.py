@@ -33,7 +33,7 @@ class GpuStep(Step):
         self._tables = W.detach(), V.detach()
         self._planner = Planner(spec, self.tuning)
         self._draw = WindowDrawer(spec, W.device)
-        self.factors = self._draw.factors
+        self.lr_factors = self._draw.lr_factors
         self._stage = Staging(W.device) if W.is_cuda else partial(unstaged, W.device)
         self._most_programs = 1  # the interpreter runs programs one after another
         if W.is_cuda:
@@ -42,11 +42,11 @@ class GpuStep(Step):
             self._most_programs = multiprocessors * max(1, self.tuning.programs_per_multiprocessor // scale)
         self(np.array([BREAK], np.int32), (0.0, 0.0), 0)  # compiles every kernel, and changes nothing
 
-    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+    def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
         tables = self._tables
         totals = torch.zeros(2, dtype=torch.float64, device=tables[0].device)
         with self._stage(tokens) as staged:
-            for launch in self._planner.launches(tokens, rates, seed):
+            for launch in self._planner.launches(tokens, lr_range, seed):
                 windows = self._draw(
                     staged,
                     launch.start,
@@ -55,8 +55,10 @@ class GpuStep(Step):
                     launch.band,
                     totals,
                     self.updates,
-                    sum(launch.rates) / 2,
+                    sum(launch.lr_range) / 2,
                 )
                 programs = min(launch.programs, self._most_programs)
-                train_windows(tables, tables, windows, launch.rates, totals, self.spec, self.tuning, programs)
+                train_windows(
+                    tables, tables, windows, launch.lr_range, totals, self.spec, self.tuning, programs
+                )
         return totals

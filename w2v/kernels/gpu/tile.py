@@ -107,7 +107,7 @@ def _context(
 @triton.jit
 def _train_part(
     tables: Pair, targets: Pair, inputs: tl.tensor, outputs: tl.tensor, paired: tl.tensor,
-    slots: tl.tuple, factors: tl.tensor, size: tl.tensor, scores: tl.tensor, rate: tl.tensor,
+    slots: tl.tuple, lr_factors: tl.tensor, size: tl.tensor, scores: tl.tensor, lr: tl.tensor,
     STRIDE: tl.constexpr, COLUMNS: tl.constexpr, CBOW: tl.constexpr, EXACT: tl.constexpr,
     PRECISION: tl.constexpr, LOSS: tl.constexpr, WIDTH: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
@@ -121,16 +121,16 @@ def _train_part(
             scores = tl.sum(tl.where(paired, P, 0.0), 0) / size
         loss, slope = LOSS(scores[None, :], slots, WIDTH)
         loss = tl.where(slots[1], loss, 0.0)
-        to_outputs = tl.where(paired, rate * slope / size[None, :], 0.0)
-        to_inputs = to_outputs if EXACT else tl.where(paired, rate * slope, 0.0)
+        to_outputs = tl.where(paired, lr * slope / size[None, :], 0.0)
+        to_inputs = to_outputs if EXACT else tl.where(paired, lr * slope, 0.0)
     else:
         loss, slope = LOSS(P, slots, WIDTH)
         loss = tl.where(paired, loss, 0.0)
-        to_outputs = tl.where(paired, rate * slope, 0.0)
+        to_outputs = tl.where(paired, lr * slope, 0.0)
         to_inputs = to_outputs
-    if factors is not None:
-        to_inputs *= tl.load(factors + 2 * inputs, inputs != SKIP, other=0.0)[:, None]
-        to_outputs *= tl.load(factors + 2 * outputs + 1, outputs != SKIP, other=0.0)[None, :]
+    if lr_factors is not None:
+        to_inputs *= tl.load(lr_factors + 2 * inputs, inputs != SKIP, other=0.0)[:, None]
+        to_outputs *= tl.load(lr_factors + 2 * outputs + 1, outputs != SKIP, other=0.0)[None, :]
     # Atomics are the scarce resource, so none is spent on a word that no window reached.
     reached = tl.where(tl.max(paired.to(tl.int32), 1) > 0, inputs, SKIP)
     _descend(tables, targets, (reached, outputs), strips, (to_inputs, to_outputs), STRIDE, COLUMNS, PRECISION)
@@ -157,11 +157,11 @@ def _mean_products(
 def train_kernel(
     W: tl.tensor, V: tl.tensor, W_target: tl.tensor, V_target: tl.tensor,
     count: tl.tensor, words: tl.tensor, firsts: tl.tensor, lasts: tl.tensor, slot_words: tl.tensor,
-    slot_marks: tl.tensor, factors: tl.tensor, first_rate: tl.tensor, last_rate: tl.tensor, totals: tl.tensor,
+    slot_offsets_or_sides: tl.tensor, lr_factors: tl.tensor, first_lr: tl.tensor, last_lr: tl.tensor, totals: tl.tensor,
     WIDTH: tl.constexpr, WINDOW: tl.constexpr, STRIDE: tl.constexpr,
     SLOTS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, WHOLE_CONTEXT: tl.constexpr,
     CBOW: tl.constexpr, EXACT: tl.constexpr, PRECISION: tl.constexpr, LOSS: tl.constexpr,
-    MARKS: tl.constexpr,
+    OFFSETS_OR_SIDES: tl.constexpr,
 ) -> None:  # fmt: skip
     tables, targets = (W, V), (W_target, V_target)
     windows = tl.load(count)
@@ -172,13 +172,13 @@ def train_kernel(
     tile, end_tile = first_tile, tl.minimum(first_tile + steps, tiles)
     loss = tl.zeros((1 if CBOW else ROWS, SLOTS), tl.float64)
     while tile < end_tile:  # not `range`: Triton 3.6's interpreter cannot take a run-time bound there
-        rate = first_rate + (last_rate - first_rate) * (tile - first_tile + 0.5) / steps
+        lr = first_lr + (last_lr - first_lr) * (tile - first_tile + 0.5) / steps
         slot = tile * SLOTS + tl.arange(0, SLOTS)
         centre, is_centre = slot // WIDTH, slot % WIDTH == 0
         real = centre < windows
         outputs = tl.load(slot_words + slot, real, other=SKIP)
-        marks = tl.load(slot_marks + slot, real & MARKS, other=0.0)
-        slots = is_centre[None, :], (outputs != SKIP)[None, :], marks[None, :]
+        offsets_or_sides = tl.load(slot_offsets_or_sides + slot, real & OFFSETS_OR_SIDES, other=0.0)
+        slots = is_centre[None, :], (outputs != SKIP)[None, :], offsets_or_sides[None, :]
         first, last = tl.load(firsts + centre, real, other=0), tl.load(lasts + centre, real, other=0)
         size = tl.maximum(last - first, 1).to(tl.float32)
         first, last = tl.where(outputs != SKIP, first, windows), tl.where(outputs != SKIP, last, -1)
@@ -187,7 +187,7 @@ def train_kernel(
             # This start waits for no load, so the ids of X and of Y are fetched together.
             inputs, paired = _context(words, tile * SLOTS // WIDTH - WINDOW, windows, spans, ROWS)
             loss += _train_part(
-                tables, targets, inputs, outputs, paired, slots, factors, size, None, rate,
+                tables, targets, inputs, outputs, paired, slots, lr_factors, size, None, lr,
                 STRIDE, COLUMNS, CBOW, EXACT, PRECISION, LOSS, WIDTH,
             )  # fmt: skip
         else:
@@ -200,7 +200,7 @@ def train_kernel(
             while start < end:
                 inputs, paired = _context(words, start, end, spans, ROWS)
                 part = _train_part(
-                    tables, targets, inputs, outputs, paired, slots, factors, size, scores, rate,
+                    tables, targets, inputs, outputs, paired, slots, lr_factors, size, scores, lr,
                     STRIDE, COLUMNS, CBOW, EXACT, PRECISION, LOSS, WIDTH,
                 )  # fmt: skip
                 start += ROWS
@@ -215,7 +215,7 @@ def kernel_constants(shape: TileShape, spec: StepSpec, tuning: Tuning) -> dict[s
         "CBOW": spec.cbow,
         "EXACT": spec.exact_cbow,
         "LOSS": spec.loss.among(KERNELS, "w2v/kernels/gpu/losses.py"),
-        "MARKS": spec.has_marks,
+        "OFFSETS_OR_SIDES": spec.has_offsets_or_sides,
         "PRECISION": tuning.precision,
     }
 
@@ -224,7 +224,7 @@ def train_windows(
     tables: tuple[torch.Tensor, torch.Tensor],
     targets: tuple[torch.Tensor, torch.Tensor],
     windows: Windows,
-    rates: tuple[float, float],
+    lr_range: tuple[float, float],
     totals: torch.Tensor,
     spec: StepSpec,
     tuning: Tuning,
@@ -241,7 +241,7 @@ def train_windows(
         *tables,
         *targets,
         *windows,
-        *rates,
+        *lr_range,
         totals,
         **constants,
         num_warps=tuning.warps * shape.scale,

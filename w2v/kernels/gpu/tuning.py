@@ -14,8 +14,8 @@ SMALLEST_SIDE = 16
 OPTIONS = {"enable_fp_fusion": True}
 """For every kernel. Triton's default depends on its version."""
 
-MOST_PIECE_TOKENS = 1 << 21
-MOST_PIECE_SLOTS = 1 << 24
+MOST_LAUNCH_TOKENS = 1 << 21
+MOST_LAUNCH_SLOTS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -81,9 +81,9 @@ def window_slots(spec: StepSpec) -> int:
     return 1 << (spec.width - 1).bit_length() if spec.loss.softmax_over_noise else spec.width
 
 
-def piece_tokens(spec: StepSpec) -> int:
+def launch_tokens(spec: StepSpec) -> int:
     """Tokens whose windows are drawn at once. It bounds the memory of the draws, whatever a call carries."""
-    return min(MOST_PIECE_TOKENS, MOST_PIECE_SLOTS // window_slots(spec))
+    return min(MOST_LAUNCH_TOKENS, MOST_LAUNCH_SLOTS // window_slots(spec))
 
 
 def _side(wanted: int, most: int) -> int:

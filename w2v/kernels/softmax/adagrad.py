@@ -27,22 +27,22 @@ class DampedAdagrad:
         shares: torch.Tensor,
         cbow: bool,
         track: bool,
-        factors: torch.Tensor,
+        lr_factors: torch.Tensor,
     ) -> None:
         """`shares` are the words' among all targets."""
         self._tables, self._shares, self._pool = (W, V), shares, CBOW_POOL if cbow else 1
         self._sample, self._steep = _quantiles(shares), CBOW_STEEP if cbow else STEEP
-        self._factors = factors
+        self._lr_factors = lr_factors
         of_W = torch.full_like(W, 0.1)
         self.sums, self.updates = (
             (of_W, of_W if V is W else torch.full_like(V, 0.1)),
             update_counts(W, V, track),
         )
 
-    def __call__(self, found: Gradients, rate: float) -> None:
+    def __call__(self, found: Gradients, lr: float) -> None:
         (W, V), (rows, dW, dV, uses, totals) = self._tables, found
-        steps = uses[:, 0] / self.sums[0][rows].mean(1).sqrt() * rate
-        V_steps = self._shares / self.sums[1].mean(1).sqrt() * (rate * totals[1].float())
+        steps = uses[:, 0] / self.sums[0][rows].mean(1).sqrt() * lr
+        V_steps = self._shares / self.sums[1].mean(1).sqrt() * (lr * totals[1].float())
         # W's curvature is the outputs' covariance, and V's the hidden vectors' mean outer product.
         outputs, inputs = V[self._sample], W[rows[_quantiles(uses[:, 0])]]
         _damp(dW, outputs - outputs.mean(0), steps * self._pool, self._steep)
@@ -52,16 +52,16 @@ class DampedAdagrad:
             dV.index_add_(0, rows, dW)
         else:
             self.sums[0].index_add_(0, rows, dW.square())
-            W.index_add_(0, rows, self._scaled(dW / self.sums[0][rows].sqrt_(), rows, 0), alpha=-rate)
+            W.index_add_(0, rows, self._scaled(dW / self.sums[0][rows].sqrt_(), rows, 0), alpha=-lr)
         root_of_sums = self.sums[1].addcmul_(dV, dV).sqrt()
-        V.addcdiv_(self._scaled(dV, slice(None), 1), root_of_sums, value=-rate)
+        V.addcdiv_(self._scaled(dV, slice(None), 1), root_of_sums, value=-lr)
         if len(self.updates[0]):
             self.updates[0].index_add_(0, rows, self._scaled(steps[:, None], rows, 0)[:, 0])
             self.updates[1].add_(self._scaled(V_steps[:, None], slice(None), 1)[:, 0])
 
     def _scaled(self, values: torch.Tensor, rows: torch.Tensor | slice, table: int) -> torch.Tensor:
         """Values for some rows of W (0) or V (1), times the factors on those rows' learning rates."""
-        return values * self._factors[rows, table, None] if len(self._factors) else values
+        return values * self._lr_factors[rows, table, None] if len(self._lr_factors) else values
 
 
 def _quantiles(weights: torch.Tensor) -> torch.Tensor:

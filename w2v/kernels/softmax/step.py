@@ -31,8 +31,8 @@ class SoftmaxStep(Step):
     ) -> None:
         self.spec, self._tables, windows = spec, (W, V), counts * spec.keep * epochs
         self._keep, shares = (torch.from_numpy(x).to(W) for x in (spec.keep, windows / windows.sum()))
-        self.factors = torch.tensor(spec.factors, device=W.device)
-        self.optimizer = DampedAdagrad(W, V, shares, spec.cbow, track, self.factors)
+        self.lr_factors = torch.tensor(spec.lr_factors, device=W.device)
+        self.optimizer = DampedAdagrad(W, V, shares, spec.cbow, track, self.lr_factors)
         self.updates, self._kernel = self.optimizer.updates, None
 
         most = MOST_ROWS_ON_CPU if W.is_cpu else MOST_ROWS_ON_GPU
@@ -47,7 +47,7 @@ class SoftmaxStep(Step):
             self._kernel = MeanSoftmax(min(len(W), int(rows) + 1 + 2 * spec.window), len(V), spec.exact_cbow)
         self._rows = max(1, int(rows))
 
-    def __call__(self, tokens: np.ndarray, rates: tuple[float, float], seed: int) -> torch.Tensor:
+    def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
         spec, device = self.spec, self._keep.device
         random = torch.Generator(device).manual_seed(seed)
         kept = subsample(torch.from_numpy(tokens.astype(np.int64)).to(device), self._keep, random)
@@ -59,7 +59,7 @@ class SoftmaxStep(Step):
         for share, found in (
             self._in_order(windows, self._kernel) if self._kernel else self._shuffled(windows, random)
         ):
-            self.optimizer(found, rates[0] + (rates[1] - rates[0]) * (done + share / 2))
+            self.optimizer(found, lr_range[0] + (lr_range[1] - lr_range[0]) * (done + share / 2))
             totals, done = totals + found.totals, done + share
         return totals
 
