@@ -109,7 +109,7 @@ def test_a_wide_window_trains_band_by_band(device):
     assert errors["loss"] < 1e-5 and errors["predictions"] == 0, errors
     whole, split = (
         SimulatedStep(*case.tables(torch.device("cpu")), spec, PRECISE)(case.tokens(), (0, 0), 1)[1]
-        for spec in (replace(case.spec, split=()), case.spec)
+        for spec in (replace(case.spec, given_bands=()), case.spec)
     )
     assert whole == split
 

@@ -154,7 +154,7 @@ def test_private_rows_are_trained_in_place_of_the_shared_ones():
     (W, V), step = step_on(100, given_bands=((-2, 2), (3, 5), (-5, -3)))
     (own_W, own_V), private = step_on(100, given_bands=step.spec.given_bands)
     own_W[90:] = start = W[:10].clone()
-    assert torch.equal(step(ids, (0.05, 0.05), 0), private(ids, (0.05, 0.05), 0, private=10))
+    assert torch.equal(step(ids, (0.05, 0.05), 0), private(ids, (0.05, 0.05), 0, private_rows=10))
     assert torch.equal(own_W[:10], start) and not own_V[:10].any()
     for own, table in ((own_W, W), (own_V, V)):
         assert torch.equal(torch.cat([own[90:], own[10:90]]), table[:90])

@@ -1,1 +1,1 @@
-"""Fused negative-sampling steps for CPUs and GPUs."""
+"""The steps of the fused engine, which compute gradients and apply them in one pass. Start with `step.py`."""

@@ -1,4 +1,4 @@
-"""What the fused CPU and GPU steps have in common."""
+"""The `Step` interface that every fused kernel implements, and the `StepSpec` that it is built from."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ Pair = tuple[torch.Tensor, torch.Tensor]
 Tables = tuple[torch.Tensor, ...]
 """One tensor for W, and one for V unless the model is tied."""
 NOISE_USES = 5
-"""The most windows that share a draw of a noise word, and so the number that the CPU's prefetches expect."""
+"""The most windows that share one draw of a noise word. The CPU's prefetches assume this number."""
 
 
 @dataclass(frozen=True)
@@ -34,21 +34,22 @@ class StepSpec:
     noise: np.ndarray
     """float64, by row of V: the noise distribution."""
     exact_cbow: bool = False
-    """Divide the context rows' gradient by their number, as the mathematics says."""
+    """Whether CBOW divides the context rows' gradient by their number, as the mathematics says."""
     given_bands: tuple[Band, ...] = ()
-    """From `context_bands`. Empty trains a whole window in one step."""
+    """The result of `context_bands`. If it is empty, the whole window is one band."""
     noise_uses: int = 1
-    """On a CPU, the windows that share each draw of a noise word."""
+    """How many windows share each draw of a noise word. Only the CPU kernel shares them."""
     loss: Loss = DEFAULT_LOSS
     tree: Tree | None = None
-    """For hierarchical softmax. A window's outputs are then the nodes above its centre word."""
+    """The tree of hierarchical softmax. A window's outputs are then the nodes above its centre word."""
     lr_factors: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.float32))
-    """float32 [words, 2]: on the learning rate of each row of W, and of V. Empty where all are 1."""
+    """float32 [words, 2]: a factor on the learning rate of each row of W and of V. Empty if all are 1."""
     fixed_window: bool = False
-    """Every window has its full width. Otherwise each draws its own."""
+    """Whether every window has its full width. Otherwise each window's reach is drawn at random."""
 
     @property
     def reach(self) -> int:
+        """The upper bound from which each window's reach is drawn."""
         return drawn_reach(self.window, self.fixed_window)
 
     @cached_property
@@ -58,7 +59,7 @@ class StepSpec:
 
     @cached_property
     def offsets(self) -> np.ndarray:
-        """float32, by row of V: what sampled softmax and NCE take off a score. Empty for other losses."""
+        """float32, by row of V: what sampled softmax and NCE subtract from a score. Otherwise empty."""
         if not self.loss.corrects_for_noise:
             return np.zeros(0, np.float32)
         Z = len(self.noise) if self.loss.fixed_partition else 1
@@ -70,37 +71,42 @@ class StepSpec:
         return self.loss.corrects_for_noise or self.loss.has_tree
 
     def output_uses(self, shares: np.ndarray) -> np.ndarray:
-        """How often a prediction scores each row of V, if words are its target in these shares."""
+        """How often the mean prediction scores each row of V. `shares` are the words' shares of targets."""
         if self.tree:
             return self.tree.totals(shares)
-        if self.loss.scores_all_words:  # it scores all, but moves each by its probability
+        if self.loss.scores_all_words:  # it scores every row, but moves each only by its probability
             return shares
-        return (
-            np.pad(shares, (0, len(self.noise) - len(shares)))
-            + self.negatives * self.noise / self.noise.sum()
-        )
+        as_target = np.pad(shares, (0, len(self.noise) - len(shares)))
+        as_noise = self.negatives * self.noise / self.noise.sum()
+        return as_target + as_noise
 
     @property
     def bands(self) -> tuple[Band, ...]:
+        """The bands of a window, each of which is trained in a pass of its own."""
         return self.given_bands or ((-self.window, self.window),)
 
 
 class Step(Protocol):
-    """Trains `W` and `V` in place. They come from `tables.allocation`, and may differ in their rows."""
+    """A callable that trains W and V in place, on any number of tokens.
+
+    The tables come from `tables.allocation`, and may differ in their number of rows.
+    """
 
     updates: Pair
-    """A float32 for each row of W, and of V: a step adds rate × the scores through which it changes the row.
+    """A float32 for each row of W and of V, which tells the merge how much the row was trained. Each score
+    that changes a row adds the learning rate to it.
 
-    A word is in about as many contexts as its own context has words, so W's rows are counted as centre words.
-    Where the context is on one side, its nearest word is counted instead.
+    W's rows are counted as centre words, since a word is in about as many contexts as its own context has
+    words. Where the context lies on one side only, the nearest context word is counted instead.
     """
     lr_factors: torch.Tensor
     """`StepSpec.lr_factors`, which may be overwritten between calls."""
 
     def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
-        """Train on int32 word ids with `BREAK`s, the rate running linearly from `lr_range[0]` to `lr_range[1]`.
+        """Train on int32 word ids, with a `BREAK` between lines.
 
-        Returns float64 [loss total, predictions made], on the tables' device.
+        The learning rate runs linearly from `lr_range[0]` to `lr_range[1]`. Returns float64 [total loss,
+        number of predictions], on the tables' device.
         """
 
     def optimizer_state(self) -> dict[str, torch.Tensor]:
@@ -109,10 +115,12 @@ class Step(Protocol):
 
 
 MakeKernel = Callable[[torch.Tensor, torch.Tensor, StepSpec, bool], Step]
-"""Builds a step from W, V, the spec, and whether the step must count `updates`."""
+"""A function that builds a step from W, V, the spec, and whether the step must count `updates`."""
 
 
 def update_counts(W: torch.Tensor, V: torch.Tensor, track: bool) -> Pair:
-    """Empty unless `track`: a lone worker has no use for them."""
-    of_W = W.new_zeros(len(W) * track)
-    return of_W, of_W if V is W else V.new_zeros(len(V) * track)
+    """Allocate a step's `updates`. They are empty unless `track`, since a lone worker merges nothing."""
+    W_updates = W.new_zeros(len(W) if track else 0)
+    if V is W:
+        return W_updates, W_updates
+    return W_updates, V.new_zeros(len(V) if track else 0)

@@ -14,12 +14,16 @@ _LOW = np.uint64(0xFFFFFFFF)
 
 
 def thresholds(chances: np.ndarray) -> np.ndarray:
-    """Chances as uint32, such that `32 random bits <= threshold` holds with that chance."""
+    """Turn chances into uint32 thresholds, so that `32 random bits <= threshold` has that chance."""
     return np.clip(np.ceil(chances * 2.0**32) - 1, 0, 2**32 - 1).astype(np.uint32)
 
 
 def alias_table(distribution: np.ndarray) -> np.ndarray:
-    """Walker's alias method: pick entry i, then i if 32 bits are <= its low half, else its high half."""
+    """Build the table of Walker's alias method, with which a draw takes constant time.
+
+    An entry holds a threshold in its low 32 bits and an alias in its high 32. A draw picks an entry i
+    uniformly, and gives i if 32 random bits are at most the threshold, or else the alias.
+    """
     shares = distribution * (len(distribution) / distribution.sum())
     aliases = np.arange(len(shares), dtype=np.uint32)
     _pair_up(shares, aliases, np.flatnonzero(shares < 1), np.flatnonzero(shares >= 1))
@@ -42,7 +46,7 @@ def _pair_up(shares: np.ndarray, aliases: np.ndarray, light: np.ndarray, heavy: 
 
 @njit(inline="always")
 def random_bits(seed: np.uint64, index: int) -> np.uint64:
-    """SplitMix64. Each draw depends on its index alone, so loops of draws vectorize."""
+    """The 64 bits of SplitMix64 at `index`. No draw depends on another, so loops of draws vectorize."""
     z = seed + np.uint64(index) * np.uint64(0x9E3779B97F4A7C15)
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
@@ -53,8 +57,11 @@ def random_bits(seed: np.uint64, index: int) -> np.uint64:
 def subsample(
     tokens: np.ndarray, keep: np.ndarray, seed: np.uint64, kept: np.ndarray, stays: np.ndarray
 ) -> int:
-    """Fill `kept` with the tokens that stay, and return their number. `keep[0]` is for `BREAK`."""
-    # Drawing and deciding are loops of their own: the one vectorizes, and the other's look-ups overlap.
+    """Fill `kept` with the tokens that stay, and return their number.
+
+    `keep` has the threshold of `BREAK`, and then that of each word. `stays` is scratch memory.
+    """
+    # In separate loops, the drawing vectorizes and the look-ups of the deciding overlap.
     for i in range(len(tokens)):
         stays[i] = random_bits(seed, i) & _LOW
     for i in range(len(tokens)):
@@ -69,26 +76,30 @@ def subsample(
 
 @compiled
 def draw_reach(window: int, seed: np.uint64, reach: np.ndarray) -> None:
+    """Fill `reach` with uniform integers from 1 to `window`."""
     for i in range(len(reach)):
         reach[i] = np.uint64(1) + (((random_bits(seed, i) >> _HALF) * np.uint64(window)) >> _HALF)
 
 
 @compiled
 def draw_noise(alias: np.ndarray, seed: np.uint64, noise: np.ndarray) -> None:
+    """Fill `noise` with words drawn from an `alias_table`."""
     for i in range(len(noise)):
         bits = random_bits(seed, i)
         row = ((bits >> _HALF) * np.uint64(len(alias))) >> _HALF
-        other = alias[row] >> _HALF
-        # All ones where the coin is past the threshold. LLVM would turn an `if` into a branch.
-        past = np.uint64(np.int64((alias[row] & _LOW) - (bits & _LOW)) >> 32)
-        noise[i] = row ^ ((row ^ other) & past)
+        alias_row = alias[row] >> _HALF
+        # This mask is all ones past the threshold. LLVM would turn an `if` into a mispredicted branch.
+        use_alias = np.uint64(np.int64((alias[row] & _LOW) - (bits & _LOW)) >> 32)
+        noise[i] = row ^ ((row ^ alias_row) & use_alias)
 
 
 @compiled
 def share_noise(drawn: np.ndarray, new_noise: int, gap: int, width: int, outputs: np.ndarray) -> None:
-    """Each window takes `new_noise` new noise words, then those that earlier windows took, `gap` windows apart.
+    """Fill the noise slots of `outputs`, `width` slots to a window, from the noise pool `drawn`.
 
-    Every slot still follows the noise distribution, but a row of V is fetched once for several windows.
+    Each window takes `new_noise` new words, and then the words that earlier windows took, `gap` windows
+    apart. Every slot still follows the noise distribution, but a row of V is fetched once for several
+    windows.
     """
     windows = len(outputs) // width
     for slot in range(1, width):
@@ -108,7 +119,11 @@ def walk_paths(
     sides: np.ndarray,
     lengths: np.ndarray,
 ) -> None:
-    """The rows above each word, the lowest first. Its other slots repeat that one, with side 0."""
+    """Fill each kept word's `width` slots with the tree's nodes above it, the lowest first.
+
+    `sides` gets the side (±1) taken at each node, and `lengths` the length of each path. The slots past the
+    root repeat the lowest node with side 0, so they change nothing.
+    """
     words = np.uint64((len(links) + 1) // 2)
     for i in range(len(kept)):
         link, first = links[np.uint32(max(kept[i], 0))], np.uint64(i * width)
@@ -122,9 +137,10 @@ def walk_paths(
 
 
 @compiled
-def look_up(values: np.ndarray, rows: np.ndarray, found: np.ndarray) -> None:
+def look_up(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
+    """Set `out` to `values[rows]`, unless `values` is empty."""
     for i in range(len(rows) if len(values) else 0):
-        found[i] = values[np.uint32(rows[i])]
+        out[i] = values[np.uint32(rows[i])]
 
 
 @compiled
@@ -140,6 +156,7 @@ def chunk_start(tokens: np.ndarray, position: int, slack: int) -> int:
 
 @compiled
 def longest_line(tokens: np.ndarray) -> int:
+    """The most tokens between two breaks."""
     longest = length = 0
     for token in tokens:
         length = 0 if token == BREAK else length + 1

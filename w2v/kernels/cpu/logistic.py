@@ -1,4 +1,4 @@
-"""Sixteen dot products, and their sigmoids, exponentials and logarithms, all in one vector."""
+"""Arithmetic on a vector of sixteen scores: their sums, sigmoids, exponentials and logarithms."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from w2v.kernels.cpu.simd import Code, Value
 
 SCORES = 16
-"""Lanes in a vector of scores."""
+"""The number of lanes in a vector of scores."""
 
 _EXP2 = Chebyshev.interpolate(np.exp2, 4, domain=[-0.5, 0.5]).convert(kind=Polynomial).coef
 _LOG1P_OVER_X = (
@@ -31,7 +31,8 @@ def lane_sums(code: Code, vectors: Sequence[Value]) -> Value:
         right = [lane + distance for lane in left]
         pairs = zip(vectors[::2], [*vectors[1::2], zero], strict=False)
         vectors = [a.shuffle(b, left) + a.shuffle(b, right) for a, b in pairs]
-    return vectors[0].shuffle([*vectors, zero][1], range(SCORES))
+    second = vectors[1] if len(vectors) > 1 else zero
+    return vectors[0].shuffle(second, range(SCORES))
 
 
 def sigmoid_and_softplus(code: Code, z: Value) -> tuple[Value, Value]:
@@ -40,11 +41,12 @@ def sigmoid_and_softplus(code: Code, z: Value) -> tuple[Value, Value]:
     negative = z.compare("<", 0.0)  # false for NaN, which therefore reaches the loss
     small = exp(z.where(negative, z * -1.0))
     sigmoid = small.where(negative, one) / (one + small)
-    return sigmoid, code.floats([0] * SCORES).where(negative, z) + small * _polynomial(small, _LOG1P_OVER_X)
+    softplus = code.floats([0] * SCORES).where(negative, z) + small * _polynomial(small, _LOG1P_OVER_X)
+    return sigmoid, softplus
 
 
 def exp(x: Value) -> Value:
-    """e^x for x ≤ 0, as 2^whole · 2^fraction. The floor keeps updates clear of slow denormal floats."""
+    """e^x for x ≤ 0, as 2^integer · 2^fraction. The floor keeps updates clear of slow denormal floats."""
     power = (x * float(np.log2(np.e))).maximum(-40.0)
     rounded = power + _ROUNDER
     fraction = power - (rounded - _ROUNDER)
@@ -52,17 +54,19 @@ def exp(x: Value) -> Value:
 
 
 def log(x: Value) -> Value:
-    """For x ≥ 1, from the exponent and the fraction in its bits."""
-    whole = x.reinterpret() / (1 << 23) - 127
-    fraction = (x.reinterpret() - whole * (1 << 23)).reinterpret() - 1.0
-    exponent = (whole + int(np.float32(_ROUNDER).view(np.int32))).reinterpret() - _ROUNDER
+    """The natural logarithm of x ≥ 1, computed from the exponent and the fraction in its bits."""
+    exponent_bits = x.reinterpret() / (1 << 23) - 127
+    fraction = (x.reinterpret() - exponent_bits * (1 << 23)).reinterpret() - 1.0
+    exponent = (exponent_bits + int(np.float32(_ROUNDER).view(np.int32))).reinterpret() - _ROUNDER
     return exponent * float(np.log(2)) + fraction * _polynomial(fraction, _LOG1P_OVER_X)
 
 
 def across_lanes(x: Value, apart: int, combine: Callable[[Value, Value], Value]) -> Value:
-    """Each lane becomes the combination of all those that are a multiple of `apart` away."""
+    """Reduce with `combine`, so that each lane holds the result for all lanes a multiple of `apart` away."""
     while apart < SCORES:
-        x, apart = combine(x, x.shuffle(x, [lane ^ apart for lane in range(SCORES)])), 2 * apart
+        partners = x.shuffle(x, [lane ^ apart for lane in range(SCORES)])
+        x = combine(x, partners)
+        apart *= 2
     return x
 
 

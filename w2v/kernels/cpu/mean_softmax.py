@@ -1,7 +1,8 @@
-"""CBOW's full softmax between two matrix products over a chunk's distinct words.
+"""The middle of CBOW's full softmax on a CPU: from the scores of a step's distinct words to their errors.
 
 The scores of a mean are the mean of the scores. So each distinct word is scored against V once, a window
-averages its context's rows of those scores, and its error goes back to the same rows.
+averages the scores of its context words, and its error is added back to the same words. The matrix products
+before and after this are torch's.
 """
 
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +16,10 @@ from w2v.kernels.cpu.simd import Code, Pointer, Shape, Value, compiled, native_l
 from w2v.tables.allocation import zero_table
 
 STRIP = 64
-"""Columns held in registers. Rows are padded to a multiple of it."""
+"""The number of columns held in registers at once. Rows are padded to a multiple of it."""
 _COLUMNS = range(0, STRIP, SCORES)
-_NEVER = -1e4
+_MASKED_SCORE = -1e4
+"""The score in the padding columns, which is too low to count in a softmax."""
 
 
 @vector_code
@@ -30,10 +32,15 @@ def _exponentials(
     mean: Value,
     out: Pointer,
     total: Pointer,
-    *soon: Pointer,
+    *upcoming: Pointer,
 ) -> None:
-    """Of the mean of `rows`, less its largest score. The rows in `soon` are fetched meanwhile."""
-    tops, sums = (code.accumulator(code.floats([start] * SCORES)) for start in (_NEVER, 0))
+    """Average `size` rows of `scores`, and write e^(score − largest score) to `out`.
+
+    `mean` is 1 / `size`. The sum of the exponentials goes to `total`. The two `upcoming` rows are prefetched
+    meanwhile.
+    """
+    tops = code.accumulator(code.floats([_MASKED_SCORE] * SCORES))
+    sums = code.accumulator(code.floats([0] * SCORES))
     for start in code.loop(stride, STRIP):
         parts = [code.accumulator(code.floats([0] * SCORES)) for _ in _COLUMNS]
         for i in code.loop(size):
@@ -41,14 +48,18 @@ def _exponentials(
             for part, column in zip(parts, _COLUMNS, strict=True):
                 part.add((source + column).load(SCORES))
         for part, column in zip(parts, _COLUMNS, strict=True):
-            (out + start + column).store(score := part.load(SCORES) * mean.spread(SCORES))
-            (soon[0] + start + column).prefetch(far=True)
+            target = out + start + column
+            score = part.load(SCORES) * mean.spread(SCORES)
+            target.store(score)
+            (upcoming[0] + start + column).prefetch(far=True)
             tops.store(score.maximum(tops.load(SCORES)))
     top = across_lanes(tops.load(SCORES), 1, Value.maximum)
     for start in code.loop(stride, SCORES):
-        (out + start).store(share := exp((out + start).load(SCORES) - top))
-        sums.add(share)
-        (soon[1] + start).prefetch(far=True)
+        target = out + start
+        exponential = exp((out + start).load(SCORES) - top)
+        target.store(exponential)
+        sums.add(exponential)
+        (upcoming[1] + start).prefetch(far=True)
     total.store(across_lanes(sums.load(SCORES), 1, Value.__add__))
 
 
@@ -60,45 +71,70 @@ def _add_errors(
     rows: Pointer,
     size: Value,
     weights: Pointer,
-    soon: Pointer,
+    upcoming: Pointer,
     *targets: Pointer,
 ) -> None:
-    """Add the `rows` of `recent` to both targets. Each has a weight for either. `soon` is fetched."""
+    """Add `size` rows of `recent` to both targets, with each row's two `weights`. Prefetch `upcoming`."""
     for start in code.loop(stride, STRIP):
         parts = [
-            [code.accumulator((t + start + column).load(SCORES)) for column in _COLUMNS] for t in targets
+            [code.accumulator((target + start + column).load(SCORES)) for column in _COLUMNS]
+            for target in targets
         ]
         for i in code.loop(size):
             row = (rows + i).index()
             errors = [(recent + (row * stride + start + column)).load(SCORES) for column in _COLUMNS]
-            for which, own in enumerate(parts):
+            for which, target_parts in enumerate(parts):
                 weight = (weights + (row * 2 + which)).load().spread(SCORES)
-                for part, error in zip(own, errors, strict=True):
+                for part, error in zip(target_parts, errors, strict=True):
                     part.add(error * weight)
         for column in _COLUMNS:
-            (soon + start + column).prefetch(far=True)
-        for target, own in zip(targets, parts, strict=True):
-            for part, column in zip(own, _COLUMNS, strict=True):
+            (upcoming + start + column).prefetch(far=True)
+        for target, target_parts in zip(targets, parts, strict=True):
+            for part, column in zip(target_parts, _COLUMNS, strict=True):
                 (target + start + column).store(part.load(SCORES))
 
 
 @compiled(cache=True)
 def _walk(
-    shape: Shape, scores: np.ndarray, for_W: np.ndarray, for_V: np.ndarray,
-    rows: np.ndarray, centres: np.ndarray, mask: np.ndarray, exact: bool,
-    recent: np.ndarray, weights: np.ndarray, found: np.ndarray, total: np.ndarray,
-) -> float:  # fmt: skip
-    """Window i has `rows[i + window]` at its centre. A word gets its errors once its last window is done."""
+    shape: Shape,
+    scores: np.ndarray,
+    errors_for_W: np.ndarray,
+    errors_for_V: np.ndarray,
+    rows: np.ndarray,
+    centres: np.ndarray,
+    mask: np.ndarray,
+    exact: bool,
+    recent: np.ndarray,
+    weights: np.ndarray,
+    members: np.ndarray,
+    total: np.ndarray,
+) -> float:
+    """Add up the errors of consecutive windows, and return their loss.
+
+    Window i has `rows[i + window]` at its centre. The errors of the latest windows wait in the ring buffer
+    `recent`, with their `weights` for W and for V. A word takes them all at once, when its last window is
+    done. `members` and `total` are scratch memory.
+    """
     stride, window, loss = scores.shape[1], mask.shape[1] // 2, 0.0
     for i in range(len(rows)):
+        # First compute the error of window i, from the scores of its context words.
         size = 0
         for slot in range(2 * window if i < len(mask) else 0):
-            found[size] = rows[i + slot + (slot >= window)]
+            members[size] = rows[i + slot + (slot >= window)]
             size += mask[i, slot]
         if size:
             errors, mean = recent[i % len(recent)], np.float32(1 / size)
             _exponentials(
-                shape, scores, stride, found, size, mean, errors, total, for_W[rows[i]], for_V[rows[i]]
+                shape,
+                scores,
+                stride,
+                members,
+                size,
+                mean,
+                errors,
+                total,
+                errors_for_W[rows[i]],
+                errors_for_V[rows[i]],
             )
             loss -= np.log(errors[centres[i]] / total[0])
             errors[centres[i]] -= total[0]
@@ -107,43 +143,63 @@ def _walk(
                 mean / total[0],
             )
         size = 0
+        # Then hand the word at place i the errors of all the windows that have it in their context.
         for j in range(max(0, i - 2 * window), min(i + 1, len(mask))):
-            found[size] = j % len(recent)
+            members[size] = j % len(recent)
             size += i - j != window and mask[j, i - j - (i - j > window)]
         if size:
             coming = scores[rows[min(i + 2 * window + 1, len(rows) - 1)]]
-            _add_errors(shape, recent, stride, found, size, weights, coming, for_W[rows[i]], for_V[rows[i]])
+            _add_errors(
+                shape,
+                recent,
+                stride,
+                members,
+                size,
+                weights,
+                coming,
+                errors_for_W[rows[i]],
+                errors_for_V[rows[i]],
+            )
     return loss
 
 
 class MeanSoftmax:
+    """Computes CBOW's full-softmax errors for up to `most_rows` distinct context words at a time."""
+
     def __init__(self, most_rows: int, words: int, exact: bool) -> None:
-        self._words, self.exact, stride = words, exact, -(-words // STRIP) * STRIP
+        self._words = words
+        self.exact = exact
+        stride = -(-words // STRIP) * STRIP
+        # The three tables hold the scores, the errors for W and the errors for V.
         self._tables = [zero_table(most_rows, stride, torch.device("cpu")) for _ in range(3)]
-        self._tables[0].fill_(_NEVER)
+        self._tables[0].fill_(_MASKED_SCORE)
         self._shape = Shape(0, 0, True, native_lanes(), 0)
 
     def __call__(
         self, H: torch.Tensor, V: torch.Tensor, rows: torch.Tensor, centres: torch.Tensor, mask: torch.Tensor
     ) -> tuple[torch.Tensor, torch.Tensor, float]:
-        """The errors of each row of `H` as W's gradient weighs them, and as V's does, and the loss.
+        """Return the errors of each row of `H` weighted for W's gradient, the same for V's, and the loss.
 
         `rows` is the text of consecutive windows as rows of `H`, with a window's reach more at each end.
         """
         scores, *errors = (table[: len(H)] for table in self._tables)
         torch.mm(H, V.T, out=scores[:, : self._words])
-        arrays, span = [scores.numpy(), *(own.zero_().numpy() for own in errors)], mask.shape[1] + 1
+        tables = [scores.numpy(), *(table.zero_().numpy() for table in errors)]
+        span = mask.shape[1] + 1
 
         def work(ends: tuple[int, int]) -> float:
-            """Threads add to the same rows without locks, as in training by windows."""
-            own = (
-                rows[ends[0] : ends[1] + span - 1].numpy(),
-                centres[slice(*ends)].numpy(),
-                mask[slice(*ends)].numpy(),
+            """Walk one thread's windows. Threads add to the same rows without locks, as in `CpuStep`."""
+            start, end = ends
+            windows = (
+                rows[start : end + span - 1].numpy(),
+                centres[start:end].numpy(),
+                mask[start:end].numpy(),
             )
-            recent, weights = (np.empty((span, size), np.float32) for size in (scores.shape[1], 2))
-            small = np.empty(span + 1, np.int32), np.empty(SCORES, np.float32)
-            return float(_walk(self._shape, *arrays, *own, self.exact, recent, weights, *small))
+            recent = np.empty((span, scores.shape[1]), np.float32)
+            weights = np.empty((span, 2), np.float32)
+            members = np.empty(span + 1, np.int32)
+            total = np.empty(SCORES, np.float32)
+            return float(_walk(self._shape, *tables, *windows, self.exact, recent, weights, members, total))
 
         threads = torch.get_num_threads()
         with ThreadPoolExecutor(threads, "w2v-kernel") as pool:

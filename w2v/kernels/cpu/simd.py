@@ -1,7 +1,7 @@
-"""A small vector language over LLVM, for the pieces of the CPU kernel that must stay in registers.
+"""A small vector language over LLVM, for the parts of the CPU kernel that must stay in registers.
 
-Functions marked `@vector_code` run once, at compile time. Their Python loops and lists unroll into straight
-code, and LLVM lowers that for whichever CPU it finds. Numba functions then call them like any other.
+A function marked `@vector_code` runs once, at compile time. Its Python loops and lists unroll into straight
+code, and LLVM lowers that for whichever CPU it finds. Numba functions then call it like any other.
 """
 
 from __future__ import annotations
@@ -20,9 +20,10 @@ from numba.extending import NativeValue, intrinsic, models, register_model, type
 
 F32, I32, I64 = ir.FloatType(), ir.IntType(32), ir.IntType(64)
 LINE = 16
-"""Floats in a cache line."""
+"""The number of floats in a cache line."""
 
-# Numba's cache notices edits only in the file of the outermost function.
+# Numba's cache notices edits only in the file of the outermost function. So a hash of all these
+# files is part of the name of each `Shape`'s type, and thereby of the cache's key.
 _SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
@@ -33,7 +34,7 @@ def compiled(function: Callable[..., Any] | None = None, cache: bool = False) ->
 
 
 def native_lanes() -> int:
-    """16 with AVX-512. Otherwise 8: one AVX2 register, or a pair of NEON registers."""
+    """The floats in a vector on this CPU: 16 with AVX-512, else 8 (an AVX2 register, or two of NEON)."""
     features = cpu_target.target_context.codegen().magic_tuple()[2]
     return 16 if "+avx512f" in features else 8
 
@@ -43,13 +44,13 @@ class Shape:
     """What is constant in a compiled kernel. Each distinct shape is compiled, and cached, on its own."""
 
     stride: int
-    """Floats in a table row, padding included."""
+    """The number of floats in a table row, padding included."""
     outputs: int
-    """The centre word and its noise words, or as many nodes of a path as are trained at once."""
+    """The rows of V trained at once: the centre word and its noise words, or some nodes of a path."""
     cbow: bool
     lanes: int
     new_noise: int
-    """The noise words that are new to a window. Its others are in the cache already."""
+    """How many of a window's noise words are newly drawn. The others are in the cache already."""
     loss: str = ""
     """The name of the loss, for a kernel that has one."""
     scaled: bool = False
@@ -57,10 +58,13 @@ class Shape:
 
     @property
     def registers(self) -> int:
+        """The number of vector registers."""
         return 32 if self.lanes == 16 else 16
 
 
 class _ShapeType(types.Dummy):
+    """A numba type that carries a `Shape`, so that the shape's values are known at compile time."""
+
     def __init__(self, shape: Shape) -> None:
         self.shape = shape
         super().__init__(f"{shape}@{_SOURCES.hexdigest()[:12]}")
@@ -82,11 +86,14 @@ class Value:
         return getattr(self.ir.type, "element", self.ir.type) == F32
 
     def like(self, other: Value | float | Sequence[float]) -> ir.Value:
+        """`other` as an LLVM value of this value's type. A single number fills every lane."""
         if isinstance(other, Value):
             return other.ir
         if isinstance(self.ir.type, ir.VectorType) and not isinstance(other, Sequence):
             other = [other] * self.ir.type.count
-        return ir.Constant(self.ir.type, list(other) if isinstance(other, range) else other)
+        if isinstance(other, range):
+            other = list(other)
+        return ir.Constant(self.ir.type, other)
 
     def _apply(self, floats: str, integers: str, other: Operand) -> Value:
         operation = getattr(self.builder, floats if self.is_float else integers)
@@ -107,10 +114,12 @@ class Value:
         return self._apply("fdiv", "sdiv", other)
 
     def compare(self, relation: str, other: Operand) -> Value:
+        """Compare lane by lane, by a relation such as "<". Every comparison with NaN is false."""
         compare = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
         return Value(self.builder, compare(relation, self.ir, self.like(other)))
 
     def where(self, condition: Value, otherwise: Operand) -> Value:
+        """This value in the lanes where `condition` holds, and `otherwise` in the rest."""
         return Value(self.builder, self.builder.select(condition.ir, self.ir, self.like(otherwise)))
 
     def maximum(self, other: Operand) -> Value:
@@ -122,18 +131,19 @@ class Value:
         return Value(self.builder, self.builder.shuffle_vector(self.ir, other.ir, order))
 
     def spread(self, lanes: int) -> Value:
-        """A scalar in every lane."""
+        """A vector with this scalar in every lane."""
         empty = ir.Constant(ir.VectorType(self.ir.type, 1), ir.Undefined)
         one = Value(self.builder, self.builder.insert_element(empty, self.ir, I32(0)))
         return one.shuffle(one, [0] * lanes)
 
     def narrowed(self) -> Value:
+        """This 64-bit integer as a 32-bit one."""
         return Value(self.builder, self.builder.trunc(self.ir, I32))
 
     def reinterpret(self) -> Value:
         """The same bits, as integers if they were floats and as floats if they were integers."""
-        other = ir.VectorType(I32 if self.is_float else F32, self.ir.type.count)
-        return Value(self.builder, self.builder.bitcast(self.ir, other))
+        new_type = ir.VectorType(I32 if self.is_float else F32, self.ir.type.count)
+        return Value(self.builder, self.builder.bitcast(self.ir, new_type))
 
 
 Operand = Value | float | Sequence[float]
@@ -154,6 +164,7 @@ class Pointer:
         return self.builder.bitcast(self.address, kind.as_pointer())
 
     def load(self, lanes: int | None = None) -> Value:
+        """Load a vector of `lanes` elements, or else one scalar."""
         kind = ir.VectorType(self.element, lanes) if lanes else self.element
         return Value(self.builder, self.builder.load(self._as(kind), align=4))
 
@@ -165,6 +176,7 @@ class Pointer:
         self.builder.store(value.ir, self._as(value.ir.type), align=4)
 
     def add(self, value: Value) -> None:
+        """Add a vector to the one in memory."""
         self.store(self.load(value.ir.type.count) + value)
 
     def prefetch(self, far: bool = False) -> None:
@@ -172,11 +184,13 @@ class Pointer:
         address = self._as(ir.IntType(8))
         kind = ir.FunctionType(ir.VoidType(), [address.type, I32, I32, I32])
         prefetch = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.prefetch.p0")
-        self.builder.call(prefetch, [address, I32(int(not far)), I32(3 - far), I32(1)])
+        for_writing = 0 if far else 1
+        locality = 2 if far else 3
+        self.builder.call(prefetch, [address, I32(for_writing), I32(locality), I32(1)])
 
 
 class Code:
-    """Constants, loops and accumulators for one piece."""
+    """Builds the constants, loops and accumulators of one `@vector_code` function."""
 
     def __init__(self, builder: ir.IRBuilder, shape: Shape) -> None:
         self.builder, self.shape = builder, shape
@@ -210,7 +224,7 @@ class Code:
             yield self.integer(total - rest), rest
 
     def strips(self, vectors: int = 8) -> Iterator[list[Value]]:
-        """Cover a row with runs of columns, each of up to this many vectors."""
+        """Cover a row with runs of up to `vectors` vectors. Each run is a list of its vectors' columns."""
         lanes = self.shape.lanes
         for start, size in self.tiles(self.shape.stride, vectors * lanes):
             yield [start + column for column in range(0, size, lanes)]

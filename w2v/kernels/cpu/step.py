@@ -31,15 +31,16 @@ from w2v.nn.bands import Band
 from w2v.tables.allocation import padded
 
 CHUNK = 4096
-"""Tokens that a thread claims at once. Their draws stay in its cache."""
+"""The number of tokens that a thread claims at once. Their draws fit in its cache."""
 LONGEST_GAP = 21
-"""Windows between the uses of a noise word. Within a window's span, a context word would meet it twice."""
+"""The most windows between two uses of a noise word. Up to this limit the gap is a window's span, so that no
+context word meets the same draw twice."""
 NODES = {16: 8, 8: 6}
-"""By the CPU's lanes, the nodes of a path that fit its registers at once."""
+"""How many nodes of a path fit in the registers at once, by the CPU's number of lanes."""
 
 
 class Lookups(NamedTuple):
-    """What the draws read. A loss that has no use for the last two leaves them empty."""
+    """The arrays that the draws read. `offsets` and `links` are empty if the loss has no use for them."""
 
     keep: np.ndarray
     alias: np.ndarray
@@ -51,52 +52,59 @@ class Scratch(NamedTuple):
     """One thread's working memory."""
 
     kept: np.ndarray
+    """The tokens of a chunk that subsampling has kept."""
     reach: np.ndarray
     outputs: np.ndarray
     """For each kept token, a slot for itself and then its noise words, or slots for the nodes above it."""
     offsets_or_sides: np.ndarray
     """For each slot, the offset of its score or the side of its node."""
     lengths: np.ndarray
-    """For each kept token, the slots in use."""
+    """For each kept token, the number of slots in use."""
     noise: np.ndarray
+    """The noise pool: words that are drawn ahead, for several windows to share."""
     context: np.ndarray
     hidden: np.ndarray
     """CBOW's mean row, and its error."""
     gradients: np.ndarray
     loss: np.ndarray
     totals: np.ndarray
+    """The loss and the number of predictions so far in this call."""
 
     @classmethod
     def allocate(cls, shape: Shape, window: int, width: int) -> Scratch:
+        """Allocate for windows of `width` slots. The spare entries keep whole-vector loads in bounds."""
         tokens = 2 * CHUNK
         slots = (tokens + AHEAD + 1) * width + SCORES
         scratch = cls(
-            kept=_apart(tokens + SCORES, np.int32),
-            reach=_apart(tokens, np.int32),
-            outputs=_apart(slots, np.int32),
-            offsets_or_sides=_apart(slots, np.float32),
-            lengths=_apart(tokens, np.int32),
-            noise=_apart(max(1 << 16, tokens * shape.new_noise + shape.outputs * LONGEST_GAP), np.int32),
-            context=_apart(2 * window + SCORES, np.int32),
-            hidden=_apart(2 * shape.stride, np.float32),
-            gradients=_apart((window + 1) * groups(shape) * SCORES, np.float32),
-            loss=_apart(SCORES, np.float32),
-            totals=_apart(2, np.float64),
+            kept=_isolated_zeros(tokens + SCORES, np.int32),
+            reach=_isolated_zeros(tokens, np.int32),
+            outputs=_isolated_zeros(slots, np.int32),
+            offsets_or_sides=_isolated_zeros(slots, np.float32),
+            lengths=_isolated_zeros(tokens, np.int32),
+            noise=_isolated_zeros(
+                max(1 << 16, tokens * shape.new_noise + shape.outputs * LONGEST_GAP), np.int32
+            ),
+            context=_isolated_zeros(2 * window + SCORES, np.int32),
+            hidden=_isolated_zeros(2 * shape.stride, np.float32),
+            gradients=_isolated_zeros((window + 1) * groups(shape) * SCORES, np.float32),
+            loss=_isolated_zeros(SCORES, np.float32),
+            totals=_isolated_zeros(2, np.float64),
         )
         scratch.lengths[:] = width
         return scratch
 
 
-def _apart(size: int, dtype: type) -> np.ndarray:
+def _isolated_zeros(size: int, dtype: type) -> np.ndarray:
     """Zeros that start on a cache line, a page away from anything that another thread writes."""
-    margin, length = 4096, size * np.dtype(dtype).itemsize
+    margin = 4096
+    length = size * np.dtype(dtype).itemsize
     memory = np.zeros(length + 2 * margin, np.uint8)
     start = margin - memory.ctypes.data % 64
     return memory[start : start + length].view(dtype)
 
 
 @compiled
-def _factor(lr_factors: np.ndarray, row: int, table: int) -> np.float32:
+def _lr_factor(lr_factors: np.ndarray, row: int, table: int) -> np.float32:
     return lr_factors[np.uint32(row), table] if len(lr_factors) else np.float32(1)
 
 
@@ -116,7 +124,10 @@ def train_windows(
     exact_cbow: bool,
     scratch: Scratch,
 ) -> None:
-    """Train on the first `count` kept tokens of `scratch`, with the reach and noise found there."""
+    """Train one band of the first `count` kept tokens' windows, with the draws that `scratch` holds.
+
+    Each window has `width` output slots. The loss and the predictions are added to `scratch.totals`.
+    """
     kept, reach, outputs, offsets_or_sides, lengths, _, context, hidden, gradients, loss, totals = scratch
     line_start = line_end = predictions = 0
     for i in range(count):
@@ -133,27 +144,33 @@ def train_windows(
         if size <= 0:
             continue
         copy_context(shape, context, kept[first:], size, i - first if has_centre else size)
-        context[size] = context[size - 1]
+        context[size] = context[size - 1]  # skip-gram reads its rows in pairs, so an odd count needs one more
 
-        coming = np.int64(kept[min(i + band[1] + AHEAD, count - 1)])
+        upcoming_word = np.int64(kept[min(i + band[1] + AHEAD, count - 1)])
 
-        mean = np.float32(1) / np.float32(size)
-        back = mean if cbow and exact_cbow else np.float32(1)
-        own, length = outputs[i * width :], np.int64(lengths[i])
+        mean_weight = np.float32(1) / np.float32(size)
+        error_weight = mean_weight if cbow and exact_cbow else np.float32(1)
+        window_outputs = outputs[i * width :]
+        length = np.int64(lengths[i])
         train_window(
-            shape, W, V, lr_factors, context, size, coming, own, offsets_or_sides[i * width :], length, width,
-            np.float32(lr), mean, back, hidden, gradients, loss,
+            shape, W, V, lr_factors, context, size, upcoming_word,
+            window_outputs, offsets_or_sides[i * width :], length, width,
+            np.float32(lr), mean_weight, error_weight, hidden, gradients, loss,
         )  # fmt: skip
         predictions += 1 if cbow else size
-        if W_updates.size:
-            prefetch(shape, W_updates, coming)
+        if W_updates.size:  # `Step.updates` says what is counted
+            prefetch(shape, W_updates, upcoming_word)
             for m in range(2):
-                prefetch(shape, V_updates, np.int64(own[AHEAD * width + m]))
-            each = np.float32(lr if cbow else lr * size)
+                prefetch(shape, V_updates, np.int64(window_outputs[AHEAD * width + m]))
+            update_per_row = np.float32(lr if cbow else lr * size)
             word = kept[i] if band[0] < 0 < band[1] else context[size - 1 if band[0] < 0 else 0]
-            W_updates[np.uint32(word)] += np.float32(length) * back * each * _factor(lr_factors, word, 0)
+            W_updates[np.uint32(word)] += (
+                np.float32(length) * error_weight * update_per_row * _lr_factor(lr_factors, word, 0)
+            )
             for m in range(length):
-                V_updates[np.uint32(own[m])] += each * _factor(lr_factors, own[m], 1)
+                V_updates[np.uint32(window_outputs[m])] += update_per_row * _lr_factor(
+                    lr_factors, window_outputs[m], 1
+                )
     for lane in range(SCORES):
         totals[0] += loss[lane]
         loss[lane] = 0
@@ -162,7 +179,7 @@ def train_windows(
 
 @compiled
 def _redirect(rows: np.ndarray, first: int, count: int, distance: int) -> None:
-    """Move the `count` rows from `first` on by `distance`."""
+    """Add `distance` to each row number in `rows` that lies from `first` to below `first + count`."""
     for i in range(len(rows) if count else 0):
         rows[i] += np.int32(distance if first <= rows[i] < first + count else 0)
 
@@ -178,7 +195,7 @@ def _train_chunks(
     tokens: np.ndarray,
     next_chunk: np.ndarray,
     lookups: Lookups,
-    private: tuple[int, int, int],
+    working_set: tuple[int, int, int],
     new_noise: int,
     width: int,
     window: int,
@@ -189,8 +206,15 @@ def _train_chunks(
     seed: np.uint64,
     scratch: Scratch,
 ) -> None:
-    kept, outputs, gap = scratch.kept, scratch.outputs, min(2 * window + 1, LONGEST_GAP)
-    (keep, alias, offsets, links), unused = lookups, scratch.noise[:0]
+    """One thread's work: claim a chunk, make its draws and train its bands, until no chunk is left.
+
+    `working_set` is the number of rows that the thread has to itself, and where its copies of them start in W
+    and in V.
+    """
+    kept, outputs = scratch.kept, scratch.outputs
+    gap = min(2 * window + 1, LONGEST_GAP)
+    keep, alias, offsets, links = lookups
+    noise_pool = scratch.noise[:0]
     while True:
         chunk = claim(next_chunk)
         start = chunk_start(tokens, chunk * CHUNK, CHUNK // 2)
@@ -204,25 +228,28 @@ def _train_chunks(
         noise_seed = random_bits(seed, 3 * chunk + 2)
         for band in range(len(bands)):
             low, high = bands[band, 0], bands[band, 1]
-            if max(low, -high) >= longest:
+            if max(low, -high) >= longest:  # no line reaches this band, or any later one
                 break
             if len(links):
                 walk_paths(links, kept[:count], width, outputs, scratch.offsets_or_sides, scratch.lengths)
-            elif new_noise == width - 1:
+            elif new_noise == width - 1:  # no draw is shared
                 draw_noise(alias, noise_seed, outputs[: count * width])
             else:
                 needed = count * new_noise + width * gap
-                if len(unused) < needed:  # for many chunks at once, while the alias table is in the cache
-                    unused = scratch.noise[: needed + (len(tokens) - end) * new_noise]
-                    draw_noise(alias, noise_seed, unused)
-                share_noise(unused, new_noise, gap, width, outputs[: count * width])
-                unused = unused[needed:]
+                if len(noise_pool) < needed:
+                    # Draw for many chunks at once, while the alias table is in the cache.
+                    noise_pool = scratch.noise[: needed + (len(tokens) - end) * new_noise]
+                    draw_noise(alias, noise_seed, noise_pool)
+                share_noise(noise_pool, new_noise, gap, width, outputs[: count * width])
+                noise_pool = noise_pool[needed:]
             noise_seed = random_bits(noise_seed, -1)
+            # Unless the outputs are a path, the centre word takes each window's first slot.
             for i in range(0 if len(links) else count):
                 outputs[i * width] = max(kept[i], 0)
             look_up(offsets, outputs[: count * width], scratch.offsets_or_sides)
-            _redirect(kept[:count], 0, private[0], private[1])
-            _redirect(outputs[: count * width], 0, private[0], private[2])
+            # The frequent words are trained in this thread's copies, and get their ids back afterwards.
+            _redirect(kept[:count], 0, working_set[0], working_set[1])
+            _redirect(outputs[: count * width], 0, working_set[0], working_set[2])
             train_windows(
                 shape,
                 W,
@@ -238,23 +265,29 @@ def _train_chunks(
                 exact_cbow,
                 scratch,
             )
-            _redirect(kept[:count], private[1], private[0], -private[1])
+            _redirect(kept[:count], working_set[1], working_set[0], -working_set[1])
 
 
 class CpuStep(Step):
-    """The `Step` for CPUs. With one thread, the same seed gives the same bits."""
+    """The `Step` for CPUs. With one thread, the same seed gives bit-identical results."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
-        spec.loss.among(KERNELS, "w2v/kernels/cpu/losses.py")  # refused here, not deep within numba
-        outputs, new_noise = spec.width, -(-spec.negatives // NOISE_USES)
+        spec.loss.among(KERNELS, "w2v/kernels/cpu/losses.py")  # refuse it here, not deep within numba
+        self.spec = spec
+        lanes = native_lanes()
         if spec.tree:
-            outputs, new_noise = NODES[native_lanes()], NODES[native_lanes()] // 2 - 1
-        self.spec, scaled = spec, bool(len(spec.lr_factors))
-        self.shape = Shape(W.stride(0), outputs, spec.cbow, native_lanes(), new_noise, spec.loss.name, scaled)
+            outputs = NODES[lanes]
+            new_noise = outputs // 2 - 1  # only the lower half of a path is likely to miss the cache
+        else:
+            outputs = spec.width
+            new_noise = -(-spec.negatives // NOISE_USES)
+        scaled = len(spec.lr_factors) > 0
+        self.shape = Shape(W.stride(0), outputs, spec.cbow, lanes, new_noise, spec.loss.name, scaled)
         self._new_noise = -(-spec.negatives // spec.noise_uses)
         self._width = -(-spec.width // outputs) * outputs
         self.updates = update_counts(W, V, track)
-        self._lr_factors = np.resize(spec.lr_factors, (max(len(W), len(V)) * scaled, 2))
+        factor_rows = max(len(W), len(V)) if scaled else 0  # this includes the working sets
+        self._lr_factors = np.resize(spec.lr_factors, (factor_rows, 2))
         self.lr_factors = torch.from_numpy(self._lr_factors[: len(spec.lr_factors)])
         self._tables = padded(W), padded(V), *(counts.numpy() for counts in self.updates), self._lr_factors
         links = spec.tree.links if spec.tree else np.zeros(0, np.int32)
@@ -267,28 +300,36 @@ class CpuStep(Step):
 
     @property
     def predictions(self) -> list[float]:
-        """Each thread's, in the last call that all took part in."""
+        """The number of predictions that each thread made, in the last call that used all threads."""
         return [float(scratch.totals[1]) for scratch in self._scratch]
 
     def __call__(
-        self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int, private: int = 0
+        self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int, private_rows: int = 0
     ) -> torch.Tensor:
-        """Each thread trains its own copy of the first `private` rows. The tables end in those copies."""
+        """Train as `Step` describes.
+
+        Each thread trains its own copy of the first `private_rows` rows. The caller keeps those copies in the
+        last rows of the tables, one thread after another.
+        """
         tokens = np.ascontiguousarray(tokens, np.int32).view()
-        tokens.flags.writeable = False  # as Ray's blocks are: one array type, so one compilation
+        # Ray's blocks are read-only. If all tokens are, numba sees one array type and compiles only once.
+        tokens.flags.writeable = False
         next_chunk = np.zeros(1, np.int64)
-        spec, shape, threads = self.spec, self.shape, len(self._scratch)
-        if private and len(self._lr_factors):
+        spec = self.spec
+        threads = len(self._scratch)
+        if private_rows and len(self._lr_factors):  # each copy of a row has that row's factor
             for column, table in zip(self._lr_factors.T, self._tables[:2], strict=True):
-                column[len(table) - threads * private : len(table)] = np.tile(column[:private], threads)
+                first_copy = len(table) - threads * private_rows
+                column[first_copy : len(table)] = np.tile(column[:private_rows], threads)
 
         def work(thread: int) -> np.ndarray:
             scratch = self._scratch[thread]
             scratch.totals[:] = 0
-            copies = (len(table) - (threads - thread) * private for table in self._tables[:2])
+            copy_starts = (len(table) - (threads - thread) * private_rows for table in self._tables[:2])
             _train_chunks(
-                shape, *self._tables, tokens, next_chunk, self._lookups, (private, *copies),
-                self._new_noise, self._width, spec.reach, self._bands, (float(lr_range[0]), float(lr_range[1])),
+                self.shape, *self._tables, tokens, next_chunk, self._lookups, (private_rows, *copy_starts),
+                self._new_noise, self._width, spec.reach, self._bands,
+                (float(lr_range[0]), float(lr_range[1])),
                 spec.cbow, spec.exact_cbow, np.uint64(seed), scratch,
             )  # fmt: skip
             return scratch.totals

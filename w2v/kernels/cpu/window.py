@@ -2,7 +2,7 @@
 
 With X the input rows and Y the output rows (the centre word and its noise words, or the nodes above it):
 
-    P = X·Yᵀ        G = −rate · ∂loss/∂P        Y += Gᵀ·X        X += G·Y
+    P = X·Yᵀ        G = −lr · ∂loss/∂P        Y += Gᵀ·X        X += G·Y
 
 The scores are all taken before the step. A word that is in the window twice gets both of its changes.
 Skip-gram's X is the context's W rows, taken two at a time. CBOW's X is their mean.
@@ -23,13 +23,15 @@ from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, vector_code
 AHEAD = 3
 """The most windows between the prefetch of a row and its use."""
 AHEAD_FLOATS = 2560
-"""Past this much, prefetched rows push those in use out of the first-level cache."""
+"""The most floats to prefetch. More would push the rows in use out of the first-level cache."""
 Row = Callable[[Value], Pointer]
+"""A function from an index to the address of a row."""
 Factor = Callable[[Value], Value] | None
-"""On the learning rate of a row, in every lane. None is 1."""
+"""A function from an index to the factor on that row's learning rate, in every lane. None stands for 1."""
 
 
-def ahead(shape: Shape) -> int:
+def prefetch_distance(shape: Shape) -> int:
+    """How many windows ahead the rows of V are prefetched."""
     return max(1, min(AHEAD, AHEAD_FLOATS // ((1 + shape.new_noise) * shape.stride)))
 
 
@@ -39,31 +41,35 @@ def groups(shape: Shape) -> int:
 
 
 def group_size(shape: Shape) -> int:
+    """The number of outputs in a register tile."""
     return -(-shape.outputs // groups(shape))
 
 
 @dataclass
-class _Step:
+class _Operands:
+    """Where one gradient step finds X, Y and G."""
+
     code: Code
     inputs: Row
     count: Value
-    """Rows in X. Skip-gram repeats the last row of an odd count, with a zero gradient."""
+    """The number of rows in X. If it is odd, skip-gram repeats the last row with a zero gradient."""
     together: int
-    """Rows of X in a register tile."""
-    coming: Pointer
-    """The row of W that joins the context a few windows on."""
+    """The number of rows of X in a register tile."""
+    upcoming_input: Pointer
+    """The row of W that joins the context a few windows later."""
     V: Pointer
     outputs: Pointer
     offsets_or_sides: Pointer
-    later: Pointer
-    """The outputs of a window a few on, those that are not in the cache first."""
+    later_outputs: Pointer
+    """The outputs of a later window. Those that are not yet in the cache come first."""
     gradients: Pointer
 
     def groups(self) -> Iterator[tuple[Value, int]]:
+        """The first output and the number of outputs of each register tile."""
         return self.code.tiles(self.code.shape.outputs, group_size(self.code.shape))
 
     def strips(self) -> Iterator[list[Value]]:
-        """Runs of columns, as wide as the registers that are left allow."""
+        """Runs of columns, each as wide as the free registers allow."""
         shape = self.code.shape
         width = max(1, (shape.registers - 2) // (2 * group_size(shape) + 2))
         return self.code.strips(min(width, 4))
@@ -75,28 +81,32 @@ class _Step:
         return self.V + slot.index() * self.code.shape.stride
 
     def upcoming(self, first: Value) -> list[Pointer]:
-        """This group's share of the rows that a later window needs, and that are not in the cache."""
+        """The rows to prefetch for a later window, while the group from output `first` is updated."""
         shape = self.code.shape
         each = -(-(1 + shape.new_noise) // groups(shape))
-        start = self.later + first / group_size(shape) * each
-        return [self.coming, *(self._row(start + m) for m in range(each))]
+        start = self.later_outputs + first / group_size(shape) * each
+        return [self.upcoming_input, *(self._row(start + m) for m in range(each))]
 
     def tile(self, row: Value, first: Value) -> Pointer:
-        """G from input `row` and output `first` on. Lane `together · m + i` is output m and input i."""
+        """The address of G's tile for input `row` and output `first`.
+
+        Its lane `together · m + i` belongs to output `first + m` and input `row + i`.
+        """
         shape = self.code.shape
         return self.gradients + (row * (groups(shape) * SCORES // 2) + first / group_size(shape) * SCORES)
 
     def gradient(self, row: Value, first: Value, i: int, m: int) -> Value:
+        """The entry of that tile for input i and output m, in every lane."""
         return (self.tile(row, first) + (self.together * m + i)).load().spread(self.code.shape.lanes)
 
 
-def _score(step: _Step) -> None:
-    """X·Yᵀ, into the place of G."""
-    code, lanes = step.code, step.code.shape.lanes
-    for row in code.loop(step.count, step.together):
-        rows = [step.inputs(row + i) for i in range(step.together)]
-        for first, size in step.groups():
-            ys = [step.output(first + m) for m in range(size)]
+def _score(operands: _Operands) -> None:
+    """Compute the scores X·Yᵀ, and store them where G will be."""
+    code, lanes = operands.code, operands.code.shape.lanes
+    for row in code.loop(operands.count, operands.together):
+        rows = [operands.inputs(row + i) for i in range(operands.together)]
+        for first, size in operands.groups():
+            ys = [operands.output(first + m) for m in range(size)]
             sums = [[code.accumulator() for _ in rows] for _ in ys]
             for column in code.loop(code.shape.stride, lanes):
                 xs = [(x + column).load(lanes) for x in rows]
@@ -104,30 +114,31 @@ def _score(step: _Step) -> None:
                     y = (ys[m] + column).load(lanes)
                     for total, x in zip(sums[m], xs, strict=True):
                         total.add(x * y)
-            step.tile(row, first).store(lane_sums(code, [t.load(lanes) for totals in sums for t in totals]))
+            operands.tile(row, first).store(
+                lane_sums(code, [t.load(lanes) for totals in sums for t in totals])
+            )
 
 
-def _gradients(step: _Step, lr: Value, loss: Pointer) -> None:
+def _gradients(operands: _Operands, lr: Value, loss: Pointer) -> None:
     """Turn the scores into G, and add each pair's loss to a lane of `loss`.
 
-    A sigmoid is one long chain of dependent steps. In a loop of their own, several run at once.
+    A sigmoid is one long chain of dependent instructions. In a separate loop, several run at once.
     """
-    code = step.code
-    output_of = [lane // step.together for lane in range(SCORES)]
-    centre = step.outputs.load().spread(SCORES)
+    code = operands.code
+    output_of = [lane // operands.together for lane in range(SCORES)]
+    centre = operands.outputs.load().spread(SCORES)
 
     def tiles(row: Value) -> Iterator[Tile]:
-        has_last = (row + (step.together - 1)).compare("<", step.count)
+        has_last = (row + (operands.together - 1)).compare("<", operands.count)
         real_inputs = code.floats([1] * SCORES).where(has_last, [1.0, 0.0] * (SCORES // 2))
-        for first, size in step.groups():
+        for first, size in operands.groups():
             label = code.floats([m == 0 for m in output_of]).where(first.compare("==", 0), 0.0)
-            words, offsets_or_sides = (
-                (slots + first).load(SCORES) for slots in (step.outputs, step.offsets_or_sides)
-            )
+            words = (operands.outputs + first).load(SCORES)
+            offsets_or_sides = (operands.offsets_or_sides + first).load(SCORES)
             real = real_inputs * [float(m < size) for m in output_of]
             distinct = real.where(words.shuffle(words, output_of).compare("!=", centre), label * real)
             yield Tile(
-                step.tile(row, first),
+                operands.tile(row, first),
                 real,
                 label,
                 distinct,
@@ -135,48 +146,44 @@ def _gradients(step: _Step, lr: Value, loss: Pointer) -> None:
             )
 
     downhill = (lr * -1.0).spread(SCORES)
-    for row in code.loop(step.count, step.together):
-        KERNELS[code.shape.loss](Rows(code, partial(tiles, row), step.together, downhill, loss))
+    for row in code.loop(operands.count, operands.together):
+        KERNELS[code.shape.loss](Rows(code, partial(tiles, row), operands.together, downhill, loss))
 
 
-def _update(step: _Step, targets: Row, of_target: Factor, of_output: Factor) -> None:
-    """Y += Gᵀ·X and targets += G·Y, with a strip of Y and of its change held in registers."""
-    code, lanes = step.code, step.code.shape.lanes
-    for first, size in step.groups():
-        outputs = [step.output(first + m) for m in range(size)]
-        upcoming = step.upcoming(first)
-        for columns in step.strips():
-            # A few lines at a time: whole rows at once would stall the loads in use.
-            for later, column in product(upcoming, columns[:: LINE // lanes]):
-                (later + column).prefetch()
+def _update(operands: _Operands, targets: Row, target_factor: Factor, output_factor: Factor) -> None:
+    """Do Y += Gᵀ·X and targets += G·Y, with a strip of Y and of its change held in registers."""
+    code, lanes = operands.code, operands.code.shape.lanes
+    for first, size in operands.groups():
+        outputs = [operands.output(first + m) for m in range(size)]
+        upcoming = operands.upcoming(first)
+        for columns in operands.strips():
+            # Prefetch a few cache lines at a time, since whole rows would stall the loads in use.
+            for upcoming_row, column in product(upcoming, columns[:: LINE // lanes]):
+                (upcoming_row + column).prefetch()
             ys = [[(output + column).load(lanes) for column in columns] for output in outputs]
             changes = [[code.accumulator() for _ in columns] for _ in outputs]
-            for row in code.loop(step.count, step.together):
-                for i in range(step.together):
-                    source, target = step.inputs(row + i), targets(row + i)
+            for row in code.loop(operands.count, operands.together):
+                for i in range(operands.together):
+                    source, target = operands.inputs(row + i), targets(row + i)
                     xs = [(source + column).load(lanes) for column in columns]
-                    moved = old = [(target + column).load(lanes) for column in columns]
-                    if of_target:
-                        moved = [
-                            code.floats([-0.0] * lanes) for _ in columns
-                        ]  # adding to −0 compiles to nothing
+                    old = [(target + column).load(lanes) for column in columns]
+                    moved = old
+                    if target_factor:
+                        # The change is summed apart, to be scaled. Adding to −0 compiles to nothing.
+                        moved = [code.floats([-0.0] * lanes) for _ in columns]
                     for m in range(size):
-                        g = step.gradient(row, first, i, m)
+                        g = operands.gradient(row, first, i, m)
                         moved = [x + g * y for x, y in zip(moved, ys[m], strict=True)]
                         for change, x in zip(changes[m], xs, strict=True):
                             change.add(g * x)
-                    if of_target:
-                        factor = of_target(row + i)
+                    if target_factor:
+                        factor = target_factor(row + i)
                         moved = [x + change * factor for x, change in zip(old, moved, strict=True)]
                     for x, column in zip(moved, columns, strict=True):
                         (target + column).store(x)
-            for m, (output, own) in enumerate(zip(outputs, changes, strict=True)):
-                _add(
-                    output,
-                    columns,
-                    [change.load(lanes) for change in own],
-                    of_output and of_output(first + m),
-                )
+            for m, (output, accumulators) in enumerate(zip(outputs, changes, strict=True)):
+                output_changes = [change.load(lanes) for change in accumulators]
+                _add(output, columns, output_changes, output_factor(first + m) if output_factor else None)
 
 
 def _add(row: Pointer, columns: list[Value], changes: list[Value], factor: Value | None) -> None:
@@ -192,7 +199,7 @@ def train_window(
     lr_factors: Pointer,
     context: Pointer,
     count: Value,
-    coming: Value,
+    upcoming_word: Value,
     outputs: Pointer,
     offsets_or_sides: Pointer,
     length: Value,
@@ -204,9 +211,11 @@ def train_window(
     gradients: Pointer,
     loss: Pointer,
 ) -> None:
-    """The window has `length` outputs, and the next one's lie `width` further on.
+    """Take one gradient step on the `count` words of `context`.
 
-    CBOW scales its context's sum by `mean_weight`, and the error it hands back by `error_weight`.
+    The window has `length` outputs, and those of the next window lie `width` slots further on. The row of
+    `upcoming_word` is prefetched. CBOW scales the sum of its context by `mean_weight`, and the error that it
+    hands back by `error_weight`. `hidden` and `gradients` are scratch memory.
     """
     shape, stride, lanes = code.shape, code.shape.stride, code.shape.lanes
 
@@ -218,33 +227,40 @@ def train_window(
             return None
         return lambda index: (lr_factors + (rows + index).index() * 2 + table).load().spread(lanes)
 
-    row, of_context = W + coming * stride, factor_of(context, 0)
+    upcoming_input = W + upcoming_word * stride
+    context_factor = factor_of(context, 0)
+    rows_together = 1 if shape.cbow else 2
 
     def descend(inputs: Row, count: Value, targets: Row) -> None:
-        """Paths differ in length. Their nodes are separate predictions, so they go a few at a time."""
-        on_path = LOSSES[shape.loss].has_tree
-        for start in code.loop(length, shape.outputs) if on_path else [code.integer(0)]:
-            later = outputs + (width * ahead(shape) + start / 2)
-            step = _Step(
+        """Score `inputs` against the outputs, then update the outputs and `targets`.
+
+        Paths differ in length. Their nodes are separate predictions, so they are trained a few at a time.
+        """
+        has_tree = LOSSES[shape.loss].has_tree
+        starts = code.loop(length, shape.outputs) if has_tree else [code.integer(0)]
+        for start in starts:
+            later_outputs = outputs + (width * prefetch_distance(shape) + start / 2)
+            operands = _Operands(
                 code,
                 inputs,
                 count,
-                2 - shape.cbow,
-                row,
+                rows_together,
+                upcoming_input,
                 V,
                 outputs + start,
                 offsets_or_sides + start,
-                later,
+                later_outputs,
                 gradients,
             )
-            _score(step)
-            _gradients(step, lr, loss)
-            _update(step, targets, None if shape.cbow else of_context, factor_of(outputs + start, 1))
+            _score(operands)
+            _gradients(operands, lr, loss)
+            _update(operands, targets, None if shape.cbow else context_factor, factor_of(outputs + start, 1))
 
     if not code.shape.cbow:
         descend(context_row, count, context_row)
         return
 
+    # CBOW averages the context, trains that one row, and adds its error to every context row.
     error = hidden + stride
     for columns in code.strips():
         sums = [code.accumulator() for _ in columns]
@@ -259,17 +275,21 @@ def train_window(
     for columns in code.strips():
         changes = [(error + column).load(lanes) * error_weight.spread(lanes) for column in columns]
         for index in code.loop(count):
-            _add(context_row(index), columns, changes, of_context and of_context(index))
+            _add(context_row(index), columns, changes, context_factor(index) if context_factor else None)
 
 
 @vector_code
 def prefetch(code: Code, array: Pointer, index: Value) -> None:
+    """Start fetching `array[index]` for writing."""
     (array + index).prefetch()
 
 
 @vector_code
 def copy_context(code: Code, context: Pointer, words: Pointer, size: Value, centre: Value) -> None:
-    """`size` words, leaving out that at `centre`. The end of a loop by words would be mispredicted."""
+    """Copy `size` words to `context`, leaving out the one at `centre`.
+
+    It copies whole vectors, because the end of a word-by-word loop would be mispredicted.
+    """
     for start in code.loop(size, SCORES):
         before = (centre - start).narrowed().spread(SCORES).compare(">", range(SCORES))
         (context + start).store((words + start).load(SCORES).where(before, (words + start + 1).load(SCORES)))

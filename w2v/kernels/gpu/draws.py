@@ -1,7 +1,7 @@
 """The random choices of the GPU step: which tokens stay, how far windows reach, which rows are outputs.
 
-They are made ahead of training, by kernels that fill the card. The training kernel runs few programs,
-which would wait out every one of these dependent look-ups.
+They are made ahead of training, by kernels that fill the GPU. The training kernel runs only a few programs,
+which would sit idle through each of these dependent look-ups.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from w2v.nn.bands import Band
 BREAK = tl.constexpr(limits.BREAK)
 ABOVE_ROOT = tl.constexpr(huffman.ABOVE_ROOT)
 SKIP = tl.constexpr(-1)
-"""In place of an output word that takes no part."""
+"""The marker for an output slot that takes no part in training."""
 BLOCK = tl.constexpr(1024)
 
 
@@ -32,14 +32,14 @@ class Windows(NamedTuple):
     """One window for each kept token, in tensors that may be longer than `length`."""
 
     length: torch.Tensor
-    """[1]. It stays on the device, so the host never waits for it."""
+    """The number of windows, as a tensor of one element. It stays on the device, so the host never waits."""
     words: torch.Tensor
     """The kept tokens, without the breaks."""
     first: torch.Tensor
     last: torch.Tensor
     """The context of window i is `words[first[i] : last[i] + 1]`, less `words[i]`."""
     outputs: torch.Tensor
-    """`window_slots` for each window: its centre word and then its noise words, or the nodes above it."""
+    """Each window's `window_slots`: its centre word and then its noise words, or the nodes above it."""
     offsets_or_sides: torch.Tensor
     """float32, for each slot: the offset of its score, or the side of its node."""
     lr_factors: torch.Tensor | None
@@ -64,7 +64,10 @@ def _below(bits: tl.tensor, limit: tl.tensor) -> tl.tensor:
 
 @triton.jit
 def _subsample(tokens: tl.tensor, length: tl.tensor, keep: tl.tensor, seed: tl.tensor) -> tl.tuple:
-    """This program's tokens, which stay, which end a line, and spare bits. The last line gets an end too."""
+    """This program's tokens, whether each stays, whether each ends a line, and 32 spare random bits.
+
+    The last line ends too, although no `BREAK` follows it.
+    """
     index = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     word = tl.load(tokens + index, index < length, other=BREAK)
     spare, bits = _random_halves(seed, index)
@@ -74,7 +77,7 @@ def _subsample(tokens: tl.tensor, length: tl.tensor, keep: tl.tensor, seed: tl.t
 
 @triton.jit
 def _count_before(flags: tl.tensor, through: tl.tensor) -> tl.tensor:
-    """The flags set before each place, given their number `through` the end of this block."""
+    """How many flags are set before each place. `through` is their number up to this block's end."""
     ones = flags.to(tl.int32)
     return through - tl.sum(ones) + tl.cumsum(ones, 0) - ones
 
@@ -83,7 +86,7 @@ def _count_before(flags: tl.tensor, through: tl.tensor) -> tl.tensor:
 def count_kernel(
     tokens: tl.tensor, start: tl.tensor, length: tl.tensor, keep: tl.tensor, seed: tl.tensor, sums: tl.tensor
 ) -> None:
-    """Each block's kept tokens and line ends, into the two rows of `sums`."""
+    """Count each block's kept tokens and line ends, into the two rows of `sums`."""
     _, stays, ends, _ = _subsample(tokens + start, length, keep, seed)
     tl.store(sums + tl.program_id(0), tl.sum(stays.to(tl.int32)))
     tl.store(sums + tl.num_programs(0) + tl.program_id(0), tl.sum(ends.to(tl.int32)))
@@ -151,7 +154,7 @@ def context_kernel(
 def _noise(
     alias: tl.tensor, rows: tl.tensor, seed: tl.tensor, slot: tl.tensor, wanted: tl.tensor
 ) -> tl.tensor:
-    """Walker's alias method."""
+    """Draw a noise word for each wanted slot, by Walker's alias method."""
     high, low = _random_halves(seed, slot)
     row = _below(high, rows)
     entry = tl.load(alias + row, wanted, other=0)  # threshold and alias in one load
@@ -162,7 +165,7 @@ def _noise(
 def _link_above(
     links: tl.tensor, words: tl.tensor, word: tl.tensor, height: tl.tensor, DEPTH: tl.constexpr
 ) -> tl.tensor:
-    """The link that is `height` steps above the word's own, or `ABOVE_ROOT`."""
+    """The link that is `height` steps above the word's link, or `ABOVE_ROOT`."""
     link = tl.load(links + word)
     for step in range(DEPTH - 1):
         link = tl.load(links + words + (link >> 1), (step < height) & (link != ABOVE_ROOT), other=link)
@@ -172,9 +175,9 @@ def _link_above(
 @triton.jit(do_not_specialize=["vocabulary", "seed", "side"])
 def outputs_kernel(
     count: tl.tensor, words: tl.tensor, firsts: tl.tensor, lasts: tl.tensor, outputs: tl.tensor,
-    offsets_or_sides: tl.tensor, lr_factors: tl.tensor, alias: tl.tensor, offsets: tl.tensor, links: tl.tensor,
-    vocabulary: tl.tensor, seed: tl.tensor, W_updates: tl.tensor, V_updates: tl.tensor, lr: tl.tensor,
-    side: tl.tensor, WIDTH: tl.constexpr, OUTPUTS: tl.constexpr,
+    offsets_or_sides: tl.tensor, lr_factors: tl.tensor, alias: tl.tensor, offsets: tl.tensor,
+    links: tl.tensor, vocabulary: tl.tensor, seed: tl.tensor, W_updates: tl.tensor, V_updates: tl.tensor,
+    lr: tl.tensor, side: tl.tensor, WIDTH: tl.constexpr, OUTPUTS: tl.constexpr,
     TREE: tl.constexpr, SKIP_TARGET: tl.constexpr, OFFSETS: tl.constexpr,
     CBOW: tl.constexpr, EXACT: tl.constexpr, TRACK: tl.constexpr,
 ) -> None:  # fmt: skip
@@ -224,7 +227,7 @@ def loss_constants(loss: Loss) -> dict[str, bool]:
 
 
 class WindowDrawer:
-    """Draws into buffers of its own, which the next draw overwrites."""
+    """Launches the kernels above. Each call overwrites the `Windows` that the last one returned."""
 
     def __init__(self, spec: StepSpec, device: torch.device) -> None:
         def integers(size: int) -> torch.Tensor:
@@ -235,16 +238,23 @@ class WindowDrawer:
         links = spec.tree.links if spec.tree else np.zeros(0, np.int32)
         lookups = alias_table(spec.noise).view(np.int64), spec.offsets, links
         self._lookups = [torch.from_numpy(array).to(device) for array in lookups]
-        most = launch_tokens(spec)
-        slots = most * window_slots(spec)
-        self._lines, self._reaches, self._line_ends = integers(most), integers(most), integers(most + 1)
+        most_tokens = launch_tokens(spec)
+        slots = most_tokens * window_slots(spec)
+        self._lines = integers(most_tokens)
+        self._reaches = integers(most_tokens)
+        self._line_ends = integers(most_tokens + 1)
         offsets_or_sides = torch.empty(
             slots if spec.has_offsets_or_sides else 1, dtype=torch.float32, device=device
         )
         self.lr_factors = torch.tensor(spec.lr_factors, device=device)
-        lr_factors = self.lr_factors if len(spec.lr_factors) else None
-        self._windows = Windows._make(
-            [*map(integers, (1, most, most, most, slots)), offsets_or_sides, lr_factors]
+        self._windows = Windows(
+            length=integers(1),
+            words=integers(most_tokens),
+            first=integers(most_tokens),
+            last=integers(most_tokens),
+            outputs=integers(slots),
+            offsets_or_sides=offsets_or_sides,
+            lr_factors=self.lr_factors if len(spec.lr_factors) else None,
         )
 
     def __call__(
@@ -258,12 +268,14 @@ class WindowDrawer:
         updates: Pair,
         lr: float,
     ) -> Windows:
-        """The windows of `tokens[start:end]`. Adds their predictions to `totals[1]`, and to `updates`."""
-        spec, (count, words, first, last, *_) = self._spec, self._windows
-        length, width = end - start, window_slots(spec)
+        """Draw the windows of `tokens[start:end]`. Add their predictions to `totals[1]` and `updates`."""
+        spec = self._spec
+        count, words, first, last, *_ = self._windows
+        length = end - start
+        width = window_slots(spec)
         blocks = length // BLOCK.value + 1
         source = tokens, start, length, self._keep, seeds[0]
-        side = (band[1] > 0) - (band[0] < 0)
+        side = int(band[1] > 0) - int(band[0] < 0)  # −1 is the left only, 1 the right only, and 0 both
         lines = self._lines, self._reaches, self._line_ends
         sums = torch.empty((2, blocks), dtype=torch.int32, device=tokens.device)
         count_kernel[(blocks,)](*source, sums, **OPTIONS)

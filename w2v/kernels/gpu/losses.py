@@ -1,7 +1,8 @@
-"""From a tile's scores to its losses and their slopes downhill. `nn/losses.py` has the formulas.
+"""From scores to gradients on a GPU: one small function for each loss. `nn/losses.py` has the formulas.
 
-Scores are [inputs, SLOTS]. `slots` is three tensors of [1, SLOTS]: whether each slot holds its window's
-centre word, whether it is in use, and its mark, which is the offset of its score or the side of its node.
+Each function takes scores of [inputs, SLOTS], and returns their losses and −∂loss/∂score in the same shape.
+`slots` is three tensors of [1, SLOTS]: whether each slot holds its window's centre word, whether it is in
+use, and the offset of its score or the side of its node.
 """
 
 import triton
@@ -10,7 +11,7 @@ import triton.language as tl
 
 @triton.jit
 def _logistic(score: tl.tensor, wanted: tl.tensor) -> tl.tuple:
-    """Both come from e^−|z|, which cannot overflow."""
+    """The logistic loss for the label `wanted`, and its slope. Both use e^−|z|, which cannot overflow."""
     z = tl.where(wanted, -score, score)
     small = tl.exp(-tl.abs(z))
     sigmoid = tl.where(z > 0, 1.0, small) / (1.0 + small)
@@ -47,3 +48,4 @@ def sampled_softmax(score: tl.tensor, slots: tl.tuple, WIDTH: tl.constexpr) -> t
 
 
 KERNELS = {loss.__name__: loss for loss in (negative_sampling, nce, hierarchical_softmax, sampled_softmax)}
+"""Each loss's function, by its name in `config/losses.py`."""

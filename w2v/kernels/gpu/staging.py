@@ -1,4 +1,4 @@
-"""Tokens go to the card through two pinned buffers in turn, so a copy overlaps the last call's work."""
+"""Tokens go to the GPU through two alternating pinned buffers, so a copy overlaps the last call's work."""
 
 from __future__ import annotations
 
@@ -21,6 +21,8 @@ class _Buffer:
 
 
 class Staging:
+    """Copies each call's tokens to the GPU, on a stream other than the one that trains."""
+
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._copier = torch.cuda.Stream(device)
@@ -28,10 +30,10 @@ class Staging:
 
     @contextmanager
     def __call__(self, tokens: np.ndarray) -> Iterator[torch.Tensor]:
-        """The tokens on the card, for the kernels that are launched inside the block."""
+        """Yield the tokens on the GPU, for the kernels that are launched inside the `with` block."""
         size = len(tokens)
         self._buffers.reverse()
-        # The host's only wait, for the copy of two calls ago. It keeps the host from running far ahead.
+        # The host waits only here, for the copy of two calls ago. That keeps it from running far ahead.
         self._buffers[0].copied.synchronize()
         if size > len(self._buffers[0].pinned):
             self._buffers[0] = _Buffer(1 << (size - 1).bit_length(), self._device, self._copier)

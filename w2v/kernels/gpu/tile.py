@@ -3,7 +3,7 @@
 A tile is a run of output slots, with their rows Y of V, and the rows X of W around their windows.
 Neighbouring windows share most of X, so it is read once and changed once for all of them:
 
-    P = X·Yᵀ        G = −rate · ∂loss/∂P        X += G·Y        Y += Gᵀ·X
+    P = X·Yᵀ        G = −lr · ∂loss/∂P        X += G·Y        Y += Gᵀ·X
 
 Skip-gram scores every entry of P whose row is in the context of its column. CBOW scores their mean
 down each column, which equals the mean context row times the output row. Only G differs between them.
@@ -23,12 +23,12 @@ from w2v.kernels.gpu.tuning import OPTIONS, TileShape, Tuning
 from w2v.kernels.step import StepSpec
 
 Pair: TypeAlias = tl.tuple
-"""Two tensors: that of the inputs (W, X), then that of the outputs (V, Y)."""
+"""Two tensors: one for the inputs (W or X), and one for the outputs (V or Y)."""
 
 
 @triton.jit
 def _cells(rows: tl.tensor, column: tl.tensor, STRIDE: tl.constexpr, COLUMNS: tl.constexpr) -> tl.tuple:
-    """Offsets of a strip of the rows, in 64 bits since a table may pass 2³¹ cells, and which exist."""
+    """The offsets of a strip of the rows, and whether each exists. 64 bits allow for 2³¹ cells and more."""
     columns = column + tl.arange(0, COLUMNS)
     return rows.to(tl.int64)[:, None] * STRIDE + columns[None, :], (rows != SKIP)[:, None] & (
         columns < STRIDE
@@ -49,7 +49,7 @@ def _add(
     table: tl.tensor, rows: tl.tensor, column: tl.tensor, change: tl.tensor, STRIDE: tl.constexpr
 ) -> None:
     offsets, real = _cells(rows, column, STRIDE, change.shape[1])
-    # Relaxed, so that no fence holds the program up. From sm_90 on, each adds four floats.
+    # The atomics are relaxed, so that no fence holds the program up. From sm_90 on, each adds four floats.
     tl.atomic_add(table + offsets, change, real, sem="relaxed")
 
 
@@ -58,7 +58,7 @@ def _products(
     tables: Pair, inputs: tl.tensor, outputs: tl.tensor,
     STRIDE: tl.constexpr, COLUMNS: tl.constexpr, PRECISION: tl.constexpr,
 ) -> tl.tuple:  # fmt: skip
-    """P, and the first strips of X and Y, which stay on chip for `_descend`."""
+    """Return P, and the first strips of X and Y, which stay on chip for `_descend`."""
     X, Y = _read(tables[0], inputs, 0, STRIDE, COLUMNS), _read(tables[1], outputs, 0, STRIDE, COLUMNS)
     P = tl.dot(X, tl.trans(Y), input_precision=PRECISION)
     if STRIDE > COLUMNS:
@@ -111,7 +111,7 @@ def _train_part(
     STRIDE: tl.constexpr, COLUMNS: tl.constexpr, CBOW: tl.constexpr, EXACT: tl.constexpr,
     PRECISION: tl.constexpr, LOSS: tl.constexpr, WIDTH: tl.constexpr,
 ) -> tl.tensor:  # fmt: skip
-    """One step on ROWS context words. CBOW brings its `scores` if its context has other parts too.
+    """Take one step on ROWS context words. CBOW passes `scores` if its context has other parts too.
 
     Returns the loss of each pair for skip-gram, and of each slot for CBOW.
     """
@@ -157,16 +157,18 @@ def _mean_products(
 def train_kernel(
     W: tl.tensor, V: tl.tensor, W_target: tl.tensor, V_target: tl.tensor,
     count: tl.tensor, words: tl.tensor, firsts: tl.tensor, lasts: tl.tensor, slot_words: tl.tensor,
-    slot_offsets_or_sides: tl.tensor, lr_factors: tl.tensor, first_lr: tl.tensor, last_lr: tl.tensor, totals: tl.tensor,
+    slot_offsets_or_sides: tl.tensor, lr_factors: tl.tensor,
+    first_lr: tl.tensor, last_lr: tl.tensor, totals: tl.tensor,
     WIDTH: tl.constexpr, WINDOW: tl.constexpr, STRIDE: tl.constexpr,
     SLOTS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr, WHOLE_CONTEXT: tl.constexpr,
     CBOW: tl.constexpr, EXACT: tl.constexpr, PRECISION: tl.constexpr, LOSS: tl.constexpr,
     OFFSETS_OR_SIDES: tl.constexpr,
 ) -> None:  # fmt: skip
+    """Train on the drawn windows. `train_windows` describes the arguments, and `TileShape` the sizes."""
     tables, targets = (W, V), (W_target, V_target)
     windows = tl.load(count)
     tiles = tl.cdiv(windows * WIDTH, SLOTS)
-    # Stretches, not turns: windows in flight then lie far apart in the text, and share fewer words.
+    # Each program takes consecutive tiles, so windows in flight lie far apart and share fewer words.
     steps = tl.cdiv(tiles, tl.num_programs(0))
     first_tile = tl.program_id(0) * steps
     tile, end_tile = first_tile, tl.minimum(first_tile + steps, tiles)
@@ -210,8 +212,9 @@ def train_kernel(
 
 
 def kernel_constants(shape: TileShape, spec: StepSpec, tuning: Tuning) -> dict[str, Any]:
-    sides = {name.upper(): value for name, value in vars(shape).items()}
-    return sides | {
+    """The compile-time arguments of `train_kernel`, by name."""
+    sizes = {name.upper(): value for name, value in vars(shape).items()}
+    return sizes | {
         "CBOW": spec.cbow,
         "EXACT": spec.exact_cbow,
         "LOSS": spec.loss.among(KERNELS, "w2v/kernels/gpu/losses.py"),
@@ -232,7 +235,7 @@ def train_windows(
 ) -> Any:
     """Read `tables`, add the changes to `targets` and the loss to `totals[0]`. Returns the compiled kernel.
 
-    Training makes the tables their own targets. Other targets receive the exact gradient step of all the
+    In training, `targets` is `tables`. Tests pass separate targets, which get the exact step of all the
     windows, in whatever order the programs run.
     """
     shape = TileShape.choose(tables[0].stride(0), spec, tuning)

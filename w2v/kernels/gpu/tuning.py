@@ -12,7 +12,7 @@ SMALLEST_SIDE = 16
 """Tensor cores take no smaller matrix."""
 
 OPTIONS = {"enable_fp_fusion": True}
-"""For every kernel. Triton's default depends on its version."""
+"""The compiler options of every kernel. They are explicit because Triton's default depends on its version."""
 
 MOST_LAUNCH_TOKENS = 1 << 21
 MOST_LAUNCH_SLOTS = 1 << 24
@@ -20,21 +20,21 @@ MOST_LAUNCH_SLOTS = 1 << 24
 
 @dataclass(frozen=True)
 class Tuning:
-    """`workflows/gpu_check.py` times other values of each field."""
+    """The settings of the GPU step's speed. `workflows/gpu_check.py` times other values of each."""
 
     slots: int = 32
-    """Output words in a tile. Each window takes `window_slots` of them."""
+    """The number of output slots in a tile. Each window takes `window_slots` of them."""
     most_rows: int = 32
-    """Context words in a tile. A wider context is walked in several parts."""
+    """The most context words in a tile. A wider context is walked in several parts."""
     most_columns: int = 128
-    """Columns on chip at once. Longer rows are walked in strips, and read twice."""
+    """The most columns on chip at once. Longer rows are walked in strips, and read twice."""
     warps: int = 4
     programs_per_multiprocessor: int = 2
-    """Like `warps`, for a small tile. A large one gets twice the warps and half the programs."""
+    """This and `warps` hold for a small tile. A large one gets twice the warps and half the programs."""
     precision: str = "tf32"
     """How products round their inputs: `tf32`, `tf32x3` or `ieee`. Tables and sums are always float32."""
     overlap: float = 0.5
-    """Bounds the windows in flight, as `launches.py` explains. It trades speed against staleness."""
+    """The bound on the overlap that `launches.py` defines. It trades speed against staleness."""
 
     def __post_init__(self) -> None:
         for name in ("slots", "most_rows", "most_columns"):
@@ -48,7 +48,7 @@ class TileShape:
     """The compile-time constants of the training kernel."""
 
     width: int
-    """Slots of one window."""
+    """The number of slots that one window takes."""
     window: int
     stride: int
     slots: int
@@ -59,30 +59,32 @@ class TileShape:
 
     @classmethod
     def choose(cls, stride: int, spec: StepSpec, tuning: Tuning) -> TileShape:
+        """The smallest tile that serves these windows and rows of `stride` floats, within `tuning`."""
         width = window_slots(spec)
         slots = max(tuning.slots, width) if spec.loss.softmax_over_noise else tuning.slots
         latest_start = width - math.gcd(width, slots)
         context = -(-(latest_start + slots) // width) + 2 * spec.window
         # A tile that had to grow in slots gives up as much in its other sides.
-        rows, columns = (
-            _side(wanted, max(SMALLEST_SIDE, most * tuning.slots // slots))
-            for wanted, most in ((context, tuning.most_rows), (stride, tuning.most_columns))
-        )
+        rows = _side(context, max(SMALLEST_SIDE, tuning.most_rows * tuning.slots // slots))
+        columns = _side(stride, max(SMALLEST_SIDE, tuning.most_columns * tuning.slots // slots))
         return cls(width, spec.window, stride, slots, rows, columns, whole_context=context <= rows)
 
     @property
     def scale(self) -> int:
-        """2 for a large tile: one with more rows or several strips would spill from as few threads."""
+        """The factor on a program's warps. A large tile gets twice as many, or its registers would spill."""
         return 2 if self.rows > SMALLEST_SIDE or self.stride > self.columns else 1
 
 
 def window_slots(spec: StepSpec) -> int:
-    """Sampled softmax needs a window's scores together. Padded to a power of two, they lie in one tile."""
+    """The output slots that each window takes.
+
+    Sampled softmax needs a window's scores together. Padded to a power of two, they lie in one tile.
+    """
     return 1 << (spec.width - 1).bit_length() if spec.loss.softmax_over_noise else spec.width
 
 
 def launch_tokens(spec: StepSpec) -> int:
-    """Tokens whose windows are drawn at once. It bounds the memory of the draws, whatever a call carries."""
+    """The most tokens in one launch. This bounds the memory of the draws, however long a call is."""
     return min(MOST_LAUNCH_TOKENS, MOST_LAUNCH_SLOTS // window_slots(spec))
 
 

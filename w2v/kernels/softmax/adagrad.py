@@ -1,7 +1,7 @@
 """Adagrad for steps that hold many predictions of each word.
 
-Such a step overshoots along the few steep directions, and their swings then fill Adagrad's sums and stall
-all the others. So along each of them a row's gradient is first divided by 1 + a, as in an implicit step:
+Such a step overshoots along the few steep directions. The swings then fill Adagrad's sums, which stalls all
+other directions. So along a steep direction a row's gradient is divided by 1 + a, as in an implicit step:
 
     a = the row's learning rate × its predictions × the curvature's eigenvalue
 """
@@ -11,15 +11,19 @@ import torch
 from w2v.kernels.softmax.gradients import Gradients
 from w2v.kernels.step import update_counts
 
-STEEP, CBOW_STEEP = 24, 128
-"""Directions that are damped. CBOW's steps are fewer and longer."""
+STEEP = 24
+"""The number of steepest directions that are damped."""
+CBOW_STEEP = 128
+"""CBOW damps more directions, since its steps are fewer and longer."""
 SAMPLE = 1024
-"""Rows from which the curvature is estimated."""
+"""The number of rows from which the curvature is estimated."""
 CBOW_POOL = 3
 """CBOW's hidden vectors vary like the mean of this many rows, and related rows move together."""
 
 
 class DampedAdagrad:
+    """The optimizer of fused full softmax. `sums` holds Adagrad's sums of squared gradients."""
+
     def __init__(
         self,
         W: torch.Tensor,
@@ -29,23 +33,29 @@ class DampedAdagrad:
         track: bool,
         lr_factors: torch.Tensor,
     ) -> None:
-        """`shares` are the words' among all targets."""
-        self._tables, self._shares, self._pool = (W, V), shares, CBOW_POOL if cbow else 1
-        self._sample, self._steep = _quantiles(shares), CBOW_STEEP if cbow else STEEP
+        """`shares` is each word's share of all targets. With `track`, `updates` are counted as in `Step`."""
+        self._tables = W, V
+        self._shares = shares
+        self._pool = CBOW_POOL if cbow else 1
+        self._sample = _quantiles(shares)
+        self._steep = CBOW_STEEP if cbow else STEEP
         self._lr_factors = lr_factors
-        of_W = torch.full_like(W, 0.1)
-        self.sums, self.updates = (
-            (of_W, of_W if V is W else torch.full_like(V, 0.1)),
-            update_counts(W, V, track),
-        )
+        W_sums = torch.full_like(W, 0.1)
+        V_sums = W_sums if V is W else torch.full_like(V, 0.1)
+        self.sums = W_sums, V_sums
+        self.updates = update_counts(W, V, track)
 
-    def __call__(self, found: Gradients, lr: float) -> None:
-        (W, V), (rows, dW, dV, uses, totals) = self._tables, found
-        steps = uses[:, 0] / self.sums[0][rows].mean(1).sqrt() * lr
+    def __call__(self, gradients: Gradients, lr: float) -> None:
+        """Take one step. This overwrites the gradients."""
+        W, V = self._tables
+        rows, dW, dV, uses, totals = gradients
+        # These are each row's effective learning rate times its predictions.
+        W_steps = uses[:, 0] / self.sums[0][rows].mean(1).sqrt() * lr
         V_steps = self._shares / self.sums[1].mean(1).sqrt() * (lr * totals[1].float())
         # W's curvature is the outputs' covariance, and V's the hidden vectors' mean outer product.
-        outputs, inputs = V[self._sample], W[rows[_quantiles(uses[:, 0])]]
-        _damp(dW, outputs - outputs.mean(0), steps * self._pool, self._steep)
+        outputs = V[self._sample]
+        inputs = W[rows[_quantiles(uses[:, 0])]]
+        _damp(dW, outputs - outputs.mean(0), W_steps * self._pool, self._steep)
         _damp(dV, inputs.mean(0).lerp(inputs, self._pool**-0.5), V_steps, self._steep)
         # A row's factor scales its step. On the gradient it would be divided out again by Adagrad's sums.
         if V is W:
@@ -56,7 +66,7 @@ class DampedAdagrad:
         root_of_sums = self.sums[1].addcmul_(dV, dV).sqrt()
         V.addcdiv_(self._scaled(dV, slice(None), 1), root_of_sums, value=-lr)
         if len(self.updates[0]):
-            self.updates[0].index_add_(0, rows, self._scaled(steps[:, None], rows, 0)[:, 0])
+            self.updates[0].index_add_(0, rows, self._scaled(W_steps[:, None], rows, 0)[:, 0])
             self.updates[1].add_(self._scaled(V_steps[:, None], slice(None), 1)[:, 0])
 
     def _scaled(self, values: torch.Tensor, rows: torch.Tensor | slice, table: int) -> torch.Tensor:
@@ -65,14 +75,15 @@ class DampedAdagrad:
 
 
 def _quantiles(weights: torch.Tensor) -> torch.Tensor:
-    """Rows in proportion to their weights."""
+    """Choose `SAMPLE` rows in proportion to their weights, without randomness."""
     edges = weights.cumsum(0)
-    return torch.searchsorted(edges, (torch.arange(SAMPLE).to(edges) + 0.5) * edges[-1] / SAMPLE).clamp(
-        max=len(edges) - 1
-    )
+    levels = (torch.arange(SAMPLE).to(edges) + 0.5) * edges[-1] / SAMPLE
+    return torch.searchsorted(edges, levels).clamp(max=len(edges) - 1)
 
 
-def _damp(gradient: torch.Tensor, met: torch.Tensor, steps: torch.Tensor, steep: int = STEEP) -> None:
-    values, vectors = torch.linalg.eigh((met.T @ met / SAMPLE).nan_to_num(0, 0, 0).double())
-    a, U = steps[:, None] * values[-steep:].clamp(min=0).float(), vectors[:, -steep:].float()
+def _damp(gradient: torch.Tensor, sample: torch.Tensor, steps: torch.Tensor, steep: int = STEEP) -> None:
+    """Divide `gradient` by 1 + a along the steepest directions of `sample`'s mean outer product."""
+    values, vectors = torch.linalg.eigh((sample.T @ sample / SAMPLE).nan_to_num(0, 0, 0).double())
+    a = steps[:, None] * values[-steep:].clamp(min=0).float()
+    U = vectors[:, -steep:].float()
     gradient.addmm_(gradient @ U * (a / (1 + a)), U.T, alpha=-1)

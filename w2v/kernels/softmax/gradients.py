@@ -16,12 +16,16 @@ from w2v.nn.windows import Windows
 
 
 class Gradients(NamedTuple):
+    """The gradients of one step's summed loss."""
+
     rows: torch.Tensor
-    """Distinct rows of W."""
+    """The distinct rows of W that have a gradient."""
     W: torch.Tensor
+    """The gradient of each of `rows`."""
     V: torch.Tensor
+    """The gradient of every row of V."""
     uses: torch.Tensor
-    """The predictions behind each of `rows`."""
+    """The number of predictions behind each of `rows`."""
     totals: torch.Tensor
     """The loss, and the number of predictions."""
 
@@ -29,8 +33,9 @@ class Gradients(NamedTuple):
 def _errors(
     H: torch.Tensor, V: torch.Tensor, rows: torch.Tensor, targets: torch.Tensor
 ) -> tuple[torch.Tensor, ...]:
-    """E / n, n and the totals, where `H[rows[i]]` predicts `targets[i]`."""
-    n, cells = rows.bincount(minlength=len(H)).to(H.dtype), rows * len(V) + targets
+    """Return E / n, n and the totals, where `H[rows[i]]` predicts `targets[i]`."""
+    n = rows.bincount(minlength=len(H)).to(H.dtype)
+    cells = rows * len(V) + targets
     errors = H @ V.T
     torch.softmax(errors, 1, out=errors)
     loss = -errors.view(-1)[cells].clamp_(min=1e-37).log_().sum(dtype=torch.float64)
@@ -39,37 +44,48 @@ def _errors(
 
 
 def _by_row(words: torch.Tensor, gradients: torch.Tensor, uses: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Return the distinct words, and the sums of `gradients` and of `uses` for each."""
     rows, places = words.unique(return_inverse=True)
     return rows, *(x.new_zeros((len(rows), x.shape[1])).index_add_(0, places, x) for x in (gradients, uses))
 
 
 def skipgram(W: torch.Tensor, V: torch.Tensor, windows: Windows, groups: torch.Tensor) -> Gradients:
-    """`groups` numbers the windows from 0 up. Those of one group have the same centre word."""
+    """Skip-gram's gradients, with one row of H for each group of windows.
+
+    `groups` holds each window's group, rising from 0. The windows of a group have the same centre word.
+    """
     words = groups.new_zeros(int(groups[-1]) + 1).scatter_(0, groups, windows.centre)
-    H, rows = W[words], groups[:, None].expand_as(windows.mask)[windows.mask]
+    H = W[words]
+    rows = groups[:, None].expand_as(windows.mask)[windows.mask]
     errors, n, totals = _errors(H, V, rows, windows.context[windows.mask])
     distinct, dW, uses = _by_row(words, errors @ V * n, n)
     return Gradients(distinct, dW, errors.T @ (H * n), uses, totals)
 
 
 def cbow(W: torch.Tensor, V: torch.Tensor, windows: Windows, exact: bool) -> Gradients:
+    """CBOW's gradients, with one row of H for each window. `exact` shares the error among the context."""
     size = windows.mask.sum(1, keepdim=True).clamp(min=1)
     H = (W[windows.context] * windows.mask[:, :, None]).sum(1) / size
     rows = windows.mask.any(1).nonzero()[:, 0]
     errors, n, totals = _errors(H, V, rows, windows.centre[rows])
-    weight, of = n / size if exact else n, windows.mask.nonzero()[:, 0]
-    distinct, dW, uses = _by_row(windows.context[windows.mask], (errors @ V * weight)[of], weight[of])
+    weight = n / size if exact else n
+    pair_windows = windows.mask.nonzero()[:, 0]
+    pair_gradients = (errors @ V * weight)[pair_windows]
+    distinct, dW, uses = _by_row(windows.context[windows.mask], pair_gradients, weight[pair_windows])
     return Gradients(distinct, dW, errors.T @ (H * n), uses, totals)
 
 
 def cbow_by_words(
     W: torch.Tensor, V: torch.Tensor, text: torch.Tensor, windows: Windows, kernel: MeanSoftmax
 ) -> Gradients:
-    """Like `cbow`, with a row of H for each distinct word of the `text` that consecutive windows span."""
+    """CBOW's gradients for consecutive windows, with one row of H for each distinct word of their `text`."""
     words, rows = text.clamp(min=0).unique(return_inverse=True)
-    H, mask = W[words], windows.mask
-    for_W, for_V, loss = kernel(H, V, rows, windows.centre, mask)
-    weights = mask / mask.sum(1, keepdim=True).clamp(min=1) if kernel.exact else mask.to(W.dtype)
+    H = W[words]
+    mask = windows.mask
+    errors_for_W, errors_for_V, loss = kernel(H, V, rows, windows.centre, mask)
+    weights = mask.to(W.dtype)
+    if kernel.exact:
+        weights = mask / mask.sum(1, keepdim=True).clamp(min=1)
     uses = windows.context.clamp(min=0).flatten().bincount(weights.flatten(), len(W))[words, None].to(W.dtype)
     totals = torch.tensor([loss, mask.any(1).sum()], dtype=torch.float64)
-    return Gradients(words, for_W @ V, for_V.T @ H, uses, totals)
+    return Gradients(words, errors_for_W @ V, errors_for_V.T @ H, uses, totals)
