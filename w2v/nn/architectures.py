@@ -10,12 +10,12 @@ import torch
 from w2v.nn.windows import Windows
 
 Inputs = Callable[[torch.Tensor], torch.Tensor]
-"""From word ids to input vectors."""
+"""A function from word ids to their input vectors."""
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """In each of B windows, H hidden vectors each predict T words."""
+    """A batch of predictions. In each of B windows, H hidden vectors of size D each predict T words."""
 
     hidden: torch.Tensor
     """[B, H, D]"""
@@ -39,10 +39,13 @@ def mirrored_skipgram(W: Inputs, windows: Windows) -> Predictions:
 
 
 def cbow(W: Inputs, windows: Windows, exact: bool = True) -> Predictions:
-    """The mean of the context predicts the centre word."""
+    """The mean of the context predicts the centre word.
+
+    Unless `exact`, every context row gets the mean's whole gradient, as in the original word2vec.
+    """
     size = windows.mask.sum(1)[:, None, None]
     total = (W(windows.context) * windows.mask[:, :, None]).sum(1, keepdim=True)
     mean = total / size.clamp(min=1)
-    if not exact:  # the mean's value with the sum's gradient, as in the original word2vec
+    if not exact:  # this has the value of the mean and the gradient of the sum
         mean = mean.detach() + (total - total.detach())
     return Predictions(mean, windows.centre[:, None], size > 0)

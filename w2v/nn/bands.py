@@ -1,4 +1,7 @@
-"""Which offsets of a window one step trains, and where a token stream may be cut. No torch is needed here."""
+"""Bands, the runs of a window's offsets that one step trains, and where a stream of tokens may be cut.
+
+This module imports no torch.
+"""
 
 from collections.abc import Iterator, Sequence
 
@@ -14,16 +17,21 @@ MOST_STEP = 0.5
 MOST_SWING = 1.0
 """The bound on learning rate² × pairs × noise words. Past it, W and V blow each other up at the start."""
 MOST_PAIRS = 20
+"""The most pairs in one step, however low the learning rate."""
 
 
 def drawn_reach(window: int, fixed_window: bool) -> int:
-    """A window's reach is drawn from 1 to this, and then cut to its band."""
+    """The bound from which a window's reach is drawn, before the window is cut to its band.
+
+    A fixed window draws from so large a range that its reach practically always covers the band.
+    """
     return 1 << 30 if fixed_window else window
 
 
 def context_bands(settings: Settings) -> list[Band]:
     """The bands of a window, on the side of its centre that `model.context` asks for."""
-    bands, context = _two_sided_bands(settings), settings.model.context
+    bands = _two_sided_bands(settings)
+    context = settings.model.context
     if context in ("both", "line"):
         return bands
     # The centre word is the one predicted, except in skip-gram with full softmax.
@@ -34,11 +42,11 @@ def context_bands(settings: Settings) -> list[Band]:
 
 
 def _two_sided_bands(settings: Settings) -> list[Band]:
-    """A window's offsets as runs that are trained one after another, the nearest first.
+    """Cut a window's offsets into bands, the nearest first.
 
-    Skip-gram's pairs in one step share their output rows, which so move by the sum of all those pairs'
-    gradients. That overshoots in a wide window or at a high rate. Each band is therefore a pass of its own
-    over the tokens, with its own noise words.
+    Skip-gram's pairs in one step share their output rows, so those rows move by the sum of all the pairs'
+    gradients. That overshoots in a wide window or at a high learning rate. Each band is therefore a separate
+    pass over the tokens, with its own noise words.
     """
     window = settings.model.window
     if (
@@ -48,18 +56,17 @@ def _two_sided_bands(settings: Settings) -> list[Band]:
     ):
         return [(-window, window)]  # the context is averaged, the steps are scaled, or no rows are shared
     noise = settings.loss.negatives if settings.loss.kind.draws_noise else 1
-    half = (
-        int(np.clip(min(MOST_STEP / settings.lr, MOST_SWING / (settings.lr**2 * noise)), 2, MOST_PAIRS)) // 2
-    )
-    right = [(low, min(low + 2 * half - 1, window)) for low in range(half + 1, window + 1, 2 * half)]
-    return [
-        (-min(half, window), min(half, window)),
-        *(b for low, high in right for b in ((low, high), (-high, -low))),
-    ]
+    stable_pairs = min(MOST_STEP / settings.lr, MOST_SWING / (settings.lr**2 * noise))
+    half = int(np.clip(stable_pairs, 2, MOST_PAIRS)) // 2
+    bands = [(-min(half, window), min(half, window))]
+    for low in range(half + 1, window + 1, 2 * half):
+        high = min(low + 2 * half - 1, window)
+        bands += [(low, high), (-high, -low)]
+    return bands
 
 
 def bands_within(bands: Sequence[Band], tokens: np.ndarray) -> Sequence[Band]:
-    """The first band, and those that the longest line of `tokens` reaches."""
+    """The bands worth training on `tokens`: the first, and any that the longest line reaches."""
     if len(bands) == 1:
         return bands
     longest = longest_line(tokens)
@@ -67,17 +74,22 @@ def bands_within(bands: Sequence[Band], tokens: np.ndarray) -> Sequence[Band]:
 
 
 def longest_line(tokens: np.ndarray) -> int:
+    """The most tokens between two breaks."""
     return int(np.diff(np.flatnonzero(tokens == BREAK), prepend=-1, append=len(tokens)).max() - 1)
 
 
 def stretches(tokens: np.ndarray, most: int) -> Iterator[tuple[int, int]]:
-    """Stretches of at most `most` tokens. They end at a line end where one is near, to cut no window."""
+    """Cover `tokens` with (start, end) ranges of at most `most` tokens.
+
+    A range ends at a line's end where one is near, so that it cuts no window.
+    """
     start = 0
     while start < len(tokens):
         end = min(start + most, len(tokens))
         if end < len(tokens):
             near = tokens[end - min(most // 2, 1 << 15) : end]
             breaks = np.flatnonzero(near == BREAK)
-            end -= len(near) - 1 - int(breaks[-1]) if len(breaks) else 0
+            if len(breaks):
+                end -= len(near) - 1 - int(breaks[-1])
         yield start, end
         start = end

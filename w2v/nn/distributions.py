@@ -1,14 +1,21 @@
-"""What word counts decide: subsampling, noise, and some losses' learning rates."""
+"""What follows from word counts: subsampling, the noise distribution, and rare words' learning rates."""
 
 from __future__ import annotations
 
 import numpy as np
 
-RARE, MOST_FACTOR = 200, 4
+RARE = 200
+"""A word is rare if subsampling keeps it fewer times than this in an epoch."""
+MOST_FACTOR = 4
+"""The highest factor on a rare word's learning rate."""
 
 
 def keep_probability(counts: np.ndarray, sample: float) -> np.ndarray:
-    """√(t/f) + t/f, at most 1, for a word of frequency f and threshold t. A threshold of 0 keeps all."""
+    """The chance that subsampling keeps each word.
+
+    For a word of frequency f and the threshold t = `sample`, it is √(t/f) + t/f, at most 1. A threshold of 0
+    keeps every word.
+    """
     if sample == 0:
         return np.ones(len(counts))
     ratio = sample * float(counts.sum()) / counts
@@ -16,10 +23,14 @@ def keep_probability(counts: np.ndarray, sample: float) -> np.ndarray:
 
 
 def rare_word_lr_factors(counts: np.ndarray) -> np.ndarray:
-    """For a word kept under `RARE` times an epoch, ∝ 1/√count, as Adagrad's rates come to be. Else 1."""
+    """The factor on each word's learning rate, given how often it is kept in an epoch.
+
+    It is √(`RARE` / count), from 1 to `MOST_FACTOR`, which imitates the steps that Adagrad comes to take.
+    """
     return np.sqrt(RARE / np.clip(counts, RARE / MOST_FACTOR**2, RARE))
 
 
 def noise_distribution(counts: np.ndarray, exponent: float) -> np.ndarray:
+    """The chance that each word is drawn as noise, in proportion to count^exponent."""
     weights = counts.astype(np.float64) ** exponent
     return weights / weights.sum()

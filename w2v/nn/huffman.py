@@ -12,17 +12,24 @@ if TYPE_CHECKING:
     from w2v.config.settings import Settings
 
 ABOVE_ROOT = -1
+"""The link of the root, which has no parent."""
 
 
 @dataclass(frozen=True)
 class Tree:
-    """As the kernels walk it. Inner nodes are rows of V, the busiest first, as words are in other tables."""
+    """A binary tree over the words, in the form that the kernels walk from a word up to the root.
+
+    Its inner nodes are the rows of V. The root and the busiest nodes come first, as frequent words do in the
+    other tables.
+    """
 
     links: np.ndarray
-    """int32, for each word and then each row: 2 × the parent's row, plus 1 on the side where σ(V·h) leads."""
+    """int32, for each word and then each inner node: 2 × its parent's row of V, plus 1 for the child whose
+    probability is σ(V·h). The other child's is σ(−V·h)."""
 
     @classmethod
     def of(cls, counts: np.ndarray) -> Tree:
+        """Build the Huffman tree for these word counts."""
         parent, side = huffman_tree(counts)
         links = np.where(side == 0, ABOVE_ROOT, 2 * (len(parent) - 1 - parent) + (side > 0))
         return cls(np.concatenate([links[: len(counts)], links[len(counts) :][::-1]]).astype(np.int32))
@@ -33,13 +40,15 @@ class Tree:
 
     @property
     def depth(self) -> int:
+        """The number of nodes on the longest path."""
         return sum(1 for _ in self._levels())
 
     def grafted(self, old_rows: np.ndarray, counts: np.ndarray) -> tuple[Tree, np.ndarray]:
-        """This tree for a larger vocabulary, and the row that each of its inner nodes has there.
+        """Extend this tree to a larger vocabulary. Return the new tree, and the old nodes' rows in it.
 
-        `old_rows` are its words' rows among `counts`. The other words get a Huffman tree of their own, and a
-        new root joins the two, so that every old path stays as it is.
+        `counts` is the larger vocabulary's, and `old_rows` are the ids that this tree's words have there. The
+        new words get a Huffman tree of their own. A new root joins the two, so that every old path stays as
+        it is.
         """
         words = len(counts)
         new_rows = np.setdiff1d(np.arange(words), old_rows)
@@ -59,23 +68,27 @@ class Tree:
         return Tree(links), node_rows
 
     def paths(self) -> Any:
-        """A sparse [words, 2 × rows]: 1 at the links above each word."""
+        """A sparse [words, 2 × inner nodes], which is 1 at each link on a word's path."""
         from scipy.sparse import csr_array
 
         words, links = (np.concatenate(parts) for parts in zip(*self._levels(), strict=True))
         return csr_array((np.ones(len(words), np.float32), (words, links)), (self.words, 2 * self.words - 2))
 
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """For each row, the sum of `values` over the words below it."""
+        """For each inner node, the sum of `values` over the words below it."""
         return np.asarray(
             sum(np.bincount(links // 2, values[words], self.words - 1) for words, links in self._levels())
         )
 
     def _levels(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Step by step upward: the words that have a node so far above them, and the link to it."""
+        """Climb all paths at once. At each height, yield the words not yet at the root, and their links."""
         words = nodes = np.arange(self.words)
-        while (below := self.links[nodes] != ABOVE_ROOT).any():
-            words, links = words[below], self.links[nodes[below]]
+        while True:
+            has_parent = self.links[nodes] != ABOVE_ROOT
+            if not has_parent.any():
+                return
+            words = words[has_parent]
+            links = self.links[nodes[has_parent]]
             yield words, links
             nodes = self.words + links // 2
 
@@ -86,20 +99,27 @@ def root_first(settings: Settings, V: np.ndarray) -> np.ndarray:
 
 
 def huffman_tree(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(parent, side) of each node. Nodes below N are the words; the root is the last, and its own parent."""
+    """Return the parent of each node, and its side (±1) below that parent.
+
+    The words are the first nodes. The root is the last; it is its own parent, and has side 0.
+    """
     words = len(counts)
     weight = counts.tolist()
-    parent, side = np.full(2 * words - 1, 2 * words - 2), np.zeros(2 * words - 1, np.int64)
+    parent = np.full(2 * words - 1, 2 * words - 2)
+    side = np.zeros(2 * words - 1, np.int64)
     # Inner nodes are made in order of weight, so the lightest node heads one of two queues.
-    leaves, next_inner = np.argsort(-counts, kind="stable").tolist(), words
+    leaves = np.argsort(-counts, kind="stable").tolist()
+    next_inner = words
     for node in range(words, 2 * words - 1):
         total = 0
-        for turn in (-1, 1):
+        for child_side in (-1, 1):
             if leaves and (next_inner == node or weight[leaves[-1]] <= weight[next_inner]):
                 child = leaves.pop()
             else:
-                child, next_inner = next_inner, next_inner + 1
-            parent[child], side[child] = node, turn
+                child = next_inner
+                next_inner += 1
+            parent[child] = node
+            side[child] = child_side
             total += weight[child]
         weight.append(total)
     return parent, side

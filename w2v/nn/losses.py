@@ -1,6 +1,7 @@
-"""Losses. Each sums −log P(target | hidden), or its stand-in, over a batch's predictions.
+"""The formula of each loss. Each sums −log P(target | hidden), or a stand-in for it, over a batch.
 
-`noise` is [B, k] word ids, shared by the predictions of one window.
+In the formulas, h is the hidden vector, o the target, and n one of k noise words drawn from Q.
+`noise` is [B, k] word ids, shared by the predictions of one window. `Predictions` defines the other shapes.
 """
 
 from __future__ import annotations
@@ -19,28 +20,30 @@ from w2v.nn.partition import WeightedLogPartition
 
 
 def scores(hidden: torch.Tensor, V: nn.Embedding, words: torch.Tensor) -> torch.Tensor:
-    """[B, H, D] and [B, M] word ids give the dot products [B, H, M]."""
+    """The dot products [B, H, M] of hidden vectors [B, H, D] with the rows of V for word ids [B, M]."""
     return hidden @ V(words).mT
 
 
-def is_target(p: Predictions, noise: torch.Tensor) -> torch.Tensor:
-    """[B, 1, T, k]: where a noise word happens to be the target."""
-    return (p.targets[:, :, None] == noise[:, None, :])[:, None]
+def is_target(batch: Predictions, noise: torch.Tensor) -> torch.Tensor:
+    """A mask [B, 1, T, k] of the noise words that happen to be the target."""
+    return (batch.targets[:, :, None] == noise[:, None, :])[:, None]
 
 
 class Softmax(nn.Module):
-    """log Σ_w exp(V_w·h) − V_o·h"""
+    """Full softmax: log Σ_w exp(V_w·h) − V_o·h"""
 
     def __init__(self, _noise_distribution: np.ndarray) -> None:
         super().__init__()
 
-    def forward(self, V: nn.Embedding, p: Predictions, noise: torch.Tensor) -> torch.Tensor:
-        weights = p.mask.sum(2).flatten().to(p.hidden.dtype)
-        log_partition = WeightedLogPartition.apply(p.hidden.flatten(0, 1), V.weight, weights)
-        return log_partition - (scores(p.hidden, V, p.targets) * p.mask).sum()
+    def forward(self, V: nn.Embedding, batch: Predictions, noise: torch.Tensor) -> torch.Tensor:
+        weights = batch.mask.sum(2).flatten().to(batch.hidden.dtype)
+        log_partition = WeightedLogPartition.apply(batch.hidden.flatten(0, 1), V.weight, weights)
+        return log_partition - (scores(batch.hidden, V, batch.targets) * batch.mask).sum()
 
 
 class _Sampled(nn.Module):
+    """The base of the losses that score the target and some noise words."""
+
     log_noise: torch.Tensor
 
     def __init__(self, noise_distribution: np.ndarray) -> None:
@@ -48,49 +51,55 @@ class _Sampled(nn.Module):
         self.register_buffer("log_noise", torch.from_numpy(np.log(noise_distribution)), persistent=False)
 
     def scores(
-        self, V: nn.Embedding, p: Predictions, noise: torch.Tensor, corrected: bool
+        self, V: nn.Embedding, batch: Predictions, noise: torch.Tensor, corrected: bool
     ) -> tuple[torch.Tensor, torch.Tensor]:
-        """Of the targets [B, H, T] and of the noise [B, H, 1, k], if `corrected` less log(k·Q(word))."""
-        words = torch.cat([p.targets, noise], 1)
-        both = scores(p.hidden, V, words)
+        """Score the targets, as [B, H, T], and the noise words, as [B, H, 1, k].
+
+        If `corrected`, log(k·Q(word)) is subtracted from each score.
+        """
+        words = torch.cat([batch.targets, noise], 1)
+        both = scores(batch.hidden, V, words)
         if corrected:
             both = both - (self.log_noise[words] + math.log(noise.shape[1]))[:, None].to(both.dtype)
-        true, false = both.split([p.targets.shape[1], noise.shape[1]], 2)
-        return true, false[:, :, None]
+        target_scores, noise_scores = both.split([batch.targets.shape[1], noise.shape[1]], 2)
+        return target_scores, noise_scores[:, :, None]
 
 
 class NegativeSampling(_Sampled):
-    """−log σ(V_o·h) − Σ_n log σ(−V_n·h), over the noise words other than o"""
+    """Negative sampling: −log σ(V_o·h) − Σ_n log σ(−V_n·h), over the noise words other than o."""
 
-    def forward(self, V: nn.Embedding, p: Predictions, noise: torch.Tensor) -> torch.Tensor:
-        true, false = self.scores(V, p, noise, corrected=False)
-        losses = -logsigmoid(true) - (logsigmoid(-false) * ~is_target(p, noise)).sum(3)
-        return (losses * p.mask).sum()
+    def forward(self, V: nn.Embedding, batch: Predictions, noise: torch.Tensor) -> torch.Tensor:
+        target_scores, noise_scores = self.scores(V, batch, noise, corrected=False)
+        losses = -logsigmoid(target_scores) - (logsigmoid(-noise_scores) * ~is_target(batch, noise)).sum(3)
+        return (losses * batch.mask).sum()
 
 
 class SampledSoftmax(_Sampled):
-    """Softmax over o and the noise words other than o, with each score less log(k·Q(word))"""
+    """Sampled softmax: a softmax over o and the other noise words, each score less log(k·Q(word))."""
 
-    def forward(self, V: nn.Embedding, p: Predictions, noise: torch.Tensor) -> torch.Tensor:
-        true, false = self.scores(V, p, noise, corrected=True)
-        candidates = torch.cat([true[..., None], torch.where(is_target(p, noise), -math.inf, false)], 3)
-        return (-candidates.log_softmax(3)[..., 0] * p.mask).sum()
+    def forward(self, V: nn.Embedding, batch: Predictions, noise: torch.Tensor) -> torch.Tensor:
+        target_scores, noise_scores = self.scores(V, batch, noise, corrected=True)
+        noise_scores = torch.where(is_target(batch, noise), -math.inf, noise_scores)
+        candidates = torch.cat([target_scores[..., None], noise_scores], 3)
+        return (-candidates.log_softmax(3)[..., 0] * batch.mask).sum()
 
 
 class NCE(_Sampled):
-    """−log σ(Δ_o) − Σ_n log σ(−Δ_n), where Δ_w = V_w·h − log Z − log(k·Q(w))
+    """Noise-contrastive estimation: −log σ(Δ_o) − Σ_n log σ(−Δ_n).
 
-    Z is fixed at the number of words, so that an untrained model is the uniform distribution.
+    Here Δ_w = V_w·h − log Z − log(k·Q(w)). Z is fixed at the number of words, so that an untrained model is
+    the uniform distribution.
     """
 
-    def forward(self, V: nn.Embedding, p: Predictions, noise: torch.Tensor) -> torch.Tensor:
-        true, false = self.scores(V, p, noise, corrected=True)
+    def forward(self, V: nn.Embedding, batch: Predictions, noise: torch.Tensor) -> torch.Tensor:
+        target_scores, noise_scores = self.scores(V, batch, noise, corrected=True)
         log_Z = math.log(V.num_embeddings)
-        return ((-logsigmoid(true - log_Z) - logsigmoid(log_Z - false).sum(3)) * p.mask).sum()
+        losses = -logsigmoid(target_scores - log_Z) - logsigmoid(log_Z - noise_scores).sum(3)
+        return (losses * batch.mask).sum()
 
 
 class HierarchicalSoftmax(nn.Module):
-    """−Σ log σ(±V_n·h), over the inner nodes n above o and the side taken at each"""
+    """Hierarchical softmax: −Σ log σ(±V_node·h), over the nodes above o and the side taken at each."""
 
     links: torch.Tensor
 
@@ -111,10 +120,10 @@ class HierarchicalSoftmax(nn.Module):
         sides = torch.where(links == ABOVE_ROOT, 0, 2 * (links % 2) - 1)
         return self.words - 2 - links.clamp(min=0) // 2, sides
 
-    def forward(self, V: nn.Embedding, p: Predictions, noise: torch.Tensor) -> torch.Tensor:
-        rows, sides = self.paths(p.targets)
-        turns = scores(p.hidden, V, rows.flatten(1)).unflatten(2, rows.shape[1:]) * sides[:, None]
-        return ((-logsigmoid(turns) * (sides != 0)[:, None]).sum(3) * p.mask).sum()
+    def forward(self, V: nn.Embedding, batch: Predictions, noise: torch.Tensor) -> torch.Tensor:
+        rows, sides = self.paths(batch.targets)
+        signed_scores = scores(batch.hidden, V, rows.flatten(1)).unflatten(2, rows.shape[1:]) * sides[:, None]
+        return ((-logsigmoid(signed_scores) * (sides != 0)[:, None]).sum(3) * batch.mask).sum()
 
 
 FORMULAS: dict[str, Callable[..., nn.Module]] = {
@@ -124,4 +133,5 @@ FORMULAS: dict[str, Callable[..., nn.Module]] = {
     "nce": NCE,
     "hierarchical_softmax": HierarchicalSoftmax,
 }
-"""Each is built from the noise distribution, or from the tree if its loss has one."""
+"""Each loss's module, by name. It is built from the tree if the loss has one, else from the noise
+distribution."""

@@ -11,7 +11,10 @@ LEAST_ROWS = 16
 
 
 class WeightedLogPartition(torch.autograd.Function):
-    """Σ_i weight_i · log Σ_w exp(table_w · hidden_i). Each chunk's gradient is taken while it is at hand."""
+    """The weighted sum Σ_i weight_i · log Σ_w exp(table_w · hidden_i).
+
+    The forward pass also computes the gradients, while each chunk's scores are still in memory.
+    """
 
     @staticmethod
     def forward(ctx: Any, hidden: torch.Tensor, table: torch.Tensor, weights: torch.Tensor) -> torch.Tensor:

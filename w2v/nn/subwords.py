@@ -8,21 +8,24 @@ from w2v.tables.ngrams import Composition
 
 
 def most_sharing(lr: float) -> float:
-    """How many times its words' mean change an n-gram may take. At a lower rate each corrects less."""
+    """The cap on an n-gram's update, as a multiple of the mean update of the words that have it.
+
+    A lower learning rate allows a higher cap, since each word then corrects less of a shared error.
+    """
     return float(np.clip(0.21 / lr, 3, 8))
 
 
 def row_shares(
     composition: Composition, present: np.ndarray, most: float, frozen_rows: np.ndarray | None = None
 ) -> np.ndarray:
-    """float32: the share of a word's change that each row of the table takes.
+    """The share of a word's change that each row of the table takes, as float32.
 
-    As in fastText each takes all of it, so the word moves by just that much. But the words of one step each
-    correct the whole of an error that they have in common, and an n-gram that many of them share would
-    overshoot. It takes `most` times their mean change instead. `present` is each word's chance of
-    being in a step.
+    As in fastText, each row normally takes all of it, so that the word's mean moves by just that change. But
+    each word of a step corrects the whole of an error that the words have in common, so an n-gram that many
+    of them share would overshoot. Its update is capped at `most` times their mean change. `present` is each
+    word's chance of being in a step.
 
-    The `frozen_rows` take nothing, and each word's own row makes up for those among its n-grams.
+    The `frozen_rows` take nothing. A word's own row takes more, to make up for its frozen n-grams.
     """
     shares = most / np.maximum(composition.totals(present), most)
     if frozen_rows is not None:
@@ -32,6 +35,8 @@ def row_shares(
 
 
 class Composer(nn.Module):
+    """Looks up words as the means of their rows. `shares` comes from `row_shares`."""
+
     starts: torch.Tensor
     rows: torch.Tensor
     shares: torch.Tensor
@@ -42,17 +47,15 @@ class Composer(nn.Module):
             self.register_buffer(name, torch.from_numpy(array), persistent=False)
 
     def members(self, words: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """The rows of these words, the place in `words` of each row's word, and how many each word has."""
+        """Return all rows of these words, the index in `words` of each row's word, and each word's size."""
         sizes = self.starts[words + 1] - self.starts[words]
         owners = torch.repeat_interleave(sizes)
-        places = (
-            torch.arange(len(owners), device=words.device)
-            + (self.starts[words + 1] - sizes.cumsum(0))[owners]
-        )
+        shifts = self.starts[words + 1] - sizes.cumsum(0)  # from a place in the result to one in `self.rows`
+        places = torch.arange(len(owners), device=words.device) + shifts[owners]
         return self.rows[places].long(), owners, sizes
 
     def forward(self, W: nn.Embedding, ids: torch.Tensor) -> torch.Tensor:
-        """The mean's value, with the gradient of the sum of the rows times their shares."""
+        """The mean of each word's rows. Each row gets the word's whole gradient, times its share."""
         words, places = ids.unique(return_inverse=True)
         rows, owners, sizes = self.members(words)
         parts = W(rows)

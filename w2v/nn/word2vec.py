@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -18,6 +19,8 @@ from w2v.tables.allocation import embedding, initial_tables, table_rows
 
 
 class Word2Vec(nn.Module):
+    """Any word2vec model, as a module that returns its loss on a batch of windows."""
+
     def __init__(
         self,
         model: ModelSettings,
@@ -30,21 +33,29 @@ class Word2Vec(nn.Module):
     ) -> None:
         """`noise` and `tree` replace the noise distribution and the tree that follow from `counts`."""
         super().__init__()
-        full = loss.kind.scores_all_words
-        inputs, outputs = table_rows(loss, len(counts))
-        rows = len(composer.shares) if composer else inputs, outputs
-        W, V = initial_tables(rows, model.dim, seed, torch.device("cpu"), pad=False)
+        is_full_softmax = loss.kind.scores_all_words
+        input_rows, output_rows = table_rows(loss, len(counts))
+        if composer:  # W also has the rows of the n-grams
+            input_rows = len(composer.shares)
+        W, V = initial_tables((input_rows, output_rows), model.dim, seed, torch.device("cpu"), pad=False)
         # Full softmax has a gradient for every output row. All other gradients are sparse.
-        self.W = embedding(W, sparse=not (full and model.tied))
-        self.V = self.W if model.tied else embedding(V, sparse=not full)
+        self.W = embedding(W, sparse=not (is_full_softmax and model.tied))
+        self.V = self.W if model.tied else embedding(V, sparse=not is_full_softmax)
         self.composer = composer
-        noise = noise_distribution(counts, loss.exponent) if noise is None else noise
+        if noise is None:
+            noise = noise_distribution(counts, loss.exponent)
         formula = loss.kind.among(losses.FORMULAS, "w2v/nn/losses.py")
-        self.loss = formula((tree or Tree.of(counts)) if loss.kind.has_tree else noise)
+        if loss.kind.has_tree:
+            self.loss = formula(tree or Tree.of(counts))
+        else:
+            self.loss = formula(noise)
+        self.architecture: Callable[[architectures.Inputs, Windows], architectures.Predictions]
         if model.architecture == "cbow":
             self.architecture = partial(architectures.cbow, exact=model.cbow_gradient == "exact")
-        else:  # full softmax pays for each hidden vector, the other losses for each target
-            self.architecture = partial(architectures.skipgram if full else architectures.mirrored_skipgram)
+        elif is_full_softmax:  # its cost grows with the hidden vectors, so a window has only one
+            self.architecture = architectures.skipgram
+        else:  # the cost of the other losses grows with the targets, so a window has only one of those
+            self.architecture = architectures.mirrored_skipgram
 
     def inputs(self, words: torch.Tensor) -> torch.Tensor:
         """The input vectors of these words."""

@@ -1,4 +1,4 @@
-"""The two tables: W holds input vectors and V output vectors."""
+"""Allocating and initializing the two tables: W holds the input vectors, and V the output vectors."""
 
 from __future__ import annotations
 
@@ -15,12 +15,19 @@ from w2v.config.limits import padded_dim
 
 
 def table_rows(loss: LossSettings, words: int, tied: bool = False) -> tuple[int, ...]:
-    """The rows of W, and of V unless tied. Hierarchical softmax has one of V for each inner node."""
-    return (words,) if tied else (words, words - loss.kind.has_tree)
+    """The number of rows of W, and of V unless the model is tied."""
+    if tied:
+        return (words,)
+    if loss.kind.has_tree:  # V has a row for each inner node
+        return words, words - 1
+    return words, words
 
 
 def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> torch.Tensor:
-    """A [rows, dim] view of rows that start on cache lines, on huge pages where the system has them."""
+    """Allocate zeros of [rows, dim], on huge pages where the system has them.
+
+    With `pad`, the result is a view of longer rows, each of which starts on a cache line.
+    """
     stride = padded_dim(dim) if pad else dim
     if device.type != "cpu" or not hasattr(mmap, "MADV_HUGEPAGE"):
         return torch.zeros((rows, stride), device=device)[:, :dim]
@@ -34,7 +41,10 @@ def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> t
 def initial_tables(
     rows: Sequence[int], dim: int, seed: int, device: torch.device, pad: bool = True
 ) -> tuple[torch.Tensor, ...]:
-    """W uniform in ±1/dim and V zero, as in gensim. Drawn on the CPU, so every device starts the same."""
+    """Allocate W, uniform in ±1/dim, and V, all zero, as gensim does. `rows` is from `table_rows`.
+
+    W is drawn on the CPU, so that every device starts from the same values.
+    """
     W = zero_table(rows[0], dim, device, pad)
     generator = torch.Generator().manual_seed(seed)
     for block in W.split(1 << 14):
@@ -43,10 +53,10 @@ def initial_tables(
 
 
 def padded(table: torch.Tensor) -> np.ndarray:
-    """The whole rows behind a table's view."""
+    """A NumPy view of a CPU table that includes each row's padding."""
     return table.detach().as_strided((len(table), table.stride(0)), (table.stride(0), 1)).numpy()
 
 
 def embedding(table: torch.Tensor, sparse: bool = True) -> nn.Embedding:
-    """A module around `table`, without a copy. DDP reads sparsity from the module's type and flag."""
+    """Wrap `table` in a module, without a copy. DDP learns from the module that the gradient is sparse."""
     return nn.Embedding.from_pretrained(table, freeze=False, sparse=sparse)
