@@ -11,8 +11,9 @@ multiplies a row's error along an eigenvector of the curvature by e^(−a), wher
 K workers side by side each remove the share 1 − e^(−a) of the error. One worker training on all their tokens
 would remove 1 − e^(−Ka). So the summed change is scaled by the second over K times the first.
 
-The kernel counts rate × updates for each row. Workers seldom share a rare row equally, so K and the count are
-those of equal shares with the same sum and sum of squares. A row that one worker changed is left as it is.
+The kernel counts learning rate × updates for each row. Workers seldom train a rare row equally, so the
+formula takes the K and the count of equal shares that have the same sum and the same sum of squares. A row
+that only one worker changed is thereby left as it is.
 """
 
 from __future__ import annotations
@@ -28,7 +29,7 @@ from w2v.parallel.exchange import Merge
 
 Inputs = Callable[[torch.Tensor], torch.Tensor]
 SAMPLE = 2048
-"""Rows from which the curvature is estimated."""
+"""The number of rows from which the curvature is estimated."""
 NEGLIGIBLE = 0.1
 """A direction whose factor is within this of 1 is simply summed."""
 CBOW_POOL = 3
@@ -37,11 +38,18 @@ and move together, so a row of W also counts this many times as steep."""
 
 
 def row_uses(spec: StepSpec, counts: np.ndarray, rows: Sequence[int]) -> list[np.ndarray]:
-    """For each table, the scores in which each row takes part, in the mean prediction."""
-    kept = counts * spec.keep / (counts @ spec.keep)
-    outputs = spec.output_uses(kept)
-    uses = [kept * outputs.sum(), outputs] if len(rows) > 1 else [kept * outputs.sum() + outputs]
-    return [np.pad(own, (0, size - len(own))) for own, size in zip(uses, rows, strict=True)]
+    """For each table, how many scores each row takes part in during the mean prediction.
+
+    `rows` is the number of rows of W, and of V unless the model is tied.
+    """
+    shares = counts * spec.keep / (counts @ spec.keep)
+    output_uses = spec.output_uses(shares)
+    input_uses = shares * output_uses.sum()
+    is_tied = len(rows) == 1
+    uses = [input_uses + output_uses] if is_tied else [input_uses, output_uses]
+    return [
+        np.pad(table_uses, (0, size - len(table_uses))) for table_uses, size in zip(uses, rows, strict=True)
+    ]
 
 
 def slope(spec: StepSpec) -> float:
@@ -50,13 +58,15 @@ def slope(spec: StepSpec) -> float:
 
 
 def merge_factor(a: torch.Tensor, workers: torch.Tensor) -> torch.Tensor:
-    """(1 − e^(−Ka)) / (K·(1 − e^(−a))), which falls from 1 to 1/K as a grows."""
+    """The factor on the summed change, (1 − e^(−Ka)) / (K·(1 − e^(−a))). It falls from 1 to 1/K."""
     a = a.clamp(min=1e-12)
     return torch.expm1((-workers * a).clamp_(min=-30)) / (workers * torch.expm1(-a.clamp_(max=30)))
 
 
 @dataclass(frozen=True)
 class ScaledSum:
+    """The merge that multiplies the summed change by a constant: 1 for the sum, and 1/K for the mean."""
+
     factor: float
 
     def __call__(self, total: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
@@ -65,7 +75,7 @@ class ScaledSum:
 
 @dataclass(frozen=True)
 class CurvatureMerge:
-    """The merge for one table in one round."""
+    """The curvature merge for one table in one round. It scales the summed change in place."""
 
     steepness: torch.Tensor
     """[D], largest first. Times a worker's updates to a row, it is that row's `a` along each direction."""
@@ -73,12 +83,14 @@ class CurvatureMerge:
     """[D, D]: the eigenvectors of the curvature, as columns."""
 
     def __call__(self, total: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
-        each = (moments[1] / moments[0].clamp(min=1e-15)).clamp(min=1e-15)[:, None]
-        workers = (moments[0, :, None] / each).clamp(min=1)
+        updates_per_worker = (moments[1] / moments[0].clamp(min=1e-15)).clamp(min=1e-15)[:, None]
+        workers = (moments[0, :, None] / updates_per_worker).clamp(min=1)
         # A block of rare rows needs scaling along only its first few directions, so a CPU skips the rest.
         # A GPU does them all, since counting them would make the host wait for it.
         size = 512 if total.is_cpu else 1 << 18
-        for block, updates, K in zip(total.split(size), each.split(size), workers.split(size), strict=True):
+        for block, updates, K in zip(
+            total.split(size), updates_per_worker.split(size), workers.split(size), strict=True
+        ):
             steep = len(self.steepness)
             if total.is_cpu and len(block):  # while it is small, 1 − factor is (K − 1)·a / 2
                 steep = int((((K - 1) * updates).max() * self.steepness > 2 * NEGLIGIBLE).sum())
@@ -88,7 +100,7 @@ class CurvatureMerge:
 
 
 class Merger:
-    """Makes a round's merges for W and for V from one worker's tables."""
+    """Builds each round's merges, one for each table, from one worker's current tables."""
 
     def __init__(
         self,
@@ -99,28 +111,35 @@ class Merger:
         workers: int,
         inputs: Inputs | None = None,
     ) -> None:
-        """`inputs` looks words up in place of W, where they are composed."""
-        self.kind, self.workers, self._tables = kind, workers, tables
+        """`kind` is `train.merge`. With subwords, `inputs` looks up the composed words in place of W."""
+        self.kind = kind
+        self.workers = workers
+        self._tables = tables
         self._look_up = [inputs or tables[0].__getitem__, tables[-1].__getitem__]
-        self.uses, random = row_uses(spec, counts, [len(table) for table in tables]), np.random.default_rng(0)
+        self.uses = row_uses(spec, counts, [len(table) for table in tables])
         pool = CBOW_POOL if spec.cbow else 1
         self._slopes = slope(spec) * pool, slope(spec)
-        self._samples = [
-            torch.from_numpy(random.choice(len(p), (SAMPLE, size), p=p / p.sum())).to(tables[0].device)
-            for p, size in zip(self.uses, (pool, 1)[-len(tables) :], strict=True)
-        ]
+
+        # A sample of W is the mean of `pool` rows. One of V, or of a tied table, is a single row.
+        rows_per_sample = (pool, 1) if len(tables) == 2 else (1,)
+        random = np.random.default_rng(0)
+        self._samples = []
+        for uses, size in zip(self.uses, rows_per_sample, strict=True):
+            rows = random.choice(len(uses), (SAMPLE, size), p=uses / uses.sum())
+            self._samples.append(torch.from_numpy(rows).to(tables[0].device))
 
     def __call__(self) -> list[Merge]:
         if self.kind != "curvature":
             return [ScaledSum(1 / self.workers if self.kind == "mean" else 1)] * len(self._tables)
         merges: list[Merge] = []
-        for own, other in enumerate(reversed(range(len(self._tables)))):
+        for table in range(len(self._tables)):
+            opposite = len(self._tables) - 1 - table
             # The curvature for a row of one table is the mean outer product of the other table's rows
             # that it is scored against.
-            met = self._look_up[other](self._samples[other]).mean(1)
+            sample = self._look_up[opposite](self._samples[opposite]).mean(1)
             # A diverged worker must still reach the exchange; the loop then stops all workers together.
-            moment = (met.T @ met / SAMPLE).nan_to_num(0, 0, 0)
+            moment = (sample.T @ sample / SAMPLE).nan_to_num(0, 0, 0)
             values, vectors = torch.linalg.eigh(moment.double())
-            steepness = self._slopes[own] * values.flip(0).clamp(min=0)
+            steepness = self._slopes[table] * values.flip(0).clamp(min=0)
             merges.append(CurvatureMerge(steepness.float(), vectors.flip(1).float()))
         return merges

@@ -12,6 +12,7 @@ from w2v.parallel.rows import add_rows, descend_rows, row_differences
 from w2v.tables.allocation import embedding, zero_table
 
 SLICE_CELLS = 1 << 22
+"""The most numbers of a table that one of `Replica.slices` covers."""
 
 
 class Change(NamedTuple):
@@ -20,14 +21,22 @@ class Change(NamedTuple):
     rows: torch.Tensor
     values: torch.Tensor
     updates: torch.Tensor
+    """`Step.updates` for these rows."""
 
 
 class Replica(nn.Module):
-    """Each row as all workers last agreed on it. The kernel trains a working copy, and counts its updates."""
+    """The module that DDP wraps. Its parameters hold each row as all workers last agreed on it.
+
+    The kernel trains the `working` tables, and counts its `updates` to them. `wire` names the dtype in which
+    changes are sent.
+    """
 
     def __init__(self, working: Tables, updates: Tables, wire: str, workers: int) -> None:
         super().__init__()
-        self.working, self.updates, self.wire, self.workers = working, updates, getattr(torch, wire), workers
+        self.working = working
+        self.updates = updates
+        self.wire = getattr(torch, wire)
+        self.workers = workers
         self.agreed = nn.ModuleList(
             embedding(zero_table(len(t), t.shape[1], t.device, pad=False).copy_(t)) for t in working
         )
@@ -35,11 +44,14 @@ class Replica(nn.Module):
             table.grad_dtype = self.wire
 
     def forward(self, changes: Sequence[Change]) -> torch.Tensor:
-        """A scalar whose gradients are `changes`."""
+        """Return a scalar whose gradients are `changes`, so that its backward pass hands them to DDP."""
         return _WithGradients.apply(changes, *self.parameters())
 
     def take(self, due: Sequence[torch.Tensor]) -> list[Change]:
-        """The changes to the rows that are due. Their updates are counted anew from here."""
+        """Return the changes to the rows whose turn it is, and reset their updates to zero.
+
+        `due` has a mask of those rows for each table.
+        """
         changes = []
         for (agreed, working, updates), mask in zip(self._tables(), due, strict=True):
             rows = (mask & (updates > 0)).nonzero()[:, 0]
@@ -49,28 +61,31 @@ class Replica(nn.Module):
         return changes
 
     def descend(self, taken: Sequence[Change], merged: Sequence[torch.Tensor]) -> None:
-        """Put the merged gradients in place of the changes taken. What was trained since then stays."""
-        for (agreed, working, updates), own, gradient in zip(self._tables(), taken, merged, strict=True):
-            since = (updates[own.rows] > 0).nonzero()[:, 0]
-            add_rows(working, own.rows[since], own.values.index_select(0, since))
+        """Apply the merged gradients in place of the changes taken. What was trained meanwhile is kept."""
+        for (agreed, working, updates), change, gradient in zip(self._tables(), taken, merged, strict=True):
+            trained_since = (updates[change.rows] > 0).nonzero()[:, 0]
+            add_rows(working, change.rows[trained_since], change.values.index_select(0, trained_since))
             descend_rows(agreed, working, updates, gradient._indices()[0], gradient._values())
 
     def slices(self) -> Iterator[list[torch.Tensor]]:
-        """Masks that cover all rows, few enough at a time that the exchange's buffers stay small."""
+        """Yield masks for `take` that together cover all rows, and keep the exchange's buffers small."""
         size = max(1, SLICE_CELLS // self.working[0].shape[1])
-        parts = [torch.arange(len(updates), device=updates.device) // size for updates in self.updates]
-        for part in range(-(-max(map(len, parts)) // size)):
-            yield [own == part for own in parts]
+        slice_of_row = [torch.arange(len(updates), device=updates.device) // size for updates in self.updates]
+        most_rows = max(map(len, self.updates))
+        for index in range(-(-most_rows // size)):
+            yield [numbers == index for numbers in slice_of_row]
 
     def _tables(self) -> Iterator[tuple[torch.Tensor, torch.Tensor, torch.Tensor]]:
         return zip((table.detach() for table in self.parameters()), self.working, self.updates, strict=True)
 
 
 class _WithGradients(torch.autograd.Function):
+    """An operation whose gradients are given, rather than computed."""
+
     @staticmethod
     def forward(ctx: Any, changes: Sequence[Change], *tables: torch.Tensor) -> torch.Tensor:
         ctx.changes = [
-            (own.rows, own.values, table.shape) for own, table in zip(changes, tables, strict=True)
+            (change.rows, change.values, table.shape) for change, table in zip(changes, tables, strict=True)
         ]
         return tables[0].new_zeros(())
 

@@ -1,7 +1,7 @@
-"""Row moves around an exchange.
+"""The arithmetic on rows before and after an exchange.
 
-On a CPU they wait on memory, so each is compiled into one pass that also converts to or from the wire's
-bfloat16. Tables are float32.
+On a CPU it waits on memory, so each operation is compiled into one pass that also converts to or from the
+bfloat16 that is sent. The tables themselves are float32.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from w2v.tables.allocation import padded
 def row_differences(
     agreed: torch.Tensor, working: torch.Tensor, rows: torch.Tensor, dtype: torch.dtype
 ) -> torch.Tensor:
-    """agreed[rows] − working[rows]"""
+    """Return `agreed[rows] − working[rows]` as `dtype`."""
     if not agreed.is_cpu:
         return agreed.index_select(0, rows).sub_(working.index_select(0, rows)).to(dtype)
     out = agreed.new_empty((len(rows), agreed.shape[1]), dtype=dtype)
@@ -27,7 +27,7 @@ def row_differences(
 
 
 def add_rows(total: torch.Tensor, rows: torch.Tensor, values: torch.Tensor) -> None:
-    """total[rows] += values"""
+    """Do `total[rows] += values`, where a row may occur several times."""
     if total.is_cpu:
         _add(padded(total), _array(rows), _array(values))
     else:
@@ -41,16 +41,20 @@ def descend_rows(
     rows: torch.Tensor,
     steps: torch.Tensor,
 ) -> None:
-    """Subtract `steps` from these distinct rows of both tables. A row with no `updates` ends up alike."""
+    """Subtract `steps` from these distinct rows of both tables.
+
+    A working row with no `updates` since its change was taken becomes a copy of the agreed row.
+    """
     if agreed.is_cpu:
         _descend(agreed.numpy(), padded(working), updates.numpy(), _array(rows), _array(steps))
     else:
-        agreed[rows] = values = agreed[rows].sub_(steps)
+        values = agreed[rows].sub_(steps)
+        agreed[rows] = values
         working[rows] = torch.where(updates[rows, None] > 0, working[rows].sub_(steps), values)
 
 
 def _array(tensor: torch.Tensor) -> np.ndarray:
-    """NumPy has no bfloat16, so those come as their bits: the upper half of a float32's."""
+    """A tensor as an array. NumPy lacks bfloat16, so that becomes uint16: the upper half of a float32."""
     tensor = tensor.contiguous()
     return (tensor.view(torch.uint16) if tensor.dtype == torch.bfloat16 else tensor).numpy()
 

@@ -1,25 +1,33 @@
-"""Whose turn it is to be merged. Frequent rows take part in every round, and rare ones take turns.
+"""Turns: the rounds in which each row is exchanged. Frequent rows go in every round, and rare ones less
+often.
 
-Until its turn a row keeps each worker's own changes. The turns follow from the counts and the round's number,
-so all workers know them, and a resumed run has the same.
+Until a row's turn, each worker keeps its own changes to it. The turns follow from the counts and the round's
+number, so all workers know them, and a resumed run has the same ones.
 """
 
 import numpy as np
 import torch
 
 OCCURRENCES = 18
-"""A row is merged about once in this many occurrences of its word, on all workers together."""
+"""A row has a turn about once in this many occurrences of its word, on all workers together. At 32, many
+workers score lower on analogies."""
 LONGEST_PERIOD = 16
+"""The most rounds from one turn of a row to its next."""
 LEAST_TURNS = 3
-"""In a run, for even the rarest row."""
-BUSIEST = 1 << 14, 32
-"""The most rows that take part in every round: this many, or one in that many. It bounds the buffers."""
+"""The fewest turns that any row has in a run."""
+BUSY_ROWS = 1 << 14
+BUSY_ONE_IN = 32
+"""At most `BUSY_ROWS` rows go in every round, or one in `BUSY_ONE_IN` of a larger table. This bounds the
+exchange's buffers."""
 
 
 class Turns:
+    """The turns of one table's rows. `periods` has the rounds between each row's turns, a power of two."""
+
     def __init__(self, occurrences: np.ndarray, rounds: int, workers: int, device: torch.device) -> None:
-        """`occurrences` are each row's in a whole run of `rounds`."""
-        rank, enough = max(BUSIEST[0], len(occurrences) // BUSIEST[1]), OCCURRENCES * rounds
+        """`occurrences` counts each row's word over a whole run of `rounds`."""
+        rank = max(BUSY_ROWS, len(occurrences) // BUSY_ONE_IN)
+        enough = OCCURRENCES * rounds  # a row with more occurrences than this goes in every round
         if rank < len(occurrences):
             enough = max(enough, np.partition(occurrences, -rank)[-rank])
         longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD)
@@ -29,5 +37,5 @@ class Turns:
         self._phases = (torch.arange(len(occurrences), device=device) // workers).to(torch.uint8)
 
     def due(self, index: int) -> torch.Tensor:
-        """For each row, whether it is merged in this round."""
+        """A mask of the rows whose turn is in round `index`."""
         return (self._phases + index % LONGEST_PERIOD) & (self.periods - 1) == 0
