@@ -1,4 +1,4 @@
-"""What every kind of benchmark has at hand: settings, a folder, the real command and the scorer."""
+"""What every kind of benchmark uses: its settings, a scratch folder, the real command and the scorer."""
 
 from __future__ import annotations
 
@@ -46,10 +46,11 @@ Run = Literal[
     "fasttext",
 ]
 ROLES = {"ray::RayTrainWorker": "worker", "ray::Read": "data_task"}
+"""The role of a Ray process, by the start of its title."""
 
 
 class BenchmarkSettings(Group):
-    """conf/benchmark.yaml has the defaults, and describes each."""
+    """The `benchmark.*` keys. conf/benchmark.yaml has their defaults, and describes each."""
 
     kind: Literal["peers", "phrases", "threads", "workers", "scale", "network", "projection", "plot"]
     repeats: Annotated[int, Rules(low=1)]
@@ -68,10 +69,12 @@ class BenchmarkSettings(Group):
 
 @dataclass
 class Bench:
+    """One benchmark's settings and scratch folder, with the means to encode, train and score."""
+
     settings: Settings
-    own: BenchmarkSettings
+    options: BenchmarkSettings
     overrides: list[str]
-    """Those that `w2v-train` understands."""
+    """The overrides to pass on to `w2v-train`."""
     scratch: Path
 
     @property
@@ -84,35 +87,36 @@ class Bench:
         return self.encode(self.settings, self.scratch / "cache")
 
     def encode(self, settings: Settings, cache: Path, mapper: Mapper = map_here) -> EncodedCorpus:
+        """Encode the corpus of `settings` into the folder `cache`, unless it is there already."""
         tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
         return encode_corpus(open_source(settings.corpus), tokenizer, settings, Folder.at(cache), mapper)
 
     def scores(self, vectors: Model | Vectors) -> dict[str, float | None]:
-        """Of W, by the same code for every trainer."""
+        """The scores of W, computed by the same code for every trainer."""
         scoring = self.settings.evaluation
         benchmarks = load_benchmarks(scoring.similarity, scoring.analogy, scoring.builtin)
         size = scoring.analogy_vocabulary
-        return evaluate(vectors, benchmarks, intervals=False, analogy_vocabulary=size, strategies=()).scores[
-            "W"
-        ]
+        result = evaluate(vectors, benchmarks, intervals=False, analogy_vocabulary=size, strategies=())
+        return result.scores["W"]
 
     def train(
         self, changes: dict[str, Any], cold: bool = False, memory: bool = False, launcher: Sequence[str] = ()
     ) -> dict[str, Any]:
-        """Run the real command in a process of its own. `cold` gives it an empty cache and MLflow store.
+        """Run the real command with `changes` in a new process, and return its measurements.
 
-        `launcher` goes before it on the command line.
+        `cold` gives it an empty cache and MLflow store, and `memory` adds its peak memory. `launcher` goes
+        before it on the command line.
         """
         folder = Path(changes.get("run.dir", self.scratch / f"run-{time.time_ns()}"))
         home = folder.with_suffix(".home") if cold else self.scratch
-        given = {
+        values = {
             "run.dir": folder,
             "corpus.cache": home / "cache",
             "tracking.uri": f"sqlite:///{home}/mlflow.db",
         }
-        given |= changes
-        kept = [override for override in self.overrides if override_key(override) not in given]
-        command = [sys.executable, "-m", "w2v.workflows.run", *kept, *(f"{k}={v}" for k, v in given.items())]
+        values |= changes
+        kept = [override for override in self.overrides if override_key(override) not in values]
+        command = [sys.executable, "-m", "w2v.workflows.run", *kept, *(f"{k}={v}" for k, v in values.items())]
         started = time.perf_counter()
         process = subprocess.Popen(
             [*launcher, *command], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
@@ -139,19 +143,26 @@ class Bench:
 
 
 def peak_megabytes(driver: subprocess.Popen[str]) -> dict[str, int]:
-    """Resident memory, the object store's pages included, of the largest process in each role."""
+    """Wait for `driver` to end, and return the peak resident memory of each role's largest process.
+
+    The object store's pages are included.
+    """
     peaks: dict[str, int] = {}
     while driver.poll() is None:
         with suppress(psutil.Error):
             top = psutil.Process(driver.pid)
             for process in [top, *top.children(recursive=True)]:
-                title = " ".join(process.cmdline())
-                roles = (
-                    ["driver"]
-                    if process is top
-                    else [r for start, r in ROLES.items() if title.startswith(start)]
-                )
-                for role in roles:
-                    peaks[f"{role}_mb"] = max(peaks.get(f"{role}_mb", 0), process.memory_info().rss >> 20)
+                role = "driver" if process is top else _role(process)
+                if role:
+                    key = f"{role}_mb"
+                    peaks[key] = max(peaks.get(key, 0), process.memory_info().rss >> 20)
         time.sleep(0.2)
     return peaks
+
+
+def _role(process: psutil.Process) -> str | None:
+    title = " ".join(process.cmdline())
+    for start, role in ROLES.items():
+        if title.startswith(start):
+            return role
+    return None

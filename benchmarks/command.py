@@ -34,24 +34,24 @@ KINDS = {
 
 
 def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:
-    """Prints each run as it ends, then the ratios. Returns the folder that holds `results.json`."""
-    own = BenchmarkSettings.checked(config["benchmark"], "benchmark.")
+    """Print each run as it ends, then the ratios. Return the folder that holds `results.json`."""
+    options = BenchmarkSettings.checked(config["benchmark"], "benchmark.")
     settings = settings_of(config)
     folder = Path(settings.run.dir or time.strftime("outputs/benchmark-%Y%m%d-%H%M%S")).expanduser().resolve()
     if folder.exists() and any(folder.iterdir()):
         raise SettingsError(f"run.dir={folder} is not empty. Choose a new folder.")
     folder.mkdir(parents=True, exist_ok=True)
-    if own.kind == "plot":
-        plot_speeds(own.results, folder / "speed.png")
+    if options.kind == "plot":
+        plot_speeds(options.results, folder / "speed.png")
     else:
         rows = []
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            for_runs = [
+            run_overrides = [
                 revealed(override)
                 for override in overrides
                 if not override_key(override).startswith("benchmark")
             ]
-            for row in KINDS[own.kind](Bench(settings, own, for_runs, Path(scratch))):
+            for row in KINDS[options.kind](Bench(settings, options, run_overrides, Path(scratch))):
                 print("  ".join(f"{key}={_short(value)}" for key, value in row.items()), flush=True)
                 rows.append(row)
                 results = {"settings": hidden(settings.to_dict()), "rows": rows, "ratios": ratios(rows)}
@@ -63,7 +63,9 @@ def benchmark(config: dict[str, Any], overrides: list[str]) -> Path:
 
 
 def _short(value: Any) -> str:
-    return (f"{value:,.0f}" if value >= 1000 else f"{value:.3g}") if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"
 
 
 def main() -> None:

@@ -20,23 +20,31 @@ WORKFLOW = sys.executable, "-m", "w2v.workflows.run"
 
 
 def events(folder: Path, users: int = 1_000_000, steps: int = 20, items: int = 100_000) -> None:
-    """Half of a user's steps go to one of the next three items, and the others by Zipf's law."""
-    random, paths = np.random.default_rng(0), np.zeros((steps, users), np.int64)
+    """Generate an event log, train on it with the workflow, and print the peak memory.
+
+    Half of a user's steps go to one of the next three items, and the others follow Zipf's law.
+    """
+    random = np.random.default_rng(0)
+    paths = np.zeros((steps, users), np.int64)
     for step in range(steps):
         follows = (paths[step - 1] + random.integers(1, 4, users)) % items
         popular = (items ** random.random(users)).astype(np.int64) - 1
-        paths[step] = np.where(random.random(users) < 0.5 * bool(step), follows, popular)
+        chance_to_follow = 0.5 if step else 0.0
+        paths[step] = np.where(random.random(users) < chance_to_follow, follows, popular)
     order = random.permutation(paths.size)
     log = {"user": order % users, "item": paths.ravel()[order], "time": 1_700_000_000 + order // users * 60}
     csv.write_csv(pa.table(log), folder / "log.csv")
     run = subprocess.Popen(
-        [*WORKFLOW, "corpus=events", "model.context=right", *_places(folder, "log.csv")], text=True
+        [*WORKFLOW, "corpus=events", "model.context=right", *_path_overrides(folder, "log.csv")], text=True
     )
     print(peak_megabytes(run))
 
 
 def graph(folder: Path, pecanpy: str, nodes: int = 50_000, edges: int = 1_000_000, classes: int = 50) -> None:
-    """Three in ten edges lie within a class. Both trainers have PecanPy's defaults, p = 1 and q = 0.5."""
+    """Generate a graph, and print the time and class accuracy of `w2v.train`, the workflow and PecanPy.
+
+    Three in ten edges lie within a class. All use PecanPy's defaults for walks, with p = 1 and q = 0.5.
+    """
     random = np.random.default_rng(0)
     sources, targets = random.integers(nodes, size=(2, edges))
     inside = targets // classes * classes + sources % classes
@@ -47,20 +55,22 @@ def graph(folder: Path, pecanpy: str, nodes: int = 50_000, edges: int = 1_000_00
         "\t",
     )
     (folder / "classes.txt").write_text("".join(f"{node} c{node % classes}\n" for node in range(nodes)))
-    file, made = folder / "graph.edg", {"w2v.train": "model", "workflow": "run", "PecanPy": "peer.txt"}
+    file = folder / "graph.edg"
+    outputs = {"w2v.train": "model", "workflow": "run", "PecanPy": "peer.txt"}
     python = (
         f"import w2v; w2v.train({str(file)!r}, q=0.5, window=10, epochs=1).save({str(folder / 'model')!r})"
     )
     peer = ["--input", file, "--output", folder / "peer.txt", "--mode", "SparseOTF", "--q", "0.5"]
     commands = (
         [sys.executable, "-c", python],
-        [*WORKFLOW, "+experiment=node2vec", "corpus.q=0.5", *_places(folder, "graph.edg")],
+        [*WORKFLOW, "+experiment=node2vec", "corpus.q=0.5", *_path_overrides(folder, "graph.edg")],
         [pecanpy, *map(str, peer)],
     )
-    for (name, output), command in zip(made.items(), commands, strict=True):
+    for (name, output), command in zip(outputs.items(), commands, strict=True):
         started = time.perf_counter()
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        seconds, path = time.perf_counter() - started, folder / output
+        seconds = time.perf_counter() - started
+        path = folder / output
         vectors = w2v.load_vectors(path) if path.is_file() else w2v.load(path).wv
         print(
             name,
@@ -71,11 +81,10 @@ def graph(folder: Path, pecanpy: str, nodes: int = 50_000, edges: int = 1_000_00
 
 
 def neighbors(folder: Path, keys: int = 100_000) -> None:
+    """Time the table of nearest neighbours beside the bare matrix products that it needs."""
     for dim in (64, 128):
-        matrix, out = (
-            np.random.default_rng(0).standard_normal((keys, dim), np.float32),
-            np.empty((1000, keys), np.float32),
-        )
+        matrix = np.random.default_rng(0).standard_normal((keys, dim), np.float32)
+        out = np.empty((1000, keys), np.float32)
         started = time.perf_counter()
         for block in np.split(matrix, keys // len(out)):
             np.matmul(block, matrix.T, out=out)
@@ -84,7 +93,7 @@ def neighbors(folder: Path, keys: int = 100_000) -> None:
         print(f"{dim=}: products {bare:.1f} s, neighbours {time.perf_counter() - started - bare:.1f} s")
 
 
-def _places(folder: Path, name: str) -> list[str]:
+def _path_overrides(folder: Path, name: str) -> list[str]:
     return [
         f"corpus.path={folder / name}",
         f"run.dir={folder}/run",
@@ -96,14 +105,16 @@ def _places(folder: Path, name: str) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kind", choices=("events", "graph", "neighbors"))
-    parser.add_argument("folder", type=Path, help="a new one")
-    parser.add_argument("--pecanpy", default="pecanpy", help="its command, in an environment of its own")
+    parser.add_argument("folder", type=Path, help="a new folder for the generated data")
+    parser.add_argument("--pecanpy", default="pecanpy", help="PecanPy's command, in its own environment")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True)
     if arguments.kind == "graph":
         graph(arguments.folder, arguments.pecanpy)
+    elif arguments.kind == "events":
+        events(arguments.folder)
     else:
-        (events if arguments.kind == "events" else neighbors)(arguments.folder)
+        neighbors(arguments.folder)
 
 
 if __name__ == "__main__":

@@ -25,11 +25,11 @@ SUBNET = "192.0.2"  # reserved for examples, so that it is nobody's address
 HEAD = f"{SUBNET}.1:6379"
 LOOPBACK_ONLY = {*STAY_ON_LOOPBACK, "GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"}
 RECOVERY_SECONDS = 300
-"""Allowed for the run that loses a node, beyond twice the unbroken run's time."""
+"""The time allowed for the run that loses a node, beyond twice the unbroken run's."""
 
 
 class Host:
-    """Network and process namespaces. They end, with all that is in them, when this process does."""
+    """A simulated machine: a network and a process namespace, which end when this process does."""
 
     def __init__(self, environment: dict[str, str], own_processes: bool) -> None:
         # The shell is process 1 in there: it reaps orphans, and exits when its input closes.
@@ -40,9 +40,11 @@ class Host:
             raise W2VError("benchmark.kind=network is not allowed to make namespaces here.")
         (self.init,) = psutil.Process(self._holder.pid).children()
         self.enter = ["nsenter", f"--target={self.init.pid}", "--net"]
-        self.enter += ["--pid", "--mount", "--wd"] if own_processes else []
+        if own_processes:
+            self.enter += ["--pid", "--mount", "--wd"]
 
     def run(self, line: str, program: tuple[str, ...] = ()) -> str:
+        """Run `program` with the words of `line` on this host, and return its output."""
         command = [*program, *line.split()]
         with tempfile.TemporaryFile("w+") as output:  # a daemon would keep a pipe open
             done = subprocess.run([*self.enter, *command], env=self.environment, stdout=output, stderr=output)
@@ -63,14 +65,17 @@ class Network:
     def __init__(self, stack: ExitStack, environment: dict[str, str]) -> None:
         self.stack, self.environment = stack, environment
         self.nodes: dict[str, Host] = {}
-        """By their port on the bridge."""
+        """The nodes, by the name of their port on the bridge."""
         self._ports = self._bytes_of_lost_nodes = 0
         self.switch = self._host(own_processes=False)  # it names the nodes by their process ids
         self.switch.run("ip link add name bridge0 up type bridge")
 
     def add_node(self, megabits: int) -> Host:
+        """Start a Ray node with one core, behind a link of `megabits` a second."""
         self._ports += 1
-        node, port, address = self._host(), f"port{self._ports}", f"{SUBNET}.{self._ports}"
+        node = self._host()
+        port = f"port{self._ports}"
+        address = f"{SUBNET}.{self._ports}"
         self.nodes[port] = node
         self.switch.run(
             f"ip link add name {port} up master bridge0 type veth peer eth0 netns {node.init.pid}"
@@ -88,21 +93,24 @@ class Network:
         return node
 
     def lose_node(self) -> None:
-        """As in a power cut: the link goes first, so that no peer sees its connections close."""
+        """Kill the last node as a power cut would: its link goes first, so no connection is closed."""
         port = list(self.nodes)[-1]
         self.switch.run(f"ip link set {port} down")
         self._bytes_of_lost_nodes += self._bytes_from(port)
         self.nodes.pop(port).kill()
 
     def limit(self, megabits: int) -> None:
-        """Each link, in each direction. A burst is a millisecond's worth, and holds the largest packet."""
+        """Limit every link to `megabits` a second in each direction.
+
+        A burst is a millisecond's worth of bytes, and at least the largest packet.
+        """
         bucket = f"root tbf rate {megabits}mbit burst {max(megabits * 125, 1 << 17)} latency 100ms"
         for port, node in self.nodes.items():
             self.switch.run(f"tc qdisc replace dev {port} {bucket}")
             node.run(f"tc qdisc replace dev eth0 {bucket}")
 
     def bytes_crossed(self) -> int:
-        """All that the nodes have sent, with headers and Ray's own traffic. Each byte counts once."""
+        """The bytes that all nodes have sent, with headers and Ray's own traffic. Each counts once."""
         return self._bytes_of_lost_nodes + sum(map(self._bytes_from, self.nodes))
 
     def _bytes_from(self, port: str) -> int:
@@ -116,58 +124,66 @@ class Network:
 
 
 def across_links(bench: Bench) -> Iterator[dict[str, Any]]:
-    """One run at each rate, then one at the last rate that loses a node half-way."""
+    """Train once at each bandwidth, and once more at the last while a node is lost halfway."""
     _check_isolated()
-    if min(rates := bench.own.megabits, default=0) < 1:
-        raise SettingsError(f"benchmark.megabits={list(rates)} must be one or more rates of at least 1")
+    bandwidths = bench.options.megabits
+    if min(bandwidths, default=0) < 1:
+        raise SettingsError(f"benchmark.megabits={list(bandwidths)} must be one or more rates of at least 1")
     bench.corpus  # noqa: B018  # encoded beforehand, so that no run's bytes include that
     with ExitStack() as stack:
         servers, _ = stack.enter_context(private_environment())
         logs = stack.enter_context(tempfile.TemporaryDirectory(prefix="w2v-"))  # short, for Ray's sockets
-        own = {"RAY_AUTH_MODE": "token", "RAY_TMPDIR": logs, "RAY_worker_niceness": "0"}
-        variables = {k: v for k, v in (os.environ | servers | own).items() if k not in LOOPBACK_ONLY}
+        ray_variables = {"RAY_AUTH_MODE": "token", "RAY_TMPDIR": logs, "RAY_worker_niceness": "0"}
+        variables = {
+            k: v for k, v in (os.environ | servers | ray_variables).items() if k not in LOOPBACK_ONLY
+        }
         network = Network(stack, variables)
-        head, *_ = [network.add_node(rates[0]) for _ in range(bench.own.nodes)]
-        joining = [f"{name}={variables[name]}" for name in ("RAY_AUTH_TOKEN_PATH", *own)]
+        head, *_ = [network.add_node(bandwidths[0]) for _ in range(bench.options.nodes)]
+        joining = [f"{name}={variables[name]}" for name in ("RAY_AUTH_TOKEN_PATH", *ray_variables)]
         launcher = [*head.enter, "env", *(f"--unset={name}" for name in LOOPBACK_ONLY), *joining]
 
         def train(folder: Path, *deadline: str) -> dict[str, Any]:
-            layout = {"train.workers": bench.own.nodes, "train.threads": 1, "train.device": "cpu"}
-            before, changes = network.bytes_crossed(), layout | {"ray.address": HEAD, "run.dir": folder}
+            layout = {"train.workers": bench.options.nodes, "train.threads": 1, "train.device": "cpu"}
+            before = network.bytes_crossed()
+            changes = layout | {"ray.address": HEAD, "run.dir": folder}
             row = bench.train(changes, launcher=[*launcher, *deadline])
             return {"link_bytes": network.bytes_crossed() - before} | row
 
-        for index, megabits in enumerate(rates):
+        for index, megabits in enumerate(bandwidths):
             network.limit(megabits)
-            link, whole = {"nodes": bench.own.nodes, "megabits": megabits}, bench.scratch / f"whole-{index}"
-            unbroken = train(whole)
+            link = {"nodes": bench.options.nodes, "megabits": megabits}
+            unbroken_folder = bench.scratch / f"whole-{index}"
+            unbroken = train(unbroken_folder)
             yield {"run": f"{megabits} Mbit/s"} | link | unbroken
 
-        broken, halfway = bench.scratch / "broken", network.bytes_crossed() + unbroken["link_bytes"] // 2
+        broken_folder = bench.scratch / "broken"
+        halfway = network.bytes_crossed() + unbroken["link_bytes"] // 2
         seconds = RECOVERY_SECONDS + 2 * unbroken["total_seconds"]
         pool = ThreadPoolExecutor(1)
-        running = pool.submit(train, broken, "timeout", "--verbose", "--signal=KILL", str(seconds))
+        running = pool.submit(train, broken_folder, "timeout", "--verbose", "--signal=KILL", str(seconds))
         while not running.done() and network.bytes_crossed() < halfway:
             wait([running], 0.05)
-        if killed := not running.done():
+        killed = not running.done()
+        if killed:
             network.lose_node()
             network.add_node(megabits)
         row = {"run": f"{megabits} Mbit/s, a node lost"} | link | {"killed": killed}
         try:
             row |= {"finished": True} | running.result()
-            row["same_bits"] = w2v.load(broken).W.tobytes() == w2v.load(whole).W.tobytes()
+            row["same_bits"] = w2v.load(broken_folder).W.tobytes() == w2v.load(unbroken_folder).W.tobytes()
         except W2VError as error:
             row |= {"finished": False, "error": str(error).splitlines()[-1]}
         yield row
 
 
 def _check_isolated() -> None:
-    """Ray's servers listen on every interface, and links are made and cut: never on a real network."""
+    """Refuse to run on a real network, since Ray's servers listen on every interface and links are cut."""
     missing = [tool for tool in ("ip", "tc", "unshare", "nsenter") if not shutil.which(tool)]
     if missing or os.geteuid() != 0:
         lacks = ", ".join(missing) or "root"
         raise SettingsError(f"benchmark.kind=network needs root, iproute2 and util-linux. It lacks {lacks}.")
-    if up := [name for name, state in psutil.net_if_stats().items() if state.isup and name != "lo"]:
+    up = [name for name, state in psutil.net_if_stats().items() if state.isup and name != "lo"]
+    if up:
         raise SettingsError(
             f"benchmark.kind=network runs only where there is no route out, and {up[0]} is up. "
             "Put `unshare --net` before the command."

@@ -19,7 +19,7 @@ from w2v.errors import W2VError
 
 
 def write_tokens(bench: Bench) -> Path:
-    """Every token of the corpus, rare ones too, as the lines of text that the peers read."""
+    """Write every token of the corpus, rare ones too, to the text file that the peers read."""
     path = bench.scratch / "tokens.txt"
     if not path.exists():
         corpus = bench.encode(
@@ -35,8 +35,9 @@ def write_tokens(bench: Bench) -> Path:
 
 
 def tokenize_with_re(bench: Bench) -> float:
-    """Seconds that a gensim user spends to turn the raw rows into a `corpus_file`."""
-    word, started = re.compile(r"[^\W_]+"), time.perf_counter()
+    """The seconds that a gensim user spends to turn the raw rows into a `corpus_file`."""
+    word = re.compile(r"[^\W_]+")
+    started = time.perf_counter()
     with (bench.scratch / "re.txt").open("w", encoding="utf-8") as file:
         for shard in cast(Source, open_source(bench.settings.corpus)).shards():
             for rows in shard.rows():
@@ -47,55 +48,78 @@ def tokenize_with_re(bench: Bench) -> float:
 
 
 def gensim_options(bench: Bench) -> dict[str, Any]:
-    s, tree = bench.settings, bench.settings.loss.name == "hierarchical_softmax"
-    return dict(
-        sg=s.model.architecture == "skipgram", vector_size=s.model.dim, window=s.model.window,
-        sample=s.model.sample, hs=int(tree), negative=0 if tree else s.loss.negatives,
-        ns_exponent=s.loss.exponent, alpha=s.lr,
-        min_count=s.vocab.min_count, max_final_vocab=s.vocab.max_size, workers=bench.threads,
-        epochs=s.train.epochs, seed=s.seed % 2**32,
-    )  # fmt: skip
+    """The arguments of gensim's `Word2Vec` that match the benchmark's settings."""
+    settings = bench.settings
+    has_tree = settings.loss.kind.has_tree
+    return {
+        "sg": settings.model.architecture == "skipgram",
+        "vector_size": settings.model.dim,
+        "window": settings.model.window,
+        "sample": settings.model.sample,
+        "hs": int(has_tree),
+        "negative": 0 if has_tree else settings.loss.negatives,
+        "ns_exponent": settings.loss.exponent,
+        "alpha": settings.lr,
+        "min_count": settings.vocab.min_count,
+        "max_final_vocab": settings.vocab.max_size,
+        "workers": bench.threads,
+        "epochs": settings.train.epochs,
+        "seed": settings.seed % 2**32,
+    }
 
 
 def run_gensim(bench: Bench) -> dict[str, Any]:
+    """Time gensim on a `corpus_file`. The total includes its own scoring, as the workflow's does."""
     from gensim.models import Word2Vec
     from gensim.test.utils import datapath
 
-    s, file = bench.settings, str(write_tokens(bench))
-    model, epochs = Word2Vec(**gensim_options(bench)), bench.own.gensim_epochs or s.train.epochs
-    marks = [time.perf_counter()]
+    settings = bench.settings
+    file = str(write_tokens(bench))
+    model = Word2Vec(**gensim_options(bench))
+    epochs = bench.options.gensim_epochs or settings.train.epochs
+    started = time.perf_counter()
     model.build_vocab(corpus_file=file)
-    marks.append(time.perf_counter())
+    counted = time.perf_counter()
     model.train(corpus_file=file, total_words=model.corpus_total_words, epochs=epochs)
-    marks.append(time.perf_counter())
+    trained = time.perf_counter()
     for name in ("wordsim353.tsv", "simlex999.txt"):
         with suppress(ValueError):  # too few pairs are covered
             model.wv.evaluate_word_pairs(datapath(name))
-    model.wv.evaluate_word_analogies(datapath("questions-words.txt"), s.evaluation.analogy_vocabulary)
-    marks.append(time.perf_counter())
+    model.wv.evaluate_word_analogies(datapath("questions-words.txt"), settings.evaluation.analogy_vocabulary)
+    scored = time.perf_counter()
     model.wv.save_word2vec_format(bench.scratch / "gensim.bin", binary=True)
     return {
-        "tokens_per_second": model.corpus_total_words * epochs / (marks[2] - marks[1]),
-        "vocab_seconds": marks[1] - marks[0],
-        "total_seconds": marks[3] - marks[0],
+        "tokens_per_second": model.corpus_total_words * epochs / (trained - counted),
+        "vocab_seconds": counted - started,
+        "total_seconds": scored - started,
     } | bench.scores(w2v.load_vectors(bench.scratch / "gensim.bin"))
 
 
 def run_fasttext(bench: Bench) -> dict[str, Any]:
-    """With our n-grams. Its noise is always count^0.5, and it is timed by its progress lines."""
-    s = bench.settings
+    """Run the fastText program with the same n-grams, and time its training by its progress lines.
+
+    Its noise distribution is always count^0.5.
+    """
+    settings = bench.settings
     options = {
-        "input": write_tokens(bench), "output": bench.scratch / "fasttext", "dim": s.model.dim,
-        "ws": s.model.window, "t": s.model.sample or 1, "neg": s.loss.negatives, "lr": s.lr,
-        "minCount": s.vocab.min_count, "epoch": s.train.epochs, "thread": bench.threads,
-        "loss": "hs" if s.loss.name == "hierarchical_softmax" else "ns",
-        "minn": s.model.min_n, "maxn": s.model.max_n, "bucket": s.model.buckets * bool(s.model.max_n),
-    }  # fmt: skip
-    command = [
-        "fasttext",
-        s.model.architecture,
-        *(str(word) for k, v in options.items() for word in (f"-{k}", v)),
-    ]
+        "input": write_tokens(bench),
+        "output": bench.scratch / "fasttext",
+        "dim": settings.model.dim,
+        "ws": settings.model.window,
+        "t": settings.model.sample or 1,
+        "neg": settings.loss.negatives,
+        "lr": settings.lr,
+        "minCount": settings.vocab.min_count,
+        "epoch": settings.train.epochs,
+        "thread": bench.threads,
+        "loss": "hs" if settings.loss.kind.has_tree else "ns",
+        "minn": settings.model.min_n,
+        "maxn": settings.model.max_n,
+        "bucket": settings.model.buckets if settings.model.max_n else 0,
+    }
+    command = ["fasttext", settings.model.architecture]
+    for name, value in options.items():
+        command += [f"-{name}", str(value)]
     started = time.perf_counter()
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         assert process.stderr
@@ -107,6 +131,6 @@ def run_fasttext(bench: Bench) -> dict[str, Any]:
     if process.returncode:
         raise W2VError(f"fasttext failed with status {process.returncode}")
     return {
-        "tokens_per_second": bench.corpus.tokens * s.train.epochs / (ticks[-1] - ticks[0]),
+        "tokens_per_second": bench.corpus.tokens * settings.train.epochs / (ticks[-1] - ticks[0]),
         "total_seconds": time.perf_counter() - started,
     } | bench.scores(w2v.load_vectors(bench.scratch / "fasttext.bin"))

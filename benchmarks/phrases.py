@@ -10,26 +10,28 @@ from w2v.corpus.mappers import ThreadMapper
 
 
 def beside_gensim(bench: Bench) -> Iterator[dict[str, Any]]:
-    """Our time is what the pass adds to encoding. gensim has its sentences in memory."""
+    """Time what one pass adds to our encoding, and gensim's pass over sentences already in memory."""
     from gensim.models.phrases import Phrases
 
     with write_tokens(bench).open(encoding="utf-8") as file:
         sentences = [line.split() for line in file]
-    own, mapper = bench.settings.phrases, ThreadMapper(bench.threads)
-    for repeat in range(bench.own.repeats):
-        marks = [time.perf_counter()]
+    settings = bench.settings
+    mapper = ThreadMapper(bench.threads)
+    for repeat in range(bench.options.repeats):
+        encode_seconds = []
         for passes in (0, 1):
-            corpus = bench.encode(
-                bench.settings.changed({"phrases.passes": passes}), bench.scratch / str(repeat), mapper
-            )
-            marks.append(time.perf_counter())
-        theirs = Phrases(sentences, own.min_count, own.threshold).freeze()
-        tokens = sum(map(len, theirs[sentences]))
-        found = {"_".join(pair) for pair in corpus.tokenizer.phrases[0]}
+            started = time.perf_counter()
+            cache = bench.scratch / str(repeat)
+            corpus = bench.encode(settings.changed({"phrases.passes": passes}), cache, mapper)
+            encode_seconds.append(time.perf_counter() - started)
+        started = time.perf_counter()
+        gensim_phrases = Phrases(sentences, settings.phrases.min_count, settings.phrases.threshold).freeze()
+        tokens = sum(map(len, gensim_phrases[sentences]))
+        our_phrases = {"_".join(pair) for pair in corpus.tokenizer.phrases[0]}
         yield {
-            "phrases": len(found),
-            "same": found == set(theirs.phrasegrams) and tokens == corpus.tokens,
-            "encode_seconds": marks[1] - marks[0],
-            "pass_seconds": marks[2] - 2 * marks[1] + marks[0],
-            "gensim_seconds": time.perf_counter() - marks[2],
+            "phrases": len(our_phrases),
+            "same": our_phrases == set(gensim_phrases.phrasegrams) and tokens == corpus.tokens,
+            "encode_seconds": encode_seconds[0],
+            "pass_seconds": encode_seconds[1] - encode_seconds[0],
+            "gensim_seconds": time.perf_counter() - started,
         }

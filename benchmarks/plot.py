@@ -1,4 +1,4 @@
-"""A bar chart of training speeds."""
+"""A bar chart of training throughput."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ TRAINERS = {
 
 
 def plot_speeds(files: Sequence[str], path: Path) -> None:
-    """A group of bars for each model in the results files. A bar is the median of its runs."""
+    """Draw a group of bars for each model in the results files. A bar is the median of its runs."""
     if not files:
         raise SettingsError("benchmark.kind=plot needs benchmark.results=[A/results.json,B/results.json]")
     from matplotlib.figure import Figure
@@ -32,10 +32,12 @@ def plot_speeds(files: Sequence[str], path: Path) -> None:
         groups.setdefault(label, []).extend(results["rows"])
 
     figure = Figure(figsize=(7, 1 + 0.6 * len(groups)), layout="constrained")
-    axes, legend = figure.add_subplot(), {}
+    axes = figure.add_subplot()
+    legend = {}
     for place, rows in enumerate(groups.values()):
         for slot, (run, (name, colour)) in enumerate(TRAINERS.items()):
-            if speeds := [row["tokens_per_second"] / 1e6 for row in rows if row["run"] == run]:
+            speeds = [row["tokens_per_second"] / 1e6 for row in rows if row["run"] == run]
+            if speeds:
                 legend[name] = axes.barh(place + 0.22 * (slot - 1.5), median(speeds), 0.2, color=colour)
                 axes.bar_label(legend[name], fmt="%.2f", padding=3, fontsize=8)
     axes.set_yticks(range(len(groups)), list(groups))

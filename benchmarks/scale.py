@@ -15,11 +15,14 @@ from benchmarks.bench import Bench
 from w2v.corpus.sources.files import find_files
 from w2v.errors import SettingsError
 
-FILES, LINE = 16, 20
+FILES = 16
+LINE_TOKENS = 20
 
 
 def by_size(bench: Bench) -> Iterator[dict[str, Any]]:
-    settings, copies = bench.settings, bench.own.copies
+    """Train on the corpus, on many copies of it, and on a generated corpus with very many distinct words."""
+    settings = bench.settings
+    copies = bench.options.copies
     if settings.corpus.source == "hub":
         raise SettingsError(
             "benchmark.kind=scale copies the corpus's files, so it needs corpus=local or corpus=demo"
@@ -36,21 +39,25 @@ def by_size(bench: Bench) -> Iterator[dict[str, Any]]:
     yield {"run": f"{copies} copies"} | bench.train(local | same_words, cold=True, memory=True)
 
     generated = {
-        "corpus.path": _long_tail(bench.scratch / "tail", bench.own.distinct_words),
+        "corpus.path": _long_tail(bench.scratch / "tail", bench.options.distinct_words),
         "corpus.column": "text",
     }
     row = bench.train(local | generated | {"corpus.format": "parquet"}, cold=True, memory=True)
-    yield {"run": f"{bench.own.distinct_words:,} distinct words"} | row
+    yield {"run": f"{bench.options.distinct_words:,} distinct words"} | row
 
 
 def _long_tail(folder: Path, distinct: int) -> Path:
-    """A tenth of the words share four fifths of the tokens by Zipf's law. The rest occur once each."""
+    """Generate a corpus in which every word occurs once, and a tenth of them much more often.
+
+    That tenth shares a further four tokens for each word, by Zipf's law.
+    """
     folder.mkdir()
-    random, head = np.random.default_rng(0), distinct // 10
-    for number, own in enumerate(np.array_split(np.arange(distinct), FILES)):
-        common = (head ** random.random(4 * len(own))).astype(np.int64)
-        words = pa.array(random.permutation(np.concatenate([own, common]))).cast(pa.string())
-        starts = np.append(np.arange(0, len(words), LINE), len(words)).astype(np.int32)
+    random = np.random.default_rng(0)
+    head = distinct // 10
+    for number, singles in enumerate(np.array_split(np.arange(distinct), FILES)):
+        common = (head ** random.random(4 * len(singles))).astype(np.int64)
+        words = pa.array(random.permutation(np.concatenate([singles, common]))).cast(pa.string())
+        starts = np.append(np.arange(0, len(words), LINE_TOKENS), len(words)).astype(np.int32)
         lines = pc.binary_join(
             pa.ListArray.from_arrays(starts, pc.binary_join_element_wise("w", words, "")), " "
         )

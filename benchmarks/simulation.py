@@ -6,6 +6,7 @@ import torch
 
 from w2v.config.settings import Settings
 from w2v.parallel.exchange import Merge, merge_owned, merged_gradient
+from w2v.parallel.replica import Change
 from w2v.training.corpus import Corpus
 from w2v.training.distributed import ReplicatedEngine
 from w2v.training.engine import Worker
@@ -14,14 +15,18 @@ from w2v.training.job import prepare
 from w2v.training.lexicon import Lexicon
 from w2v.training.progress import Progress
 
+LABEL_BYTES = 8
+"""What travels beside each row's values: its number, and its updates or its scale."""
+
 
 def simulate_workers(settings: Settings, corpus: Corpus, workers: int, threads: int = 1) -> Trained:
-    """With one thread this gives the tables and the traffic that real workers would, without a network."""
+    """Train without a network. With one thread, the tables and the traffic are those of real workers."""
     torch.set_num_threads(threads)
     worker = Worker(threads=threads, workers=workers)
     job = prepare(settings, corpus, worker.layout)
     settings, plan = job.settings, job.plan
-    lexicon, progress = Lexicon.of(settings, corpus), Progress(rounds=len(plan), done=1.0)
+    lexicon = Lexicon.of(settings, corpus)
+    progress = Progress(rounds=len(plan), done=1.0)
     engines = [ReplicatedEngine(settings, lexicon, worker, len(plan)) for _ in range(workers)]
     for index in range(len(plan)):
         due = [turns.due(index) for turns in engines[0].turns]
@@ -34,7 +39,9 @@ def simulate_workers(settings: Settings, corpus: Corpus, workers: int, threads: 
             engine.train_half(1, *work)
     merges = [engine.merger() for engine in engines]
     for due in engines[0].replica.slices():
-        list(map(_send(engines, due, merges, progress), range(workers)))
+        receive = _send(engines, due, merges, progress)
+        for rank in range(workers):
+            receive(rank)
     return Trained(engines[0].state(), len(lexicon.counts), settings.has_V, progress)
 
 
@@ -44,22 +51,30 @@ def _send(
     merges: list[list[Merge]],
     progress: Progress,
 ) -> Callable[[int], None]:
-    """One exchange. The result applies it on a worker."""
-    taken, merged, workers = [engine.replica.take(due) for engine in engines], [], len(engines)
+    """Make one exchange, and count its traffic. Calling the result with a rank applies it on that worker."""
+    workers = len(engines)
+    taken = [engine.replica.take(due) for engine in engines]
+    merged = []
     for table, changes in enumerate(zip(*taken, strict=True)):
-        sizes = [(change.rows % workers).bincount(minlength=workers).tolist() for change in changes]
-        parts = [[column.split(own) for column in change] for change, own in zip(changes, sizes, strict=True)]
+        parts = [_split_by_owner(change, workers) for change in changes]
         owned = []
-        for owner in range(workers):
-            rows, values, updates = (
-                torch.cat([part[column][owner] for part in parts]) for column in range(3)
-            )
+        for owner, received in enumerate(zip(*parts, strict=True)):
+            rows, values, updates = map(torch.cat, zip(*received, strict=True))
             owned.append(merge_owned(rows, values, updates, merges[owner][table]))
-        rows, values = map(torch.cat, zip(*owned, strict=True))
-        merged.append(merged_gradient(rows, values, engines[0].tables[table].shape))
-        up, down = sum(sum(own) - own[rank] for rank, own in enumerate(sizes)), len(rows) * (workers - 1)
-        progress.rows_sent += up + down
-        progress.bytes_sent += 8 * (up + down) + values.shape[1] * (
-            up * changes[0].values.element_size() + down * values.element_size()
-        )
+        labels, values = map(torch.cat, zip(*owned, strict=True))
+        merged.append(merged_gradient(labels, values, engines[0].tables[table].shape))
+
+        rows_up = sum(int((change.rows % workers != rank).sum()) for rank, change in enumerate(changes))
+        rows_down = len(labels) * (workers - 1)
+        row_bytes_up = LABEL_BYTES + values.shape[1] * changes[0].values.element_size()
+        row_bytes_down = LABEL_BYTES + values.shape[1] * values.element_size()
+        progress.rows_sent += rows_up + rows_down
+        progress.bytes_sent += rows_up * row_bytes_up + rows_down * row_bytes_down
     return lambda rank: engines[rank].replica.descend(taken[rank], merged)
+
+
+def _split_by_owner(change: Change, workers: int) -> list[Change]:
+    """The part of a worker's change that goes to each owner. Its rows are in the owners' order already."""
+    sizes = (change.rows % workers).bincount(minlength=workers).tolist()
+    columns = [column.split(sizes) for column in change]
+    return [Change(*part) for part in zip(*columns, strict=True)]

@@ -1,4 +1,4 @@
-"""w2v and its peers in turn, and the ratios between them."""
+"""Timing w2v and its peers one after another, and the ratios between them."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from statistics import median
 from typing import Any
 
 from benchmarks.bench import Bench
-from benchmarks.doors import in_fresh_process, time_constructor, time_train
 from benchmarks.peers import gensim_options, run_fasttext, run_gensim, tokenize_with_re, write_tokens
+from benchmarks.python_calls import in_fresh_process, time_constructor, time_train
 from w2v import load_vectors
 from w2v.cluster.connection import connect
 from w2v.config.dotted import flatten
@@ -39,29 +39,33 @@ RATIOS: dict[str, tuple[tuple[str, str], tuple[str, str]]] = {
     "two workers / one": (("two_workers", "tokens_per_second"), ("cached", "tokens_per_second")),
     "ingestion, × re and build_vocab": (("gensim", "ingest_seconds"), ("ingest", "encode_seconds")),
 }
+"""Each ratio's numerator and denominator, as the name of a run and a key of its results."""
 
 
 def side_by_side(bench: Bench) -> Iterator[Row]:
+    """Make each of `benchmark.runs`, as often as `benchmark.repeats` asks, and yield its results."""
     settings = bench.settings
-    shared = settings.loss.name in ("negative_sampling", "hierarchical_softmax") and not settings.model.tied
-    if not shared and {"gensim", "gensim_lists", "drop_in", "fasttext"} & set(bench.own.runs):
+    peers_have_model = (
+        settings.loss.name in ("negative_sampling", "hierarchical_softmax") and not settings.model.tied
+    )
+    if not peers_have_model and {"gensim", "gensim_lists", "drop_in", "fasttext"} & set(bench.options.runs):
         raise SettingsError("The peers have only negative sampling and hierarchical softmax, with two tables")
-    if "baseline" in bench.own.runs and not Path(str(bench.own.baseline), "w2v/conf").is_dir():
+    if "baseline" in bench.options.runs and not Path(str(bench.options.baseline), "w2v/conf").is_dir():
         raise SettingsError(
             "benchmark.baseline must be a folder that `pip install --no-deps --target` filled"
         )
-    one = {"train.workers": 1, "train.threads": bench.threads}
-    two = {"train.workers": 2, "train.threads": max(1, bench.threads // 2)}
+    one_worker = {"train.workers": 1, "train.threads": bench.threads}
+    two_workers = {"train.workers": 2, "train.threads": max(1, bench.threads // 2)}
     runs: dict[str, Callable[[], Row]] = {
-        "cold": lambda: bench.train(one, cold=True),
-        "cached": lambda: bench.train(one),
+        "cold": lambda: bench.train(one_worker, cold=True),
+        "cached": lambda: bench.train(one_worker),
         "baseline": lambda: bench.train(
-            one, launcher=["env", "PYTHONSAFEPATH=1", f"PYTHONPATH={bench.own.baseline}"]
+            one_worker, launcher=["env", "PYTHONSAFEPATH=1", f"PYTHONPATH={bench.options.baseline}"]
         ),
         "avx2": lambda: bench.train(
-            one, launcher=["env", "NUMBA_CPU_NAME=haswell", "NUMBA_CPU_FEATURES=+avx2,+fma"]
+            one_worker, launcher=["env", "NUMBA_CPU_NAME=haswell", "NUMBA_CPU_FEATURES=+avx2,+fma"]
         ),
-        "two_workers": lambda: bench.train(two),
+        "two_workers": lambda: bench.train(two_workers),
         "ingest": lambda: _ingest(bench),
         "gensim": lambda: _with_tokenizing(bench, run_gensim(bench)),
         "gensim_lists": lambda: _constructor(bench, "gensim.models"),
@@ -70,39 +74,41 @@ def side_by_side(bench: Bench) -> Iterator[Row]:
         "fasttext": lambda: run_fasttext(bench),
     }
     print(f"{bench.corpus.name}: {bench.corpus.tokens:,} tokens, {bench.threads} threads")
-    for repeat in range(bench.own.repeats):
-        for name in bench.own.runs:
+    for repeat in range(bench.options.repeats):
+        for name in bench.options.runs:
             if name != "fasttext" or shutil.which("fasttext"):
                 yield {"run": name, "repeat": repeat} | runs[name]()
 
 
 def ratios(rows: list[Row]) -> dict[str, float]:
-    """Each the median over the repeats of the ratio within a repeat."""
-    found = {
-        (row["repeat"], row["run"], key): value
-        for row in rows
-        if "repeat" in row
-        for key, value in row.items()
-    }
+    """Each of `RATIOS` that the rows allow. It is taken within each repeat, and the median is returned."""
+    results = {(row["repeat"], row["run"]): row for row in rows if "repeat" in row}
+    repeats = {repeat for repeat, _ in results}
+
+    def measured(repeat: int, run: str, key: str) -> float | None:
+        return results.get((repeat, run), {}).get(key)
+
     medians = {}
-    for name, (over, under) in RATIOS.items():
-        pairs = [(found.get((r, *over)), found.get((r, *under))) for r in {repeat for repeat, _, _ in found}]
-        if values := [a / b for a, b in pairs if a and b]:
+    for name, (numerator, denominator) in RATIOS.items():
+        pairs = [(measured(repeat, *numerator), measured(repeat, *denominator)) for repeat in repeats]
+        values = [above / below for above, below in pairs if above and below]
+        if values:
             medians[name] = median(values)
     return medians
 
 
 def _constructor(bench: Bench, module: str) -> Row:
-    output = bench.scratch / "door.bin"
+    output = bench.scratch / "vectors.bin"
     row = in_fresh_process(time_constructor, module, write_tokens(bench), gensim_options(bench), output)
     return row | bench.scores(load_vectors(output))
 
 
 def _python(bench: Bench) -> Row:
-    """From the raw files, with no cache."""
+    """Time `w2v.train` on the raw files, with no cache."""
     if bench.settings.corpus.source != "local":
         raise SettingsError("benchmark.runs=[python] needs corpus=local")
-    values, output = flatten(bench.settings.to_dict()), bench.scratch / "door.bin"
+    values = flatten(bench.settings.to_dict())
+    output = bench.scratch / "vectors.bin"
     options = {name: values[key] for name, key in OPTIONS.items() if not key.startswith("evaluation.")}
     options |= {"cache": None, "threads": bench.threads}
     row = in_fresh_process(time_train, bench.settings.corpus.path, options, output)
@@ -110,13 +116,13 @@ def _python(bench: Bench) -> Row:
 
 
 def _with_tokenizing(bench: Bench, row: Row) -> Row:
-    if "ingest" not in bench.own.runs:
+    if "ingest" not in bench.options.runs:
         return row
     return row | {"ingest_seconds": row["vocab_seconds"] + tokenize_with_re(bench)}
 
 
 def _ingest(bench: Bench) -> Row:
-    """On a running cluster: the demo corpus goes first, so that Ray's worker processes have started."""
+    """Time encoding on a running cluster. The demo corpus goes first, to start Ray's processes."""
     cache = bench.scratch / f"ingest-{time.time_ns()}"
     with (
         quiet_terminal(bench.scratch / "ray.log"),

@@ -24,36 +24,52 @@ MANY = 64
 
 
 def by_threads(bench: Bench) -> Iterator[dict[str, Any]]:
-    """The layouts take turns on each round of a run, so that all meet the same machine."""
+    """Yield the throughput of each way to share the tables, and then the scores of many threads."""
+    yield from _throughputs(bench)
+    yield from _scores(bench)
+
+
+def _throughputs(bench: Bench) -> Iterator[dict[str, Any]]:
+    """Every layout trains a round before any trains the next, so a drifting machine affects all alike."""
     settings, corpus, threads = bench.settings, bench.corpus, bench.threads
-    plan, lexicon = (
-        prepare(settings, corpus, Worker(threads=threads).layout).plan,
-        Lexicon.of(settings, corpus),
-    )
+    plan = prepare(settings, corpus, Worker(threads=threads).layout).plan
+    lexicon = Lexicon.of(settings, corpus)
     layouts = {
         "tables of their own": [FusedEngine(settings, lexicon, Worker()) for _ in range(threads)],
         "as a run does": [FusedEngine(settings, lexicon, Worker(threads=threads), rounds=len(plan))],
         "every row shared": [FusedEngine(settings, lexicon, Worker(threads=threads))],
     }
-    seconds = np.zeros((bench.own.repeats, len(layouts)))
+    seconds = np.zeros((bench.options.repeats, len(layouts)))
     torch.set_num_threads(1)
     with ThreadPoolExecutor(threads) as pool:
         for repeat, index in np.ndindex(len(seconds), len(plan)):
-            tokens, rates = plan.tokens(index, 0, corpus.read_into), plan.rates(index, settings.lr)
+            tokens = plan.tokens(index, 0, corpus.read_into)
+            lr_range = plan.rates(index, settings.lr)
             for place, engines in enumerate(layouts.values()):
-                started, parts = time.perf_counter(), np.array_split(tokens, len(engines))
+                started = time.perf_counter()
+                parts = np.array_split(tokens, len(engines))
                 calls = [
-                    pool.submit(e.step, part, rates, index) for e, part in zip(engines, parts, strict=True)
+                    pool.submit(engine.step, part, lr_range, index)
+                    for engine, part in zip(engines, parts, strict=True)
                 ]
                 for call in calls:
                     call.result()
                 seconds[repeat, place] += time.perf_counter() - started
-    for name, own in zip(layouts, seconds.T, strict=True):
-        speed = corpus.tokens * plan.epochs / median(own)
-        yield {"run": name, "tokens_per_second": speed, "of_own_tables": median(seconds[:, 0] / own)}
+    for name, layout_seconds in zip(layouts, seconds.T, strict=True):
+        speed = corpus.tokens * plan.epochs / median(layout_seconds)
+        yield {
+            "run": name,
+            "tokens_per_second": speed,
+            "of_own_tables": median(seconds[:, 0] / layout_seconds),
+        }
 
-    # A corpus this small gives many threads no working sets, so the last run shortens its rounds for them.
-    short = {"train.round_tokens": corpus.length * plan.epochs // rounds_for_merging(settings, MANY)}
+
+def _scores(bench: Bench) -> Iterator[dict[str, Any]]:
+    settings, corpus = bench.settings, bench.corpus
+    # A small corpus gives many threads no working sets, so the last run shortens its rounds to get them.
+    short = {
+        "train.round_tokens": corpus.length * settings.train.epochs // rounds_for_merging(settings, MANY)
+    }
     for name, count, changes in (
         ("1 thread", 1, {}),
         (f"{MANY} threads", MANY, {}),

@@ -1,4 +1,4 @@
-"""Skip-gram beside gensim over windows, negatives, rates and vocabularies: `python -m benchmarks.windows`."""
+"""Skip-gram beside gensim on planted classes, in many settings: `python -m benchmarks.windows`."""
 
 from itertools import product
 
@@ -7,16 +7,20 @@ from gensim.models import Word2Vec
 
 import w2v
 
-CLASS_SIZE, LINE, EPOCHS = 10, 200, 3
+CLASS_SIZE = 10
+LINE = 200
+EPOCHS = 3
 
 
 def planted_lines(words: int, window: int) -> list[list[int]]:
-    """Seven in ten items of a line are of one class. There are lines enough for gensim to find them."""
+    """Generate lines in which seven in ten items are of one class, enough for gensim to find the classes."""
     classes = words // CLASS_SIZE
     lines = max(3 * classes, max(3000, 300 * words) // (LINE * min(window, 50)) + 20)
     random = np.random.default_rng(0)
-    own = random.integers(CLASS_SIZE, size=(lines, LINE)) * classes + np.arange(lines)[:, None] % classes
-    return np.where(random.random(own.shape) < 0.7, own, random.integers(words, size=own.shape)).tolist()
+    in_class = random.integers(CLASS_SIZE, size=(lines, LINE)) * classes + np.arange(lines)[:, None] % classes
+    return np.where(
+        random.random(in_class.shape) < 0.7, in_class, random.integers(words, size=in_class.shape)
+    ).tolist()
 
 
 def purity(vectors: np.ndarray) -> float:
@@ -27,16 +31,22 @@ def purity(vectors: np.ndarray) -> float:
 
 
 def main() -> None:
-    grid = [*product((20, 200), (2, 10, 100, 1000), (5, 50), (0.025, 0.1))]
-    for words, window, negatives, lr in [
-        *grid,
+    # Each setting is the number of words, the window, the negatives and the learning rate.
+    grid = [
+        *product((20, 200), (2, 10, 100, 1000), (5, 50), (0.025, 0.1)),
         *product((5000,), (2, 30), (5,), (0.025, 0.1)),
         (5000, 2, 50, 0.1),
-    ]:
-        lines, keys = planted_lines(words, window), list(range(words))
-        both = {"window": window, "sample": 0, "epochs": EPOCHS, "min_count": 1}
-        theirs = Word2Vec(lines, sg=1, vector_size=32, negative=negatives, alpha=lr, workers=1, **both)
-        ours = w2v.train(lines, dim=32, negatives=negatives, lr=lr, threads=1, progress=False, **both)
+    ]
+    for words, window, negatives, lr in grid:
+        lines = planted_lines(words, window)
+        keys = list(range(words))
+        shared_options = {"window": window, "sample": 0, "epochs": EPOCHS, "min_count": 1}
+        theirs = Word2Vec(
+            lines, sg=1, vector_size=32, negative=negatives, alpha=lr, workers=1, **shared_options
+        )
+        ours = w2v.train(
+            lines, dim=32, negatives=negatives, lr=lr, threads=1, progress=False, **shared_options
+        )
         scores = f"w2v={purity(ours.wv[keys]):.3f} gensim={purity(theirs.wv[keys]):.3f}"
         print(f"{words=} {window=} {negatives=} {lr=} {scores}", flush=True)
 

@@ -12,15 +12,16 @@ from w2v.vectors.model import Model
 
 
 def by_workers(bench: Bench) -> Iterator[dict[str, Any]]:
+    """Yield the scores of each number of real and of simulated workers, with each merge."""
     from benchmarks.simulation import simulate_workers
 
     corpus = bench.corpus
-    for merge in bench.own.merges:
-        for workers in bench.own.real:
-            if workers > 1 or merge == bench.own.merges[0]:
+    for merge in bench.options.merges:
+        for workers in bench.options.real:
+            if workers > 1 or merge == bench.options.merges[0]:  # a lone worker merges nothing
                 run = bench.train({"train.workers": workers, "train.merge": merge})
                 yield {"run": f"{workers} real, {merge}", "workers": workers} | run
-        for workers in bench.own.simulated:
+        for workers in bench.options.simulated:
             settings = bench.settings.changed({"train.merge": merge, "train.engine": "fused"})
             trained = simulate_workers(settings, corpus, workers, bench.threads)
             row = {"run": f"{workers} simulated, {merge}", "rounds": trained.progress.rounds}

@@ -45,11 +45,14 @@ _TYPES = {
     "totals": "*fp64",
     **dict.fromkeys(["W_updates", "V_updates"], "*fp32"),
 }
-"""The kernels' other arguments point to int32."""
+"""The types of the kernels' arguments, by name. Any other argument points to int32."""
 
 
 def resources(kernel: Any, constants: dict[str, Any], architecture: int, warps: int = 4) -> dict[str, Any]:
-    """Build for `sm_<architecture>`, with pointers aligned as torch aligns them."""
+    """Compile a kernel for `sm_<architecture>`, and report its registers, spills and shared memory.
+
+    Its pointers are taken to be aligned as torch aligns them.
+    """
     names = kernel.arg_names
     signature = {name: "constexpr" if name in constants else _TYPES.get(name, "*i32") for name in names}
     aligned = {(i,): [["tt.divisibility", 16]] for i, name in enumerate(names) if signature[name][0] == "*"}
@@ -58,7 +61,8 @@ def resources(kernel: Any, constants: dict[str, Any], architecture: int, warps: 
         target=GPUTarget("cuda", architecture, 32),
         options={"num_warps": warps, **OPTIONS},
     )
-    ptx, usage = compiled.asm["ptx"], _usage(compiled.asm["cubin"])
+    ptx = compiled.asm["ptx"]
+    usage = _usage(compiled.asm["cubin"])
     return {
         "registers": _number(r"REG:(\d+)", usage),
         "spill_bytes": _number(r"STACK:(\d+)", usage),
@@ -69,14 +73,16 @@ def resources(kernel: Any, constants: dict[str, Any], architecture: int, warps: 
 
 
 def training_resources(case: Case, architecture: int, tuning: Tuning) -> dict[str, Any]:
+    """The `resources` of the training kernel for one case."""
     shape = TileShape.choose(padded_dim(case.dim), case.spec, tuning)
-    constants = kernel_constants(shape, case.spec, tuning) | (
-        {} if len(case.spec.lr_factors) else {"lr_factors": None}
-    )
+    constants = kernel_constants(shape, case.spec, tuning)
+    if not len(case.spec.lr_factors):
+        constants["lr_factors"] = None
     return resources(train_kernel, constants, architecture, tuning.warps * shape.scale)
 
 
 def report(shapes: list[str], architectures: list[int], loss: str = LOSSES[0]) -> list[dict[str, Any]]:
+    """The `resources` of every kernel on each architecture. A shape is "dim,window,negatives"."""
     drawing: dict[str, tuple[Any, dict[str, Any]]] = {
         "count": (draws.count_kernel, {}),
         "pack": (draws.pack_kernel, {}),

@@ -1,8 +1,8 @@
-"""The GPU step on one CPU thread, with the staleness that it has on a card.
+"""The GPU step on one CPU thread, with the staleness that it has on a GPU.
 
-It makes the kernel's launches, draws, stretches and tiles. Programs take turns, and a tile's changes land
-just before its program reads the next tile. So every read misses the changes of all the other programs:
-the worst that a card can do, where a program spends part of its time with no rows on chip.
+It makes the same launches, draws and tiles as the kernel. The programs run in rotation, and a tile's changes
+land just before its program reads the next tile. So every read misses the latest changes of all the other
+programs. A real GPU does no worse, since its programs spend part of their time with no rows on chip.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _HALF, _LOW = np.uint64(32), np.uint64(0xFFFFFFFF)
 
 
 class Drawn(NamedTuple):
-    """As `draws.Windows`, cut to their length."""
+    """The windows of one launch, as in `draws.Windows`, but with the arrays cut to their length."""
 
     words: np.ndarray
     first: np.ndarray
@@ -41,10 +41,11 @@ def draw_windows(
     alias: np.ndarray,
     window: int,
     width: int,
-    hits: bool,
+    keep_target_as_noise: bool,
     seeds: tuple[int, int],
     band: Band,
 ) -> Drawn:
+    """Make the draws of the GPU's kernels, with the same random bits."""
     words, first, last = np.empty((3, len(tokens)), np.int32)
     count = line_start = 0
     for i in range(len(tokens) + 1):
@@ -68,7 +69,7 @@ def draw_windows(
                 bits = random_bits(np.uint64(seeds[1]), slot)
                 row = np.int64((bits >> _HALF) * np.uint64(len(alias)) >> _HALF)
                 noise = row if bits & _LOW <= alias[row] & _LOW else np.int64(alias[row] >> _HALF)
-                outputs[slot] = SKIP if noise == words[i] and not hits else noise
+                outputs[slot] = SKIP if noise == words[i] and not keep_target_as_noise else noise
     return Drawn(words[:count], first[:count], last[:count], outputs)
 
 
@@ -82,6 +83,7 @@ def _gather(table: np.ndarray, rows: np.ndarray, tile: np.ndarray) -> None:
 
 @njit(inline="always")
 def _land(table: np.ndarray, rows: np.ndarray, changes: np.ndarray, lr_factors: np.ndarray) -> None:
+    """Add a program's waiting changes to the table, and mark their rows as done."""
     for i in range(len(rows)):
         if rows[i] != SKIP:
             source, target = changes[i], table[rows[i]]
@@ -93,7 +95,7 @@ def _land(table: np.ndarray, rows: np.ndarray, changes: np.ndarray, lr_factors: 
 
 @njit(inline="always")
 def _logistic(score: float, wanted: bool) -> tuple[float, float, float]:
-    """The slope downhill, and the loss as a + log(b): one logarithm then serves many scores."""
+    """Return −∂loss/∂score, and a and b of the loss a + log(b). One logarithm then serves many scores."""
     z = -score if wanted else score
     small = np.exp(np.float32(-min(abs(z), 30)))
     sigmoid = (1 if z > 0 else small) / (1 + small)
@@ -117,6 +119,7 @@ def _train(
     cbow: bool,
     exact_cbow: bool,
 ) -> float:
+    """Train one launch, in the notation of `kernels/gpu/tile.py`, and return its loss."""
     words, first, last, outputs = drawn
     rows, stride = slots // width + 2 + 2 * window, W.shape[1]
     X, Y = np.zeros((rows, stride), np.float32), np.zeros((slots, stride), np.float32)
@@ -125,8 +128,8 @@ def _train(
     dX, dY = np.empty((programs, rows, stride), np.float32), np.empty((programs, slots, stride), np.float32)
     steps = -(-len(outputs) // (slots * programs))
     loss = 0.0
-    for turn in range((steps + 1) * programs):
-        step, program = divmod(turn, programs)
+    for tick in range((steps + 1) * programs):
+        step, program = divmod(tick, programs)
         _land(W, W_rows[program], dX[program], lr_factors[:, 0])
         _land(V, V_rows[program], dY[program], lr_factors[:, 1])
         start = (program * steps + step) * slots
@@ -148,16 +151,19 @@ def _train(
                 around = P[first[centre] - base : last[centre] + 1 - base, m]
                 P[:used, m] = (around.sum() - P[centre - base, m]) / (len(around) - 1)
             P[:used, m] -= np.inf if outputs[start + m] == SKIP else offsets[start + m]
-        for m in range(0, (end - start) * softmax, width):
-            for row in range(used):
-                scores = P[row, m : m + width]
-                scores -= scores.max()
-                scores -= np.log(np.exp(scores).sum())
+        if softmax:  # turn each window's scores into log-probabilities
+            for m in range(0, end - start, width):
+                for row in range(used):
+                    scores = P[row, m : m + width]
+                    scores -= scores.max()
+                    scores -= np.log(np.exp(scores).sum())
         for m in range(end - start):
             if outputs[start + m] == SKIP:
                 continue
             centre, label = (start + m) // width, wanted[start + m]
-            size, own, product = last[centre] - first[centre], 0.0, 1.0
+            size = last[centre] - first[centre]
+            linear_loss = 0.0
+            product = 1.0
             context = range(first[centre] - base, last[centre] + 1 - base)
             for row in context:
                 if row == centre - base:
@@ -166,31 +172,37 @@ def _train(
                     slope, linear, factor = label - np.exp(P[row, m]), -P[row, m] * label, 1.0
                 else:
                     slope, linear, factor = _logistic(P[row, m], label)
-                own, product = own + linear, product * factor
+                linear_loss += linear
+                product *= factor
                 G[0, row, m] = lr * slope / (size if cbow and exact_cbow else 1)
                 G[1, row, m] = lr * slope / (size if cbow else 1)
-            loss += (own + np.log(product)) / (size if cbow else 1)
+            loss += (linear_loss + np.log(product)) / (size if cbow else 1)
         np.dot(G[0, :used], Y, dX[program, :used])
         np.dot(G[1, :used].T, X[:used], dY[program])
     return loss
 
 
 class SimulatedStep(Step):
-    """A `Step` that keeps no `updates`."""
+    """A `Step` that trains as `GpuStep` would, on a CPU. It counts no `updates`."""
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, tuning: Tuning) -> None:
-        self.updates, self.lr_factors = update_counts(W, V, track=False), torch.from_numpy(spec.lr_factors)
+        self.updates = update_counts(W, V, track=False)
+        self.lr_factors = torch.from_numpy(spec.lr_factors)
         self.in_flight: list[float] = []
-        """Windows in flight, launch by launch."""
-        self._spec, self._slots = spec, TileShape.choose(W.stride(0), spec, tuning).slots
+        """The number of windows in flight in each launch so far."""
+        self._spec = spec
+        self._slots = TileShape.choose(W.stride(0), spec, tuning).slots
         self._tables = padded(W), padded(V)
         self._planner = Planner(spec, tuning)
         self._chances = thresholds(spec.keep), alias_table(spec.noise)
 
     def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
-        spec, width = self._spec, window_slots(self._spec)
+        spec = self._spec
+        width = window_slots(spec)
         totals = torch.zeros(2, dtype=torch.float64)
-        for start, end, ends, seeds, programs, band in self._planner.launches(tokens, lr_range, seed):
+        for start, end, launch_lr_range, seeds, programs, band in self._planner.launches(
+            tokens, lr_range, seed
+        ):
             self.in_flight.append(programs * self._slots / width)
             drawn = draw_windows(
                 tokens[start:end],
@@ -205,9 +217,9 @@ class SimulatedStep(Step):
                 *self._tables,
                 drawn,
                 spec.lr_factors,
-                *self._for_the_loss(drawn, width),
+                *self._adapt_to_loss(drawn, width),
                 spec.loss.softmax_over_noise,
-                ends,
+                launch_lr_range,
                 programs,
                 self._slots,
                 width,
@@ -220,17 +232,20 @@ class SimulatedStep(Step):
             totals[1] += int(np.count_nonzero(sizes) if spec.cbow else sizes.sum())
         return totals
 
-    def _for_the_loss(self, drawn: Drawn, width: int) -> tuple[np.ndarray, np.ndarray]:
-        """Mends the slots that are not negative sampling's. Returns their offsets and their labels."""
-        spec, outputs, offsets_or_sides = self._spec, drawn.outputs, np.zeros(len(drawn.outputs), np.float32)
+    def _adapt_to_loss(self, drawn: Drawn, width: int) -> tuple[np.ndarray, np.ndarray]:
+        """Change the slots, which were drawn for negative sampling, to suit the loss.
+
+        Returns the offset and the label of each slot.
+        """
+        spec = self._spec
+        outputs = drawn.outputs
+        no_offsets = np.zeros(len(outputs), np.float32)
         if spec.tree:
             idle = np.repeat(outputs[::width] == SKIP, width)
-            walk_paths(
-                spec.tree.links, drawn.words, width, outputs, offsets_or_sides, np.empty_like(drawn.words)
-            )
-            outputs[idle | (offsets_or_sides == 0)] = SKIP
-            return np.zeros_like(offsets_or_sides), offsets_or_sides > 0
+            sides = np.zeros(len(outputs), np.float32)
+            walk_paths(spec.tree.links, drawn.words, width, outputs, sides, np.empty_like(drawn.words))
+            outputs[idle | (sides == 0)] = SKIP
+            return no_offsets, sides > 0
         outputs.reshape(-1, width)[:, spec.width :] = SKIP
-        return spec.offsets[outputs] if len(spec.offsets) else offsets_or_sides, np.arange(
-            len(outputs)
-        ) % width == 0
+        offsets = spec.offsets[outputs] if len(spec.offsets) else no_offsets
+        return offsets, np.arange(len(outputs)) % width == 0

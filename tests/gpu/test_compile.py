@@ -1,4 +1,4 @@
-"""The kernels through Triton's compiler and NVIDIA's assembler, which need no card."""
+"""The kernels through Triton's compiler and NVIDIA's assembler, which need no GPU."""
 
 from types import SimpleNamespace
 
@@ -21,7 +21,7 @@ from w2v.kernels.gpu.tuning import Tuning  # noqa: E402
 from w2v.training.reference import Case  # noqa: E402
 
 SHARED_BYTES = 99 << 10
-"""The least that any card from sm_80 on gives a program."""
+"""The least that any GPU from sm_80 on gives a program."""
 
 
 @pytest.mark.parametrize("sm", [80, 90])
@@ -34,7 +34,7 @@ def test_the_reference_shape_compiles_without_spills(sm):
 
 
 @pytest.mark.parametrize("cbow", [False, True])
-def test_the_largest_shape_fits_a_card(cbow):
+def test_the_largest_shape_fits_a_gpu(cbow):
     case = Case("cbow" if cbow else "skipgram", "classic", 1024, 10_000, 1000)
     assert training_resources(case, 80, Tuning())["shared_bytes"] <= SHARED_BYTES
 
@@ -45,7 +45,7 @@ def test_the_other_losses_compile_with_few_spills(loss):
 
 
 def test_no_call_compiles_again_after_the_constructor(monkeypatch):
-    """Launches go through Triton's own typing of arguments, as on a card, and stop short of running."""
+    """Launches go through Triton's own typing of arguments, as on a GPU, and stop short of running."""
     driver = SimpleNamespace(
         get_current_device=lambda: "imitation",
         get_current_stream=lambda _: 0,

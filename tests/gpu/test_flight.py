@@ -29,7 +29,7 @@ def test_crowding_is_the_spectral_norm_of_the_expected_updates():
     assert Planner(spec, Tuning()).crowding(tokens) == pytest.approx(expected)
 
 
-def test_the_bound_follows_vocabulary_and_rate():
+def test_the_bound_follows_vocabulary_and_learning_rate():
     def bound(words, lr):
         return Planner(uniform_spec(words), Tuning()).windows_in_flight(np.arange(10_000) % words, lr)
 
@@ -44,7 +44,7 @@ def test_a_frequent_word_lowers_the_bound_under_uniform_noise():
     assert planner.windows_in_flight(skewed, 0.025) < planner.windows_in_flight(tokens, 0.025) / 10
 
 
-def test_launches_share_out_the_tokens_and_the_rate():
+def test_launches_share_out_the_tokens_and_the_learning_rate():
     spec = replace(uniform_spec(2), negatives=1000)
     tokens = np.zeros(3 * launch_tokens(spec), np.int32)
     launches = list(Planner(spec, Tuning()).launches(tokens, (0.3, 0.0), 1))

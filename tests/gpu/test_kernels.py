@@ -88,7 +88,7 @@ def test_rows_past_2_to_the_31_cells(device):
 )
 def test_training_in_place_is_what_the_simulation_does(device, form, loss):
     if device.type == "cuda":
-        pytest.skip("On a card, a tile's reads may overtake the atomics of the tile before.")
+        pytest.skip("On a GPU, a tile's reads may overtake the atomics of the tile before.")
     case, one_program = Case(*form, loss=loss), replace(PRECISE, overlap=1e-9)
     found, expected = case.tables(device), case.tables(device)
     totals = GpuStep(*found, case.spec, False, one_program)(case.tokens(), (0.1, 0.01), 2**64 - 1)
@@ -186,4 +186,7 @@ def test_subwords_and_frozen_inputs_around_the_gpu_step(device):
     assert moved[0][[0, 12, 1, 13]].tolist() == [False, False, True, True] and moved[
         1
     ].nonzero().tolist() == [[0]]
-    assert all(torch.equal(own, updates.cpu() > 0) for own, updates in zip(moved, step.updates, strict=True))
+    assert all(
+        torch.equal(changed_rows, updates.cpu() > 0)
+        for changed_rows, updates in zip(moved, step.updates, strict=True)
+    )

@@ -75,7 +75,7 @@ TIED = {"model.tied": True}
 def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives, lanes, band):
     """Twelve words, so windows repeat them and the noise often hits the centre. Paths have 1 to 11 nodes.
 
-    A repeated word's second change starts from its first, which differs from autograd by the rate squared.
+    A repeated word's second change starts from its first, which differs from autograd by the square of `lr`.
     """
     random, counts, lr = np.random.default_rng(0), 2 ** np.arange(12, 0, -1), 0.0001
     tokens = np.where(random.random(90) < 0.12, -1, random.integers(12, size=90))
@@ -96,9 +96,9 @@ def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives,
 
     (windows,) = batches(torch.from_numpy(tokens), torch.from_numpy(reach), band, 1)
     optimizer, expected = torch.optim.SGD(model.parameters(), lr), np.zeros(2)
-    for i, own in enumerate(torch.from_numpy(noise[tokens >= 0])):
+    for i, window_noise in enumerate(torch.from_numpy(noise[tokens >= 0])):
         one = Windows(windows.centre[[i]], windows.context[[i]], windows.mask[[i]])
-        loss, predictions = model(one, own[None])
+        loss, predictions = model(one, window_noise[None])
         optimizer.zero_grad()
         loss.backward()
         for parameter in model.parameters() if len(spec.lr_factors) else ():
@@ -152,12 +152,12 @@ def test_updates_are_counted_on_every_changed_row(changes):
 def test_private_rows_are_trained_in_place_of_the_shared_ones():
     ids, _ = planted_stream()
     (W, V), step = step_on(100, given_bands=((-2, 2), (3, 5), (-5, -3)))
-    (own_W, own_V), private = step_on(100, given_bands=step.spec.given_bands)
-    own_W[90:] = start = W[:10].clone()
+    (private_W, private_V), private = step_on(100, given_bands=step.spec.given_bands)
+    private_W[90:] = start = W[:10].clone()
     assert torch.equal(step(ids, (0.05, 0.05), 0), private(ids, (0.05, 0.05), 0, private_rows=10))
-    assert torch.equal(own_W[:10], start) and not own_V[:10].any()
-    for own, table in ((own_W, W), (own_V, V)):
-        assert torch.equal(torch.cat([own[90:], own[10:90]]), table[:90])
+    assert torch.equal(private_W[:10], start) and not private_V[:10].any()
+    for private_table, table in ((private_W, W), (private_V, V)):
+        assert torch.equal(torch.cat([private_table[90:], private_table[10:90]]), table[:90])
 
 
 def test_not_a_number_spreads_without_a_crash():

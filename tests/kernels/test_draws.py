@@ -11,8 +11,8 @@ from w2v.nn.distributions import noise_distribution
 def test_the_alias_table_holds_the_distribution(counts):
     wanted = noise_distribution(np.array(counts), 0.75)
     table = alias_table(wanted)
-    own = (table % 2**32 + 1.0) / 2**32
-    drawn = (own + np.bincount((table >> 32).astype(int), 1 - own, len(counts))) / len(counts)
+    unaliased = (table % 2**32 + 1.0) / 2**32
+    drawn = (unaliased + np.bincount((table >> 32).astype(int), 1 - unaliased, len(counts))) / len(counts)
     np.testing.assert_allclose(drawn, wanted, atol=1e-9)
     assert drawn.min() > 0
 

@@ -16,8 +16,8 @@ WORDS = st.lists(st.text(st.sampled_from("ab<é한국😀"), max_size=8), min_si
 @given(WORDS, st.integers(1, 4), st.integers(0, 3), st.integers(1, 3_000_000))
 def test_buckets_are_fasttexts(words, min_n, more, buckets):
     hashed, sizes = Ngrams(min_n, min_n + more, buckets).hashed(words)
-    found = [own.tolist() for own in np.split(hashed, sizes.cumsum()[:-1])]
-    assert found == [ft_ngram_hashes(word, min_n, min_n + more, buckets) for word in words]
+    ours = [word_buckets.tolist() for word_buckets in np.split(hashed, sizes.cumsum()[:-1])]
+    assert ours == [ft_ngram_hashes(word, min_n, min_n + more, buckets) for word in words]
 
 
 def test_jamo_takes_only_hangul_apart():

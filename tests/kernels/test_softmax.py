@@ -53,17 +53,19 @@ def test_gradients_are_the_autograd_models(path, gradient, seed, monkeypatch):
         table.data.normal_(generator=torch.Generator().manual_seed(i))
         for i, table in enumerate(model.parameters())
     )
-    found = path(W, V, windows, gradient == "exact")
+    result = path(W, V, windows, gradient == "exact")
 
     loss, predictions = model(windows.at(windows.places), None)
-    dW, dV = (own.to_dense() for own in torch.autograd.grad(loss, list(model.parameters())))
-    torch.testing.assert_close(
-        found.totals, torch.stack([loss.detach(), predictions]).double(), rtol=1e-4, atol=0
+    dW, dV = (
+        table_gradient.to_dense() for table_gradient in torch.autograd.grad(loss, list(model.parameters()))
     )
     torch.testing.assert_close(
-        torch.zeros_like(W).index_add(0, found.rows, found.W), dW, rtol=1e-3, atol=2e-3
+        result.totals, torch.stack([loss.detach(), predictions]).double(), rtol=1e-4, atol=0
     )
-    torch.testing.assert_close(found.V, dV, rtol=1e-3, atol=2e-3)
+    torch.testing.assert_close(
+        torch.zeros_like(W).index_add(0, result.rows, result.W), dW, rtol=1e-3, atol=2e-3
+    )
+    torch.testing.assert_close(result.V, dV, rtol=1e-3, atol=2e-3)
 
 
 def test_threads_that_share_out_the_windows_lose_none(monkeypatch):
@@ -98,12 +100,12 @@ def test_without_damping_the_steps_are_torchs_adagrad(tied, monkeypatch):
 
 
 def test_damping_gives_the_implicit_step():
-    met, gradient = torch.randn(adagrad.SAMPLE + 2, DIM, generator=torch.Generator().manual_seed(0)).split(
+    sample, gradient = torch.randn(adagrad.SAMPLE + 2, DIM, generator=torch.Generator().manual_seed(0)).split(
         adagrad.SAMPLE
     )
-    steps, curvature = torch.tensor([0.1, 30.0]), met.T @ met / adagrad.SAMPLE
+    steps, curvature = torch.tensor([0.1, 30.0]), sample.T @ sample / adagrad.SAMPLE
     expected = torch.linalg.solve(torch.eye(DIM) + steps[:, None, None] * curvature, gradient)
-    adagrad._damp(gradient, met, steps)
+    adagrad._damp(gradient, sample, steps)
     torch.testing.assert_close(gradient, expected)
 
 

@@ -1,4 +1,4 @@
-"""`w2v.train`, and the constructors of gensim and of its drop-in, each timed in a fresh process."""
+"""Timing the Python interfaces, each in a new process: `w2v.train`, gensim's class and its drop-in."""
 
 from __future__ import annotations
 
@@ -14,12 +14,13 @@ import w2v
 
 
 def in_fresh_process(function: Callable[..., dict[str, float]], *arguments: Any) -> dict[str, float]:
+    """Call `function` in a new interpreter, so that nothing is imported or compiled beforehand."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         return process.submit(function, *arguments).result()
 
 
 def time_train(corpus: Any, options: dict[str, Any], output: Path) -> dict[str, float]:
-    """The imports count."""
+    """Time `w2v.train` with the imports that it makes, and save W to `output`."""
     started = time.perf_counter()
     model = w2v.train(corpus, progress=False, **options)
     seconds = time.perf_counter() - started
@@ -28,7 +29,7 @@ def time_train(corpus: Any, options: dict[str, Any], output: Path) -> dict[str, 
 
 
 def time_constructor(module: str, tokens: Path, options: dict[str, Any], output: Path) -> dict[str, float]:
-    """On lists of tokens that are already in memory. The imports count."""
+    """Time the import of `module` and its `Word2Vec`, on tokens already in memory. Save W to `output`."""
     with tokens.open(encoding="utf-8") as file:
         sentences = [line.split() for line in file]
     started = time.perf_counter()
