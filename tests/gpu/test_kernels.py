@@ -179,13 +179,13 @@ def test_subwords_and_frozen_inputs_around_the_gpu_step(device):
     spec, (composed, V) = replace(case.spec, lr_factors=lr_factors), case.tables(device)
     table = zero_table(15, case.dim, device).copy_(torch.cat([composed, V[:3]]))
     inner = GpuStep(composed, V, spec, True, PRECISE)
-    step = ComposedStep(inner, composed, table, composition, spec, case.counts, 0.1, np.array([0]), 1)
+    frozen_rows = np.array([0, 12])  # the first word's row, and that of its n-gram
+    step = ComposedStep(inner, composed, table, composition, spec, case.counts, 0.1, frozen_rows, 1)
     step._by_torch, before = True, (table.clone(), V.clone())
     step(case.tokens(), (0.1, 0.1), 0)
     moved = [(new != old).any(1).cpu() for new, old in zip((table, V), before, strict=True)]
-    assert moved[0][[0, 12, 1, 13]].tolist() == [False, False, True, True] and moved[
-        1
-    ].nonzero().tolist() == [[0]]
+    assert moved[0][[0, 12, 1, 13]].tolist() == [False, False, True, True]
+    assert moved[1].nonzero().tolist() == [[0]]
     assert all(
         torch.equal(changed_rows, updates.cpu() > 0)
         for changed_rows, updates in zip(moved, step.updates, strict=True)
