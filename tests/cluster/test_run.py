@@ -4,8 +4,7 @@ import errno
 import json
 import os
 import re
-import shutil
-import tempfile
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -31,17 +30,20 @@ from w2v.training.checkpoint import load_checkpoint
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """Also keeps the log that the job's page names. Ray serves it from a port that other tests may hold."""
+    """Also keeps the worker's first lines that the dashboard's task table shows during the run."""
     folder = tmp_path_factory.mktemp("demo")
-    with tempfile.TemporaryDirectory() as logs:
-        driver = start("run.py", "+experiment=sgns", cwd=folder, env=os.environ | {"RAY_TMPDIR": logs})
-        first = driver.stdout.readline()
-        token = {"Authorization": f"Bearer {(Path.home() / '.ray/auth_token').read_text()}"}
-        job = requests.get(f"{first.split()[2]}/api/jobs/01000000", headers=token).json()
-        output = first + driver.stdout.read() + finish(driver)
-        shutil.copy(
-            f"{logs}/ray/session_latest/logs/job-driver-{job['submission_id']}.log", folder / "job.log"
-        )
+    driver = start("run.py", "+experiment=sgns", cwd=folder)
+    first = driver.stdout.readline()
+    token = {"Authorization": f"Bearer {(Path.home() / '.ray/auth_token').read_text()}"}
+
+    def worker_lines():
+        with suppress(requests.ConnectionError):  # the dashboard ends with the run
+            tasks = requests.get(f"{first.split()[2]}/api/v0/tasks?limit=1000", headers=token)
+            return re.findall(r'"name": "(worker 0: [^"]*)"', tasks.text)
+
+    lines = wait_for(lambda: worker_lines() or driver.poll() is not None, pause=0.5)
+    (folder / "tasks.json").write_text(json.dumps(lines))
+    output = first + driver.stdout.read() + finish(driver)
     (run_dir,) = (folder / "outputs").iterdir()
     return output, run_dir, f"sqlite:///{folder}/mlflow.db"
 
@@ -62,8 +64,8 @@ def test_the_terminal_tells_the_story_without_rays_noise(demo):
 
 
 def test_the_jobs_page_shows_the_training(demo):
-    log = (demo[1].parents[1] / "job.log").read_text()
-    assert re.match(r"worker 0: epoch [\d.]+/15, loss \d\.\d+, [\d,]+ tokens/s\n", log)
+    line, *_ = json.loads((demo[1].parents[1] / "tasks.json").read_text())
+    assert re.fullmatch(r"worker 0: epoch [\d.]+/15, loss \d\.\d+, [\d,]+ tokens/s", line)
 
 
 def test_the_folder_holds_the_public_files(demo):

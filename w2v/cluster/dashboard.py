@@ -25,7 +25,7 @@ def _gauges() -> dict[str, Gauge]:
 
 
 class Display(Observer):
-    """A line goes to the job's log where this node has it. From any node, it names an empty task."""
+    """Each line names an empty task."""
 
     def __init__(self, name: str, plan: Plan, epoch_tokens: int) -> None:
         self._name, self._epochs = name, plan.epochs
@@ -42,6 +42,3 @@ class Display(Observer):
             self._due = elapsed + min(max(LEAST_SECONDS, elapsed / 10), MOST_SECONDS)
             figures = f"epoch {epoch:.1f}/{self._epochs}, loss {trained.loss:.3f}, {speed:,.0f} tokens/s"
             ray_internals.empty_task(f"{self._name}: {figures}")
-            if (log := ray_internals.job_log()).exists():
-                with log.open("a") as file:
-                    print(f"{self._name}: {figures}", file=file)

@@ -3,7 +3,6 @@
 Ray reads variables as it is imported, so it is imported only inside the functions here.
 """
 
-import json
 import os
 import socket
 import subprocess
@@ -12,7 +11,6 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -46,7 +44,6 @@ JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 """Under `ray job submit`, this variable holds the job's runtime environment."""
 CLUSTER_CONFIG = "ray_bootstrap_config.yaml"
 """Without this file in its home folder Ray asks cloud metadata addresses where it is."""
-SUBMISSION = "job_submission_id"
 WORKER_MODULE = "ray._private.workers.default_worker"
 SYSTEM_CONFIG = {
     # Workers started ahead would lack the job's environment, and never be used.
@@ -73,12 +70,8 @@ def init(address: str, **options: Any) -> Any:
 
     if address == "local":
         options |= {"_node_ip_address": LOOPBACK, "_system_config": SYSTEM_CONFIG}
-        options["job_config"] = ray.job_config.JobConfig(metadata={SUBMISSION: "w2v"})
     with mock.patch.object(utils, "get_entrypoint_name", partial(masked, utils.get_entrypoint_name())):
-        context = ray.init(address=address, **options)
-        if address == "local":
-            _list_as_submitted(utils.get_entrypoint_name())
-    return context
+        return ray.init(address=address, **options)
 
 
 @contextmanager
@@ -128,24 +121,6 @@ def _await_agent(node: subprocess.Popen[bytes], session: Path) -> None:
                 f"Its agent did not start in {START_SECONDS} s. The logs are in {session / 'logs'}"
             )
         time.sleep(0.1)
-
-
-def _list_as_submitted(entrypoint: str) -> None:
-    """The job's page shows a log only for a job that was submitted, so ours gets the record of one."""
-    import ray
-    from ray.experimental.internal_kv import _internal_kv_put
-
-    node, now = ray.get_runtime_context().get_node_id(), int(time.time() * 1000)
-    record = {"status": "RUNNING", "entrypoint": entrypoint, "start_time": now, "driver_node_id": node}
-    _internal_kv_put("_ray_internal_job_info_w2v", json.dumps(record), namespace="job")
-    job_log().touch()
-
-
-def job_log() -> Path:
-    """The file that the job's page shows. It exists only on the driver's node, and for a submitted job."""
-    worker: Any = import_module("ray._private.worker")
-    metadata = worker.global_worker.core_worker.get_job_config().metadata
-    return Path(worker._global_node.get_logs_dir_path(), f"job-driver-{metadata.get(SUBMISSION)}.log")
 
 
 def shut_down_at_once() -> None:
