@@ -19,7 +19,6 @@ from w2v.cluster.interfaces import LOOPBACK
 from w2v.io.addresses import masked
 
 TUNING_VARIABLES = {
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "1",
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process, for a warning that w2v does not use
 }
 NO_AUTO_CONNECT = {"RAY_ENABLE_AUTO_CONNECT": "0"}
@@ -49,8 +48,6 @@ SYSTEM_CONFIG = {
     # Workers started ahead would lack the job's environment, and never be used.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
-    # One node has nobody to tell, and Ray's polling competes with training for the cores.
-    "raylet_report_resources_period_milliseconds": 1000,
     # Or a process could be ended between two stages of encoding, and have to be started again.
     "idle_worker_killing_time_threshold_ms": 10_000,
     # At Ray's own 15, any other busy program on the machine would take nearly all of a worker's core.
