@@ -13,7 +13,7 @@ from w2v.cluster import ray_internals as internals
 RAY = Path(find_spec("ray").origin).parent
 TRAIN = "train/v2/_internal/constants.py"
 READ_IN = {
-    **dict.fromkeys([*internals.TUNING_VARIABLES, internals.WORKER_START_SECONDS], TRAIN),
+    **dict.fromkeys([*internals.NO_PREEMPTION_WATCHER, internals.WORKER_START_SECONDS], TRAIN),
     **dict.fromkeys(internals.NO_AUTO_CONNECT, "_private/auto_init_hook.py"),
     **dict.fromkeys(internals.STAY_ON_LOOPBACK, "_private/ray_constants.py"),
     **dict.fromkeys(internals.SEE_ALL_GPUS, "_private/accelerators/nvidia_gpu.py"),

@@ -20,7 +20,9 @@ INTERFACES = {"lo": ["127.0.0.1"], "docker0": ["198.51.100.1"], "eth0": ["fe80::
     ],
 )
 def test_gloo_takes_the_interface_that_ray_reaches_the_node_by(monkeypatch, address, named, chosen):
-    interfaces = {name: [SimpleNamespace(address=a) for a in own] for name, own in INTERFACES.items()}
+    interfaces = {
+        name: [SimpleNamespace(address=a) for a in addresses] for name, addresses in INTERFACES.items()
+    }
     monkeypatch.setattr(psutil, "net_if_addrs", lambda: interfaces)
     monkeypatch.setattr(os, "environ", {"GLOO_SOCKET_IFNAME": named} if named else {})
     bind_gloo_to(address)

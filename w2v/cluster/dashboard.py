@@ -1,4 +1,9 @@
-"""A worker's or trial's epoch, loss and speed, on the job's page of the Ray dashboard and as Ray metrics."""
+"""The display of each worker's epoch, loss and throughput in the Ray dashboard, and as Ray metrics.
+
+The figures appear as the names of empty tasks, in the task table of the job's page. Without Grafana, that is
+the one place in the dashboard that shows all workers together, on every kind of cluster. A log would not do:
+of two clusters on one machine, only the first can serve its logs.
+"""
 
 import time
 from functools import cache
@@ -10,35 +15,41 @@ from w2v.cluster import ray_internals
 from w2v.training.fit import Observer, Trained
 from w2v.training.plan import Plan
 
-MEANINGS = {
+METRICS = {
     "epoch": "Epochs trained",
     "loss": "The mean loss of this worker's latest predictions",
     "tokens_per_second": "This worker's share of the tokens, over the time that they took",
 }
-LEAST_SECONDS, MOST_SECONDS = 2, 60
-"""Between lines. The page keeps them all, so the gap grows to a tenth of the time trained."""
+MIN_SECONDS, MAX_SECONDS = 2, 60
+"""The bounds on the time between two lines. The table keeps every line, so the gap grows with the run."""
 
 
 @cache
-def _gauges() -> dict[str, Gauge]:
-    return {key: Gauge(f"w2v_{key}", meaning, ("job", "trainer")) for key, meaning in MEANINGS.items()}
+def _gauge(name: str) -> Gauge:
+    return Gauge(f"w2v_{name}", METRICS[name], ("job", "trainer"))
 
 
 class Display(Observer):
-    """Each line names an empty task."""
+    """An observer that shows the figures of one worker or trial. It must run inside a Ray actor."""
 
     def __init__(self, name: str, plan: Plan, epoch_tokens: int) -> None:
-        self._name, self._epochs = name, plan.epochs
-        self._tokens = epoch_tokens * plan.epochs / plan.workers
+        self._name = name
+        self._epochs = plan.epochs
+        self._worker_tokens = epoch_tokens * plan.epochs / plan.workers
         self._tags = {"job": ray.get_runtime_context().get_job_id(), "trainer": name}
-        self._started, self._due = time.monotonic(), 0.0
+        self._started = time.monotonic()
+        self._next_line_after = 0.0
 
     def after_round(self, trained: Trained) -> None:
-        progress, elapsed = trained.progress, time.monotonic() - self._started
-        epoch, speed = progress.done * self._epochs, progress.done * self._tokens / progress.seconds
-        for gauge, value in zip(_gauges().values(), (epoch, trained.loss, speed), strict=True):
-            gauge.set(value, self._tags)
-        if elapsed >= self._due or progress.done == 1:
-            self._due = elapsed + min(max(LEAST_SECONDS, elapsed / 10), MOST_SECONDS)
-            figures = f"epoch {epoch:.1f}/{self._epochs}, loss {trained.loss:.3f}, {speed:,.0f} tokens/s"
-            ray_internals.empty_task(f"{self._name}: {figures}")
+        progress = trained.progress
+        epoch = progress.done * self._epochs
+        throughput = progress.done * self._worker_tokens / progress.seconds
+        _gauge("epoch").set(epoch, self._tags)
+        _gauge("loss").set(trained.loss, self._tags)
+        _gauge("tokens_per_second").set(throughput, self._tags)
+
+        elapsed = time.monotonic() - self._started
+        if elapsed >= self._next_line_after or progress.done == 1:
+            self._next_line_after = elapsed + min(max(MIN_SECONDS, elapsed / 10), MAX_SECONDS)
+            figures = f"epoch {epoch:.1f}/{self._epochs}, loss {trained.loss:.3f}, {throughput:,.0f} tokens/s"
+            ray_internals.submit_empty_task(f"{self._name}: {figures}")

@@ -1,4 +1,4 @@
-"""Ray Data streams each worker its rounds.
+"""The feed: Ray Data streams the tokens of each worker's rounds to it.
 
 Ray Train's own split would deal rows out as they arrive, and start again from the first after a failure.
 Here the plan decides, so a run can be repeated and resumed exactly.
@@ -18,60 +18,72 @@ from w2v.corpus.encoded import EncodedCorpus
 from w2v.training.plan import Plan, Span, gather, gathered_length
 
 BLOCK_TOKENS, GPU_BLOCK_TOKENS = 1 << 20, 1 << 23
-"""Whatever a round's length. Each block has a fixed cost, but Ray holds a dozen, and fresh memory is slow."""
+"""The size of Ray Data's blocks, whatever the length of a round. Each block has a fixed cost, but large ones
+are slow too, because Ray holds a dozen at a time in fresh memory."""
 
 
 def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int, on_gpu: bool) -> Iterator[np.ndarray]:
-    """A worker's tokens for each round from `first` on, as one stream over all epochs. One to a process."""
-    size, rounds = GPU_BLOCK_TOKENS if on_gpu else BLOCK_TOKENS, range(first, len(plan))
+    """Yield a worker's tokens for each round from `first` on, as one stream over all epochs.
 
-    def read(rounds: range) -> Iterator[pa.Table]:
-        for spans in _packed((span for index in rounds for span in plan.spans(index, rank)), size):
-            yield pa.table({"tokens": gather(spans, corpus.read_into)})
-
+    A process can have only one feed at a time, since all of them would share `tokens_wanted`.
+    """
+    rounds = range(first, len(plan))
     if not rounds:
         return
+    block_tokens = GPU_BLOCK_TOKENS if on_gpu else BLOCK_TOKENS
+
+    def read(rounds: range) -> Iterator[pa.Table]:
+        spans = (span for index in rounds for span in plan.spans(index, rank))
+        for block_spans in _grouped(spans, block_tokens):
+            yield pa.table({"tokens": gather(block_spans, corpus.read_into)})
+
     # The one task reserves no CPU, so it can never wait for one that a worker holds.
-    here = on_node(ray.get_runtime_context().get_node_id())
-    dataset = Calls("Rounds", read, [rounds]).dataset(num_cpus=0, label_selector=here)
-    dataset.context.target_max_block_size = 4 * size  # in bytes, so no block waits for more
-    # Left alone the scheduler reads far ahead, and once held back it spins, which takes a core from training.
+    this_node = on_node(ray.get_runtime_context().get_node_id())
+    dataset = Calls("Rounds", read, [rounds]).dataset(num_cpus=0, label_selector=this_node)
+    # Ray Data holds rows back until it has this many bytes, so it passes each block on at once.
+    dataset.context.target_max_block_size = 4 * block_tokens
     pace(dataset)
     blocks: Iterable[Any] = dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
-    pieces = (chunk.to_numpy() for block in blocks for chunk in block["tokens"].chunks)
-    yield from _prefetched(recut(pieces, (gathered_length(plan.spans(index, rank)) for index in rounds)))
+    chunks = (chunk.to_numpy() for block in blocks for chunk in block["tokens"].chunks)
+    round_lengths = (gathered_length(plan.spans(index, rank)) for index in rounds)
+    yield from _prefetched(recut(chunks, round_lengths))
 
 
-def _packed(spans: Iterable[Span], size: int) -> Iterator[list[Span]]:
-    """Runs of spans with at least `size` tokens, but for the last."""
-    run, length = [], 0
+def _grouped(spans: Iterable[Span], min_tokens: int) -> Iterator[list[Span]]:
+    """Group consecutive spans. Each group but the last has at least `min_tokens` tokens."""
+    group = []
+    tokens = 0
     for start, end in spans:
-        run.append((start, end))
-        length += end - start
-        if length >= size:
-            yield run
-            run, length = [], 0
-    if run:
-        yield run
+        group.append((start, end))
+        tokens += end - start
+        if tokens >= min_tokens:
+            yield group
+            group = []
+            tokens = 0
+    if group:
+        yield group
 
 
-def recut(pieces: Iterator[np.ndarray], lengths: Iterable[int]) -> Iterator[np.ndarray]:
-    """The same tokens, in arrays of these lengths."""
-    piece = np.zeros(0, np.int32)
+def recut(chunks: Iterator[np.ndarray], lengths: Iterable[int]) -> Iterator[np.ndarray]:
+    """Yield the tokens of the chunks again, in arrays of these lengths."""
+    chunk = np.zeros(0, np.int32)
     for length in lengths:
-        tokens = rest = np.empty(length, np.int32)
-        while len(rest):
-            piece = piece if len(piece) else next(pieces)
-            taken = min(len(piece), len(rest))
-            rest[:taken] = piece[:taken]
-            piece, rest = piece[taken:], rest[taken:]
+        tokens = np.empty(length, np.int32)
+        filled = 0
+        while filled < length:
+            if not len(chunk):
+                chunk = next(chunks)
+            taken = min(len(chunk), length - filled)
+            tokens[filled : filled + taken] = chunk[:taken]
+            chunk = chunk[taken:]
+            filled += taken
         yield tokens
-    if len(piece) or any(map(len, pieces)):  # reading to the end also lets Ray Data finish
+    if len(chunk) or any(map(len, chunks)):  # reading to the end also lets Ray Data finish
         raise RuntimeError("The feed has more tokens than the plan")
 
 
 def _prefetched(rounds: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    """Fetches a round while the one before it trains."""
+    """Fetch each round while the one before it trains. Ray Data's scheduler runs only during a fetch."""
 
     def fetch() -> np.ndarray | None:
         tokens_wanted.set()
@@ -82,9 +94,10 @@ def _prefetched(rounds: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
 
     try:
         with ThreadPoolExecutor(1, "w2v-feed") as thread:
-            ahead = thread.submit(fetch)
-            while (tokens := ahead.result()) is not None:
-                ahead = thread.submit(fetch)
+            tokens = thread.submit(fetch).result()
+            while tokens is not None:
+                next_round = thread.submit(fetch)
                 yield tokens
+                tokens = next_round.result()
     finally:
         tokens_wanted.set()  # or the scheduler could not shut down

@@ -1,13 +1,17 @@
-"""Starts a private cluster's Python processes by forking one that has already imported torch and Ray.
+"""A server that starts a private cluster's Python workers by forking, after it has imported torch and Ray.
 
-A one-worker run needs nine such processes, and each would spend seconds on the same imports. Ray is given
-this file as its Python: `start` hands the command line to the server, and stays as long as the fork lives.
-As a script it needs the standard library alone.
+Even a one-worker run needs about ten such processes, and each would spend seconds on the same imports.
+Without the server, a run on the demo corpus takes over half as much CPU time again.
+
+This file is also a script, with two commands. `serve` is the server. `start` is what Ray runs in place of
+Python: it hands its command line to the server, and then stands in for the fork for as long as that lives.
+It starts quickly because this file imports only the standard library.
 """
 
 import contextlib
 import ctypes
 import gc
+import itertools
 import json
 import os
 import signal
@@ -20,8 +24,11 @@ _PR_SET_PDEATHSIG = 1
 
 @contextlib.contextmanager
 def fork_server(preloaded: list[str], environment: dict[str, str]) -> Iterator[str]:
-    """Yields the command for Ray's `py_executable`. Requests wait while the server is still importing."""
-    import shlex
+    """Run a server that imports the `preloaded` modules, with `environment` added to its variables.
+
+    Yields the command for Ray's `py_executable`. Requests wait while the server is still importing.
+    """
+    import shlex  # these imports are here so that `start` does not pay for them
     import subprocess
     import tempfile
 
@@ -43,14 +50,18 @@ def fork_server(preloaded: list[str], environment: dict[str, str]) -> Iterator[s
 
 
 def serve(descriptor: int, preloaded: list[str]) -> list[str]:
-    """Returns only in a fork, with the arguments that Python would have had."""
+    """Fork for each connection to the socket `descriptor`.
+
+    The server never returns. Each fork does, with the arguments that Ray meant for Python.
+    """
     _die_with_parent()
+    # Frozen objects are never visited by the garbage collector, so the forks go on sharing their pages.
     gc.disable()
     for module in preloaded:
         __import__(module)
     gc.freeze()
     gc.enable()
-    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # no zombies
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # so that forks which have ended leave no zombies
     listener = socket.socket(fileno=descriptor)
     while True:
         connection, _ = listener.accept()
@@ -60,7 +71,15 @@ def serve(descriptor: int, preloaded: list[str]) -> list[str]:
     listener.close()
     _die_with_parent()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for target, source in enumerate(socket.recv_fds(connection, 1, 3)[1]):
+    arguments = _take_over_from_client(connection)
+    _die_with_peer(connection)
+    return arguments
+
+
+def _take_over_from_client(connection: socket.socket) -> list[str]:
+    """Adopt the standard streams, folder and environment that `start` sends, and return its arguments."""
+    _, streams, _, _ = socket.recv_fds(connection, 1, 3)
+    for target, source in enumerate(streams):
         os.dup2(source, target)
         os.close(source)
     with connection.makefile("rb") as stream:
@@ -68,11 +87,11 @@ def serve(descriptor: int, preloaded: list[str]) -> list[str]:
     os.chdir(request["folder"])
     os.environ.clear()
     os.environ.update(request["environment"])
-    _die_with_peer(connection)
     return request["arguments"]
 
 
 def start(path: str, arguments: list[str]) -> None:
+    """Have the server at the socket `path` run Python with these arguments, and wait until that ends."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             connection.connect(path)
@@ -81,7 +100,7 @@ def start(path: str, arguments: list[str]) -> None:
         request = {"arguments": arguments, "folder": os.getcwd(), "environment": dict(os.environ)}
         socket.send_fds(connection, [b"."], [0, 1, 2])
         connection.sendall(json.dumps(request).encode() + b"\n")
-        connection.recv(1)
+        connection.recv(1)  # this returns when the fork's end of the connection closes
 
 
 def _die_with_parent() -> None:
@@ -89,7 +108,7 @@ def _die_with_parent() -> None:
 
 
 def _die_with_peer(connection: socket.socket) -> None:
-    """Ray may end a worker by killing the process that it started, which is `start`."""
+    """Exit when `start` does, since Ray may end a worker by killing the process that it started."""
     import threading
 
     def watch() -> None:
@@ -100,12 +119,16 @@ def _die_with_peer(connection: socket.socket) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def _run_script(arguments: list[str]) -> None:
+    """Run a script as `python ARGUMENTS` would, but without Python's own options, such as `-u`."""
+    import runpy
+
+    sys.argv = list(itertools.dropwhile(lambda word: word.startswith("-"), arguments))
+    runpy.run_path(sys.argv[0], run_name="__main__")
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "start":
         start(sys.argv[2], sys.argv[3:])
     else:
-        import runpy
-
-        given = serve(int(sys.argv[2]), sys.argv[3:])
-        sys.argv = given[next(i for i, word in enumerate(given) if not word.startswith("-")) :]
-        runpy.run_path(sys.argv[0], run_name="__main__")
+        _run_script(serve(int(sys.argv[2]), sys.argv[3:]))

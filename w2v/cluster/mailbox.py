@@ -1,6 +1,7 @@
 """The small files through which the driver hands the workers a job, and follows it.
 
-Files on the storage that they share anyway cost no process to start, and outlive any one that dies.
+They lie on the storage that is shared anyway, so they need no process of their own, and they outlast any
+process that dies. `ray.train.report` would not do, since it makes all workers wait for each other.
 """
 
 import time
@@ -30,21 +31,27 @@ class Assignment:
 
 @dataclass(frozen=True)
 class Mailbox:
+    """The messages between the driver and the workers of one job."""
+
     folder: Folder
+    """The folder of the messages, which also holds the job's checkpoints."""
 
     def pause(self) -> None:
-        """Between two looks. An object store charges for each."""
+        """Sleep between two reads. The pause is longer on an object store, which charges for each."""
         time.sleep(0.5 if "://" in self.folder.root else 0.1)
 
     def clear(self) -> None:
-        """Of all but checkpoints."""
+        """Remove the messages and unfinished files of an earlier attempt. Its checkpoints stay."""
         for name in ("job.json", "progress.json", "error.json", "stop.json"):
             self.folder.remove(name)
         self.folder.remove_drafts()
 
     def post_assignment(self, assignment: Assignment) -> None:
-        job, corpus, earlier = assignment.job, assignment.corpus, assignment.earlier
-        data = {"job": job.to_json(), "corpus": corpus.to_json(), "earlier": earlier and asdict(earlier)}
+        data = {
+            "job": assignment.job.to_json(),
+            "corpus": assignment.corpus.to_json(),
+            "earlier": asdict(assignment.earlier) if assignment.earlier else None,
+        }
         self.folder.write_json("job.json", data)
 
     def await_assignment(self) -> Assignment | None:
@@ -53,22 +60,25 @@ class Mailbox:
             if self.stop_requested():
                 return None
             self.pause()
-        earlier = data["earlier"] and Folder(**data["earlier"])
+        earlier = Folder(**data["earlier"]) if data["earlier"] else None
         return Assignment(Job.from_json(data["job"]), EncodedCorpus.from_json(data["corpus"]), earlier)
 
     def post_progress(self, progress: dict[str, Any], ended: bool) -> None:
-        """`ended` says that the last checkpoint is safe and the loop is over."""
+        """Post a `Progress` as a dict. `ended` says that training is over and its checkpoint is saved."""
         self.folder.write_json("progress.json", {"progress": progress, "ended": ended})
 
     def progress(self) -> tuple[Progress | None, bool]:
-        """Raises the error that a worker has posted."""
+        """The latest progress, if any, and whether training has ended. Raises a worker's posted error."""
         if error := self.folder.read_json("error.json"):
-            raise getattr(errors, error["kind"], errors.W2VError)(error["message"])
+            error_class = getattr(errors, error["kind"], errors.W2VError)
+            raise error_class(error["message"])
         try:
             data = self.folder.read_json("progress.json")
         except ValueError:  # an object store replaced the file between telling its size and sending it
             data = None
-        return (Progress(**data["progress"]), data["ended"]) if data else (None, False)
+        if not data:
+            return None, False
+        return Progress(**data["progress"]), data["ended"]
 
     def post_error(self, error: errors.W2VError) -> None:
         self.folder.write_json("error.json", {"kind": type(error).__name__, "message": str(error)})

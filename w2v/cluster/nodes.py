@@ -1,4 +1,4 @@
-"""What a running cluster has to offer, waiting for what it lacks, and whether its nodes share storage."""
+"""The nodes of a running cluster: what they offer, waiting for more, and whether they share storage."""
 
 from __future__ import annotations
 
@@ -19,106 +19,139 @@ from w2v.io.folder import Folder
 from w2v.training.layout import Layout, Node, TooFewNodes, fit_layout, gpu_problem
 
 HANDOVER_SECONDS = 10
-"""Always allowed for resources that a job which has just ended still holds."""
+"""How long to wait in silence for resources, since a job that has just ended may still hold them."""
+
+RayNode = dict[str, Any]
+"""An entry of `ray.nodes()`."""
 
 
-class Patience:
-    """Waits for something up to `ray.wait_seconds`, and says what for."""
+class WaitLimit:
+    """The limit `ray.wait_seconds` on how long a problem with the cluster may last."""
 
     def __init__(self, seconds: float, say: Callable[[str], None], quiet_seconds: float = 0) -> None:
-        self.seconds, self.say, self.quiet_seconds = seconds, say, quiet_seconds
-        self._since: float | None = None
-        self._said = False
+        """For its first `quiet_seconds`, a problem is neither announced nor an error."""
+        self._seconds = seconds
+        self._say = say
+        self._quiet_seconds = quiet_seconds
+        self._problem_since: float | None = None
+        self._announced = False
 
-    def bear(self, problem: str | None) -> None:
-        """Raises once there has been a problem for too long. None starts the wait anew."""
+    def check(self, problem: str | None) -> None:
+        """Announce a problem once, and raise if it has lasted too long. None means that it is over."""
         if problem is None:
-            self._since, self._said = None, False
+            self._problem_since = None
+            self._announced = False
             return
-        self._since = self._since or time.monotonic()
-        waited = time.monotonic() - self._since
-        if waited >= max(self.seconds, self.quiet_seconds):
-            raise SettingsError(f"{problem} Gave up after ray.wait_seconds={self.seconds:g}.")
-        if waited >= self.quiet_seconds and not self._said:
-            self.say(f"{problem} Waiting up to {self.seconds:g} s (ray.wait_seconds).")
-            self._said = True
+        if self._problem_since is None:
+            self._problem_since = time.monotonic()
+        waited = time.monotonic() - self._problem_since
+        if waited < self._quiet_seconds:
+            return
+        if waited >= self._seconds:
+            raise SettingsError(f"{problem} Gave up after ray.wait_seconds={self._seconds:g}.")
+        if not self._announced:
+            self._say(f"{problem} Waiting up to {self._seconds:g} s (ray.wait_seconds).")
+            self._announced = True
 
 
 def private_node(machine: Node) -> Node:
-    """This machine within what its private cluster offers. Ray may count cores that we must not use."""
-    (seen,) = _counted_nodes()
-    return replace(
-        machine, cores=min(machine.cores, seen.cores), gpus=min(machine.gpus, seen.gpus), memory=seen.memory
-    )
+    """The one node of a private cluster: this machine, with no more cores or GPUs than Ray offers.
+
+    Ray's own count is not enough, since it may include cores that this process must not use.
+    """
+    (offered,) = _nodes_as_ray_counts_them()
+    cores = min(machine.cores, offered.cores)
+    gpus = min(machine.gpus, offered.gpus)
+    return replace(machine, cores=cores, gpus=gpus, memory=offered.memory)
 
 
 def self_tested(nodes: list[Node], models: Sequence[Settings]) -> list[Node]:
-    """The nodes, with the first problem that any GPU of the cluster has with any of these models."""
-    unused = models[0].train.device == "cpu" or not any(node.gpus for node in nodes)
-    if unused or any(node.gpu_problem for node in nodes):
+    """Run the GPU self-test for these models on each node that has GPUs, and return the updated nodes.
+
+    If any GPU fails, every node with GPUs gets that `gpu_problem`, since Ray may place a worker on any.
+    """
+    if models[0].train.device == "cpu" or not any(node.gpus for node in nodes):
         return nodes
-    test = ray.remote(num_cpus=0, max_calls=1, runtime_env={"env_vars": ray_internals.SEE_ALL_GPUS})(
-        gpu_problem
-    )
-    problems = ray.get([_on(test, node).remote(models) for node in _alive() if "GPU" in node["Resources"]])
-    problem = next(filter(None, problems), None)
-    return [replace(node, gpu_problem=problem) if node.gpus else node for node in nodes]
+    if any(node.gpu_problem for node in nodes):
+        return nodes
+    # The task reserves no GPU, so it need not wait for one that another job holds.
+    as_task = ray.remote(num_cpus=0, max_calls=1, runtime_env={"env_vars": ray_internals.SEE_ALL_GPUS})
+    test = as_task(gpu_problem)
+    gpu_nodes = [node for node in _living_nodes() if "GPU" in node["Resources"]]
+    problems = ray.get([_pinned_to(node, test).remote(models) for node in gpu_nodes])
+    first_problem = next(filter(None, problems), None)
+    return [replace(node, gpu_problem=first_problem) if node.gpus else node for node in nodes]
 
 
 def await_nodes(settings: Settings, say: Callable[[str], None]) -> list[Node]:
-    """An existing cluster's nodes, once there are enough. Meanwhile an autoscaler sees what is wanted."""
-    train, patience, seen = settings.train, Patience(settings.ray.wait_seconds, say), None
-    with ExitStack() as demand:
+    """Wait until an existing cluster has enough nodes for the settings, and return them."""
+    limit = WaitLimit(settings.ray.wait_seconds, say)
+    tested_ids = None
+    demanded = False
+    with ExitStack() as stack:
         while True:
-            if (ids := {node["NodeID"] for node in _alive()}) != seen:
-                first, seen, nodes = seen is None, ids, self_tested(_counted_nodes(), [settings])
+            ids = {node["NodeID"] for node in _living_nodes()}
+            if ids != tested_ids:
+                nodes = self_tested(_nodes_as_ray_counts_them(), [settings])
+                tested_ids = ids
             try:
                 fit_layout(settings, nodes)
                 return nodes
-            except TooFewNodes as lack:
-                patience.bear(str(lack))
-                if first:
-                    each = (
-                        {"GPU": 1} if lack.gpus else {"CPU": 1 if train.threads == "auto" else train.threads}
-                    )
-                    demand.enter_context(_demand([each] * (1 if train.workers == "auto" else train.workers)))
-                    first = False
+            except TooFewNodes as shortage:
+                limit.check(str(shortage))
+                if not demanded:
+                    stack.enter_context(_demand(_least_bundles(settings, shortage.gpus)))
+                    demanded = True
             time.sleep(0.5)
 
 
+def _least_bundles(settings: Settings, on_gpus: bool) -> list[dict[str, int]]:
+    """The resources of each worker, with 1 in place of each `auto`."""
+    train = settings.train
+    workers = 1 if train.workers == "auto" else train.workers
+    threads = 1 if train.threads == "auto" else train.threads
+    bundle = {"GPU": 1} if on_gpus else {"CPU": threads}
+    return [bundle] * workers
+
+
 def await_free(layout: Layout, settings: Settings, say: Callable[[str], None]) -> None:
-    """Ray would wait in silence, and for ever, for resources that other jobs hold."""
-    ((resource, each),) = layout.resources.items()
-    if ray.available_resources().get(resource, 0) >= layout.workers * each - 1e-3:
+    """Wait until other jobs leave room for the workers. Ray itself would wait in silence, and for ever."""
+    ((resource, per_worker),) = layout.resources.items()
+    needed = layout.workers * per_worker
+    if ray.available_resources().get(resource, 0) >= needed - 1e-3:
         return
-    patience = Patience(settings.ray.wait_seconds, say, HANDOVER_SECONDS)
-    with _demand([layout.resources] * layout.workers) as group:
-        while not group.wait(1):
+    limit = WaitLimit(settings.ray.wait_seconds, say, HANDOVER_SECONDS)
+    with _demand([layout.resources] * layout.workers) as placement_group:
+        while not placement_group.wait(1):
             free = ray.available_resources().get(resource, 0)
-            patience.bear(
-                f"{layout} needs {layout.workers * each:g} {resource}s, and other jobs leave {free:g} free."
-            )
+            limit.check(f"{layout} needs {needed:g} {resource}s, and other jobs leave {free:g} free.")
 
 
-def lacking(layout: Layout) -> str | None:
-    """Why the nodes that are alive cannot hold the workers, if so."""
-    ((resource, each),) = layout.resources.items()
-    room = sum(int(node["Resources"].get(resource, 0) / each + 1e-6) for node in _alive())
-    return None if room >= layout.workers else f"A node is lost: the cluster has room for {room} of {layout}."
+def lost_node_problem(layout: Layout) -> str | None:
+    """A message if the living nodes can no longer hold all workers, or else None."""
+    ((resource, per_worker),) = layout.resources.items()
+    room = sum(int(node["Resources"].get(resource, 0) / per_worker + 1e-6) for node in _living_nodes())
+    if room >= layout.workers:
+        return None
+    return f"A node is lost: the cluster has room for {room} of {layout}."
 
 
 def check_shared(folders: list[Folder]) -> None:
-    """Every node must see what the driver writes to these folders."""
-    here = ray.get_runtime_context().get_node_id()
-    others = [node for node in _alive() if {"CPU", "GPU"} & set(node["Resources"]) and node["NodeID"] != here]
-    name, look = f"probe-{uuid.uuid4().hex}", ray.remote(num_cpus=0)(_sees)
-    for folder in folders if others else []:
-        folder.write_json(name, {})
-        seen = ray.get([_on(look, node).remote(folder, name) for node in others])
-        folder.remove(name)
+    """Raise unless every node that can hold a worker sees what the driver writes to these folders."""
+    driver_node = ray.get_runtime_context().get_node_id()
+    worker_nodes = [node for node in _living_nodes() if {"CPU", "GPU"} & set(node["Resources"])]
+    remote_nodes = [node for node in worker_nodes if node["NodeID"] != driver_node]
+    if not remote_nodes:
+        return
+    probe = f"probe-{uuid.uuid4().hex}"
+    sees = ray.remote(num_cpus=0)(_sees)
+    for folder in folders:
+        folder.write_json(probe, {})
+        seen = ray.get([_pinned_to(node, sees).remote(folder, probe) for node in remote_nodes])
+        folder.remove(probe)
         if not all(seen):
             raise SettingsError(
-                f"Node {others[seen.index(False)]['NodeManagerAddress']} cannot read {folder}. "
+                f"Node {remote_nodes[seen.index(False)]['NodeManagerAddress']} cannot read {folder}. "
                 "Set run.storage to a shared folder, or to an s3:// address that every node may use."
             )
 
@@ -131,29 +164,28 @@ def _sees(folder: Folder, name: str) -> bool:
         return False
 
 
-def _counted_nodes() -> list[Node]:
-    """The living nodes, as Ray counts their resources."""
+def _nodes_as_ray_counts_them() -> list[Node]:
     nodes = []
-    for node in _alive():
-        has = node["Resources"]
-        memory = has.get("memory", 0) + has.get("object_store_memory", 0)
-        nodes.append(Node(int(has.get("CPU", 0)), int(has.get("GPU", 0)), memory))
+    for node in _living_nodes():
+        resources = node["Resources"]
+        memory = resources.get("memory", 0) + resources.get("object_store_memory", 0)
+        nodes.append(Node(int(resources.get("CPU", 0)), int(resources.get("GPU", 0)), memory))
     return nodes
 
 
-def _alive() -> list[dict[str, Any]]:
+def _living_nodes() -> list[RayNode]:
     return [node for node in ray.nodes() if node["Alive"]]
 
 
-def _on(task: Any, node: dict[str, Any]) -> Any:
-    return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], False))
+def _pinned_to(node: RayNode, task: Any) -> Any:
+    return task.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False))
 
 
 @contextmanager
 def _demand(bundles: list[Any]) -> Iterator[Any]:
-    """An autoscaler adds nodes for a placement group that cannot be placed."""
-    group = ray.util.placement_group(bundles)
+    """Ask for these resources as a placement group. An autoscaler adds nodes if it cannot be placed."""
+    placement_group = ray.util.placement_group(bundles)
     try:
-        yield group
+        yield placement_group
     finally:
-        ray.util.remove_placement_group(group)
+        ray.util.remove_placement_group(placement_group)

@@ -1,6 +1,7 @@
-"""Every use of a part of Ray that is not public. `tests/cluster/test_ray_internals.py` checks each one.
+"""Every use of a part of Ray that is not public, each with its reason.
 
-Ray reads variables as it is imported, so it is imported only inside the functions here.
+`tests/cluster/test_ray_internals.py` fails if Ray changes one of them. Ray reads environment variables
+as it is imported, so it is imported only inside the functions here.
 """
 
 import os
@@ -8,9 +9,8 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -18,75 +18,86 @@ from unittest import mock
 from w2v.cluster.interfaces import LOOPBACK
 from w2v.io.addresses import masked
 
-TUNING_VARIABLES = {
-    "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",  # one more process, for a warning that w2v does not use
-}
-NO_AUTO_CONNECT = {"RAY_ENABLE_AUTO_CONNECT": "0"}
-"""Otherwise a thread that outlives the connection would start a cluster of its own, with Ray's defaults."""
-STAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-"""Otherwise Ray swaps 127.0.0.1 for the machine's routable address."""
-KEEP_ENVIRONMENT_READABLE = {"SPT_NOENV": "1"}
-"""Otherwise a process that Ray gives a title overwrites its environment, as other processes see it."""
 START_SECONDS = 300
 """How long each part of a private cluster may take to start on a busy machine."""
+
+STAY_ON_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+"""Without this variable, Ray swaps 127.0.0.1 for the machine's routable address."""
+NO_AUTO_CONNECT = {"RAY_ENABLE_AUTO_CONNECT": "0"}
+"""Without this, a thread that outlives the connection would start a new cluster, with Ray's defaults."""
+NO_PREEMPTION_WATCHER = {"RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0"}
+"""The watcher is one more process, and about 2 CPU seconds, for a warning that w2v does not use."""
+KEEP_ENVIRONMENT_READABLE = {"SPT_NOENV": "1"}
+"""w2v finds Ray's processes by their environment, which they would overwrite when they set their titles."""
 AWAIT_DASHBOARD = {
     "RAY_DASHBOARD_STARTUP_TIMEOUT_S": str(START_SECONDS),
     "RAY_DASHBOARD_SUBPROCESS_MODULE_WAIT_READY_TIMEOUT": str(START_SECONDS),
 }
-"""On a busy machine the dashboard's ten processes outlast Ray's own limits, and the start then fails."""
+"""On a busy machine the dashboard's ten processes miss Ray's own time limits, and the whole start fails."""
+SEE_ALL_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
+"""This lets the GPU self-test see a node's GPUs without reserving them."""
+WORKER_START_SECONDS = "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"
+"""The variable that limits how long Ray Train waits for room for its workers."""
+JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
+"""The variable that holds the job's runtime environment under `ray job submit`."""
+
+CLUSTER_CONFIG = "ray_bootstrap_config.yaml"
+"""Without this file in its home folder, Ray asks cloud metadata addresses where it is."""
+WORKER_MODULE = "ray._private.workers.default_worker"
+"""The main module of Ray's worker processes."""
 AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "runtime_env_agent_port")
 AGENT_HTTP_PORT = "dashboard_agent_listen_port"
 SESSION_FLAG = "--session_dir="
-SEE_ALL_GPUS = {"RAY_EXPERIMENTAL_NOSET_CUDA_VISIBLE_DEVICES": "1"}
-WORKER_START_SECONDS = "RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S"
-JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
-"""Under `ray job submit`, this variable holds the job's runtime environment."""
-CLUSTER_CONFIG = "ray_bootstrap_config.yaml"
-"""Without this file in its home folder Ray asks cloud metadata addresses where it is."""
-WORKER_MODULE = "ray._private.workers.default_worker"
+
 SYSTEM_CONFIG = {
-    # Workers started ahead would lack the job's environment, and never be used.
+    # Ray would start a worker ahead for each core, at a CPU second each. They would lack the job's
+    # environment, and so never be used.
     "enable_worker_prestart": False,
     "prestart_worker_first_driver": False,
-    # Or a process could be ended between two stages of encoding, and have to be started again.
+    # Ray would end a worker between two stages of encoding, and spend about 2 CPU seconds on a new one.
     "idle_worker_killing_time_threshold_ms": 10_000,
-    # At Ray's own 15, any other busy program on the machine would take nearly all of a worker's core.
+    # At Ray's niceness of 15, any other busy program on the machine would take nearly all of a worker's core.
     "worker_niceness": 0,
-    # On a busy machine, the agent that prepares workers can take longer to start than Ray's own 30 seconds.
+    # On a busy machine, the agent that prepares workers can take longer to start than Ray's 30 seconds.
     "agent_register_timeout_ms": START_SECONDS * 1000,
 }
+"""The settings of a private cluster's servers."""
 
 tokens_wanted = threading.Event()
-"""While it is clear, the schedulers of this process's paced datasets stand still."""
+"""While this event is clear, the schedulers of this process's paced datasets stand still."""
 
 
 def init(address: str, **options: Any) -> Any:
-    """`ray.init`, which would log our command line, and show it in the dashboard, with its passwords."""
+    """Call `ray.init`. The address `local` starts a private cluster.
+
+    Ray logs the driver's command line and shows it in the dashboard, so it is given one without passwords.
+    """
     import ray
     from ray._private import utils
 
     if address == "local":
         options |= {"_node_ip_address": LOOPBACK, "_system_config": SYSTEM_CONFIG}
-    with mock.patch.object(utils, "get_entrypoint_name", partial(masked, utils.get_entrypoint_name())):
+    command_line = masked(utils.get_entrypoint_name())
+    with mock.patch.object(utils, "get_entrypoint_name", lambda: command_line):
         return ray.init(address=address, **options)
 
 
 @contextmanager
 def slow_agents_awaited() -> Iterator[None]:
-    """A cluster that starts meanwhile is given its agents' ports, and we wait for them in Ray's place.
+    """Let a cluster that starts in this block wait `START_SECONDS` for its agents.
 
-    Otherwise each agent chooses a port, and the node dies unless it learns them within a fixed 15 seconds.
-    This is not the first choice, because another program may take a port before the agent does.
+    Normally each agent chooses its ports, and the node dies unless it learns them within a fixed 15 seconds,
+    which a busy machine misses. Here the ports are chosen ahead, and w2v waits for the agents in Ray's place.
+    This is only for a second attempt, because another program may take a port before the agent does.
     """
     from ray._private import parameter, ray_constants, services
 
-    with ExitStack() as stack:
-        listeners = {name: stack.enter_context(socket.create_server((LOOPBACK, 0))) for name in AGENT_PORTS}
-        ports = {name: listener.getsockname()[1] for name, listener in listeners.items()}
+    ports = _free_ports(AGENT_PORTS)
 
-    class WithPorts(parameter.RayParams):
+    class ParamsWithPorts(parameter.RayParams):
         def __init__(self, **options: Any) -> None:
-            super().__init__(**options | ports)
+            options.update(ports)
+            super().__init__(**options)
 
     start_process = services.start_ray_process
 
@@ -95,16 +106,23 @@ def slow_agents_awaited() -> Iterator[None]:
             return start_process(command, process_type, **options)
         # Ray gives this fixed port to the agent, but not to the node, which would wait to learn it.
         http_port = f"--{AGENT_HTTP_PORT}={ray_constants.DEFAULT_DASHBOARD_AGENT_LISTEN_PORT}"
-        started = start_process([*command, http_port], process_type, **options)
+        node = start_process([*command, http_port], process_type, **options)
         session = next(word.removeprefix(SESSION_FLAG) for word in command if word.startswith(SESSION_FLAG))
-        _await_agent(started.process, Path(session))
-        return started
+        _await_agent(node.process, Path(session))
+        return node
 
     with (
-        mock.patch.object(parameter, "RayParams", WithPorts),
+        mock.patch.object(parameter, "RayParams", ParamsWithPorts),
         mock.patch.object(services, "start_ray_process", start_and_wait),
     ):
         yield
+
+
+def _free_ports(names: tuple[str, ...]) -> dict[str, int]:
+    """A different free port for each name."""
+    with ExitStack() as stack:
+        listeners = {name: stack.enter_context(socket.create_server((LOOPBACK, 0))) for name in names}
+        return {name: listener.getsockname()[1] for name, listener in listeners.items()}
 
 
 def _await_agent(node: subprocess.Popen[bytes], session: Path) -> None:
@@ -121,23 +139,34 @@ def _await_agent(node: subprocess.Popen[bytes], session: Path) -> None:
 
 
 def shut_down_at_once() -> None:
-    """`ray.shutdown`, without first sending a private cluster's servers the SIGTERM that they block."""
+    """Call `ray.shutdown`, and have it kill a private cluster's servers straight away.
+
+    Ray would first send each server SIGTERM, which they block, and wait a second for it. That would add over
+    four seconds to every run.
+    """
     import ray
     from ray._private.node import Node
 
-    kill = Node.kill_all_processes
-    with mock.patch.object(
-        Node, "kill_all_processes", lambda node, **options: kill(node, **options | {"allow_graceful": False})
-    ):
+    kill_all = Node.kill_all_processes
+
+    def kill_all_at_once(node: Node, **options: Any) -> None:
+        kill_all(node, **options | {"allow_graceful": False})
+
+    with mock.patch.object(Node, "kill_all_processes", kill_all_at_once):
         ray.shutdown()
 
 
-def job_sets(variable: str) -> bool:
+def submitted_job_sets(variable: str) -> bool:
+    """Whether this process runs under `ray job submit`, with this variable in the job's environment."""
     return f'"{variable}"' in os.environ.get(JOB_CONFIG, "")
 
 
 def pace(dataset: Any) -> None:
-    """Let the dataset's scheduler run only while `tokens_wanted` is set."""
+    """Let the dataset's scheduler run only while `tokens_wanted` is set.
+
+    Left alone, it reads gigabytes ahead in a long run, and once it is held back it spins on a core. Without
+    pacing, the first 60M tokens of such a run took two thirds more CPU time.
+    """
     from ray.data._internal.execution.execution_callback import ExecutionCallback
 
     class Paced(ExecutionCallback):
@@ -148,26 +177,29 @@ def pace(dataset: Any) -> None:
 
 
 def _wait_until_wanted() -> None:
-    """A function of its own, since the class that calls it is pickled, and an event cannot be."""
+    # This is a function of its own because the class that calls it is pickled, and an event cannot be.
     tokens_wanted.wait()
 
 
-def empty_task(name: str) -> None:
-    """On the actor that this code runs in, so that no process has to start for it."""
+def submit_empty_task(name: str) -> None:
+    """Put a name into the dashboard's task table.
+
+    The task calls a built-in method of the actor that this code runs in, so no process has to start for it.
+    """
     import ray
 
     ray.get_runtime_context().current_actor.__ray_ready__.options(name=name).remote()
 
 
 def on_node(node_id: str) -> dict[str, str]:
-    """A label selector."""
+    """The label selector that places a task or an actor on this node."""
     return {"ray.io/node-id": node_id}
 
 
-def torch_config(backend: str, start: Any) -> Any:
-    """Ray Train's config for torch. `start(worker_group, config)` may form the process group in Ray's place.
+def torch_config(backend: str, start: Callable[[Any, Any], bool]) -> Any:
+    """Ray Train's config for torch, with a hook that may form the process group in Ray's place.
 
-    It returns whether it has.
+    `start(worker_group, config)` returns whether it has formed the group. If it has not, Ray does.
     """
     from ray.train.torch import TorchConfig
 

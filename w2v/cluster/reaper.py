@@ -1,6 +1,6 @@
-"""Ends a private cluster's processes when the driver is gone, even if it was killed.
+"""A small process that ends a private cluster's processes once the driver is gone, even if it was killed.
 
-Ray's agents would stay for a minute, trying to report the cluster's death to the cluster.
+Without it, Ray's agents would stay for a minute, trying to report the cluster's death to the cluster.
 """
 
 import contextlib
@@ -13,17 +13,24 @@ import psutil
 
 @contextlib.contextmanager
 def reaper(processes: list[psutil.Process]) -> Iterator[None]:
+    """Have these processes killed when the block ends, or when this process dies."""
     command = [sys.executable, "-P", __file__, *(str(process.pid) for process in processes)]
+    # In a session of its own, the reaper does not get the terminal's Ctrl-C.
     with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
         yield
 
 
-if __name__ == "__main__":
-    watched = []  # psutil notes when each started, and so never kills a later process with the same id
-    for pid in sys.argv[1:]:
+def _main(pids: list[str]) -> None:
+    # psutil notes when each process started, and so never kills a later one that has the same id.
+    processes = []
+    for pid in pids:
         with contextlib.suppress(psutil.Error):
-            watched.append(psutil.Process(int(pid)))
-    sys.stdin.read()  # until the driver's end of the pipe closes
-    for process in watched:
+            processes.append(psutil.Process(int(pid)))
+    sys.stdin.read()  # this returns when the driver's end of the pipe closes
+    for process in processes:
         with contextlib.suppress(psutil.Error):
             process.kill()
+
+
+if __name__ == "__main__":
+    _main(sys.argv[1:])

@@ -1,7 +1,8 @@
-"""Ray Train's torch set-up, except that workers on one machine meet through a file.
+"""The set-up of the workers' torch process group.
 
-torch's TCP store listens on every interface, and looks its clients up in DNS.
-Workers on several machines are told which interface to exchange on.
+Ray Train would always use torch's TCP store, which listens on every interface and looks its clients up in
+DNS. So workers on one machine meet through a file instead. Workers on several machines do use the TCP store,
+and are told which interface to exchange on.
 """
 
 from __future__ import annotations
@@ -21,16 +22,23 @@ from w2v.cluster.interfaces import LOOPBACK, interface_with
 
 
 def local_torch_config(backend: str) -> TorchConfig:
+    """Ray Train's config for the backend `gloo` or `nccl`, with the set-up described above."""
     return ray_internals.torch_config(backend, _meet_through_a_file)
 
 
 def _meet_through_a_file(worker_group: Any, config: TorchConfig) -> bool:
-    nodes = worker_group.execute(lambda: ray.get_runtime_context().get_node_id())
-    if len(set(nodes)) > 1:
+    """Form the process group if all workers are on one machine. Returns whether they are."""
+    node_ids = worker_group.execute(lambda: ray.get_runtime_context().get_node_id())
+    if len(set(node_ids)) > 1:
         worker_group.execute(lambda: bind_gloo_to(ray.util.get_node_ip_address()))
         return False
-    name, workers = f"w2v-group-{uuid.uuid4().hex}", len(nodes)
-    ray.get([worker_group.execute_single_async(r, _join, config, name, r, workers) for r in range(workers)])
+    file_name = f"w2v-group-{uuid.uuid4().hex}"
+    workers = len(node_ids)
+    joining = [
+        worker_group.execute_single_async(rank, _join, config, file_name, rank, workers)
+        for rank in range(workers)
+    ]
+    ray.get(joining)
     return True
 
 
@@ -46,7 +54,7 @@ def bind_gloo_to(address: str) -> None:
         os.environ["GLOO_SOCKET_IFNAME"] = interface
 
 
-def _join(config: TorchConfig, name: str, rank: int, workers: int) -> None:
-    store = dist.FileStore(os.path.join(tempfile.gettempdir(), name), workers)
+def _join(config: TorchConfig, file_name: str, rank: int, workers: int) -> None:
+    store = dist.FileStore(os.path.join(tempfile.gettempdir(), file_name), workers)
     timeout = timedelta(seconds=config.timeout_s)
     dist.init_process_group(config.backend, store=store, rank=rank, world_size=workers, timeout=timeout)

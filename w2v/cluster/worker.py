@@ -1,18 +1,20 @@
-"""What a Ray Train worker does: wait for the job, fit it, and keep the driver informed."""
+"""What a Ray Train worker does: wait for its job, train it, and keep the driver informed."""
 
 import copy
 import threading
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from typing import Self
 
 import numpy as np
+import ray.train.torch
 import torch.distributed as dist
 
 from w2v.cluster.dashboard import Display
-from w2v.cluster.mailbox import Mailbox
+from w2v.cluster.feed import feed
+from w2v.cluster.mailbox import Assignment, Mailbox
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
 from w2v.training.engine import Worker
@@ -21,16 +23,21 @@ from w2v.training.lexicon import Lexicon
 from w2v.training.progress import Progress
 
 REPORT_SECONDS = 0.5
-Milestone = Callable[[Trained], None]
-"""Called after each round on the first worker. A search scores the tables in it now and then."""
+"""How often the first worker posts its progress, and looks for a request to stop."""
+AfterRound = Callable[[Trained], None]
 
 
 class Reporter(Observer):
-    """Talks to the driver from a thread, so that slow storage never holds up a round."""
+    """The first worker's observer. It calls the callbacks after each round, and talks to the driver.
 
-    def __init__(self, mailbox: Mailbox, *callbacks: Milestone | None) -> None:
-        self.mailbox, self.callbacks, self._stop = mailbox, callbacks, False
-        self._unposted: list[Progress] = []
+    A thread does the talking, so that slow storage never holds up a round.
+    """
+
+    def __init__(self, mailbox: Mailbox, *callbacks: AfterRound | None) -> None:
+        self._mailbox = mailbox
+        self._callbacks = [callback for callback in callbacks if callback]
+        self._stop_requested = False
+        self._unposted: list[Progress] = []  # at most one, which the thread takes out
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._talk, daemon=True)
 
@@ -43,10 +50,10 @@ class Reporter(Observer):
         self._thread.join()
 
     def wants_stop(self) -> bool:
-        return self._stop
+        return self._stop_requested
 
     def after_round(self, trained: Trained) -> None:
-        for callback in filter(None, self.callbacks):
+        for callback in self._callbacks:
             callback(trained)
         if not self._unposted:
             self._unposted.append(copy.deepcopy(trained.progress))
@@ -54,40 +61,40 @@ class Reporter(Observer):
     def _talk(self) -> None:
         while not self._ended.wait(REPORT_SECONDS):
             with suppress(OSError):  # training goes on through an outage of the storage, and so does this
-                self._stop = self.mailbox.stop_requested()
+                self._stop_requested = self._mailbox.stop_requested()
                 if self._unposted:
-                    self.mailbox.post_progress(asdict(self._unposted.pop()), ended=False)
+                    self._mailbox.post_progress(asdict(self._unposted.pop()), ended=False)
 
 
 def ray_train_worker(
-    settings: Settings, threads: int, mailbox: Mailbox, milestone: Milestone | None, prefix: str
+    settings: Settings, threads: int, mailbox: Mailbox, after_round: AfterRound | None, prefix: str
 ) -> None:
-    """Errors that a retry would only repeat go to the driver. Ray Train retries the rest."""
-    import ray.train.torch
+    """The main function of each worker. `WorkerGroup` describes the arguments.
 
-    from w2v.cluster.feed import feed
-
+    A `W2VError` goes to the driver, since a retry would only repeat it. Ray Train retries after any other.
+    """
     worker = Worker(ray.train.torch.get_device(), threads, dist.get_rank(), dist.get_world_size())
-    on_gpu = worker.device.type != "cpu"
     try:
-        if settings.window_kernel and not on_gpu:  # compile while the corpus is encoded
+        if settings.window_kernel and worker.device.type == "cpu":
+            # An engine for two words compiles the kernel, while the driver is still encoding the corpus.
             make_engine(settings, Lexicon.of_counts(settings, np.ones(2, np.int64)), Worker())
-        if (assignment := mailbox.await_assignment()) is None:
+        assignment = mailbox.await_assignment()
+        if assignment is None:
             return
-        job, corpus = assignment.job, assignment.corpus
-        display = Display(f"{prefix}worker {worker.rank}", job.plan, corpus.tokens)
-        reporter = Reporter(mailbox, display.after_round, milestone) if worker.rank == 0 else None
-        with reporter or nullcontext():
-            trained = fit(
-                job,
-                corpus,
-                worker,
-                reporter or display,
-                earlier=assignment.earlier_tables(),
-                feed=partial(feed, corpus, job.plan, worker.rank, on_gpu=on_gpu),
-                checkpoints=mailbox.folder,
-            )
+        display = Display(f"{prefix}worker {worker.rank}", assignment.job.plan, assignment.corpus.tokens)
         if worker.rank == 0:
-            mailbox.post_progress(asdict(trained.progress), ended=True)
+            with Reporter(mailbox, display.after_round, after_round) as reporter:
+                progress = _train(assignment, worker, reporter, mailbox)
+            mailbox.post_progress(asdict(progress), ended=True)
+        else:
+            _train(assignment, worker, display, mailbox)
     except W2VError as error:
         mailbox.post_error(error)
+
+
+def _train(assignment: Assignment, worker: Worker, observer: Observer, mailbox: Mailbox) -> Progress:
+    job, corpus = assignment.job, assignment.corpus
+    rounds = partial(feed, corpus, job.plan, worker.rank, on_gpu=worker.device.type != "cpu")
+    earlier = assignment.earlier_tables()
+    trained = fit(job, corpus, worker, observer, earlier=earlier, feed=rounds, checkpoints=mailbox.folder)
+    return trained.progress

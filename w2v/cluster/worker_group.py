@@ -1,4 +1,4 @@
-"""Ray Train from the driver's side: start the workers, hand them the job, follow it."""
+"""Ray Train from the driver's side: start the workers, follow their progress, and stop them."""
 
 from __future__ import annotations
 
@@ -8,92 +8,111 @@ import time
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, wait
-from typing import Any
+from concurrent import futures
+from typing import TYPE_CHECKING, Any
 
 from w2v.cluster import ray_internals
 from w2v.cluster.connection import KEEP_FREED_MEMORY
 from w2v.cluster.mailbox import Mailbox
-from w2v.cluster.nodes import Patience, lacking
+from w2v.cluster.nodes import WaitLimit, lost_node_problem
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
 from w2v.io import addresses
 from w2v.training.layout import Layout
 from w2v.training.progress import Progress
 
-NODE_SECONDS = 3
-"""Between looks at whether the cluster has lost a node."""
+if TYPE_CHECKING:
+    from w2v.cluster.worker import AfterRound
+
+NODE_CHECK_SECONDS = 3
+"""How often the driver checks whether the cluster has lost a node."""
 STOP_SECONDS = 60
-"""Allowed for workers to finish their round and save it, when asked to stop."""
+"""How long the workers may take to finish their round and save it, when they are asked to stop."""
 
 
 class WorkerGroup:
-    """Ray Train workers for one job. They start at once: they import and compile while it is prepared."""
+    """The Ray Train workers for one job.
+
+    They start at once, so that they can import and compile while the driver prepares the job. They train once
+    the driver posts an assignment to `mailbox`.
+    """
 
     def __init__(
-        self, settings: Settings, layout: Layout, mailbox: Mailbox, milestone: Any = None, prefix: str = ""
+        self,
+        settings: Settings,
+        layout: Layout,
+        mailbox: Mailbox,
+        after_round: AfterRound | None = None,
+        prefix: str = "",
     ) -> None:
-        """`prefix` goes before the workers' names in the dashboard."""
-        self.settings, self.layout, self.mailbox = settings, layout, mailbox
+        """The first worker calls `after_round`. `prefix` goes before the workers' names in the dashboard."""
+        self.settings = settings
+        self.layout = layout
+        self.mailbox = mailbox
         mailbox.clear()
-        self._fitted: Future[None] = Future()
-        arguments = settings, layout, milestone, prefix
-        threading.Thread(target=self._fit, args=arguments, name="w2v-fit", daemon=True).start()
+        self._fitted: futures.Future[None] = futures.Future()
+        threading.Thread(target=self._fit, args=(after_round, prefix), name="w2v-fit", daemon=True).start()
 
     def follow(self, say: Callable[[str], None] = print) -> Iterator[Progress]:
-        """The progress of the job that was posted, up to the last."""
-        seen, patience, looked_at = None, Patience(self.settings.ray.wait_seconds, say), time.monotonic()
+        """Yield each new progress of the posted job, until it ends. `say` announces a lost node."""
+        lost_node_limit = WaitLimit(self.settings.ray.wait_seconds, say)
+        nodes_checked_at = time.monotonic()
+        rounds_seen = None
         while True:
-            over = self._fitted.done()
+            # This is read first, or workers that end between the two reads would seem to have failed.
+            workers_gone = self._fitted.done()
             progress, ended = self.mailbox.progress()
-            if progress and (ended or progress.rounds != seen):
-                seen = progress.rounds
+            if progress and (ended or progress.rounds != rounds_seen):
+                rounds_seen = progress.rounds
                 yield progress
             if ended:
                 return
-            if over:
+            if workers_gone:
                 cause = str(self._fitted.exception() or "the workers ended").strip().splitlines()[-1]
                 raise W2VError(f"Training failed, and train.max_failures is used up: {cause}")
-            if time.monotonic() - looked_at > NODE_SECONDS:
-                looked_at = time.monotonic()
-                patience.bear(lacking(self.layout))
+            if time.monotonic() - nodes_checked_at > NODE_CHECK_SECONDS:
+                nodes_checked_at = time.monotonic()
+                lost_node_limit.check(lost_node_problem(self.layout))
             self.mailbox.pause()
 
     def stop(self, wait: bool = True) -> None:
-        """Ask for a checkpoint after this round, or for no training if there is no job yet."""
-        if not self._fitted.done():
-            self.mailbox.request_stop()
-            if wait and not lacking(self.layout):
-                self.join()
+        """Ask the workers to save a checkpoint after this round and end, or to end if they have no job yet.
 
-    def join(self) -> None:
-        """Wait for Ray Train to release the workers."""
-        wait([self._fitted], STOP_SECONDS)
+        With `wait`, return only once Ray Train has released them, or after `STOP_SECONDS`.
+        """
+        if self._fitted.done():
+            return
+        self.mailbox.request_stop()
+        if wait and not lost_node_problem(self.layout):
+            futures.wait([self._fitted], STOP_SECONDS)
 
-    def _fit(self, settings: Settings, layout: Layout, milestone: Any, prefix: str) -> None:
+    def _fit(self, after_round: AfterRound | None, prefix: str) -> None:
         try:
-            _trainer(settings, layout, self.mailbox, milestone, prefix).fit()
+            _trainer(self.settings, self.layout, self.mailbox, after_round, prefix).fit()
             self._fitted.set_result(None)
         except BaseException as error:
             traceback.print_exception(error)
             self._fitted.set_exception(error)
 
 
-def _trainer(settings: Settings, layout: Layout, mailbox: Mailbox, milestone: Any, prefix: str) -> Any:
+def _trainer(
+    settings: Settings, layout: Layout, mailbox: Mailbox, after_round: AfterRound | None, prefix: str
+) -> Any:
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
     from w2v.cluster.torch_backend import local_torch_config
 
+    # The settings hold addresses with their passwords masked, so the passwords travel with the function.
     passwords = dict(addresses.known)
-    # Ray Train would give up on a lost node after a minute for each failure allowed. `follow` decides that.
+    # Ray Train would count each minute of waiting for a lost node as a failure. `follow` limits that wait.
     os.environ[ray_internals.WORKER_START_SECONDS] = str(60 + settings.ray.wait_seconds)
 
     def work() -> None:
         from w2v.cluster.worker import ray_train_worker
 
         addresses.known.update(passwords)
-        ray_train_worker(settings, layout.threads, mailbox, milestone, prefix)
+        ray_train_worker(settings, layout.threads, mailbox, after_round, prefix)
 
     exchanges_on_cpus = layout.workers > 1 and not layout.gpu
     failures = settings.train.max_failures
