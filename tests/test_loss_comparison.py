@@ -20,8 +20,8 @@ def seeds(random, item_noise, seed_noise, count=3):
 @pytest.mark.parametrize(("item_noise", "seed_noise"), [(1, 0), (1, 1), (0.01, 1)])
 def test_intervals_hold_the_truth_19_times_in_20(item_noise, seed_noise):
     random = np.random.default_rng(0)
-    found = [estimate(seeds(random, item_noise, seed_noise)) for _ in range(1500)]
-    assert np.mean([abs(own.value) <= own.margin for own in found]) == pytest.approx(0.95, abs=0.02)
+    estimates = [estimate(seeds(random, item_noise, seed_noise)) for _ in range(1500)]
+    assert np.mean([abs(mean.value) <= mean.margin for mean in estimates]) == pytest.approx(0.95, abs=0.02)
 
 
 def test_a_difference_counts_only_past_the_noise_of_seeds():
@@ -33,9 +33,11 @@ def test_a_difference_counts_only_past_the_noise_of_seeds():
         "hierarchical_softmax": [0.48, 0.481, 0.479],
     }
     finalists = {loss: Trial(i, {}, {}, strategy="W") for i, loss in enumerate(points)}
-    runs = {loss: [Reported(9 - p, {"W": list(p + items)}) for p in own] for loss, own in points.items()}
+    runs = {
+        loss: [Reported(9 - p, {"W": list(p + items)}) for p in by_seed] for loss, by_seed in points.items()
+    }
     results = compare_losses(finalists, runs)
-    assert [own.verdict for own in results] == ["better", "noise", None, "worse"]
+    assert [result.verdict for result in results] == ["better", "noise", None, "worse"]
     assert results[0].scores["W"].margin > 0.15  # the items' noise cancels only in a difference
     assert as_rows(results)[1][2:] == ["", "", "8.5", "3", "+0.020 ±0.002 better"]
     assert loss_verdict(results).startswith("nce (by 0.020 ±0.002) is clearly better than negative_sampling")

@@ -16,14 +16,16 @@ from w2v.search.space import Space
 
 
 def tune(config: dict[str, Any], overrides: list[str], sweep_name: str | None = None) -> Path:
-    """Returns the output folder. `sweep_name` is this job's name, if it is part of a Hydra sweep."""
+    """Run a search, and return its folder. `sweep_name` is its name, if it is part of a Hydra sweep."""
     request = read_request(config, overrides)
     settings, tuning = request.settings, request.tune
     assert tuning, "the config of a search has the group tune"
-    pinned = {"loss.name" if key == "loss" else key for key in map(override_key, request.overrides)}
-    Space(tuning, settings, pinned)  # a mistake in it is refused before Ray starts
+    pinned = _overridden_keys(request.overrides)
+    Space(tuning, settings, pinned)  # this refuses a mistake in the space before Ray starts
     with open_session(request, sweep_name) as session:
-        from w2v.search.stages import choose_objective, conclude, repeat_finalists, search  # these import Ray
+        # These modules import Ray, which must wait until the session has set Ray's variables.
+        from w2v.search.conclusion import conclude
+        from w2v.search.stages import choose_objective, repeat_finalists, search
 
         objective = choose_objective(session, tuning)
         items = settings.corpus.kind == "graph" or are_items(settings, objective.corpus.tokenizer.name)
@@ -32,6 +34,12 @@ def tune(config: dict[str, Any], overrides: list[str], sweep_name: str | None = 
         repeats = repeat_finalists(tuner, trials)
         conclude(session, tuner.runner, trials, repeats)
     return session.folder.path
+
+
+def _overridden_keys(overrides: list[str]) -> set[str]:
+    """The dotted keys that the user has set. `loss=nce` is short for `loss.name=nce`."""
+    keys = {override_key(override) for override in overrides}
+    return {"loss.name" if key == "loss" else key for key in keys}
 
 
 def main() -> None:

@@ -1,3 +1,4 @@
+# The settings of a search. docs/search.md explains each of them.
 trials: 16
 objective: auto
 milestones: 4
@@ -5,8 +6,8 @@ seeds: 3
 trials_per_gpu: auto
 demo_epochs: 3
 
-# A list is a choice, {low, high, log} is a range, a plain value is fixed, and null is left alone.
-# A setting given on the command line is left alone too.
+# The settings that vary for every loss. A list is a choice, {low, high, log} is a range, and a plain value is fixed.
+# A setting is not searched if it is null here, or if the command line gives it.
 space:
   loss:
     name: [negative_sampling, softmax, sampled_softmax, nce, hierarchical_softmax]
@@ -15,7 +16,7 @@ space:
     window: {low: 2, high: 10}
     sample: {low: 2.0e-5, high: 5.0e-4, log: true}
 
-# Drawn once the loss is known. Every loss gets the same tokens and epochs.
+# These settings are drawn once the loss is known. `epochs: null` gives every loss the same number of epochs.
 per_loss:
   negative_sampling:
     loss:
@@ -35,9 +36,9 @@ per_loss:
     train: *train
   softmax:
     model:
-      architecture: skipgram  # CBOW's windows share no hidden vector, and cost ten times as much
+      architecture: skipgram  # CBOW costs several times as much, since its windows share no hidden vector
     train:
-      lr: {low: 0.1, high: 0.5, log: true}  # for Adagrad
+      lr: {low: 0.1, high: 0.5, log: true}  # full softmax trains with Adagrad
       epochs: null
 
 # For items and graphs these replace the ranges above. Their best values lie far from those for text.

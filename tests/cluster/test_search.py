@@ -42,12 +42,12 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     finished = {trial["loss"] for trial in trials if trial["status"] == "finished"}
     assert len(finished) == 5 and {(trial["sample"], trial["epochs"]) for trial in trials} == {("0.0", "2")}
     losses, output = best["losses"], capsys.readouterr().out
-    assert losses.keys() == finished and {own["seeds"] for own in losses.values()} == {2}
+    assert losses.keys() == finished and {result["seeds"] for result in losses.values()} == {2}
     assert (
         list(losses["nce"]["scores"]) == ["W", "concat", "mean", "recommend"]
         and losses["nce"]["scores"]["recommend"]["value"] > 0.7
     )
-    assert [loss for loss, own in losses.items() if not own["verdict"]] == ["negative_sampling"]
+    assert [loss for loss, result in losses.items() if not result["verdict"]] == ["negative_sampling"]
     assert all("vs negative sampling" in text for text in (output, (folder / "report.html").read_text()))
     assert {repeat["changes"]["seed"] for repeat in json.loads((folder / "repeats.json").read_text())} == {1}
     assert best["objective"] == ["next_hit_rate", "next_ndcg"]

@@ -1,1 +1,1 @@
-"""The Ray Tune search."""
+"""The search for the best model and loss, on Ray Tune. `stages.py` is the place to start."""

@@ -1,4 +1,8 @@
-"""The search's answer: how each loss's best trial does on the reporting half, over items and over seeds."""
+"""The comparison of the losses, which is the search's answer.
+
+Each loss is represented by its finalist, scored on the reporting half. The intervals cover both the choice of
+benchmark items and the choice of seed.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,43 +14,60 @@ from w2v.config.losses import DEFAULT_LOSS
 from w2v.search.ledger import Trial
 
 BASELINE = DEFAULT_LOSS.name
-STRATEGIES = ("W", "concat", "mean", "recommend")
+"""The loss that the others are compared with."""
+STRATEGIES = ("W", "concat", "mean")
+RECOMMEND = "recommend"
+"""The scorer that predicts the next item. Only a search over items has scores under this name."""
+NOTE = (
+    "Each loss's best trial, on the half of each benchmark that the search did not see, as the mean over "
+    "seeds. ± is half of a 95% interval over items and seeds. The difference from negative sampling is on "
+    "the same items, each loss under the strategy that won on the search half, or else under recommend."
+)
+"""The caption of the table that `as_rows` makes."""
 
 
 @dataclass(frozen=True)
 class Reported:
-    """One finished training."""
+    """The result of one finished training on the reporting half."""
 
     seconds: float
     scores: dict[str, list[float]]
-    """By strategy, the objective and then its bootstrap resamples."""
+    """For each strategy, the objective followed by its bootstrap resamples."""
 
 
 @dataclass(frozen=True)
 class Estimate:
+    """A value with its 95% interval."""
+
     value: float
     margin: float | None
-    """Half the width of its 95% interval. None where the items are too few for one."""
+    """Half the width of the interval, or None if there are too few items for one."""
 
     def __str__(self) -> str:
-        return f"{self.value:.3f}" + ("" if self.margin is None else f" ±{self.margin:.3f}")
+        if self.margin is None:
+            return f"{self.value:.3f}"
+        return f"{self.value:.3f} ±{self.margin:.3f}"
 
 
 @dataclass(frozen=True)
 class LossResult:
+    """The result of one loss's finalist, over all its seeds."""
+
     loss: str
     trial: int
     seeds: int
     seconds: float
-    """Of one training: the least among the seeds, since the first also paused to be scored."""
+    """The shortest training time among the seeds. The original's includes its pauses for scoring."""
     strategy: str
-    """The one that did best on the search half, which `difference` uses."""
+    """The strategy that did best on the search half."""
     scores: dict[str, Estimate]
+    """The objective under each strategy."""
     difference: Estimate | None
-    """From negative sampling."""
+    """This loss's objective minus the baseline's, each under its own `strategy`, or under `recommend`."""
 
     @property
     def verdict(self) -> str | None:
+        """`better` or `worse` than the baseline, or `noise`. None if the difference has no interval."""
         if self.difference is None or self.difference.margin is None:
             return None
         if abs(self.difference.value) <= self.difference.margin:
@@ -54,55 +75,78 @@ class LossResult:
         return "better" if self.difference.value > 0 else "worse"
 
     def metrics(self) -> dict[str, float]:
-        flat = {"train_seconds": self.seconds}
-        for name, estimate in (self.scores | {"difference": self.difference}).items():
-            if estimate:
-                flat[name] = estimate.value
-            if estimate and estimate.margin is not None:
-                flat[f"low/{name}"] = estimate.value - estimate.margin
-                flat[f"high/{name}"] = estimate.value + estimate.margin
-        return flat
+        """The figures under their names in MLflow."""
+        metrics = {"train_seconds": self.seconds}
+        for name, score in (self.scores | {"difference": self.difference}).items():
+            if score is None:
+                continue
+            metrics[name] = score.value
+            if score.margin is not None:
+                metrics[f"low/{name}"] = score.value - score.margin
+                metrics[f"high/{name}"] = score.value + score.margin
+        return metrics
 
 
 def estimate(*terms: np.ndarray) -> Estimate:
-    """Of the sum of the terms' means. A term has a row for each seed: its score, and then its resamples.
+    """Estimate the sum of the terms' means over seeds.
 
-    The items' variance comes from the resamples, which are paired, and the seeds' from the rows. Few seeds
-    say little about their variance, so the margin uses Student's t with Satterthwaite's degrees of freedom.
+    A term has a row for each seed, which holds the score followed by its bootstrap resamples. The variance
+    due to the items comes from the resamples, which are paired across the terms. The variance due to the
+    seeds comes from the rows. A few seeds say little about it, so the margin uses Student's t with
+    Satterthwaite's degrees of freedom.
     """
-    value, resamples = np.split(np.sum([term.mean(0) for term in terms], 0), [1])
+    total = np.sum([term.mean(0) for term in terms], 0)
+    value, resamples = float(total[0]), total[1:]
     if not np.isfinite(resamples).any():
-        return Estimate(float(value[0]), None)
-    seeds = [(term[:, 0].var(ddof=1) / len(term), len(term) - 1) for term in terms if len(term) > 1]
-    variance = np.nanvar(resamples) + sum(own for own, _ in seeds)
-    freedom = (variance**2 + 1e-30) / (sum(own**2 / count for own, count in seeds) + 1e-36)
-    return Estimate(float(value[0]), float(stdtrit(min(freedom, 1e6), 0.975) * np.sqrt(variance)))
+        return Estimate(value, None)
+
+    seed_variance = uncertainty = 0.0
+    for term in terms:
+        seeds = len(term)
+        if seeds > 1:
+            variance_of_mean = term[:, 0].var(ddof=1) / seeds
+            seed_variance += variance_of_mean
+            uncertainty += variance_of_mean**2 / (seeds - 1)
+    variance = np.nanvar(resamples) + seed_variance
+    # The tiny constants make 0 / 0 come out at the cap, where Student's t is the normal distribution.
+    degrees_of_freedom = min((variance**2 + 1e-30) / (uncertainty + 1e-36), 1e6)
+    return Estimate(value, float(stdtrit(degrees_of_freedom, 0.975) * np.sqrt(variance)))
 
 
 def compare_losses(
     finalists: Mapping[str, Trial], runs: Mapping[str, Sequence[Reported]]
 ) -> list[LossResult]:
-    """`runs` has each loss's finalist on each of its seeds. The best on the search half comes first."""
-    known = {
-        loss: trial for loss, trial in finalists.items() if runs[loss] and all(r.scores for r in runs[loss])
-    }
+    """The result of each loss that has scores, in the order of `finalists`.
 
-    def table(loss: str, strategy: str | None = None) -> np.ndarray:
-        ranked_by = "recommend" if "recommend" in runs[loss][0].scores else str(known[loss].strategy)
-        return np.array([run.scores[strategy or ranked_by] for run in runs[loss]])
+    `runs` holds, for each loss, the result of its finalist on each seed.
+    """
+    scored = [loss for loss in finalists if runs[loss] and all(run.scores for run in runs[loss])]
 
-    return [
-        LossResult(
-            loss,
-            trial.number,
-            len(runs[loss]),
-            min(run.seconds for run in runs[loss]),
-            str(trial.strategy),
-            {name: estimate(table(loss, name)) for name in STRATEGIES if name in runs[loss][0].scores},
-            estimate(table(loss), -table(BASELINE)) if BASELINE in known and loss != BASELINE else None,
+    def scores_by_seed(loss: str, strategy: str) -> np.ndarray:
+        return np.array([run.scores[strategy] for run in runs[loss]])
+
+    def ranking_scores(loss: str) -> np.ndarray:
+        if RECOMMEND in runs[loss][0].scores:
+            return scores_by_seed(loss, RECOMMEND)
+        return scores_by_seed(loss, str(finalists[loss].strategy))
+
+    results = []
+    for loss in scored:
+        difference = None
+        if loss != BASELINE and BASELINE in scored:
+            difference = estimate(ranking_scores(loss), -ranking_scores(BASELINE))
+        strategies = [name for name in (*STRATEGIES, RECOMMEND) if name in runs[loss][0].scores]
+        result = LossResult(
+            loss=loss,
+            trial=finalists[loss].number,
+            seeds=len(runs[loss]),
+            seconds=min(run.seconds for run in runs[loss]),
+            strategy=str(finalists[loss].strategy),
+            scores={name: estimate(scores_by_seed(loss, name)) for name in strategies},
+            difference=difference,
         )
-        for loss, trial in known.items()
-    ]
+        results.append(result)
+    return results
 
 
 def loss_verdict(results: Sequence[LossResult]) -> str:
@@ -120,23 +164,21 @@ def loss_verdict(results: Sequence[LossResult]) -> str:
     )
 
 
-NOTE = (
-    "Each loss's best trial, on the half of each benchmark that the search did not see, as the mean over "
-    "seeds. ± is half of a 95% interval over items and seeds. The difference from negative sampling is on "
-    "the same items, each loss under the strategy that won on the search half, or else under recommend."
-)
-
-
 def as_rows(results: Sequence[LossResult]) -> list[list[str]]:
-    """The titles, and then a row of text for each loss."""
-    names = STRATEGIES[: 3 + any("recommend" in own.scores for own in results)]
-    rows = [["loss", *names, "seconds", "seeds", "vs negative sampling"]]
-    for own in results:
-        versus = (
-            f"{'+' * (own.difference.value >= 0)}{own.difference} {own.verdict or ''}"
-            if own.difference
-            else ""
-        )
-        scores = (str(own.scores.get(name, "")) for name in names)
-        rows.append([own.loss, *scores, f"{own.seconds:.1f}", str(own.seeds), versus.strip()])
+    """The comparison as a table of text: a row of titles, and then a row for each loss."""
+    strategies = list(STRATEGIES)
+    if any(RECOMMEND in result.scores for result in results):
+        strategies.append(RECOMMEND)
+    rows = [["loss", *strategies, "seconds", "seeds", "vs negative sampling"]]
+    for result in results:
+        scores = [str(result.scores.get(name, "")) for name in strategies]
+        rows.append([result.loss, *scores, f"{result.seconds:.1f}", str(result.seeds), _versus(result)])
     return rows
+
+
+def _versus(result: LossResult) -> str:
+    """The difference from the baseline as text, such as `+0.020 ±0.002 better`."""
+    if result.difference is None:
+        return ""
+    sign = "+" if result.difference.value >= 0 else ""
+    return f"{sign}{result.difference} {result.verdict or ''}".strip()

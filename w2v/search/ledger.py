@@ -1,4 +1,7 @@
-"""The record of a search's trials. It is saved at every change, so a search can go on after any stop."""
+"""The record of a search's trials: `trials.json` and `repeats.json`.
+
+A ledger is saved whenever a trial is added or ends, so a search can resume after any stop.
+"""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
@@ -7,42 +10,58 @@ from w2v.config.settings import Settings
 from w2v.io.folder import Folder
 
 Kind = Literal["trial", "repeat"]
-"""A repeat is a finalist on another seed."""
+"""A repeat trains a finalist again on another seed."""
 
 
 @dataclass
 class Trial:
+    """The record of one trial or repeat. Its fields are a stored format."""
+
     number: int
-    """Trial 0 has the settings as given: the defaults that the winner is compared with."""
+    """The trial's index in its ledger. Trial 0 has the settings as given, for comparison with the winner."""
     params: dict[str, Any]
-    """As Optuna drew them. A repeat has the `trial` that it repeats."""
+    """The values that Optuna drew, if it drew any. A repeat has its `seed` and the `trial` it repeats."""
     changes: dict[str, Any]
+    """The trial's changes to the search's settings, by dotted key."""
     status: str = "running"
-    """Then `finished`, `stopped` by ASHA, or `failed`."""
+    """`running` until the trial has `finished`, was `stopped` by ASHA, or has `failed`."""
     scores: list[float] = field(default_factory=list)
     """The objective at each milestone, on the search half."""
     strategy: str | None = None
+    """The strategy that gave the last score."""
     seconds: float = 0.0
     error: str | None = None
     mlflow_run: str | None = None
     chosen: dict[str, Any] = field(default_factory=dict)
     """The engine, the optimizer and the learning rate that `auto` stood for when the trial was proposed."""
 
+    @property
+    def resolved_changes(self) -> dict[str, Any]:
+        """`changes` together with `chosen`, so that a later change of a default does not reach the trial."""
+        return self.changes | self.chosen
+
     def settings(self, base: Settings) -> Settings:
-        """The trial's settings, from those of the search."""
-        return base.changed(self.changes | self.chosen)
+        """The trial's settings. `base` is the settings of the search."""
+        return base.changed(self.resolved_changes)
 
     @property
     def score(self) -> float | None:
-        return self.scores[-1] if self.scores and self.status != "failed" else None
+        """The objective at the latest milestone. A failed trial has none."""
+        if self.status == "failed" or not self.scores:
+            return None
+        return self.scores[-1]
 
     def loss(self, base_loss: str) -> str:
+        """The name of the trial's loss. `base_loss` is the loss in the search's settings."""
         return str(self.changes.get("loss.name", base_loss))
 
 
 class Ledger:
+    """The trials of a search, or its repeats, starting with any that `folder` already records."""
+
     def __init__(self, folder: Folder, kind: Kind = "trial") -> None:
-        self.folder, self.kind = folder, kind
+        self.folder = folder
+        self.kind = kind
         self.trials = [Trial(**trial) for trial in folder.read_json(f"{kind}s.json") or []]
 
     def save(self) -> None:
@@ -50,22 +69,32 @@ class Ledger:
 
     def add(self, params: dict[str, Any], changes: dict[str, Any], settings: Settings) -> Trial:
         """Record a new trial, which is to train with these settings."""
-        self.trials.append(Trial(len(self.trials), params, changes, chosen=settings.chosen()))
+        trial = Trial(len(self.trials), params, changes, chosen=settings.chosen())
+        self.trials.append(trial)
         self.save()
-        return self.trials[-1]
+        return trial
+
+    def unended(self) -> list[Trial]:
+        """The trials that are waiting or running, or that were cut off when the search was stopped."""
+        return [trial for trial in self.trials if trial.status == "running"]
 
     def ranked(self) -> list[Trial]:
-        """Finished trials first, since a stopped one's score is from part of its training."""
-        order = ["finished", "stopped", "failed", "running"]
-        return sorted(self.trials, key=lambda t: (order.index(t.status), -(t.score or 0), t.number))
+        """All trials, the best first. Finished ones lead, since the others were scored before their end."""
+        statuses = ["finished", "stopped", "failed", "running"]
+
+        def rank(trial: Trial) -> tuple[int, float, int]:
+            return statuses.index(trial.status), -(trial.score or 0), trial.number
+
+        return sorted(self.trials, key=rank)
 
     def best(self) -> Trial | None:
+        """The finished trial with the highest score, if any has finished."""
         return next((trial for trial in self.ranked() if trial.status == "finished"), None)
 
     def finalists(self, base_loss: str) -> dict[str, Trial]:
-        """Each loss's best finished trial, the best first."""
-        found: dict[str, Trial] = {}
+        """Each loss's best finished trial, by the name of the loss, the best first."""
+        finalists: dict[str, Trial] = {}
         for trial in self.ranked():
             if trial.status == "finished":
-                found.setdefault(trial.loss(base_loss), trial)
-        return found
+                finalists.setdefault(trial.loss(base_loss), trial)
+        return finalists

@@ -1,4 +1,4 @@
-"""What ranks the trials: the quality of their vectors, on the search half of each benchmark."""
+"""The objective that ranks the trials: the mean score of their vectors, on the search half."""
 
 from __future__ import annotations
 
@@ -29,12 +29,14 @@ def objective_names(
     corpus: EncodedCorpus,
     unranked: Collection[str] = (),
 ) -> list[str]:
-    """The scores to rank by. Empty if `auto` finds none that this vocabulary covers.
+    """The names of the scores that the objective averages. `wanted` is `tune.objective`.
 
-    `auto` passes over the `unranked` scores.
+    `auto` takes the first of these that the vocabulary covers: the next-item scores that are not `unranked`,
+    the trusted benchmarks, or the hit rate on the holdout. If it covers none, the list is empty.
     """
-    random = np.random.default_rng(0).standard_normal((corpus.vocab_size, 2), np.float32)
-    untrained = Model(corpus.words(), corpus.counts(), random, None, corpus.tokenizer, {})
+    # Coverage depends only on the vocabulary, so random vectors show it before anything is trained.
+    W = np.random.default_rng(0).standard_normal((corpus.vocab_size, 2), np.float32)
+    untrained = Model(corpus.words(), corpus.counts(), W, None, corpus.tokenizer, {})
     evaluation = score(untrained, benchmarks, settings, intervals=False)
     covered = evaluation.half("search").covered_names()
     if wanted != ("auto",):
@@ -44,45 +46,61 @@ def objective_names(
                 "hit_rate and mrr need corpus.holdout."
             )
         return list(wanted)
-    if items := [name for name in covered if name in NEXT_ITEM and name not in unranked]:
-        return items
-    names = [name for name in trusted_names(evaluation) if name not in ("hit_rate", "mrr", *NEXT_ITEM)]
-    return names or [name for name in covered if name == "hit_rate"]
+    next_item = [name for name in covered if name in NEXT_ITEM and name not in unranked]
+    if next_item:
+        return next_item
+    trusted = [name for name in trusted_names(evaluation) if name not in ("hit_rate", "mrr", *NEXT_ITEM)]
+    if trusted:
+        return trusted
+    return ["hit_rate"] if "hit_rate" in covered else []
 
 
 @dataclass(frozen=True)
 class Objective:
-    """Called after each round, it adds to `progress.scores` at each milestone."""
+    """The benchmarks and the scores by which a search judges a model."""
 
     corpus: EncodedCorpus
     benchmarks: list[Benchmark]
     names: list[str]
+    """The names of the scores that are averaged."""
     milestones: int
+    """How many times a trial is scored, at equal shares of its training."""
     settings: Settings
 
-    def __call__(self, trained: Trained) -> None:
+    def score_milestones(self, trained: Trained) -> None:
+        """Add a score to `trained.progress` for each milestone that the latest round has passed."""
         progress = trained.progress
-        due = int(progress.done * self.milestones + 1e-9) - len(progress.scores)
-        if due <= 0:
+        passed = int(progress.done * self.milestones + 1e-9)
+        unscored = passed - len(progress.scores)
+        if unscored <= 0:
             return
         model = model_of(self.settings, self.corpus, trained.tables, trained.earlier)
         evaluation = self.evaluate(model, "search", intervals=False)
         progress.strategy = evaluation.best_strategy(self.names)
-        progress.scores += [evaluation.objective(self.scorer(progress.strategy), self.names) or 0.0] * due
+        value = evaluation.objective(self.scorer(progress.strategy), self.names) or 0.0
+        progress.scores += [value] * unscored
 
     def evaluate(self, model: Model, half: Half, intervals: bool = True) -> Evaluation:
-        """No word is composed from n-grams, so that trials with and without them have the same items."""
+        """Score a model on one half of the benchmarks.
+
+        Unknown words are not composed from n-grams, so trials with and without subwords get the same items.
+        """
         return score(replace(model, subwords=None), self.benchmarks, self.settings, half, intervals)
 
     def scorer(self, strategy: str) -> str:
-        """The next item is predicted by `recommend`, whichever strategy is exported."""
+        """The name under which an evaluation holds the objective of a model that exports this strategy.
+
+        It is the strategy's own, except that the next item is always predicted by `recommend`.
+        """
         return "recommend" if set(self.names) <= set(NEXT_ITEM) else strategy
 
     def on_reporting_half(self, model: Model) -> dict[str, list[float]]:
-        """By strategy, the objective and then its bootstrap resamples."""
+        """For each strategy, the objective on the reporting half, followed by its bootstrap resamples."""
         evaluation = self.evaluate(model, "report")
-        return {
-            strategy: [value, *evaluation.resampled_objective(strategy, self.names).round(5).tolist()]
-            for strategy in dict.fromkeys([*evaluation.strategies, self.scorer("W")])
-            if (value := evaluation.objective(strategy, self.names)) is not None
-        }
+        scores = {}
+        for strategy in dict.fromkeys([*evaluation.strategies, self.scorer("W")]):
+            value = evaluation.objective(strategy, self.names)
+            if value is not None:
+                resamples = evaluation.resampled_objective(strategy, self.names)
+                scores[strategy] = [value, *resamples.round(5).tolist()]
+        return scores

@@ -1,4 +1,4 @@
-"""Keeps the ledger, MLflow and the terminal up with the trials."""
+"""The Ray Tune callback that records each trial in the ledger, in MLflow and on the terminal."""
 
 import math
 from typing import Any
@@ -10,65 +10,91 @@ from w2v.search.ledger import Ledger, Trial
 from w2v.search.trial import TrialRunner
 from w2v.tracking.tracker import known_run
 
+MLFLOW_STATUS = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
+
 
 class Recorder(tune.Callback):
+    """A callback in the driver. Here `trial` is Tune's object, and `record` is its entry in the ledger."""
+
     def __init__(self, session: Session, runner: TrialRunner, ledger: Ledger, total: int) -> None:
-        self.session, self.runner, self.ledger, self.total = session, runner, ledger, total
+        """`total` is the number of trials that the ledger will hold in the end."""
+        self.session = session
+        self.runner = runner
+        self.ledger = ledger
+        self.total = total
 
     def __getstate__(self) -> dict[str, Any]:
-        return {}  # Tune pickles its callbacks for a restore that the ledger makes needless
+        # Tune pickles its callbacks in order to restore them, but a search resumes from the ledger.
+        return {}
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        record, tracker = self.ledger.trials[trial.config["number"]], self.session.tracker
+        record = self._record_of(trial)
         record.scores = []
         if record.mlflow_run is None and self.ledger.kind == "trial":
-            chosen = record.settings(self.runner.settings).to_dict()
-            params = {group: chosen[group] for group in ("model", "loss", "train")}
-            number = str(record.number)
-            run = tracker.start_run(f"trial-{number}", params, {"trial": number}, self.session.run)
+            settings = record.settings(self.runner.settings).to_dict()
+            params = {group: settings[group] for group in ("model", "loss", "train")}
+            tags = {"trial": str(record.number)}
+            run = self.session.tracker.start_run(f"trial-{record.number}", params, tags, self.session.run)
             record.mlflow_run = None if run.exception() else run.result()
             self.ledger.save()
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: Any, result: dict[str, Any], **_: Any
     ) -> None:
-        record = self.ledger.trials[trial.config["number"]]
-        record.seconds, record.error = result["seconds"], result.get("error")
-        if not math.isnan(result["score"]):
-            record.scores = [*record.scores[: result["milestone"] - 1], result["score"]]
-            record.strategy = result["strategy"]
-        if record.mlflow_run and not math.isnan(result["score"]):
-            point = result["milestone"], {"score": result["score"], "seconds": record.seconds}
-            self.session.tracker.log_metrics(known_run(record.mlflow_run), [point])
+        record = self._record_of(trial)
+        record.seconds = result["seconds"]
+        record.error = result.get("error")
+        milestone, score = result["milestone"], result["score"]
+        if math.isnan(score):  # the trial has failed
+            return
+        record.scores = [*record.scores[: milestone - 1], score]
+        record.strategy = result["strategy"]
+        if record.mlflow_run:
+            metrics = {"score": score, "seconds": record.seconds}
+            self.session.tracker.log_metrics(known_run(record.mlflow_run), [(milestone, metrics)])
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        record = self.ledger.trials[trial.config["number"]]
-        whole = len(record.scores) == self.runner.objective.milestones
-        self._end(record, "failed" if record.error else "finished" if whole else "stopped")
+        record = self._record_of(trial)
+        if record.error:
+            self._end(record, "failed")
+        elif len(record.scores) == self.runner.objective.milestones:
+            self._end(record, "finished")
+        else:
+            self._end(record, "stopped")
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
-        record = self.ledger.trials[trial.config["number"]]
+        record = self._record_of(trial)
         record.error = str(trial.get_error()).strip().splitlines()[-1]
         self._end(record, "failed")
+
+    def _record_of(self, trial: Any) -> Trial:
+        return self.ledger.trials[trial.config["number"]]
 
     def _end(self, record: Trial, status: str) -> None:
         record.status = status
         self.ledger.save()
-        ends = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
         if record.mlflow_run:
-            self.session.tracker.end_run(known_run(record.mlflow_run), ends[status])
-        published = [self.ledger.trials[0], self.ledger.best()] if self.ledger.kind == "trial" else []
-        for other in self.ledger.trials:
-            if other.status != "running" and other not in published:
-                self.runner.folder(other.number).delete()
-        done = sum(other.status != "running" for other in self.ledger.trials)
+            self.session.tracker.end_run(known_run(record.mlflow_run), MLFLOW_STATUS[status])
+        self._delete_unneeded_tables()
+        self._announce(record)
+
+    def _delete_unneeded_tables(self) -> None:
+        """Delete the checkpoints of ended trials, except the two that the conclusion scores."""
+        needed = []
+        if self.ledger.kind == "trial":
+            needed = [self.ledger.trials[0], self.ledger.best()]
+        for record in self.ledger.trials:
+            if record.status != "running" and record not in needed:
+                self.runner.folder(record.number).delete()
+
+    def _announce(self, record: Trial) -> None:
+        ended = len(self.ledger.trials) - len(self.ledger.unended())
         settings = record.settings(self.runner.settings)
+        name = f"trial {record.number}"
+        if self.ledger.kind == "repeat":
+            name = f"trial {record.params['trial']} on seed {settings.seed}"
         outcome = record.error or f"score {record.score:.4f}"
-        repeats = self.ledger.kind == "repeat"
-        name = (
-            f"trial {record.params['trial']} on seed {settings.seed}" if repeats else f"trial {record.number}"
-        )
         self.session.terminal.say(
-            f"[{done}/{self.total}] {name}, {settings.model.architecture} with "
-            f"{settings.loss.name}: {status} after {record.seconds:.0f} s, {outcome}"
+            f"[{ended}/{self.total}] {name}, {settings.model.architecture} with "
+            f"{settings.loss.name}: {record.status} after {record.seconds:.0f} s, {outcome}"
         )

@@ -1,4 +1,4 @@
-"""One trial, as Ray Tune runs it."""
+"""The training of one trial, in a process that Ray Tune has started for it."""
 
 import time
 from collections.abc import Callable
@@ -23,71 +23,78 @@ from w2v.training.progress import Progress
 from w2v.training.result import Result
 
 JOB_FILE = "prepared.json"
-Report = Callable[[Progress], None]
+OnProgress = Callable[[Progress], None]
 
 
 @dataclass(frozen=True)
 class TrialRunner:
+    """All that the trials of a search have in common, and the code that trains one."""
+
     settings: Settings
+    """The settings that each trial applies its changes to."""
     layout: Layout
     objective: Objective
     state: Folder
+    """The folder for the trials' checkpoints and results."""
     earlier: Folder | None = None
     """The folder that holds the tables of `train.init`."""
     kind: Kind = "trial"
 
     def folder(self, number: int) -> Folder:
+        """The folder that holds a trial's job and checkpoints."""
         return self.state / f"{self.kind}-{number:04}"
 
     def reported(self, number: int, changes: dict[str, Any]) -> Reported | None:
-        """A finished trial on the reporting half. It outlasts the tables, without which it is None."""
+        """A finished trial's result on the reporting half.
+
+        The first call scores the trial's last checkpoint and stores the result, so that the checkpoint can
+        be deleted. Returns None if there is neither a stored result nor a checkpoint.
+        """
         name = f"{self.kind}-{number:04}.json"
-        if not self.state.has(name) and checkpoint_names(self.folder(number)):
+        checkpoints = self.folder(number)
+        if not self.state.has(name) and checkpoint_names(checkpoints):
             earlier = EarlierTables.load(self.earlier) if self.earlier else None
-            result = Result.from_checkpoint(
-                self.settings.changed(changes), self.objective.corpus, self.folder(number), earlier
-            )
+            settings = self.settings.changed(changes)
+            result = Result.from_checkpoint(settings, self.objective.corpus, checkpoints, earlier)
             scores = self.objective.on_reporting_half(result.model)
             self.state.write_json(name, asdict(Reported(result.progress.seconds, scores)), durable=True)
-        return Reported(**saved) if (saved := self.state.read_json(name)) else None
+        stored = self.state.read_json(name)
+        return Reported(**stored) if stored else None
 
     def run(self, config: dict[str, Any]) -> None:
-        """Reports each milestone. `tune.report` raises `SystemExit` when ASHA stops the trial."""
-        started, reported = time.monotonic(), 0
+        """Train the trial whose `number` and `changes` are in `config`, and report each milestone to Tune.
 
-        def report(progress: Progress, most: int) -> None:
-            nonlocal reported
-            while reported < min(len(progress.scores), most):
-                reported += 1
-                facts = {"strategy": progress.strategy, "seconds": time.monotonic() - started}
-                tune.report({"milestone": reported, "score": progress.scores[reported - 1]} | facts)
-
-        last, corpus = self.objective.milestones, self.objective.corpus
+        When ASHA stops the trial, `tune.report` raises `SystemExit`.
+        """
+        number, changes = config["number"], config["changes"]
+        reporter = _MilestoneReporter(self.objective.milestones)
         try:
-            # The final checkpoint is the trial's model. Those between are by time alone.
-            settings = self.settings.changed(config["changes"] | {"train.checkpoint_epochs": 0})
-            mailbox, name = Mailbox(self.folder(config["number"])), f"{self.kind} {config['number']}"
-            assignment = Assignment(self._job(settings, mailbox.folder), corpus, self.earlier)
-            train = self._here if self.layout.workers == 1 else self._on_workers
-            progress = train(assignment, mailbox, name, lambda progress: report(progress, last - 1))
-            self.reported(config["number"], config["changes"])
+            # A trial saves a checkpoint by the clock and at its end, but not after each epoch.
+            settings = self.settings.changed(changes | {"train.checkpoint_epochs": 0})
+            folder = self.folder(number)
+            assignment = Assignment(self._job(settings, folder), self.objective.corpus, self.earlier)
+            train = self._train_here if self.layout.workers == 1 else self._train_on_workers
+            progress = train(assignment, folder, f"{self.kind} {number}", reporter.report_all_but_last)
+            self.reported(number, changes)
         except W2VError as error:
-            facts = {"error": str(error), "seconds": time.monotonic() - started}
-            tune.report({"milestone": last, "score": float("nan")} | facts)
+            reporter.report_failure(error)
         else:
-            report(progress, last)
+            reporter.report_all(progress)
 
     def _job(self, settings: Settings, folder: Folder) -> Job:
         """Prepare a trial's job, or take the one that it stored before it was cut off."""
         stored = folder.read_json(JOB_FILE)
         if stored is None:
             folder.delete()  # a checkpoint without its job cannot be placed in the data
-        job = prepare(settings, self.objective.corpus, self.layout, resumed=stored and Job.from_json(stored))
+        resumed = Job.from_json(stored) if stored else None
+        job = prepare(settings, self.objective.corpus, self.layout, resumed=resumed)
         folder.write_json(JOB_FILE, job.to_json(), durable=True)
         return job
 
-    def _here(self, assignment: Assignment, mailbox: Mailbox, name: str, report: Report) -> Progress:
-        """A lone worker trains in the trial's own process, which Tune reuses, straight from the cache."""
+    def _train_here(
+        self, assignment: Assignment, folder: Folder, name: str, on_progress: OnProgress
+    ) -> Progress:
+        """Train with one worker in this process, which Tune reuses, reading straight from the cache."""
         import torch
 
         from w2v.cluster.dashboard import Display
@@ -97,29 +104,60 @@ class TrialRunner:
         job, corpus = assignment.job, assignment.corpus
         objective = replace(self.objective, settings=job.settings)
 
-        class Scoring(Display):
+        class ScoringDisplay(Display):
             def after_round(self, trained: Trained) -> None:
                 super().after_round(trained)
-                objective(trained)
-                report(trained.progress)
+                objective.score_milestones(trained)
+                on_progress(trained.progress)
 
         worker = Worker(torch.device("cuda" if self.layout.gpu else "cpu"), self.layout.threads)
-        observer, earlier = Scoring(name, job.plan, corpus.tokens), assignment.earlier_tables()
-        trained = fit(job, corpus, worker, observer, earlier=earlier, checkpoints=mailbox.folder)
-        progress = trained.progress
-        del trained
-        torch.cuda.empty_cache()  # for the trials that share the GPU
+        observer = ScoringDisplay(name, job.plan, corpus.tokens)
+        earlier = assignment.earlier_tables()
+        progress = fit(job, corpus, worker, observer, earlier=earlier, checkpoints=folder).progress
+        torch.cuda.empty_cache()  # other trials may share the GPU
         return progress
 
-    def _on_workers(self, assignment: Assignment, mailbox: Mailbox, name: str, report: Report) -> Progress:
+    def _train_on_workers(
+        self, assignment: Assignment, folder: Folder, name: str, on_progress: OnProgress
+    ) -> Progress:
+        """Train on Ray Train workers. This process only follows them."""
         settings = assignment.job.settings
-        workers = WorkerGroup(
-            settings, self.layout, mailbox, replace(self.objective, settings=settings), f"{name}, "
-        )
+        objective = replace(self.objective, settings=settings)
+        mailbox = Mailbox(folder)
+        workers = WorkerGroup(settings, self.layout, mailbox, objective.score_milestones, f"{name}, ")
         try:
             mailbox.post_assignment(assignment)
             for progress in workers.follow():
-                report(progress)
+                on_progress(progress)
         finally:
             workers.stop()
         return progress
+
+
+class _MilestoneReporter:
+    """The sender of one trial's scores to Tune. It reports each milestone once."""
+
+    def __init__(self, milestones: int) -> None:
+        self._milestones = milestones
+        self._reported = 0
+        self._started = time.monotonic()
+
+    def report_all_but_last(self, progress: Progress) -> None:
+        """Hold back the last milestone, at which ASHA would end the trial before its result is stored."""
+        self._report_up_to(self._milestones - 1, progress)
+
+    def report_all(self, progress: Progress) -> None:
+        self._report_up_to(self._milestones, progress)
+
+    def report_failure(self, error: W2VError) -> None:
+        """Report the error as a result. Tune would retry an exception, and get the same error again."""
+        self._report(self._milestones, float("nan"), error=str(error))
+
+    def _report_up_to(self, milestone: int, progress: Progress) -> None:
+        for score in progress.scores[self._reported : milestone]:
+            self._reported += 1
+            self._report(self._reported, score, strategy=progress.strategy)
+
+    def _report(self, milestone: int, score: float, **details: Any) -> None:
+        seconds = time.monotonic() - self._started
+        tune.report({"milestone": milestone, "score": score, "seconds": seconds, **details})

@@ -1,0 +1,139 @@
+"""The last stage of a search: show the leaderboard, compare the losses, and publish the winner."""
+
+from dataclasses import asdict, astuple, dataclass, replace
+from typing import Any
+
+from w2v.errors import W2VError
+from w2v.evaluation.run import score, with_heldout
+from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.table import text_table
+from w2v.orchestration.publishing import publish, write_config
+from w2v.orchestration.session import Session
+from w2v.report.page import Comparison
+from w2v.search.comparison import NOTE, LossResult, as_rows, compare_losses, loss_verdict
+from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
+from w2v.search.ledger import Ledger, Trial
+from w2v.search.trial import TrialRunner
+from w2v.tracking.tracker import known_run
+from w2v.training.result import Result
+
+
+@dataclass(frozen=True)
+class _Scored:
+    """A finished trial's model, with its scores on the reporting half."""
+
+    result: Result
+    evaluation: Evaluation
+    strategy: str
+    summary: dict[str, Any]
+    """The trial's entry under `reporting_half` in `best.yaml`."""
+
+
+def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Ledger) -> None:
+    """Show the leaderboard and the comparison of the losses, and publish the winner as a run would."""
+    assert session.run
+    path, terminal, tracker = session.folder.path, session.terminal, session.tracker
+    rows = leaderboard(trials, runner.settings)
+    write_csv(rows, path / "trials.csv")
+    terminal.show(leaderboard_table(rows))
+    best, defaults = trials.best(), trials.trials[0]
+    if best is None:
+        raise W2VError(f"No trial finished. The first failed with: {defaults.error}")
+
+    reported = {}
+    if defaults.status == "finished":
+        reported["defaults"] = _score(session, runner, defaults).summary
+    winner = _score(session, runner, best)
+    reported["winner"] = winner.summary
+    losses = _compare_finalists(runner, trials, repeats)
+    if runner.earlier:
+        runner.earlier.delete()
+
+    command = _retraining_command(session, runner, best)
+    summary = {
+        "objective": runner.objective.names,
+        "search_score": best.score,
+        "reporting_half": reported,
+        "losses": {result.loss: asdict(result) | {"verdict": result.verdict} for result in losses},
+    }
+    write_config(path / "best.yaml", {"command": command, "changes": best.changes} | summary)
+    tracker.log_files(session.run, [path / "trials.csv", path / "best.yaml"])
+    objectives = {name: row["objective"] for name, row in reported.items() if row["objective"] is not None}
+    metrics = {f"{name}/objective": value for name, value in objectives.items()}
+    tracker.log_metrics(session.run, [(0, metrics)])
+    _log_losses(session, trials, losses)
+
+    terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
+    publish(session, winner.result, winner.evaluation, winner.strategy, _for_report(losses), search=summary)
+    figures = ", ".join(f"{name} {value:.4f}" for name, value in objectives.items())
+    terminal.say(f"Objective on that half: {figures}")
+    terminal.say(f"\n{NOTE}")
+    terminal.show(text_table(as_rows(losses)))
+    terminal.say(f"Retrain the winner: {command}")
+
+
+def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
+    """Load a finished trial's model, and score it on the reporting half of every benchmark."""
+    objective, strategy = runner.objective, str(trial.strategy)
+    settings = trial.settings(runner.settings).changed({"export.strategy": strategy})
+    result = session.result(settings, objective.corpus, runner.folder(trial.number))
+    benchmarks = with_heldout(session.benchmarks, runner.settings, objective.corpus)
+    evaluation = score(result.model, benchmarks, settings, "report")
+    as_ranked = evaluation
+    if result.model.subwords:  # the objective leaves out the unknown words that this model can compose
+        as_ranked = objective.evaluate(result.model, "report", intervals=False)
+    value = as_ranked.objective(objective.scorer(strategy), objective.names)
+    summary = {"trial": trial.number, "strategy": strategy, "objective": value, **evaluation.scores[strategy]}
+    return _Scored(result, evaluation, strategy, summary)
+
+
+def _retraining_command(session: Session, runner: TrialRunner, trial: Trial) -> str:
+    settings = trial.settings(runner.settings)
+    extra: dict[str, object] = {"export.strategy": trial.strategy, "train.workers": runner.layout.workers}
+    if settings.corpus.source == "demo":  # a search trains for fewer epochs there than a run does
+        extra["train.epochs"] = settings.train.epochs
+    if settings.corpus.holdout:  # the search may have added it
+        extra["corpus.holdout"] = settings.corpus.holdout
+    return retraining_command(trial, runner.settings, session.folder.record.overrides, extra)
+
+
+def _compare_finalists(runner: TrialRunner, trials: Ledger, repeats: Ledger) -> list[LossResult]:
+    finalists = trials.finalists(runner.settings.loss.name)
+    repeat_runner = replace(runner, kind="repeat")
+    runs = {}
+    for loss, trial in finalists.items():
+        by_seed = [runner.reported(trial.number, trial.resolved_changes)]
+        for repeat in repeats.trials:
+            if repeat.params["trial"] == trial.number and repeat.status == "finished":
+                by_seed.append(repeat_runner.reported(repeat.number, repeat.resolved_changes))
+        runs[loss] = [run for run in by_seed if run is not None]
+    return compare_losses(finalists, runs)
+
+
+def _log_losses(session: Session, trials: Ledger, losses: list[LossResult]) -> None:
+    """Log each loss's figures to the search's MLflow run, and to its finalist's.
+
+    The finalists' runs all use the same metric names, so that MLflow's Compare view lines them up.
+    """
+    assert session.run
+    tracker = session.tracker
+    for result in losses:
+        metrics = result.metrics()
+        prefixed = {f"{result.loss}/{name}": value for name, value in metrics.items()}
+        tracker.log_metrics(session.run, [(0, prefixed)])
+        run_id = trials.trials[result.trial].mlflow_run
+        if run_id:
+            run = known_run(run_id)
+            tracker.compared.append(run)
+            tracker.log_metrics(run, [(0, metrics)])
+            tracker.set_tags(run, {"finalist": result.loss, "versus_negative_sampling": result.verdict or ""})
+
+
+def _for_report(losses: list[LossResult]) -> Comparison | None:
+    """The section of `report.html` that compares the losses."""
+    if not losses:
+        return None
+    points = {}
+    for result in losses:
+        points[result.loss] = {strategy: astuple(estimate) for strategy, estimate in result.scores.items()}
+    return Comparison("Losses", loss_verdict(losses), NOTE, as_rows(losses), points)
