@@ -1,4 +1,4 @@
-"""MLflow. One background thread makes every call, in order, so that none holds up the run."""
+"""Logging to MLflow. One background thread makes every call, in order, so that none holds up the run."""
 
 import json
 import os
@@ -25,12 +25,15 @@ from w2v.io.atomic import link_or_copy
 from w2v.io.commands import shell_command
 
 Run = Future[str]
-"""A run's id, known once MLflow has made it."""
+"""The id of an MLflow run, which is known once MLflow has made the run."""
 P = ParamSpec("P")
 _SQLITE = "sqlite:///"
+MAX_PARAM_LENGTH, MAX_DATASET_NAME_LENGTH = 6000, 500
+"""MLflow's limits, in characters."""
 
 
 def tracking_uri(settings: TrackingSettings) -> str:
+    """The checked address of the MLflow store, with an absolute path and with its password hidden."""
     uri = hidden(settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db")
     if uri.startswith(_SQLITE):
         path = Path(uri.removeprefix(_SQLITE)).expanduser().resolve()
@@ -44,25 +47,39 @@ def tracking_uri(settings: TrackingSettings) -> str:
 
 
 def known_run(run_id: str | None) -> Run:
+    """The `Run` for an id that is already known."""
     run: Run = Future()
     run.set_result(str(run_id))
     return run
 
 
 def _queued(method: Callable[Concatenate[Any, P], Any]) -> Callable[Concatenate[Any, P], Future[Any]]:
-    """The method returns a future at once, and its body runs in the tracker's thread."""
-    return wraps(method)(lambda self, *args, **kwargs: self._submit(partial(method, self, *args, **kwargs)))
+    """Make a method of `Tracker` return a future at once, and run its body in the tracker's thread."""
+
+    @wraps(method)
+    def queue(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Future[Any]:
+        return self._submit(partial(method, self, *args, **kwargs))
+
+    return queue
 
 
 class Tracker:
+    """A queue of calls to one experiment in an MLflow store. Call `open` or `check` before any other method.
+
+    A call that fails is noted in `failures`, so that a store which fails in mid-run costs no training.
+    """
+
     def __init__(self, uri: str, experiment: str) -> None:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
         os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
         os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print the password too
-        self.uri, self.failures = uri, list[str]()
+        self.uri = uri
+        self.failures: list[str] = []
+        """The message of each call that has failed, without passwords."""
         self._thread = ThreadPoolExecutor(1, "w2v-mlflow")
-        self._name, self._artifacts = experiment, ""
+        self._experiment_name = experiment
+        self._artifact_location = ""
         self._opened: Future[None] | None = None
         self.compared: list[Run] = []
         """The runs whose comparison the link from `viewing` opens."""
@@ -70,10 +87,13 @@ class Tracker:
             self.check()
 
     def open(self) -> Future[None]:
-        self._opened = self._opened or self._thread.submit(self._open, self._name)
+        """Begin to open the store and the experiment, unless that has already begun."""
+        if self._opened is None:
+            self._opened = self._thread.submit(self._open, self._experiment_name)
         return self._opened
 
     def check(self) -> None:
+        """Wait until the store is open, and raise a `SettingsError` if it cannot be opened."""
         if error := self.open().exception():
             problem = f"Cannot use the MLflow store at tracking.uri={self.uri}: {error}"
             raise SettingsError(masked(problem)) from None
@@ -82,41 +102,48 @@ class Tracker:
     def start_run(
         self, name: str, params: Mapping[str, Any], tags: Mapping[str, str], parent: Run | None = None
     ) -> str:
+        """Start a run, with the nested `params` under their dotted keys. The future is the new `Run`."""
         from mlflow.entities import Param
 
         nesting = {"mlflow.parentRunId": parent.result()} if parent else {}
-        run = self._client.create_run(self._experiment, run_name=name, tags={**tags, **nesting})
-        logged = [Param(key, str(value)[:6000]) for key, value in flatten(params).items()]
+        run = self._client.create_run(self._experiment_id, run_name=name, tags={**tags, **nesting})
+        logged = [Param(key, str(value)[:MAX_PARAM_LENGTH]) for key, value in flatten(params).items()]
         self._client.log_batch(run.info.run_id, params=logged)
         return run.info.run_id
 
     def resume_run(self, run_id: str) -> Run:
+        """Mark an existing run as running again."""
         self._submit(lambda: self._client.update_run(run_id, "RUNNING"))
         return known_run(run_id)
 
     @_queued
     def drop_children(self, parent: Run, tag: str) -> None:
-        """Those with this tag, left by an attempt that was cut off while it logged them."""
+        """Delete the child runs that have this tag. An attempt that was cut off may have left some."""
         query = f"tags.mlflow.parentRunId = '{parent.result()}' and tags.{tag} LIKE '%'"
-        for child in self._client.search_runs([self._experiment], query):
+        for child in self._client.search_runs([self._experiment_id], query):
             self._client.delete_run(child.info.run_id)
 
     @_queued
     def log_dataset(self, run: Run, name: str, digest: str, source: object, profile: object) -> None:
+        """Record the corpus as the run's training dataset. `source` and `profile` are stored as JSON."""
         from mlflow.entities import Dataset, DatasetInput, InputTag
 
-        dataset = Dataset(name[-500:], digest, "w2v", json.dumps(source), profile=json.dumps(profile))
+        dataset = Dataset(
+            name[-MAX_DATASET_NAME_LENGTH:], digest, "w2v", json.dumps(source), profile=json.dumps(profile)
+        )
         context = InputTag("mlflow.data.context", "training")
         self._client.log_inputs(run.result(), [DatasetInput(dataset, [context])])
 
     def log_metrics(self, run: Run, points: list[tuple[int, Mapping[str, float]]]) -> None:
-        """Each point is a step and the values at it."""
+        """Log metrics. Each point is a step, with the metrics' values at that step."""
         now = int(time.time() * 1000)
 
         def log() -> None:
             from mlflow.entities import Metric
 
-            metrics = [Metric(k, float(v), now, step) for step, values in points for k, v in values.items()]
+            metrics = []
+            for step, values in points:
+                metrics += [Metric(name, float(value), now, step) for name, value in values.items()]
             self._client.log_batch(run.result(), metrics)
 
         self._submit(log)
@@ -128,7 +155,7 @@ class Tracker:
 
     @_queued
     def link_runs(self, earlier: str, later: str) -> None:
-        """A tag and a link on the later run's page. The earlier one gets a tag."""
+        """Put a link to the earlier run on the later run's page, and tag the earlier run `continued_by`."""
         experiment = self._client.get_run(earlier).info.experiment_id
         note = f"Continues [this run](#/experiments/{experiment}/runs/{earlier})."
         self._client.set_tag(later, "mlflow.note.content", note)
@@ -136,21 +163,25 @@ class Tracker:
 
     @property
     def can_link(self) -> bool:
-        """Whether the artifacts are kept on a disk of this machine."""
-        return urlsplit(self._artifacts).scheme in ("", "file")
+        """Whether the artifacts are kept on a disk of this machine, so that they can be hard links."""
+        return urlsplit(self._artifact_location).scheme in ("", "file")
 
     @_queued
     def log_files(self, run: Run, paths: list[Path]) -> None:
-        """On a local disk they are hard links, so that the tables are stored once."""
-        placed: dict[int, str] = {}
+        """Log files and folders as artifacts.
+
+        On a local disk, folders and vector files become hard links, so that the tables are stored once.
+        """
+        targets_by_inode: dict[int, str] = {}
 
         def link(source: str, target: str) -> None:
-            """From another disk a file is copied once, and then linked to that copy."""
+            """Link a file. One on another disk is copied once, and its other names link to that copy."""
             inode = os.stat(source).st_ino
-            link_or_copy(placed.get(inode, source), target)
-            placed[inode] = target
+            link_or_copy(targets_by_inode.get(inode, source), target)
+            targets_by_inode[inode] = target
 
-        root = Path(url2pathname(urlsplit(self._client.get_run(run.result()).info.artifact_uri).path))
+        artifact_uri = self._client.get_run(run.result()).info.artifact_uri
+        root = Path(url2pathname(urlsplit(artifact_uri).path))
         for path in paths:
             if self.can_link and path.is_dir():
                 shutil.copytree(path, root / path.name, copy_function=link, dirs_exist_ok=True)
@@ -166,32 +197,43 @@ class Tracker:
         self._submit(lambda: self._client.set_terminated(run.result(), status))
 
     def flush(self) -> None:
-        self._thread.submit(int).result()
+        """Wait until every queued call has been made."""
+        self._thread.submit(lambda: None).result()
 
     def viewing(self) -> str:
-        """Instructions for opening the comparison: a link, after the command that serves it if none does."""
-        page, query = f"experiments/{self._experiment}/runs", {}
-        if len(ids := [run.result() for run in self.compared if not run.exception()]) > 1:
-            # This page finds `runs` only as its first parameter.
-            lists = {"runs": ids, "experiments": [self._experiment]}
-            page, query = "compare-runs", {k: json.dumps(v, separators=(",", ":")) for k, v in lists.items()}
-        # Without `workflowType` the UI opens in its view for language models.
-        route = f"/#/{page}?{urlencode(query | {'workflowType': 'machine_learning'})}"
+        """Instructions for seeing the runs: a link, and for a database the command to serve it."""
+        route = self._route()
         if self.uri.startswith("http"):
-            return f"MLflow: {re.sub('//[^/]*@', '//', self.uri).rstrip('/')}{route}"
+            without_login = re.sub("//[^/]*@", "//", self.uri)
+            return f"MLflow: {without_login.rstrip('/')}{route}"
         command = shell_command("mlflow", ["ui", "--backend-store-uri", self.uri])
         return f"MLflow: {command}\n        then open http://127.0.0.1:5000{route}"
+
+    def _route(self) -> str:
+        """The page of MLflow's UI that compares `compared`, or the experiment's if there are too few."""
+        run_ids = [run.result() for run in self.compared if not run.exception()]
+        page = f"experiments/{self._experiment_id}/runs"
+        query = {}
+        if len(run_ids) > 1:
+            page = "compare-runs"
+            # This page finds `runs` only as its first parameter.
+            query["runs"] = json.dumps(run_ids, separators=(",", ":"))
+            query["experiments"] = json.dumps([self._experiment_id])
+        query["workflowType"] = "machine_learning"  # or the UI would open in its view for language models
+        return f"/#/{page}?{urlencode(query)}"
 
     def _open(self, name: str) -> None:
         from mlflow import MlflowClient
         from mlflow.exceptions import MlflowException
 
         file = Path(self.uri.removeprefix(_SQLITE)) if self.uri.startswith(_SQLITE) else None
-        with FileLock(f"{file}.lock") if file else nullcontext():  # two runs must not both create its tables
+        # Two runs that open a new database together must not both create its tables.
+        lock = FileLock(f"{file}.lock") if file else nullcontext()
+        with lock:
             self._client = MlflowClient(revealed(self.uri))
             experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
-            # Beside a SQLite file, and not in whichever folder the first run started in.
+            # The artifacts go beside a SQLite file, and not into whichever folder the first run started in.
             location = (file.parent / "mlruns").as_uri() if file else None
             tags = {"mlflow.experimentKind": "custom_model_development"}
             try:
@@ -205,16 +247,17 @@ class Tracker:
             raise ValueError(f"its experiment {name!r} is deleted. Restore it, or set tracking.experiment.")
         if experiment.artifact_location.startswith("s3://") and find_spec("boto3") is None:
             raise ValueError("it keeps artifacts on S3, which needs the `s3` extra: pip install boto3")
-        self._experiment, self._artifacts = experiment.experiment_id, experiment.artifact_location
+        self._experiment_id = experiment.experiment_id
+        self._artifact_location = experiment.artifact_location
 
     def _submit(self, call: Callable[[], Any]) -> Future[Any]:
-        """A store that fails in mid-run loses no training: the failure is noted, and reported at the end."""
+        """Queue a call, and note its error in `failures` if it raises one."""
 
-        def noting() -> Any:
+        def call_and_note_failure() -> Any:
             try:
                 return call()
             except Exception as error:
                 self.failures.append(masked(str(error)))
                 raise
 
-        return self._thread.submit(noting)
+        return self._thread.submit(call_and_note_failure)
