@@ -46,6 +46,8 @@ def test_a_job_keeps_its_folder_when_added_values_change_its_name(tmp_path):
 def test_a_mistake_in_any_job_is_refused_before_the_first_starts(tmp_path):
     assert "model.dim=0 must be" in finish(start("run.py", "-m", "model.dim=8,0", cwd=tmp_path), 2)
     assert "tune.seeds=0 must be" in finish(start("tune.py", "-m", "tune.seeds=1,0", cwd=tmp_path), 2)
+    missing = finish(start("run.py", "-m", "corpus=local", f"corpus.path={__file__},b.txt", cwd=tmp_path), 2)
+    assert "b.txt" in missing and "Job 1" not in missing
     assert not list(tmp_path.iterdir())
 
 
@@ -53,20 +55,21 @@ def test_a_mistake_in_any_job_is_refused_before_the_first_starts(tmp_path):
 def test_a_sweep_outlives_a_failed_job_resumes_and_ends_with_one_table_and_one_link(tmp_path):
     for name in ("a.txt", "b.txt"):
         (tmp_path / name).write_text(planted_text())
+    (tmp_path / "c.txt").write_text("lonely\n")  # refused only once Ray has counted its words
     given = [
         "-m",
         "corpus=local",
-        "corpus.path=a.txt,c.txt",
+        "corpus.path=c.txt,a.txt",
         "model.dim=16",
         "model.sample=0",
         "train.epochs=2",
     ]
     given += ["corpus.holdout=0.1", "ray.dashboard=false", "run.dir=sweep"]
     output = finish(start("run.py", *given, cwd=tmp_path), 2)
-    assert "Job 1 of 2: corpus.path=a.txt\n" in output and "1 of 2 jobs failed. corpus.path=c.txt" in output
+    assert "Job 2 of 2: corpus.path=a.txt\n" in output and "1 of 2 jobs failed. corpus.path=c.txt" in output
     assert "run.resume=true" in finish(start("run.py", *given, cwd=tmp_path), 2)
 
-    (tmp_path / "b.txt").rename(tmp_path / "c.txt")
+    (tmp_path / "b.txt").replace(tmp_path / "c.txt")
     output = finish(start("run.py", *given, "run.resume=true", cwd=tmp_path))
     assert "has already finished" in output and output.count("Output: ") == 1
     assert not (tmp_path / "outputs").exists()
@@ -79,6 +82,8 @@ def test_a_sweep_outlives_a_failed_job_resumes_and_ends_with_one_table_and_one_l
         assert f"{folder.name} W {job['W']['hit_rate']:.3f}" in " ".join(last_table.split())
     assert "wordsim353" not in last_table
     shown = compared_in_mlflow(output)
+    folders.reverse()  # the page has the jobs' order
+    scores.reverse()
     assert shown["Run Name"] == [f"{folder.name} (sweep)" for folder in folders]
     expected = [job["concat"]["mrr"] for job in scores]
     assert list(map(float, shown["concat/mrr"])) == pytest.approx(expected, abs=1e-3)

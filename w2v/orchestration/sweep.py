@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from rich.table import Table
-
 from w2v.config.overrides import override_key, settings_of
 from w2v.config.settings import RULES
+from w2v.corpus.sources import open_source
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.table import text_table
 from w2v.io.addresses import hidden, masked
@@ -31,8 +30,6 @@ SHARED_KEYS = ("run.dir", "run.resume", "tracking.uri", "tracking.experiment")
 
 Workflow = Callable[[dict[str, Any], list[str], str], object]
 """Runs one job, given its config, its overrides and its name."""
-Check = Callable[[dict[str, Any], list[str]], object]
-"""Raises if a job's config and overrides hold a mistake."""
 
 
 class Composed(NamedTuple):
@@ -49,11 +46,10 @@ class _Outcome:
     error: str | None = None
 
 
-def run_sweep(workflow: Workflow, jobs: Sequence[Composed], check: Check = read_request) -> None:
+def run_sweep(workflow: Workflow, jobs: Sequence[Composed]) -> None:
     """Run each job in a folder of its own under `run.dir`. A job that fails stops no other."""
-    # A mistake in the last job's settings is refused before the first one trains.
     for job in jobs:
-        check(job.config | {"run": job.config["run"] | {"resume": False}}, job.overrides)
+        _check(job)
     settings, terminal = settings_of(jobs[0].config), Terminal(sys.stdout)
     root = Path(settings.run.dir or f"outputs/{new_identity()}").expanduser().resolve()
     resuming = f"repeat the command with {shlex.quote(f'run.dir={root}')} run.resume=true"
@@ -83,14 +79,21 @@ def run_sweep(workflow: Workflow, jobs: Sequence[Composed], check: Check = read_
         terminal.say()
 
     if finished_jobs := [outcome for outcome in outcomes if not outcome.error]:
-        terminal.show(_score_table(outcomes))
-        terminal.say("± is half the width of a 95% bootstrap interval.")
+        _show_scores(outcomes, terminal)
         terminal.say(f"Output: {root}")
         terminal.say(_viewing(finished_jobs, settings.tracking.experiment))
     if failed := [outcome for outcome in outcomes if outcome.error]:
         raise W2VError(
             f"{len(failed)} of {len(jobs)} jobs failed. {visible(failed[0].name)}: {failed[0].error}"
         )
+
+
+def _check(job: Composed) -> None:
+    """Refuse a wrong setting or a missing corpus now, and not after the jobs before this one have trained."""
+    as_new = job.config | {"run": job.config["run"] | {"resume": False}}
+    settings = read_request(as_new, job.overrides).settings
+    if not job.config["run"].get("resume"):  # a finished job no longer needs its corpus
+        open_source(settings.corpus)
 
 
 def job_names(overrides: Sequence[list[str]]) -> list[str]:
@@ -136,15 +139,15 @@ def folder_names(names: Sequence[str]) -> list[str]:
     return folders
 
 
-def _score_table(outcomes: Sequence[_Outcome]) -> Table:
-    """A row for each job and strategy, with the benchmarks that any job's own table showed."""
+def _show_scores(outcomes: Sequence[_Outcome], terminal: Terminal) -> None:
+    """Show a row for each job and strategy, with the benchmarks that any job's own table showed."""
     metrics = {
         outcome.folder: json.loads((outcome.folder / "metrics.json").read_bytes())
         for outcome in outcomes
         if not outcome.error
     }
     benchmarks = list(dict.fromkeys(name for job in metrics.values() for name in job["shown"]))
-    rows = [["job", "strategy", *benchmarks, "seconds"]]
+    rows = [["job", "strategy", *benchmarks, "train seconds"]]
     for outcome in outcomes:
         if outcome.error:
             rows.append([outcome.name, "failed"])
@@ -156,12 +159,16 @@ def _score_table(outcomes: Sequence[_Outcome]) -> Table:
                 cells = [_cell(scores.get(b), job["intervals"][scorer].get(b)) for b in benchmarks]
                 rows.append([name, scorer, *cells, seconds])
                 name = seconds = ""
-    return text_table(rows)
+    terminal.show(text_table(rows))
+    if benchmarks:
+        terminal.say("± is half the width of a 95% bootstrap interval.")
+    else:
+        terminal.say("No benchmark covers these vocabularies. corpus.holdout=0.05 scores any corpus.")
 
 
 def _cell(score: float | None, interval: list[float] | None) -> str:
     if score is None:
-        return ""
+        return "not covered"
     return f"{score:.3f}" + (f" ±{(interval[1] - interval[0]) / 2:.3f}" if interval else "")
 
 

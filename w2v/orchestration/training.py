@@ -40,7 +40,8 @@ class TrainingStage:
 
     def __exit__(self, _kind: object, error: BaseException | None, _traceback: object) -> None:
         session = self.session
-        if self._workers and not session.cluster.private:  # a private cluster's workers end with it
+        # Ray Train's thread must end before Ray does, or it crashes the process's next job.
+        if self._workers:
             with suppress(OSError):
                 self._workers.stop(wait=not isinstance(error, KeyboardInterrupt))
         if error is None:  # the model is saved, so the checkpoints can go
