@@ -35,14 +35,14 @@ def chromium():
 def compared_in_mlflow(output):
     """Run the printed command, open the printed link, and return the page's tables as {title: cells}.
 
-    The server gets a free port, since another test may have the printed one, and fewer processes.
+    The server gets a free port, since another test may have the printed one.
     """
     ((command, link),) = re.findall(r"MLflow: (.*)\n +then open (\S+)\n", output)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     link = link.replace("127.0.0.1:5000", f"127.0.0.1:{port}")
     light = os.environ | {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    command = [*shlex.split(command), f"--port={port}", "--workers=1"]
+    command = [*shlex.split(command), f"--port={port}"]
     server = psutil.Popen(command, stdout=subprocess.DEVNULL, env=light)
     try:
         with chromium() as browser:

@@ -206,7 +206,8 @@ class Tracker:
         if self.uri.startswith("http"):
             without_login = re.sub("//[^/]*@", "//", self.uri)
             return f"MLflow: {without_login.rstrip('/')}{route}"
-        command = shell_command("mlflow", ["ui", "--backend-store-uri", self.uri])
+        # MLflow would start four servers, which take minutes and gigabytes on a laptop.
+        command = shell_command("mlflow", ["ui", "--backend-store-uri", self.uri, "--workers", "1"])
         return f"MLflow: {command}\n        then open http://127.0.0.1:5000{route}"
 
     def _route(self) -> str:
