@@ -85,7 +85,8 @@ def category_figure(evaluation: Evaluation, name: str) -> Figure:
         if SAME_COSINES.get(strategy) not in evaluation.strategies
     ]
     heading = name if shown == covered else f"{name}: the first {len(shown)} of {len(covered)} categories"
-    axes = {"xaxis": {"tickformat": ".0%", "title": {"text": "accuracy"}}, "yaxis": _LIST_AXIS}
+    accuracy_axis = {"tickformat": ".0%", "rangemode": "nonnegative", "title": {"text": "accuracy"}}
+    axes = {"xaxis": accuracy_axis, "yaxis": _LIST_AXIS}
     return _figure(traces, heading, 120 + 26 * len(shown), **axes, showlegend=True, hovermode="y unified")
 
 

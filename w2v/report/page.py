@@ -29,7 +29,7 @@ MEANINGS = {
     "V": "The output vectors, which stand for the words that are predicted.",
     "concat": "W⊕V: a word's input and output vector side by side, with twice the dimensions.",
     "mean": "(W + V) / 2: the average of the two.",
-    "sum": "W + V, which has the cosines of mean, and so its scores.",
+    "sum": "W + V. It points the same way as mean, so the two always score the same.",
 }
 
 
@@ -150,7 +150,10 @@ def _comparison(comparison: Comparison | None, charts: _Charts) -> str:
 def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
     if not evaluation.names:
         return _section("Strategies", "No benchmarks were run.", "")
-    note = "Coverage is the share of a benchmark that the vocabulary could be asked."
+    note = (
+        "Training gives each word two vectors, and a strategy is a way to turn them into one. "
+        "Coverage is the share of a benchmark's questions whose words are in the vocabulary."
+    )
     if any(evaluation.composed.values()):
         note += " Composed is the further share that has unseen words."
     if evaluation.with_intervals:
