@@ -126,8 +126,8 @@ def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
         return replace(_on_cpus(settings, nodes), notice=problem and f"Training on CPUs, since {problem}.")
     refusal = f"train.device={device}, but there is no GPU to use"
     if problem:
-        raise SettingsError(f"{refusal}: {problem}. Or set train.device=cpu.")
-    raise TooFewNodes(f"{refusal}.", gpus=True)
+        raise SettingsError(f"{refusal}: {problem}. To train on CPUs, set train.device=cpu.")
+    raise TooFewNodes(f"{refusal}. To train on CPUs, set train.device=cpu.", gpus=True)
 
 
 def _on_cpus(settings: Settings, nodes: Sequence[Node]) -> Layout:
