@@ -142,7 +142,7 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
         quiet_terminal(folder.path / "ray.log") as terminal,
     ):
         tracker = Tracker(uri, settings.tracking.experiment)
-        imports = threading.Thread(target=lambda: list(map(import_module, ["pandas", "torch"])), daemon=True)
+        imports = threading.Thread(target=_import_slow_libraries, daemon=True)
         imports.start()  # while Ray's servers start
         with connect(settings.ray) as cluster:
             if cluster.dashboard:
@@ -172,6 +172,11 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
             )
             with _ending(session):
                 yield session
+
+
+def _import_slow_libraries() -> None:
+    for name in ("pandas", "torch", "sklearn.manifold"):
+        import_module(name)
 
 
 def _open_inputs(request: Request) -> Inputs:

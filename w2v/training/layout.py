@@ -7,7 +7,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import joblib
 import psutil
 
 from w2v.config import limits
@@ -108,6 +107,8 @@ def _self_test_case(settings: Settings) -> Case:
 
 def usable_cores() -> int:
     """The cores that this process may use, by its affinity, its container and its Slurm allocation."""
+    import joblib  # sets an environment variable, which `w2v.train` must be there to take back
+
     cores = joblib.cpu_count()
     allocated = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
     return min(cores, int(allocated)) if allocated.isdecimal() and int(allocated) else cores
