@@ -180,8 +180,6 @@ def _unpickled(root: str, inner: str) -> Folder:
 class Draft:
     """A file of a `Folder` that is being written to `stream`, and appears on `commit`."""
 
-    SUFFIX = DRAFT_SUFFIX
-
     def __init__(self, folder: Folder, name: str) -> None:
         self._filesystem = folder.filesystem
         self._path = f"{folder.path}/{name}"

@@ -12,9 +12,9 @@ from filelock import FileLock, Timeout
 from w2v.config.settings import Settings
 from w2v.errors import DivergedError, SettingsError
 from w2v.io import addresses
-from w2v.io.atomic import new_file
+from w2v.io.atomic import DRAFT_SUFFIX, new_file
 from w2v.io.cache import user_cache
-from w2v.io.folder import Draft, Folder
+from w2v.io.folder import Folder
 from w2v.orchestration.migrate import migrate_files
 from w2v.orchestration.record import PASSWORDS_FILE, RECORD_FILE, Record, new_identity, stored_json
 from w2v.orchestration.request import Request, refuse_changes
@@ -128,7 +128,7 @@ def _refuse_overwriting(path: Path, stored: dict[str, Any] | None) -> None:
     if stored and not stored.get("started"):
         disposable |= {RECORD_FILE, "ray.log", "state"}
     if not path.is_dir() or any(
-        e.name not in disposable and e.suffix != Draft.SUFFIX for e in path.iterdir()
+        e.name not in disposable and e.suffix != DRAFT_SUFFIX for e in path.iterdir()
     ):
         advice = "Add run.resume=true to continue it, or choose" if stored else "Choose"
         raise SettingsError(f"run.dir={path} is not empty. {advice} a new folder.")

@@ -15,7 +15,7 @@ from w2v.nn.huffman import Tree
 from w2v.tables.ngrams import Composition
 from w2v.training.plan import Round
 from w2v.training.sizing import fitting_share
-from w2v.vectors.strategies import pieces
+from w2v.vectors.chunks import chunks
 
 if TYPE_CHECKING:
     from w2v.io.folder import Folder
@@ -121,7 +121,7 @@ class EarlierTables:
         sample = np.searchsorted(weights.cumsum(), quantiles)
         outputs = self.W if self.V is None or settings.model.tied else self.V
         fits = np.empty(len(outputs), np.float32)
-        for rows in pieces(len(outputs), SAMPLE_WORDS):
+        for rows in chunks(len(outputs), SAMPLE_WORDS):
             fits[rows] = (1 + np.tanh(outputs[rows] @ self.W[sample].T / 2)).mean(1)  # twice the sigmoid
         is_noise[self.old_rows] |= fits < FOREIGN * np.median(fits[sample])
         return is_noise

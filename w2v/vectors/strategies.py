@@ -2,15 +2,10 @@
 
 import numpy as np
 
-from w2v.vectors.chunks import chunks
-
 STRATEGIES = ("W", "V", "concat", "mean", "sum")
 
 SAME_COSINES = {"sum": "mean"}
 """Maps a strategy to the one from which it differs only in length, and so in no score."""
-
-pieces = chunks
-"""The name under which `training/earlier.py` imports `chunks`."""
 
 
 def combine(strategy: str, W: np.ndarray, V: np.ndarray | None) -> np.ndarray:
