@@ -33,7 +33,7 @@ def simulate_workers(settings: Settings, corpus: Corpus, workers: int, threads: 
         receive = _send(engines, due, [engine.merger() for engine in engines], progress)
         for rank, engine in enumerate(engines):
             tokens = plan.tokens(index, rank, corpus.read_into)
-            work = tokens, plan.rates(index, settings.lr), plan.round_seed(index, rank)
+            work = tokens, plan.lr_range(index, settings.lr), plan.round_seed(index, rank)
             engine.train_half(0, *work)
             receive(rank)
             engine.train_half(1, *work)

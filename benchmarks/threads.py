@@ -44,7 +44,7 @@ def _throughputs(bench: Bench) -> Iterator[dict[str, Any]]:
     with ThreadPoolExecutor(threads) as pool:
         for repeat, index in np.ndindex(len(seconds), len(plan)):
             tokens = plan.tokens(index, 0, corpus.read_into)
-            lr_range = plan.rates(index, settings.lr)
+            lr_range = plan.lr_range(index, settings.lr)
             for place, engines in enumerate(layouts.values()):
                 started = time.perf_counter()
                 parts = np.array_split(tokens, len(engines))

@@ -45,7 +45,7 @@ def test_blocks_are_shuffled_by_epoch_and_seed():
 
 def test_the_rate_falls_linearly_over_more_than_two_to_the_32_tokens():
     plan = Plan(3_000_000_005, 4, 8, 10**7, 0)
-    rates = np.array([plan.rates(index, 0.025) for index in range(len(plan))])
+    rates = np.array([plan.lr_range(index, 0.025) for index in range(len(plan))])
     assert rates[0, 0] == 0.025 and 0 < rates[-1, 1] < 1e-5
     np.testing.assert_allclose(rates[1:, 0], rates[:-1, 1])
     np.testing.assert_allclose(rates[:, 0] - rates[:, 1], 0.025 / len(plan), rtol=1e-3)
@@ -56,5 +56,5 @@ def test_the_rate_falls_linearly_over_more_than_two_to_the_32_tokens():
 def test_the_fused_engine_holds_its_rate_at_first(changes, held):
     settings = Settings().changed({"train.epochs": 2, "train.round_tokens": 100} | changes)
     plan = plan_for(settings, 1000, 10, Worker())
-    ends = [plan.rates(index, 1.0)[1] for index in range(20)]
+    ends = [plan.lr_range(index, 1.0)[1] for index in range(20)]
     np.testing.assert_allclose(ends, np.interp(range(1, 21), [held, 20], [1, 1e-4]))

@@ -1,4 +1,4 @@
-"""The autograd engine: any architecture, loss and optimizer, a batch of windows a step.
+"""The autograd engine: any architecture, loss and optimizer, with one batch of windows in each step.
 
 Workers split each batch and sum its gradient, so K workers take the steps that one would.
 """
@@ -28,12 +28,17 @@ from w2v.training.plan import Round
 
 
 class AutogradEngine(Engine):
+    """Trains `nn.word2vec.Word2Vec` with torch's autograd and optimizers."""
+
     def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker) -> None:
         """The settings are those of a job, in which `train.batch` is a number."""
-        self.settings, self.worker, self.traffic, self._lexicon = settings, worker, Traffic(), lexicon
-        counts, keep, noise, batch = lexicon.counts, lexicon.keep, lexicon.noise, int(settings.train.batch)
+        self.settings, self.worker, self._lexicon = settings, worker, lexicon
+        self.traffic = Traffic()
+        counts, keep, noise = lexicon.counts, lexicon.keep, lexicon.noise
+        batch = int(settings.train.batch)
         composer = None
         if lexicon.composition:
+            # This is each word's chance of being among the context words of a batch.
             in_a_batch = -np.expm1(-2 * settings.model.window * batch * counts * keep / (counts @ keep))
             shares = row_shares(
                 lexicon.composition, in_a_batch, most_sharing(settings.lr), lexicon.frozen_rows
@@ -43,7 +48,9 @@ class AutogradEngine(Engine):
             settings.model, settings.loss, counts, settings.seed, composer, noise, lexicon.tree
         )
         self.model.to(worker.device)
-        self.tables = {"W": self.model.W} | ({} if settings.model.tied else {"V": self.model.V})
+        self.tables = {"W": self.model.W}
+        if not settings.model.tied:
+            self.tables["V"] = self.model.V
         self.optimizers = {name: self._optimizer(table) for name, table in self.tables.items()}
         self.keep = torch.from_numpy(keep).float().to(worker.device)
         self.noise_edges = torch.from_numpy(noise.cumsum()[:-1]).to(worker.device)
@@ -62,7 +69,8 @@ class AutogradEngine(Engine):
             ddp.register_comm_hook(merges, exchange_hook)
 
     def set_lr_factors(self, factors: np.ndarray) -> None:
-        of_W, of_V = factors[:, 0], root_first(self.settings, factors[: len(self.model.V.weight), 1])
+        of_W = factors[:, 0]
+        of_V = root_first(self.settings, factors[: len(self.model.V.weight), 1])
         if composition := self._lexicon.composition:  # an n-gram gets the mean of its words' factors
             weights = self._lexicon.corpus_counts + 1e-6
             of_W = composition.totals(of_W * weights) / composition.totals(weights)
@@ -79,7 +87,7 @@ class AutogradEngine(Engine):
         return (torch.optim.SparseAdam if table.sparse else torch.optim.Adam)(table.parameters())
 
     def train_round(
-        self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
+        self, tokens: np.ndarray, round_: Round, lr_range: tuple[float, float], seed: int
     ) -> torch.Tensor:
         device, model = self.worker.device, self.settings.model
         reach_limit = drawn_reach(model.window, model.context == "line")
@@ -88,29 +96,30 @@ class AutogradEngine(Engine):
         reach = torch.randint(1, reach_limit + 1, kept.shape, generator=generator, device=device)
         steps = math.ceil((round_.end - round_.start) / self.worker.workers * self.steps_per_token)
         totals = torch.zeros(2, dtype=torch.float64, device=device)
-        bands = self.bands[: self._most_of_any_worker(len(bands_within(self.bands, tokens)))]
-        passes = (windows for band in bands for windows in batches(kept, reach, band, steps))
-        for step, windows in enumerate(passes):
+        needed_bands = len(bands_within(self.bands, tokens))
+        bands = self.bands[: self._most_of_any_worker(needed_bands)]
+        all_batches = (windows for band in bands for windows in batches(kept, reach, band, steps))
+        for step, windows in enumerate(all_batches):
             shape = len(windows.centre), self.settings.loss.negatives
             draws = torch.rand(shape, generator=generator, device=device, dtype=torch.float64)
             loss, predictions = self.forward(windows, torch.searchsorted(self.noise_edges, draws))
             loss.backward()
-            self._descend(rates[0] + (rates[1] - rates[0]) * (step + 0.5) / (steps * len(bands)))
+            self._descend(lr_range[0] + (lr_range[1] - lr_range[0]) * (step + 0.5) / (steps * len(bands)))
             totals += torch.stack([loss.detach().double(), predictions.double()])
         return totals
 
     def _most_of_any_worker(self, bands: int) -> int:
-        """Every step is an exchange, so all workers must take as many."""
+        """The most bands that any worker needs. Each step is an exchange, so all must take as many steps."""
         if self.worker.workers == 1 or len(self.bands) == 1:
             return bands
         most = torch.tensor(bands, device=self.worker.device)
         dist.all_reduce(most, dist.ReduceOp.MAX)
         return int(most)
 
-    def _descend(self, rate: float) -> None:
+    def _descend(self, lr: float) -> None:
         with torch.sparse.check_sparse_tensor_invariants(False):
             for name, optimizer in self.optimizers.items():
-                optimizer.param_groups[0]["lr"] = rate
+                optimizer.param_groups[0]["lr"] = lr
                 with self._scaling_the_step(name):
                     optimizer.step()
                 optimizer.zero_grad()
@@ -140,8 +149,10 @@ class AutogradEngine(Engine):
     def restore(self, state: dict[str, torch.Tensor]) -> None:
         for name, table in self.tables.items():
             table.weight.detach().copy_(state[name])
-            own = {key[2:]: value for key, value in state.items() if key.startswith(f"{name}.")}
+            saved = {
+                key.partition(".")[2]: value for key, value in state.items() if key.startswith(f"{name}.")
+            }
             optimizer = self.optimizers[name]
-            if isinstance(optimizer, torch.optim.SparseAdam) and own:
-                own["step"] = int(own["step"])  # type: ignore[assignment]
-            optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: own} if own else {}})
+            if isinstance(optimizer, torch.optim.SparseAdam) and saved:
+                saved["step"] = int(saved["step"])  # type: ignore[assignment]
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: saved} if saved else {}})

@@ -1,6 +1,6 @@
-"""Checkpoints: the length of a JSON header, the header, then one NumPy array after another. No pickle.
+"""Saving and loading checkpoints. A file is the length of a JSON header, the header, and NumPy arrays.
 
-Each has a name of its own, and the one before is removed only once the new one is safe. Workers that
+Each checkpoint has its own name, and the one before is removed only once the new one is safe. Workers that
 hold unmerged changes each save a worker file beside it, in the same layout, before it appears.
 """
 
@@ -28,17 +28,17 @@ if TYPE_CHECKING:
 
 VERSION = 1
 AUTO_SECONDS = 30
-"""Where an epoch takes a second or two, saving each one would cost more than it could ever save."""
-_PIECE_BYTES = 1 << 24
+"""The least time between automatic checkpoints. Saving every short epoch would cost more than it saves."""
+_WRITE_BYTES = 1 << 24
 
 
 def checkpoint_names(folder: Folder) -> list[str]:
-    """Oldest first."""
+    """The names of the folder's checkpoints, oldest first."""
     return sorted(name for name in folder.sizes() if re.fullmatch(r"checkpoint-\d{12}", name))
 
 
 class Checkpointer:
-    """Hands the bytes over at once, and waits for the disk or the upload while training goes on."""
+    """Saves checkpoints. It writes the bytes at once, and can await the disk while training goes on."""
 
     def __init__(self, settings: TrainSettings, folder: Folder) -> None:
         self.settings, self.folder = settings, folder
@@ -53,16 +53,22 @@ class Checkpointer:
         self._background.shutdown()
 
     def due(self, round_: Round, copies: int = 1) -> bool:
-        """`copies` is how many times over a checkpoint holds the tables."""
-        epochs, age = self.settings.checkpoint_epochs, time.monotonic() - self._saved_at
+        """Whether to save after this round. A checkpoint with worker files holds `copies` of the tables."""
+        epochs = self.settings.checkpoint_epochs
+        age = time.monotonic() - self._saved_at
         if epochs == "auto":
             by_epoch = (round_.epoch == 0 and copies == 1) or age >= AUTO_SECONDS * copies
         else:
             by_epoch = epochs > 0 and (round_.epoch + 1) % epochs == 0
-        return (round_.ends_epoch and by_epoch) or 0 < self.settings.checkpoint_seconds <= age
+        by_time = 0 < self.settings.checkpoint_seconds <= age
+        return (round_.ends_epoch and by_epoch) or by_time
 
     def save(self, progress: Progress, arrays: dict[str, np.ndarray], wait: bool = True) -> None:
-        """Without `wait`, a failed commit costs only this checkpoint: the next is waited for, and retried."""
+        """Save a checkpoint, and remove the older ones.
+
+        Without `wait` it is committed in the background. If that fails, only this checkpoint is lost: the
+        next one is waited for, and retried.
+        """
         failed = self._pending is not None and self._pending.exception() is not None
         self._pending = None
         if wait or failed:
@@ -73,6 +79,7 @@ class Checkpointer:
 
     @retried
     def save_worker_file(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int) -> None:
+        """Save one worker's unmerged state, before the checkpoint that it belongs to."""
         self._write(progress, arrays, rank).commit(durable=True)
 
     def _write(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int | None = None) -> Draft:
@@ -86,8 +93,8 @@ class Checkpointer:
                 draft.stream.write(f"{len(header):012}{header}".encode())
                 for array in arrays.values():
                     npy.write_array_header_2_0(draft.stream, npy.header_data_from_array_1_0(array))
-                    for piece in np.array_split(np.atleast_1d(array), 1 + array.nbytes // _PIECE_BYTES):
-                        draft.stream.write(np.ascontiguousarray(piece).data)
+                    for block in np.array_split(np.atleast_1d(array), 1 + array.nbytes // _WRITE_BYTES):
+                        draft.stream.write(np.ascontiguousarray(block).data)
         except BaseException:
             draft.discard()
             raise
@@ -96,13 +103,13 @@ class Checkpointer:
     def _commit(self, draft: Draft) -> None:
         draft.commit(durable=True)
         latest = checkpoint_names(self.folder)[-1]
-        for name in self.folder.names():  # a checkpoint before its parts
+        for name in self.folder.names():  # sorted, so a checkpoint goes before its worker files
             if name.startswith("checkpoint-") and name < latest:
                 self.folder.remove(name)
 
 
 def load_checkpoint(folder: Folder) -> tuple[Progress, dict[str, np.ndarray]] | None:
-    """The latest, if there is one."""
+    """The progress and the arrays of the folder's latest checkpoint, or None if it has none."""
     names = checkpoint_names(folder)
     return _read(folder, names[-1]) if names else None
 
@@ -113,6 +120,7 @@ def load_worker_file(folder: Folder, rounds: int, rank: int) -> dict[str, np.nda
 
 
 def checkpoint_name(rounds: int, rank: int | None = None) -> str:
+    """The name of the checkpoint after this many rounds, or with `rank` that of a worker file."""
     return f"checkpoint-{rounds:012}" + ("" if rank is None else f".worker-{rank}")
 
 

@@ -26,13 +26,14 @@ from w2v.training.plan import Round
 
 
 class ReplicatedEngine(FusedEngine):
-    """What one of several workers does on its own."""
+    """The part of a worker that needs no network: its replica of the tables, and its rows' turns."""
 
     counts_updates = True
 
     def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> None:
         super().__init__(settings, lexicon, worker, rounds)
-        counts, merged_tables, look_up = lexicon.counts, self.tables, None
+        counts = lexicon.counts
+        merged_tables, look_up = self.tables, None
         if isinstance(self.step, ComposedStep):  # the curvature is that of the composed words
             merged_tables, look_up = self.allocation.kernel_tables, self.step.inputs
         self.merger = Merger(settings.train.merge, self.spec, counts, merged_tables, worker.workers, look_up)
@@ -47,10 +48,11 @@ class ReplicatedEngine(FusedEngine):
             self.turns.append(Turns(occurrences, rounds, worker.workers, table.device))
 
     def train_half(
-        self, half: int, tokens: np.ndarray, rates: tuple[float, float], seed: int
+        self, half: int, tokens: np.ndarray, lr_range: tuple[float, float], seed: int
     ) -> torch.Tensor:
-        edges = rates[0], sum(rates) / 2, rates[1]
-        return self.step(np.array_split(tokens, 2)[half], (edges[half], edges[half + 1]), seed + half)
+        """Train on the first (0) or the second (1) half of a round. Returns what `train_round` does."""
+        lrs = lr_range[0], sum(lr_range) / 2, lr_range[1]
+        return self.step(np.array_split(tokens, 2)[half], (lrs[half], lrs[half + 1]), seed + half)
 
     def state(self) -> dict[str, torch.Tensor]:
         return {name: table.detach() for name, table in zip("WV", self.replica.parameters(), strict=False)}
@@ -65,11 +67,13 @@ class ReplicatedEngine(FusedEngine):
 
 
 class DistributedFusedEngine(ReplicatedEngine):
+    """The fused engine of one of several workers, which exchanges its changes through DDP."""
+
     def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> None:
         super().__init__(settings, lexicon, worker, rounds)
         self.exchange = Exchange({}, self.traffic)
         self._device, self._background = worker.device, Background(worker.device)
-        # DDP runs its hook on the stream that it was built on. On the training stream it would wait its turn.
+        # DDP runs its hook on the stream that it was built on. On the training stream it would have to queue.
         self.ddp = self._background.submit(lambda: nn.parallel.DistributedDataParallel(self.replica)).result()
         self.ddp.register_comm_hook(self.exchange, exchange_hook)
         self.restore(self.state())  # DDP has copied in the first worker's tables
@@ -77,36 +81,39 @@ class DistributedFusedEngine(ReplicatedEngine):
         self.send(next(self.replica.slices()), self.merger())()
 
     def train_round(
-        self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
+        self, tokens: np.ndarray, round_: Round, lr_range: tuple[float, float], seed: int
     ) -> torch.Tensor:
         receive = self.send([turns.due(round_.index) for turns in self.turns], self.merger())
-        totals = self.train_half(0, tokens, rates, seed)
+        totals = self.train_half(0, tokens, lr_range, seed)
         receive()
-        totals += self.train_half(1, tokens, rates, seed)
-        if round_.done[1] == 1:
+        totals += self.train_half(1, tokens, lr_range, seed)
+        if round_.done[1] == 1:  # after the last round, every row is merged
             merges = self.merger()
             for due in self.replica.slices():
                 self.send(due, merges)()
         return totals
 
     def send(self, due: Sequence[torch.Tensor], merges: Sequence[Merge]) -> Callable[[], None]:
-        """Start an exchange. Calling the result waits for it, and applies it."""
-        started, before = self._clock(), self.traffic.seconds
+        """Start exchanging the `due` rows of each table. Returns a function that waits, and applies them."""
+        started = self._clock()
+        seconds_before = self.traffic.seconds
         changes = self.replica.take(due)
-        sending = self._clock() - started
+        sending_seconds = self._clock() - started
         merged = self._background.submit(lambda: self._exchanged(changes, merges))
 
         def receive() -> None:
             started = self._clock()
             self.replica.descend(changes, merged.result())
-            self.traffic.seconds = before + sending + self._clock() - started
+            # Only the time that training waited counts, and not what the background thread added.
+            self.traffic.seconds = seconds_before + sending_seconds + self._clock() - started
 
         return receive
 
     def _exchanged(self, changes: Sequence[Change], merges: Sequence[Merge]) -> list[torch.Tensor]:
         tables = list(self.replica.parameters())
         for table, change, merge in zip(tables, changes, merges, strict=True):
-            self.exchange.merges[id(table)], self.exchange.updates[id(table)] = merge, change.updates
+            self.exchange.merges[id(table)] = merge
+            self.exchange.updates[id(table)] = change.updates
         self.ddp(changes).backward()
         gradients = [table.grad for table in tables if table.grad is not None]
         self.replica.zero_grad()

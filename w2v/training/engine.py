@@ -35,9 +35,9 @@ class Engine(Protocol):
     traffic: Traffic
 
     def train_round(
-        self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
+        self, tokens: np.ndarray, round_: Round, lr_range: tuple[float, float], seed: int
     ) -> torch.Tensor:
-        """Train on this worker's tokens, while the learning rate goes from `rates[0]` to `rates[1]`.
+        """Train on this worker's tokens, while the learning rate goes from `lr_range[0]` to `lr_range[1]`.
 
         Returns the summed loss and the number of predictions, as float64.
         """

@@ -24,7 +24,7 @@ from w2v.training.earlier import EarlierTables
 from w2v.training.engine import Engine, Worker
 from w2v.training.job import Job
 from w2v.training.lexicon import Lexicon
-from w2v.training.loop import run_rounds
+from w2v.training.loop import Wishes, run_rounds
 from w2v.training.memory import require_room_on_gpu
 from w2v.training.plan import Round
 from w2v.training.progress import Progress
@@ -115,9 +115,9 @@ def fit(
             rounds = _fitting_outputs_first(engine, job, earlier, remaining.start, rounds)
         saved_copies = 1 + worker.workers if engine.worker_state() else 1
 
-        def wishes(round_: Round) -> tuple[bool, bool]:
+        def wishes(round_: Round) -> Wishes:
             wants_save = checkpointer and worker.rank == 0 and checkpointer.due(round_, saved_copies)
-            return observer.wants_stop(), bool(wants_save)
+            return Wishes(observer.wants_stop(), bool(wants_save))
 
         def trained(loss: float = math.nan) -> Trained:
             return Trained(engine.state(), len(lexicon.counts), settings.has_V, progress, loss, earlier)
@@ -204,9 +204,8 @@ def _torch_for_training(threads: int) -> Iterator[None]:
     global _pid_with_torch_threads
     if threads > 1:
         _pid_with_torch_threads = _pid_with_torch_threads or os.getpid()
-        if (
-            _pid_with_torch_threads != os.getpid()
-        ):  # OpenMP's threads do not survive a fork, and it would hang
+        # OpenMP's threads do not survive a fork, and it would wait for them for ever.
+        if _pid_with_torch_threads != os.getpid():
             threads = 1
     before = torch.get_num_threads()
     torch.set_num_threads(threads)

@@ -44,9 +44,9 @@ class FusedEngine(Engine):
         self.step.lr_factors.copy_(torch.from_numpy(_kernel_factors(self._settings, self._lexicon, factors)))
 
     def train_round(
-        self, tokens: np.ndarray, round_: Round, rates: tuple[float, float], seed: int
+        self, tokens: np.ndarray, round_: Round, lr_range: tuple[float, float], seed: int
     ) -> torch.Tensor:
-        return self.step(tokens, rates, seed)
+        return self.step(tokens, lr_range, seed)
 
     def state(self) -> dict[str, torch.Tensor]:
         return dict(zip("WV", self.tables, strict=False)) | self.step.optimizer_state()

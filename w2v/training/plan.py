@@ -6,6 +6,7 @@ to restore the position in the data, the learning rate and the random state.
 
 from __future__ import annotations
 
+import math
 from bisect import bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +25,8 @@ Read = Callable[[int, np.ndarray], None]
 
 @dataclass(frozen=True)
 class Round:
+    """The stretch of training between two exchanges, and so between two chances to stop or to save."""
+
     index: int
     epoch: int
     ends_epoch: bool
@@ -36,35 +39,41 @@ class Round:
 
 @dataclass(frozen=True)
 class Plan:
+    """The rounds of a training. `len(plan)` counts them, and `plan[index]` is one."""
+
     length: int
     """The number of ids in the encoded corpus, line breaks included."""
     epochs: int
     workers: int
     round_tokens: int
-    """The most that one worker trains in one round of the first epoch."""
+    """The most tokens that one worker trains in one round of the first epoch."""
     seed: int
     longest_round: int = 0
-    """The most that one worker trains in a round of a later epoch."""
+    """The most tokens that one worker trains in a round of a later epoch."""
     final_rate: float = 1e-4
     """The learning rate at the end, as a share of that at the start."""
     held_epochs: float = 0.0
-    """How long the learning rate stays as it is at the start."""
+    """For how many epochs the learning rate stays at its first value, before it falls."""
 
     def __len__(self) -> int:
         return self._first_rounds[-1]
 
     def __getitem__(self, index: int) -> Round:
         epoch = bisect_right(self._first_rounds, index) - 1
-        first, following = self._first_rounds[epoch], self._first_rounds[epoch + 1]
-        start, end = (self.length * (cut - first) // (following - first) for cut in (index, index + 1))
-        before, after = ((epoch + cut / self.length) / self.epochs for cut in (start, end))
-        return Round(index, epoch, end == self.length, start, end, (before, after))
+        rounds_in_epoch = self._first_rounds[epoch + 1] - self._first_rounds[epoch]
+        place = index - self._first_rounds[epoch]
+        start = self.length * place // rounds_in_epoch
+        end = self.length * (place + 1) // rounds_in_epoch
+        done_before = (epoch + start / self.length) / self.epochs
+        done_after = (epoch + end / self.length) / self.epochs
+        return Round(index, epoch, end == self.length, start, end, (done_before, done_after))
 
     def spans(self, index: int, rank: int) -> list[Span]:
         """One worker's share of a round, as stretches of the encoded corpus."""
         round_ = self[index]
         size = round_.end - round_.start
-        low, high = (round_.start + size * r // self.workers for r in (rank, rank + 1))
+        low = round_.start + size * rank // self.workers
+        high = round_.start + size * (rank + 1) // self.workers
         sources, edges = _shuffled_blocks(self.length, self.seed, round_.epoch)
         spans = []
         for block in range(np.searchsorted(edges, low, "right") - 1, np.searchsorted(edges, high)):
@@ -76,21 +85,26 @@ class Plan:
         """One worker's word ids for a round."""
         return gather(self.spans(index, rank), read)
 
-    def rates(self, index: int, lr: float) -> tuple[float, float]:
+    def lr_range(self, index: int, lr: float) -> tuple[float, float]:
         """The learning rate before and after a round. After `held_epochs` it falls linearly from `lr`."""
-        held = self.held_epochs / self.epochs
-        fallen = (max(share - held, 0) / (1 - held) for share in self[index].done)
-        before, after = (lr * (1 - (1 - self.final_rate) * share) for share in fallen)
-        return before, after
+        held_share = self.held_epochs / self.epochs
+
+        def lr_at(done: float) -> float:
+            fallen = max(done - held_share, 0) / (1 - held_share)
+            return lr * (1 - (1 - self.final_rate) * fallen)
+
+        done_before, done_after = self[index].done
+        return lr_at(done_before), lr_at(done_after)
 
     def round_seed(self, index: int, rank: int) -> int:
+        """The seed of one worker's random draws in a round."""
         return int(np.random.SeedSequence([self.seed, 1, index, rank]).generate_state(1, np.uint64)[0] >> 1)
 
     def tokens_a_round(self, epoch: int) -> int:
-        """The most that one worker trains in a round of this epoch.
+        """The most tokens that one worker trains in a round of this epoch.
 
-        Workers drift apart by learning rate × round length. Rounds grow as the rate falls, so that this
-        product stays constant.
+        Workers drift apart by learning rate × round length. Rounds grow as the learning rate falls, so that
+        this product stays constant.
         """
         grown = self.round_tokens * self.epochs // (self.epochs - epoch)
         return max(self.round_tokens, min(grown, self.longest_round))
@@ -99,7 +113,7 @@ class Plan:
     def _first_rounds(self) -> list[int]:
         """The index of each epoch's first round, and then the number of rounds."""
         sizes = (self.tokens_a_round(epoch) * self.workers for epoch in range(self.epochs))
-        return [0, *accumulate(-(-self.length // size) for size in sizes)]
+        return [0, *accumulate(math.ceil(self.length / size) for size in sizes)]
 
 
 @lru_cache(2)
@@ -112,6 +126,7 @@ def _shuffled_blocks(length: int, seed: int, epoch: int) -> tuple[np.ndarray, np
 
 
 def gathered_length(spans: list[Span]) -> int:
+    """The length of what `gather` returns."""
     return sum(end - start + 1 for start, end in spans)
 
 

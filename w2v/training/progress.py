@@ -67,6 +67,7 @@ class TrainingBar:
             self._bar.close()
 
     def show(self, progress: Progress) -> None:
+        """Draw the bar at this progress, with the throughput and the latest loss."""
         epoch = progress.done * self._epochs
         figures = f"{epoch * self._tokens / progress.seconds:,.0f} tokens/s"
         if progress.points:
