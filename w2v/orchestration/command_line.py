@@ -94,6 +94,7 @@ def _with_overrides(arguments: list[str], overrides: list[str]) -> list[str]:
 
 
 def _reporting(action: Callable[[], Any]) -> Any:
+    """Call `action`. A user's mistake or an interruption ends the process with a message and a status."""
     try:
         return action()
     except AlreadyFinished as finished:

@@ -19,18 +19,20 @@ from w2v.tracking.pyfunc import save_pyfunc
 from w2v.training.result import Result
 from w2v.vectors.examples import example_words
 from w2v.vectors.formats import write_vectors
+from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
 from w2v.vectors.storage import LABELS
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:
+    """Write the settings as YAML."""
     plain = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, width=1 << 20)
     with Folder.at(path.parent).create(path.name) as file:
         file.write(plain.encode())
 
 
 def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> None:
-    """A child run for each scorer, with the same metric names, for MLflow's Compare view."""
+    """Log a child run for each scorer, with the same metric names, for MLflow's Compare view."""
     assert session.run
     session.tracker.drop_children(session.run, "strategy")
     model = result.settings.model
@@ -50,21 +52,14 @@ def publish(
     comparison: Comparison | None = None,
     **extra: Any,
 ) -> None:
-    """Write the run's folder, log it to MLflow, and show the scores. `metrics.json` is written last."""
-    path, tracker, terminal, run = session.folder.path, session.tracker, session.terminal, session.run
-    settings, model = result.settings, result.model
-    assert run
+    """Write the run's folder, log it to MLflow, and show the scores. `extra` is added to `metrics.json`."""
+    path, model, settings = session.folder.path, result.model, result.settings
     model.info["strategy"] = strategy
-    model.save(path / "model")
-    write_config(path / "config.yaml", settings.to_dict())
     vectors = model.vectors(strategy, center=settings.evaluation.center)
-    if warning := _export(vectors, path / "vectors.bin"):
-        session.warn(warning)
-    if session.labels:
-        Folder.at(path).write_json(
-            LABELS, {key: name for key, name in session.labels.items() if key in model.keys.rows}
-        )
-    warnings, shown = findings(model, evaluation, strategy), worth_showing(evaluation, model.tokenizer.name)
+    _write_model(session, result, vectors)
+
+    warnings = findings(model, evaluation, strategy)
+    shown = worth_showing(evaluation, model.tokenizer.name)
     history = result.progress.history(settings.train.epochs, result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
     write_report(
@@ -82,53 +77,76 @@ def publish(
     metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "strategy": strategy}
     metrics |= evaluation.to_json() | {"shown": shown.covered_names(), "warnings": warnings} | extra
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
-
-    totals = {f"train/{key}": value for key, value in metrics["train"].items() if key != "loss"}
-    totals |= {key: metrics[key] for key in ("tokens", "vocab_size")} | evaluation.metrics(strategy)
-    for scorer in evaluation.scorers:
-        totals |= {
-            f"{scorer}/{name}": own for name, own in evaluation.scores[scorer].items() if own is not None
-        }
-    if warnings:
-        tracker.set_tags(run, {"warnings": " ".join(warnings)})
-    losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
-    tracker.log_metrics(run, [(0, totals), *losses])
-    tracker.log_files(
-        run, [path / name for name in ("config.yaml", "metrics.json", "report.html", "comparison.html")]
-    )
+    _log_results(session, result, evaluation, metrics)
 
     if shown.names or not evaluation.names:
-        terminal.show(score_table(shown, strategy))
+        session.terminal.show(score_table(shown, strategy))
     else:
-        terminal.say(
+        session.terminal.say(
             "The English benchmarks do not cover this vocabulary. corpus.holdout=0.05 scores any corpus."
         )
-    for word in example_words(model, 5):
-        near = ", ".join(labelled(other, session.labels) for other, _ in vectors.most_similar(word, topn=6))
-        terminal.say(visible(f"  {labelled(word, session.labels)} → {near}"))
+    _show_examples(session, model, vectors)
     for warning in warnings:
         session.warn(warning)
     _log_tables(session, vectors)
 
 
+def _write_model(session: Session, result: Result, vectors: Vectors) -> None:
+    """Write the model, its settings, its exported vectors and its keys' labels."""
+    path, model = session.folder.path, result.model
+    model.save(path / "model")
+    write_config(path / "config.yaml", result.settings.to_dict())
+    if warning := _export(vectors, path / "vectors.bin"):
+        session.warn(warning)
+    if session.labels:
+        labels = {key: name for key, name in session.labels.items() if key in model.keys.rows}
+        Folder.at(path).write_json(LABELS, labels)
+
+
+def _log_results(session: Session, result: Result, evaluation: Evaluation, metrics: dict[str, Any]) -> None:
+    """Log the figures of `metrics.json` and the run's small files to the parent MLflow run."""
+    tracker, run = session.tracker, session.run
+    assert run
+    totals = {f"train/{key}": value for key, value in metrics["train"].items() if key != "loss"}
+    totals |= {key: metrics[key] for key in ("tokens", "vocab_size")}
+    totals |= evaluation.metrics(metrics["strategy"])
+    for scorer in evaluation.scorers:
+        scores = evaluation.scores[scorer]
+        totals |= {f"{scorer}/{name}": score for name, score in scores.items() if score is not None}
+    if metrics["warnings"]:
+        tracker.set_tags(run, {"warnings": " ".join(metrics["warnings"])})
+    losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
+    tracker.log_metrics(run, [(0, totals), *losses])
+    names = "config.yaml", "metrics.json", "report.html", "comparison.html"
+    tracker.log_files(run, [session.folder.path / name for name in names])
+
+
+def _show_examples(session: Session, model: Model, vectors: Vectors) -> None:
+    """Show a few words with their nearest neighbours."""
+    for word in example_words(model, 5):
+        neighbours = [labelled(key, session.labels) for key, _ in vectors.most_similar(word, topn=6)]
+        session.terminal.say(visible(f"  {labelled(word, session.labels)} → {', '.join(neighbours)}"))
+
+
 def _log_tables(session: Session, vectors: Vectors) -> None:
-    """The MLflow model holds the run's whole model, unless a remote store gets that beside it anyway."""
+    """Log the vectors as an MLflow model, and the run's large files if they can be linked or copied."""
     path, tracker, settings = session.folder.path, session.tracker, session.settings
     assert session.run
-    named = tracker.can_link or settings.tracking.copies
-    saved = path / "model" if tracker.can_link or not named else None
+    logs_large_files = tracker.can_link or settings.tracking.copies
+    # The MLflow model includes the whole model, unless a remote store would then get that twice.
+    uploads_model = settings.tracking.copies and not tracker.can_link
+    included_model = None if uploads_model else path / "model"
     with tempfile.TemporaryDirectory(dir=path, prefix=".writing-") as scratch:
-        save_pyfunc(vectors, Path(scratch, "vectors"), saved, settings.evaluation.center)
-        files = [
-            Path(scratch, "vectors"),
-            *(path / name for name in ("model", "vectors.bin", "vectors.parquet") if named),
-        ]
+        save_pyfunc(vectors, Path(scratch, "vectors"), included_model, settings.evaluation.center)
+        files = [Path(scratch, "vectors")]
+        if logs_large_files:
+            files += [path / name for name in ("model", "vectors.bin", "vectors.parquet")]
         tracker.log_files(session.run, [file for file in files if file.exists()])
         tracker.flush()
 
 
 def _export(vectors: Vectors, file: Path) -> str | None:
-    """Where the binary format cannot hold every key, Parquet is written too. Returns a warning."""
+    """Write the vectors. If the format cannot hold every key, write Parquet too, and return a warning."""
     whole = file.with_suffix(".parquet")
     try:
         skipped = write_vectors(vectors, file, unwritable="skip")
