@@ -6,6 +6,7 @@ schedule and the callbacks stay gensim's.
 
 from __future__ import annotations
 
+import math
 import os
 import tempfile
 import time
@@ -33,8 +34,9 @@ from w2v.training.lexicon import Lexicon
 __all__ = ["FastText", "LineSentence", "PathLineSentences", "Text8Corpus", "Word2Vec"]
 
 BATCH_TOKENS = 1 << 18
-LEAST_TURNS = 10
-"""For each of two losses, in a whole training."""
+"""The tokens that are counted or encoded at once."""
+LEAST_STRETCHES = 10
+"""With two losses, the text is cut into at least this many stretches over all epochs, and they alternate."""
 _UNKNOWN = BREAK - 1
 _SAME_EACH_EPOCH = (list, tuple, np.ndarray, LineSentence, PathLineSentences, Text8Corpus)
 """Any other iterable is read again for each epoch, since it may give new sentences, such as random walks."""
@@ -54,7 +56,8 @@ class _OnOurKernels(word2vec.Word2Vec):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         """Save as gensim's own class, so that the file also opens where w2v is not installed."""
-        plain = object.__new__({ours: own for own, ours in _OURS.items()}.get(type(self), type(self)))
+        gensim_classes = {ours: theirs for theirs, ours in _OURS.items()}
+        plain = object.__new__(gensim_classes.get(type(self), type(self)))
         plain.__dict__ = self.__dict__
         word2vec.Word2Vec.save(plain, *args, **kwargs)
 
@@ -66,7 +69,8 @@ class _OnOurKernels(word2vec.Word2Vec):
         return model
 
     def _scan_vocab(self, sentences: Iterable[Any], progress_per: int, trim_rule: Any) -> tuple[int, int]:
-        first = list(islice(sentences := iter(sentences), 1))
+        sentences = iter(sentences)
+        first = list(islice(sentences, 1))
         sentences = chain(first, sentences)
         # What gensim prunes depends on the sentence at which it does so. It also warns of plain strings.
         if self.max_vocab_size or (first and isinstance(first[0], str)):
@@ -98,7 +102,10 @@ class _OnOurKernels(word2vec.Word2Vec):
         total_words: int | None,
         **_: Any,
     ) -> tuple[int, int, int] | None:
-        """The words trained, the words read and the rounds. None leaves the epoch to gensim."""
+        """Train an epoch, and return the words trained, the words read and the rounds.
+
+        None leaves the epoch to gensim.
+        """
         training, started = _TRAINING[id(self)], time.perf_counter()
         try:
             settings = self._settings(cur_epoch)
@@ -113,13 +120,13 @@ class _OnOurKernels(word2vec.Word2Vec):
             training.stream = _Stream.encode(sentences, self.wv, file)
         stream = training.stream
 
-        # gensim's rate falls with the share that has been read of the totals that it was given.
+        # gensim's learning rate falls with the share that has been read of the totals that it was given.
         share = stream.lines / total_examples if total_examples else stream.tokens / (total_words or 1)
-        final_rate = max(self._get_next_alpha(share, cur_epoch), 0) / settings.lr
+        last_lr_share = max(self._get_next_alpha(share, cur_epoch), 0) / settings.lr
         keep = (self.wv.expandos["sample_int"] + 1.0) / 2**32 if self.sample else np.ones(len(self.wv))
         if self.hs and training.tree is None:
             training.tree = _tree_of(self.wv)
-        rounds = self._fit(settings, stream, keep, training.tree, final_rate)
+        rounds = self._fit(settings, stream, keep, training.tree, last_lr_share)
 
         kept, seconds = round(stream.occurrences @ keep), time.perf_counter() - started
         self._log_epoch_end(
@@ -129,27 +136,34 @@ class _OnOurKernels(word2vec.Word2Vec):
         return kept, stream.tokens, rounds
 
     def _fit(
-        self, settings: Settings, stream: _Stream, keep: np.ndarray, tree: Tree | None, final_rate: float
+        self, settings: Settings, stream: _Stream, keep: np.ndarray, tree: Tree | None, last_lr_share: float
     ) -> int:
-        """With both `hs` and `negative`, gensim trains both on each pair. Here they take turns."""
+        """Train gensim's tables on the stream, and return the number of rounds.
+
+        With both `hs` and `negative`, gensim trains both losses on each pair. Here they alternate.
+        """
         from w2v.training.engine import Worker
         from w2v.training.fit import fit
 
-        outputs = {"hierarchical_softmax": self.syn1[-2::-1]} if self.hs else {}
-        outputs |= {"negative_sampling": self.syn1neg} if self.negative else {}
-        turns = 1 if len(outputs) == 1 else -(-LEAST_TURNS // self.epochs)
-        edges, rates = np.linspace((0, 1), (stream.length, final_rate), turns + 1).T
-        worker, rounds = Worker(threads=max(1, min(self.workers, usable_cores()))), 0
-        for turn, (loss, V) in product(range(turns), outputs.items()):
-            part = replace(stream, first=int(edges[turn]), length=int(edges[turn + 1]) - int(edges[turn]))
-            if not part.length or rates[turn] <= 0:
+        outputs = {}
+        if self.hs:
+            outputs["hierarchical_softmax"] = self.syn1[-2::-1]  # our tree has its root first
+        if self.negative:
+            outputs["negative_sampling"] = self.syn1neg
+        stretches = 1 if len(outputs) == 1 else math.ceil(LEAST_STRETCHES / self.epochs)
+        edges, lr_shares = np.linspace((0, 1), (stream.length, last_lr_share), stretches + 1).T
+        worker = Worker(threads=max(1, min(self.workers, usable_cores())))
+        rounds = 0
+        for index, (loss, V) in product(range(stretches), outputs.items()):
+            part = replace(stream, first=int(edges[index]), length=int(edges[index + 1]) - int(edges[index]))
+            if not part.length or lr_shares[index] <= 0:
                 continue
             changes = {
                 "loss.name": loss,
-                "train.lr": settings.lr * float(rates[turn]),
-                "seed": settings.seed + turn,
+                "train.lr": settings.lr * float(lr_shares[index]),
+                "seed": settings.seed + index,
             }
-            final_lr_share = float(rates[turn + 1] / rates[turn])
+            final_lr_share = float(lr_shares[index + 1] / lr_shares[index])
             job = prepare(settings.changed(changes), part, worker.layout, final_lr_share=final_lr_share)
             composition, W = self._inputs()
             lexicon = Lexicon.of_counts(
@@ -165,25 +179,26 @@ class _OnOurKernels(word2vec.Word2Vec):
         return rounds
 
     def _inputs(self) -> tuple[Composition | None, np.ndarray]:
+        """How words are composed of n-grams, if they are, and gensim's input vectors as our W."""
         return None, self.wv.vectors
 
     def _set_inputs(self, composition: Composition | None, W: np.ndarray) -> None:
         self.wv.vectors[:] = W
 
     def _settings(self, epoch: int) -> Settings:
-        """For one epoch. Raises `SettingsError` with what our kernel cannot do."""
+        """Our settings for one epoch. Raises `SettingsError`, naming what our kernel cannot do."""
         unserved = {
             "hs=1 on one word": self.hs and len(self.wv) < 2,
             "cbow_mean=0": not (self.sg or self.cbow_mean),
             "shrink_windows=False": not self.shrink_windows,
             **{
-                f"wv.{name}": (own != 1).any()
-                for name, own in vars(self.wv).items()
+                f"wv.{name}": (factors != 1).any()
+                for name, factors in vars(self.wv).items()
                 if name.endswith("_lockf")
             },
             "read-only tables": not self.wv.vectors.flags.writeable,
         }
-        if reasons := [name for name, found in unserved.items() if found]:
+        if reasons := [name for name, applies in unserved.items() if applies]:
             raise SettingsError(f"w2v's kernel does not serve {' or '.join(reasons)}")
         model = {
             "architecture": "skipgram" if self.sg else "cbow",
@@ -231,7 +246,7 @@ class _Stream:
     file: IO[bytes]
     word_counts: np.ndarray
     occurrences: np.ndarray
-    """Of each word in these sentences. `word_counts` are those of the vocabulary."""
+    """Each word's count in these sentences. `word_counts` are those that built the vocabulary."""
     lines: int = 0
     tokens: int = 0
     length: int = 0
@@ -245,7 +260,8 @@ class _Stream:
             np.add.at(stream.occurrences, ids[ids != _UNKNOWN], 1)
             ids = np.insert(ids, np.cumsum(lengths), BREAK)
             stream.length += file.write(ids[ids != _UNKNOWN].data) // 4
-            stream.lines, stream.tokens = stream.lines + len(lengths), stream.tokens + len(tokens)
+            stream.lines += len(lengths)
+            stream.tokens += len(tokens)
         return stream
 
     def words(self) -> list[str]:
@@ -270,13 +286,14 @@ class _Training:
 
 
 _TRAINING: dict[int, _Training] = {}
-"""By the `id` of the model. As an attribute it would be pickled by a callback that saves the model."""
+"""The trainings in progress, by their model's `id`. An attribute would be pickled by a saving callback."""
 
 
 def _tree_of(wv: Any) -> Tree:
-    """gensim's own, so that `syn1` stays true to it. Its paths run down from the root, its last node."""
+    """gensim's Huffman tree, so that `syn1` stays true to it. Its paths run down from its last node."""
     words, paths = len(wv), wv.expandos["point"]
-    rows, codes = words - 2 - np.concatenate(paths).astype(np.int64), np.concatenate(wv.expandos["code"])
+    rows = words - 2 - np.concatenate(paths).astype(np.int64)
+    codes = np.concatenate(wv.expandos["code"])
     children = words + np.roll(rows, -1)
     children[np.cumsum(list(map(len, paths))) - 1] = np.arange(words)
     links = np.full(2 * words - 1, ABOVE_ROOT, np.int32)

@@ -15,12 +15,13 @@ COLLAPSED = 0.9
 
 
 def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
-    found = (
+    """The warnings about a model that is exported with `strategy`. Usually there are none."""
+    warnings = (
         _collapse(model, evaluation, strategy),
         _popularity(evaluation, strategy),
         _rival(evaluation, strategy),
     )
-    return [text for text in found if text]
+    return [text for text in warnings if text]
 
 
 def strategy_verdict(evaluation: Evaluation) -> str:
@@ -42,13 +43,13 @@ def strategy_verdict(evaluation: Evaluation) -> str:
 
 
 def _collapse(model: Model, evaluation: Evaluation, strategy: str) -> str | None:
+    """A warning if all vectors point nearly the same way."""
     size = len(model.words)
-    vectors = Space(model, [strategy], evaluation.center).unit(
-        strategy, np.arange(0, size, 1 + size // 10_000)
-    )
-    cosine = (np.square(vectors.sum(0)).sum() - np.square(vectors).sum()) / max(
-        1, len(vectors) * (len(vectors) - 1)
-    )
+    sample = np.arange(0, size, 1 + size // 10_000)
+    vectors = Space(model, [strategy], evaluation.center).unit(strategy, sample)
+    # The squared length of the sum holds the dot product of every pair, and of each vector with itself.
+    summed_cosines = np.square(vectors.sum(0)).sum() - np.square(vectors).sum()
+    cosine = summed_cosines / max(1, len(vectors) * (len(vectors) - 1))
     if cosine < COLLAPSED:
         return None
     return (
@@ -59,21 +60,30 @@ def _collapse(model: Model, evaluation: Evaluation, strategy: str) -> str | None
 
 
 def _popularity(evaluation: Evaluation, strategy: str) -> str | None:
-    rates = {scorer: row.get(NAMES[0]) for scorer, row in evaluation.scores.items()}
-    popular, own, cosine = rates.get("popularity"), rates.get("recommend"), rates[strategy]
+    """A warning if the next item is predicted better by popularity, or by cosine than by `recommend`."""
+    hit_rates = {scorer: row.get(NAMES[0]) for scorer, row in evaluation.scores.items()}
+    popular, recommended, cosine = (
+        hit_rates.get("popularity"),
+        hit_rates.get("recommend"),
+        hit_rates[strategy],
+    )
     if popular is None or cosine is None:
         return None
-    if own is not None and own < popular:
+    if recommended is not None and recommended < popular:
         versus = evaluation.difference("recommend", "popularity", NAMES[:1])
+        caveat = " The difference may be noise." if versus and versus.noise else ""
         return (
-            f"This model loses to popularity: recommend has a next-item hit rate of {own:.3f}, and the most "
-            f"popular items {popular:.3f}.{' The difference may be noise.' * bool(versus and versus.noise)}"
+            f"This model loses to popularity: recommend has a next-item hit rate of {recommended:.3f}, and "
+            f"the most popular items {popular:.3f}.{caveat}"
         )
-    versus = evaluation.difference("recommend", strategy, NAMES[:1]) if own is not None else None
+    versus = evaluation.difference("recommend", strategy, NAMES[:1]) if recommended is not None else None
     if versus and not versus.noise and versus.difference < 0:
-        return f"Cosine on {strategy} clearly beats recommend: a hit rate of {cosine:.3f} against {own:.3f}."
+        return (
+            f"Cosine on {strategy} clearly beats recommend: a hit rate of {cosine:.3f} "
+            f"against {recommended:.3f}."
+        )
     if cosine < popular:
-        advice = "" if own is None else f" Rank with recommend, which has {own:.3f}."
+        advice = "" if recommended is None else f" Rank with recommend, which has {recommended:.3f}."
         return (
             f"Cosine on {strategy} loses to popularity, with a next-item hit rate of {cosine:.3f} "
             f"against {popular:.3f}.{advice}"
@@ -82,12 +92,12 @@ def _popularity(evaluation: Evaluation, strategy: str) -> str | None:
 
 
 def _rival(evaluation: Evaluation, strategy: str) -> str | None:
-    """The rival is chosen on one half of the items, and must win on the other."""
+    """A warning if another strategy leads on the search half, and clearly wins on the reporting half."""
     names = _judging_names(evaluation)
     best = _ranked(evaluation, names)[0]
-    versus = (
-        evaluation.half("report").difference(best, strategy, names) if names and best != strategy else None
-    )
+    if not names or best == strategy:
+        return None
+    versus = evaluation.half("report").difference(best, strategy, names)
     if not versus or versus.noise or versus.difference < 0:
         return None
     return (
