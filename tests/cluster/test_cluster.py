@@ -90,13 +90,19 @@ def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted
     assert done.returncode == 0, done.stdout + done.stderr
     assert model_purity(w2v.load(folder)) > 0.95
     token = Path(environment["RAY_AUTH_TOKEN_PATH"]).read_text()
-    tasks = requests.get(
-        f"{dashboard}/api/v0/tasks?limit=10000", headers={"Authorization": f"Bearer {token}"}
-    )
-    assert set(re.findall(r"(worker \d): epoch [\d.]+/2, loss [\d.]+, [\d,]+ tokens/s", tasks.text)) == {
-        "worker 0",
-        "worker 1",
-    }
+
+    def from_dashboard(path):
+        return requests.get(f"{dashboard}/api/v0/{path}", headers={"Authorization": f"Bearer {token}"})
+
+    actors = from_dashboard("actors?limit=1000").json()["data"]["result"]["result"]
+    last_job = max(actor["job_id"] for actor in actors)
+    logs = [
+        from_dashboard(f"logs/file?actor_id={actor['actor_id']}&suffix=err").text
+        for actor in actors
+        if actor["class_name"] == "RayTrainWorker" and actor["job_id"] == last_job
+    ]
+    shown = re.findall(r"(worker \d): epoch [\d.]+/2, loss [\d.]+, [\d,]+ tokens/s", "".join(logs))
+    assert set(shown) == {"worker 0", "worker 1"}
     assert json.loads((folder / "metrics.json").read_text())["train"]["bytes_sent"] > 0
     assert any(key.endswith("manifest.json") for key in keys())
     assert not any("checkpoint-" in key for key in keys())

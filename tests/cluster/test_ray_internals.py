@@ -27,7 +27,6 @@ READ_IN = {
     "ray._private.parameter.RayParams(": "_private/worker.py",
     internals.JOB_CONFIG: "_private/runtime_env/constants.py",
     internals.CLUSTER_CONFIG: "dashboard/modules/usage_stats/usage_stats_head.py",
-    "__ray_ready__": "actor.py",
     "_node_ip_address": "_private/worker.py",
     "_system_config": "_private/worker.py",
     "ray._private.utils.get_entrypoint_name()": "_private/worker.py",

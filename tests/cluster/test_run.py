@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import re
-from contextlib import suppress
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -30,20 +30,13 @@ from w2v.training.checkpoint import load_checkpoint
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """Also keeps the worker's first lines that the dashboard's task table shows during the run."""
+    """Also keeps the workers' logs. The dashboard serves them from a port that other tests may hold."""
     folder = tmp_path_factory.mktemp("demo")
-    driver = start("run.py", "+experiment=sgns", cwd=folder)
-    first = driver.stdout.readline()
-    token = {"Authorization": f"Bearer {(Path.home() / '.ray/auth_token').read_text()}"}
-
-    def worker_lines():
-        with suppress(requests.ConnectionError):  # the dashboard ends with the run
-            tasks = requests.get(f"{first.split()[2]}/api/v0/tasks?limit=1000", headers=token)
-            return re.findall(r'"name": "(worker 0: [^"]*)"', tasks.text)
-
-    lines = wait_for(lambda: worker_lines() or driver.poll() is not None, pause=0.5)
-    (folder / "tasks.json").write_text(json.dumps(lines))
-    output = first + driver.stdout.read() + finish(driver)
+    with tempfile.TemporaryDirectory() as logs:
+        driver = start("run.py", "+experiment=sgns", cwd=folder, env=os.environ | {"RAY_TMPDIR": logs})
+        output = finish(driver)
+        worker_logs = Path(logs).glob("ray/session_latest/logs/worker-*.err")
+        (folder / "workers.log").write_text("".join(log.read_text() for log in worker_logs))
     (run_dir,) = (folder / "outputs").iterdir()
     return output, run_dir, f"sqlite:///{folder}/mlflow.db"
 
@@ -63,9 +56,9 @@ def test_the_terminal_tells_the_story_without_rays_noise(demo):
     assert "INFO" not in output and "INFO" in (run_dir / "ray.log").read_text()
 
 
-def test_the_jobs_page_shows_the_training(demo):
-    line, *_ = json.loads((demo[1].parents[1] / "tasks.json").read_text())
-    assert re.fullmatch(r"worker 0: epoch [\d.]+/15, loss \d\.\d+, [\d,]+ tokens/s", line)
+def test_the_workers_log_shows_the_training(demo):
+    log = (demo[1].parents[1] / "workers.log").read_text()
+    assert re.search(r"^worker 0: epoch 15\.0/15, loss \d\.\d+, [\d,]+ tokens/s$", log, re.MULTILINE)
 
 
 def test_the_folder_holds_the_public_files(demo):

@@ -1,17 +1,16 @@
 """The display of each worker's epoch, loss and throughput in the Ray dashboard, and as Ray metrics.
 
-The figures appear as the names of empty tasks, in the task table of the job's page. Without Grafana, that is
-the one place in the dashboard that shows all workers together, on every kind of cluster. A log would not do:
-of two clusters on one machine, only the first can serve its logs.
+Each worker writes its figures to its own log, which the dashboard shows on that actor's page. This works on
+any node of any cluster, and needs nothing but Ray's public interface.
 """
 
+import sys
 import time
 from functools import cache
 
 import ray
 from ray.util.metrics import Gauge
 
-from w2v.cluster import ray_internals
 from w2v.training.fit import Observer, Trained
 from w2v.training.plan import Plan
 
@@ -21,7 +20,7 @@ METRICS = {
     "tokens_per_second": "This worker's share of the tokens, over the time that they took",
 }
 MIN_SECONDS, MAX_SECONDS = 2, 60
-"""The bounds on the time between two lines. The table keeps every line, so the gap grows with the run."""
+"""The bounds on the time between two lines. The log keeps every line, so the gap grows with the run."""
 
 
 @cache
@@ -30,7 +29,7 @@ def _gauge(name: str) -> Gauge:
 
 
 class Display(Observer):
-    """An observer that shows the figures of one worker or trial. It must run inside a Ray actor."""
+    """An observer that shows the figures of one worker or trial."""
 
     def __init__(self, name: str, plan: Plan, epoch_tokens: int) -> None:
         self._name = name
@@ -52,4 +51,5 @@ class Display(Observer):
         if elapsed >= self._next_line_after or progress.done == 1:
             self._next_line_after = elapsed + min(max(MIN_SECONDS, elapsed / 10), MAX_SECONDS)
             figures = f"epoch {epoch:.1f}/{self._epochs}, loss {trained.loss:.3f}, {throughput:,.0f} tokens/s"
-            ray_internals.submit_empty_task(f"{self._name}: {figures}")
+            # An actor's page opens on stderr. Ray Train would divert a `print` to its own logger.
+            sys.stderr.write(f"{self._name}: {figures}\n")

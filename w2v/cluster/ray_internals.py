@@ -181,16 +181,6 @@ def _wait_until_wanted() -> None:
     tokens_wanted.wait()
 
 
-def submit_empty_task(name: str) -> None:
-    """Put a name into the dashboard's task table.
-
-    The task calls a built-in method of the actor that this code runs in, so no process has to start for it.
-    """
-    import ray
-
-    ray.get_runtime_context().current_actor.__ray_ready__.options(name=name).remote()
-
-
 def on_node(node_id: str) -> dict[str, str]:
     """The label selector that places a task or an actor on this node."""
     return {"ray.io/node-id": node_id}
