@@ -24,14 +24,19 @@ class EncodedCorpus:
     key: str
     """A digest of the content and of the settings that encoded it."""
     name: str
+    """The source's name, for messages and reports. It is not part of `key`."""
     tokenizer: Tokenizer
+    """The tokenizer that cut the corpus, with the phrases that were joined."""
     rows: int
     """The number of rows that were read from the source."""
     tokens: int
-    """The number of tokens in an epoch, before rare words are dropped and frequent ones subsampled."""
+    """The number of tokens in an epoch, before rare words are dropped and frequent ones subsampled.
+
+    A phrase counts as one token, and the holdout is not counted.
+    """
     vocab_size: int
     parts: dict[str, int]
-    """The files of little-endian int32 ids, in order, with their lengths."""
+    """The training stream's files of little-endian int32 ids, in order, with the number of ids in each."""
     heldout_parts: dict[str, int]
     """The files of the holdout, in the same form."""
 
@@ -50,13 +55,18 @@ class EncodedCorpus:
         return sum(self.parts.values())
 
     def words(self) -> list[str]:
+        """Read the vocabulary's words from `folder`, in order of id."""
         return read_vocabulary(self.folder)["word"].to_pylist()
 
     def counts(self) -> np.ndarray:
+        """Read each word's count in the training text, in order of id.
+
+        In continued training, the counts of the earlier model are included.
+        """
         return read_vocabulary(self.folder)["count"].to_numpy().copy()
 
     def read_into(self, start: int, out: np.ndarray) -> None:
-        """Fill `out` with the stream's ids from position `start` on."""
+        """Fill the int32 array `out` with the stream's ids from position `start` on. Enough must remain."""
         names, edges = self._layout
         part = int(np.searchsorted(edges, start, "right")) - 1
         while len(out):

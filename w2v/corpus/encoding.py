@@ -68,7 +68,9 @@ def encode_corpus(
 ) -> EncodedCorpus:
     """Return the corpus from the cache, and encode it first if it is not there.
 
-    `known` holds the words of an earlier model, which stay in the vocabulary however rare they are.
+    `mapper` runs the tasks of each stage. `warn` is called with a message about any suspicious input, but
+    not when the corpus comes from the cache. `known` holds the words of an earlier model, which stay in the
+    vocabulary however rare they are.
     """
     key = corpus_key(source, tokenizer, settings, known)
     if corpus := cached_corpus(cache, key, source.name):

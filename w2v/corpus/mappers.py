@@ -19,7 +19,11 @@ _listener: ContextVar[Callable[[int], None]] = ContextVar("listener", default=la
 
 
 def advance(size: int = 0) -> None:
-    """A task calls this often, with the bytes of text done since its last call. It may be stopped here."""
+    """Report that the current task has processed `size` more bytes of text.
+
+    A task should call this often, even with no bytes, because a mapper cancels it by raising an exception
+    from this call. Outside `call_watched`, the call does nothing.
+    """
     _listener.get()(size)
 
 
@@ -45,7 +49,10 @@ class StageProgress:
         self._bytes_done: dict[int, int] = {}
 
     def update(self, bytes_done: dict[int, int], finished: int = 0) -> None:
-        """`bytes_done` has each task's total so far, so that a task which is run twice counts once."""
+        """Show the tasks' progress, and count `finished` more tasks as complete.
+
+        `bytes_done` maps a task's number to its total so far, so that a task which is run twice counts once.
+        """
         with self._lock:
             for task, size in bytes_done.items():
                 self._bytes_done[task] = max(size, self._bytes_done.get(task, 0))

@@ -42,7 +42,11 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 def find_phrases(
     folder: Folder, parts: list[str], dictionary_rows: int, settings: PhraseSettings, mapper: Mapper
 ) -> Pairs:
-    """The pairs of neighbours in these parts that score as phrases, and fit in a token when joined."""
+    """The pairs of neighbours in these parts that score as phrases, and fit in a token when joined.
+
+    `folder` holds the parts, and receives the intermediate counts, which replace any vocabulary there.
+    `dictionary_rows` is passed to `count_words`, and decides how many tasks count the words.
+    """
     often_enough = VocabSettings(min_count=settings.min_count + 1, max_size=None)
     frequent, distinct_words = count_words(folder, parts, dictionary_rows, often_enough, mapper)
     write_vocabulary(folder, frequent)

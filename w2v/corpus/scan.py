@@ -30,7 +30,9 @@ PART_TOKENS = 1 << 23
 CHARACTERS_A_REPORT = {"korean": 1 << 12, "huggingface": 1 << 18}
 """How much text a slow tokenizer is given between two reports of progress. It gets whole lines."""
 PASSAGE_CHARACTERS = 1 << 12
+"""The rough length of the passages into which a long text is cut for the holdout."""
 PASSAGE_TOKENS = 1 << 10
+"""The length of the passages into which a long list of tokens is cut for the holdout."""
 LONG_ROW_PASSAGES = 16
 """A row that is longer than this many passages is held out passage by passage."""
 _SPACE = re.compile(r"\s")
@@ -47,10 +49,13 @@ class Scan:
     dictionary_rows: int = 0
     """The sum of the sizes of the training parts' dictionaries."""
     has_texts: bool = False
+    """Whether any row was a text."""
     has_lists: bool = False
+    """Whether any row was a list of tokens. Sessions and walks count as lists."""
     sentence: str | None = None
     """An item of the lists, if those look like lists of sentences instead of tokens."""
     parts: list[str] = field(default_factory=list)
+    """The names of the training parts in the scratch folder, in order, as `read_part` takes them."""
     heldout_parts: list[str] = field(default_factory=list)
 
     @classmethod

@@ -29,7 +29,10 @@ class Tokenizer:
     """A tokenizer as plain data, so that it travels to Ray tasks and is saved with a model."""
 
     name: str = "words"
-    """One of `NAMES`, or `keys` for corpora of token lists and for other tools' vectors."""
+    """One of `NAMES`, or `keys` for corpora of token lists and for other tools' vectors.
+
+    `keys` cuts a text as `whitespace` does.
+    """
     definition: str | None = None
     """The content of `tokenizer.json`, for `huggingface`."""
     version: int = RULES_VERSION
@@ -61,7 +64,10 @@ class Tokenizer:
         return list(map(frozenset, self.phrases))
 
     def tokenize(self, text: str) -> Tokens:
-        """Cut a text of any number of lines into tokens. Phrases are not joined here."""
+        """Cut a text of any number of lines into tokens. Phrases are not joined here.
+
+        The ids end with `BREAK` only if the text's last token is followed by a line break.
+        """
         if self.name == "words":
             belongs = _is_letter_mark_or_number if self.version == 1 else _in_word
             return character_runs(_composed(text), belongs).respelled(_spelled)

@@ -54,7 +54,10 @@ class Tokens:
         return Tokens(self.words.filter(used[:-1]), renumber(self.ids, np.cumsum(used[:-1]) - 1))
 
     def respelled(self, spell: Callable[[pa.Array], pa.Array]) -> Tokens:
-        """Rewrite the distinct words. Those that become equal are joined, and empty ones dropped."""
+        """The same lines with their words rewritten by `spell`, which maps `words` to as many new spellings.
+
+        Words that become equal share one id, and words that become empty are dropped.
+        """
         if not len(self.words):
             return self
         words, new_ids = _numbered(spell(self.words))

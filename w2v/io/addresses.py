@@ -18,11 +18,11 @@ _PASSWORDS = (
 """Each pattern has three groups: the text before a password, the password, and the text after it."""
 
 known: dict[str, str] = {}
-"""The passwords that this process has been given, by the masked text around them."""
+"""The passwords that this process has been given, under their masked text, such as `://user:***@host`."""
 
 
 def hidden(value: Any) -> Any:
-    """A text, or nested settings, with each password masked and kept in `known`."""
+    """A copy of a text or of nested settings, with each password masked and stored in `known`."""
 
     def hide(match: re.Match[str]) -> str:
         password = match[2]
@@ -48,7 +48,10 @@ def revealed(address: str) -> str:
 
 
 def masked(text: str) -> str:
-    """The text with each password masked and not kept, as suits a message such as another library's error."""
+    """The text with each password masked, for a message such as another library's error.
+
+    Unlike `hidden`, this does not store the passwords, so `revealed` cannot put them back.
+    """
     return _replaced(text, _masked)
 
 

@@ -31,7 +31,7 @@ class Replacement:
         self.path = self._scratch / target.name
 
     def commit(self, durable: bool) -> None:
-        """Move what was written into place. If `durable`, it reaches the disk first."""
+        """Move what was written into place. If `durable`, the files' contents are synced to disk first."""
         if durable:
             for file in filter(Path.is_file, [self.path, *self.path.rglob("*")]):
                 _flush_to_disk(file)
@@ -52,7 +52,10 @@ class Replacement:
 
 @contextmanager
 def naming(path: Path | str) -> Iterator[None]:
-    """Put `path` into the error of a write that found no room, which names a scratch file or none."""
+    """Raise an error about a full disk, a quota or a file size limit again as an OSError that names `path`.
+
+    The original error names a scratch file, or no file at all. Other errors pass through unchanged.
+    """
     try:
         yield
     except Exception as error:
@@ -79,7 +82,8 @@ def new_file(path: Path) -> Iterator[Path]:
 def new_folder(path: Path, ours: Collection[str]) -> Iterator[Path]:
     """Give an empty folder to write into, and move it to `path` if no error is raised.
 
-    An existing folder is replaced only if all the names in it are among `ours`.
+    `ours` lists the names that the caller may write. An existing folder is replaced only if it holds no
+    other names. Otherwise FormatError is raised.
     """
     if path.exists() and not path.is_dir():
         raise FormatError(f"{path} is a file, and is not replaced. Choose a new folder.")
@@ -111,7 +115,10 @@ def _flush_to_disk(file: Path) -> None:
 
 
 def link_or_copy(source: str | Path, target: str | Path) -> None:
-    """Make a hard link, which takes no room, or else a copy. The file must never be changed in place."""
+    """Make `target` a hard link to `source`, or else a copy of it. Any file at `target` is replaced.
+
+    A link shares its content with `source`, so neither file may be changed in place afterwards.
+    """
     Path(target).unlink(missing_ok=True)
     try:
         os.link(source, target)

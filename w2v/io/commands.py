@@ -8,7 +8,10 @@ from pathlib import Path
 
 
 def shell_command(program: str, arguments: Iterable[str]) -> str:
-    """A command of this Python environment. It gets its whole path if the environment is not activated."""
+    """A command line, quoted for a shell, that runs one of this Python environment's programs.
+
+    The program is given by its full path if `PATH` would not find this environment's copy.
+    """
     beside_python = shutil.which(program, path=Path(sys.executable).parent)
     if beside_python and beside_python != shutil.which(program):
         program = beside_python

@@ -71,6 +71,7 @@ class Folder:
 
     @property
     def filesystem(self) -> fs.FileSystem:
+        """The Arrow file system that serves this folder. On S3, it retries requests during an outage."""
         return _patient_filesystem(revealed(self.root))
 
     @property
@@ -107,6 +108,7 @@ class Folder:
 
     @retried
     def open(self, name: str) -> pa.NativeFile:
+        """Open a file for reading at any position. The opening is retried, but later reads are not."""
         return self.filesystem.open_input_file(f"{self.path}/{name}")
 
     def draft(self, name: str) -> Draft:
@@ -115,7 +117,11 @@ class Folder:
 
     @contextlib.contextmanager
     def create(self, name: str, durable: bool = False) -> Iterator[pa.NativeFile]:
-        """Write a file that appears whole or not at all. A `durable` one also outlasts a power cut."""
+        """Yield a stream into a file that appears whole when the block ends, and replaces any of that name.
+
+        Missing folders are created. `durable` is as in `Draft.commit`. After an error no new file is left.
+        An earlier file of that name then survives on a disk, but is lost in an object store.
+        """
         with naming(f"{self}/{name}"):
             draft = self.draft(name)
             try:
@@ -161,7 +167,7 @@ class Folder:
                 self.filesystem.delete_file(path)
 
     def remove_drafts(self) -> None:
-        """Clear away what killed writers left."""
+        """Remove the drafts directly in this folder, which killed writers leave. Live drafts go too."""
         for name in self.names():
             if name.endswith(DRAFT_SUFFIX):
                 self.remove(name)
@@ -191,13 +197,20 @@ class Draft:
         self.stream = self._filesystem.open_output_stream(self._path, compression=None)
 
     def commit(self, durable: bool = False) -> None:
-        """Make the file appear. A `durable` one also outlasts a power cut."""
+        """Close the stream, and give the file its name.
+
+        If `durable`, the content is synced to disk first, so that a power cut cannot leave part of the file
+        under that name. An object store ignores `durable`.
+        """
         self.stream.close()
         if self._replacement:
             self._replacement.commit(durable)
 
     def discard(self) -> None:
-        """Remove what was written. This raises no OSError, since the error that led here matters more."""
+        """Remove what was written. In an object store, any earlier file of the same name is lost too.
+
+        This raises no OSError, since the error that led here matters more.
+        """
         # Closing completes an upload, so in an object store it would overwrite a file of the same name.
         with contextlib.suppress(OSError):
             self.stream.close()

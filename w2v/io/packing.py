@@ -30,7 +30,10 @@ UNPACKING_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZi
 
 
 def unpacking(stream: IO[bytes], ending: str | None) -> AbstractContextManager[Any]:
-    """The unpacked bytes of a stream that is packed as `ending`. Any other ending leaves it as it is."""
+    """A context manager that yields the decompressed content of `stream`, as another stream.
+
+    `ending` is a key of `PACKINGS`, such as `.gz`. With any other value, `stream` itself is yielded.
+    """
     if ending not in PACKINGS:
         return nullcontext(stream)
     if ending == ".zip":

@@ -58,7 +58,10 @@ class Terminal:
         Console(file=self.stream, width=None if self.stream.isatty() else 120, **plain).print(renderable)
 
     def bar(self, bar_format: str, total: float, leave: bool = False, **options: Any) -> tqdm.tqdm:
-        """A progress bar in one of tqdm's formats. `leave` keeps it on the screen once it is closed."""
+        """A tqdm progress bar. The arguments, including `options`, have the meanings that tqdm gives them.
+
+        In a file or a pipe, the bar prints a line at most every `LOG_SECONDS`, and `leave` is ignored.
+        """
         options |= {"file": self.stream, "bar_format": bar_format, "total": total, "miniters": 0}
         if self.is_interactive:
             return _Bar(leave=leave, dynamic_ncols=True, **options)

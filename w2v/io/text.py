@@ -29,13 +29,16 @@ def visible(text: str) -> str:
 
 
 def as_cell(text: str) -> str:
-    """The text as a field of a CSV or TSV file. An apostrophe stops a spreadsheet from running a formula."""
+    """The text made safe for a spreadsheet to open. The caller must still quote it for a CSV file.
+
+    Control characters are escaped, and an apostrophe is put before a text that could be run as a formula.
+    """
     text = visible(text)
     return "'" + text if _FORMULA.match(text) else text
 
 
 def labelled(key: str, labels: Mapping[str, str] | None) -> str:
-    """The key, followed by its label in brackets if it has one."""
+    """The key as `key (label)` if `labels` gives it a label, such as an item's title, or else alone."""
     if labels and key in labels:
         return f"{key} ({labels[key]})"
     return key

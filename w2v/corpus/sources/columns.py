@@ -11,10 +11,11 @@ from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
 BATCH_ROWS = 256
+"""The number of rows in a batch of texts or token lists, wherever a reader chooses it."""
 OTHER_KINDS = "For a log with one event a row, use corpus=events; for an edge list, corpus=graph."
 """The advice that ends an error about a corpus that may not be text at all."""
 SHARD_BYTES = 1 << 20, 1 << 26
-"""The least and the most bytes that one task is given."""
+"""The lower and upper bounds on a shard's target size. A file that cannot be divided may be larger."""
 
 Chooser = Callable[[Sequence[str], str], Sequence[str]]
 """A function that picks the columns to read. It gets their names, and the table's name for its errors."""
@@ -38,7 +39,10 @@ class Source(Protocol):
 
     @property
     def fingerprint(self) -> str:
-        """A text that changes whenever the content does. It is part of the cache key."""
+        """A text that changes whenever the content does. It is part of the cache key.
+
+        A corpus in memory gets a random one, and so is never found in the cache.
+        """
 
     def shards(self) -> Sequence[Shard]: ...
 
@@ -71,17 +75,24 @@ class MadeSource(Protocol):
     def prepare(
         self, scratch: Folder, mapper: Mapper, seed: int, warn: Callable[[str], None]
     ) -> Sequence[KeyShard]:
-        """Read the rows into `scratch`, and return the shards that make the lines from there."""
+        """Read the rows into `scratch`, and return the shards that make the lines from there.
+
+        `mapper` runs the tasks that read, `seed` seeds a graph's random walks, and `warn` is called with a
+        message about any suspicious input.
+        """
 
 
 def shard_bytes(total: int) -> int:
-    """How much of a dataset of `total` bytes one task is given, where its files allow."""
+    """The target size in bytes of each shard of a dataset of `total` bytes."""
     least, most = SHARD_BYTES
     return min(max(total // 8, least), most)
 
 
 def choose_splits(wanted: str, present: Sequence[str], where: str) -> list[str]:
-    """The names in `wanted`, such as `train+test`. `where` names the dataset in errors, here and below."""
+    """The names of the splits in `wanted`, such as `train+test`. Each must be in `present`, and named once.
+
+    Throughout this module, `where` names the dataset in error messages.
+    """
     names = [name.strip() for name in wanted.split("+")]
     if not set(names) <= set(present) or len(set(names)) < len(names):
         raise CorpusError(
@@ -120,7 +131,7 @@ def listed(columns: Sequence[str]) -> str:
 
 
 def checked_column(wanted: str | None, schema: pa.Schema, where: str) -> str:
-    """Choose the column to read, and check its type."""
+    """The column name that `choose_column` picks, after checking that it holds texts or token lists."""
     name = choose_column(wanted, schema.names, where)
     check_type(schema.field(name).type, name, where)
     return name
@@ -151,7 +162,7 @@ def is_token_list(kind: pa.DataType) -> bool:
 
 
 def batched(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
-    """The same rows, cut after every `BATCH_ROWS` of them."""
+    """The same rows, cut after every `BATCH_ROWS` of them. Arrays are never joined, so some are shorter."""
     count = 0
     for rows in arrays:
         while len(rows):

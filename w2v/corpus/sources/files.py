@@ -41,7 +41,7 @@ class CorpusFile:
 
     path: Path
     size: int
-    """The size in bytes of the whole file, or of the unpacked member."""
+    """The whole file's size on disk in bytes, whatever `span` is. For a zip member, its unpacked size."""
     member: str = ""
     """The name inside the zip archive at `path`, if that is one."""
     span: tuple[int, int] | None = None
@@ -66,6 +66,7 @@ class CorpusFile:
 
     @property
     def packed(self) -> bool:
+        """Whether the file is compressed or in a zip archive, and so cannot be cut into spans."""
         return bool(self.member) or self.path.suffix.lower() in COMPRESSIONS
 
     @property

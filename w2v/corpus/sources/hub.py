@@ -25,8 +25,9 @@ from w2v.corpus.sources.parquet import even_runs, parquet_rows
 from w2v.errors import CorpusError
 
 MOST_SHARDS = 512
+"""The most shards among which whole files are shared. For a streamed dataset, it applies to each split."""
 MANY_FILES = 32
-"""With this many, files are not divided among tasks, and the driver need not read all their footers."""
+"""From this many Parquet files on, tasks get whole files, so the driver need not read all their footers."""
 REQUEST_BYTES = 1 << 25
 """The bytes that are fetched at once. The Hub limits the number of requests, not their size."""
 

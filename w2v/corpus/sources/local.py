@@ -145,7 +145,11 @@ class LocalSource:
 
 
 def read_sequences(path: str | os.PathLike[str], encoding: str = "utf-8") -> list[list[str]]:
-    """Read a small corpus as a list of keys for each row. A text is split at white space."""
+    """Read a small corpus into memory, as a list of keys for each row.
+
+    `path` is a file, a folder or a glob, as for `corpus.path`. A text is split at white space, and a blank
+    line of a text file gives an empty list.
+    """
     given = {"source": "local", "path": os.fspath(path), "encoding": encoding}
     shards = LocalSource(CorpusSettings.checked(given, "corpus.")).shards()
     return [_keys(row) for shard in shards for batch in shard.rows() for row in batch.to_pylist()]

@@ -66,7 +66,7 @@ class MemorySource:
         return list(map(_MemoryShard, self._shard_batches))
 
     def first_rows(self) -> list[Any]:
-        """Peek at the first batch of rows. The first shard will still give them."""
+        """The rows of the first batch, without missing ones. A later call of `shards` still gives them."""
         if not self._shard_batches:
             return []
         batches = self._shard_batches[0]

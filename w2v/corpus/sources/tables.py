@@ -51,6 +51,7 @@ class TableShard:
 
     settings: CorpusSettings
     format: str
+    """The file's format, as `find_files` gives it. It is empty for a table in memory."""
     content: CorpusFile | pa.Table
 
     def __str__(self) -> str:
@@ -129,7 +130,10 @@ class TableSource:
 
 
 def as_keys(column: pa.Array, role: str, where: object) -> pa.Array:
-    """A column of ids as text without surrounding spaces, and with null for each empty one."""
+    """A column of ids as text without surrounding spaces, and with null for each empty one.
+
+    `role`, such as `user`, and `where` name the column and its table in error messages.
+    """
     try:
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()

@@ -27,9 +27,10 @@ _TO_ISO = {
 
 
 def nanoseconds(times: pa.Array, where: object, as_durations: bool) -> tuple[np.ndarray, str]:
-    """The times as int64 nanoseconds, and the form that they had. `where` names the log in errors.
+    """The times as int64 nanoseconds, and the form that they had: `NUMBERS`, `ZONED` or `LOCAL`.
 
-    `as_durations` says that the gaps between the times matter, and not only their order.
+    `where` names the log in errors. `as_durations` says that the gaps between the times matter, and not
+    only their order. Numbers that look like dates, such as 20240131, are then refused.
     """
     if pa.types.is_dictionary(times.type):
         times = times.dictionary_decode()
