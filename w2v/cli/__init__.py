@@ -1,6 +1,7 @@
 """The `w2v` command, which queries, scores and exports a finished run or another tool's vector file.
 
-Each subcommand is a function of its name, which returns its answer twice: as JSON data, and for display.
+Each subcommand runs the function of the same name in `queries.py` or `evaluate.py`. That function takes the
+parsed arguments, and returns its answer twice: as JSON data, and as text or a table to print.
 """
 
 import io

@@ -15,7 +15,10 @@ from w2v.evaluation.table import comparison_table, score_table
 
 
 def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
-    """Score each source. One that has only W is scored on that, whatever `--strategy` says."""
+    """Score each source, and return the figures by source and a table of them.
+
+    `--strategy` limits the scoring to W and that strategy. A source that has only W is scored on W alone.
+    """
     benchmarks = _benchmarks(arguments)
     models = {source: open_source(source, arguments) for source in arguments.source}
     strategy = None
@@ -58,7 +61,11 @@ def _benchmarks(arguments: Namespace) -> list[Benchmark]:
 
 
 def _table(evaluations: dict[str, scores.Evaluation], scores_items: bool) -> RenderableType:
-    """The table to print. If it `scores_items`, it has the English benchmarks only if they are covered."""
+    """The table to print.
+
+    `scores_items` says that `--sequences` or `--classes` was given. The built-in English benchmarks are then
+    left out, unless some source covers enough of one of them.
+    """
     if scores_items and not any(map(_covers_english, evaluations.values())):
         evaluations = {source: evaluation.without(BUILTIN) for source, evaluation in evaluations.items()}
     if len(evaluations) > 1:
@@ -68,4 +75,5 @@ def _table(evaluations: dict[str, scores.Evaluation], scores_items: bool) -> Ren
 
 
 def _covers_english(evaluation: scores.Evaluation) -> bool:
+    """Whether the vocabulary has more than a few stray words of some built-in benchmark."""
     return any(name in BUILTIN for name in worth_showing(evaluation, "keys").names)

@@ -12,7 +12,10 @@ from w2v.vectors.storage import LABELS
 
 
 def labels_for(arguments: Namespace) -> dict[str, str]:
-    """The readable name of each key: from `--labels`, or else as the run saved them."""
+    """The readable name of each key, from `--labels` or else from the source's `labels.json`.
+
+    Only a run folder has that file. Any other source gives an empty dict.
+    """
     if arguments.labels:
         return read_labels(arguments.labels)
     saved = Path(arguments.source).expanduser() / LABELS

@@ -30,7 +30,7 @@ class Analogies:
     categories: list[str]
     """The category of each question."""
     ignore_case: bool = False
-    """Whether a word stands for its most frequent case, even if the vocabulary has it as written."""
+    """Whether a word matches its most frequent upper- or lower-case form, even if it is a key as written."""
 
     @property
     def score_names(self) -> tuple[str, ...]:
@@ -38,7 +38,7 @@ class Analogies:
 
     @cached_property
     def in_search(self) -> np.ndarray:
-        """A question and its mirror image, c : d :: a : b, fall in the same half."""
+        """Whether each question is in the search half. Questions of the same four words share a half."""
         folded = cache(fold)
         return search_half("\t".join(sorted(map(folded, words))).encode() for words in self.questions)
 

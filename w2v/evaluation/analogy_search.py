@@ -40,7 +40,11 @@ class QuestionBatch:
         self.possible = (questions[:, :3] != questions[:, 3:]).all(axis=1)
 
     def answer(self, vectors: np.ndarray, buffer: np.ndarray) -> np.ndarray:
-        """Whether each question is answered correctly. `vectors` are the candidates' unit vectors."""
+        """Whether each question is answered correctly.
+
+        `vectors` are the candidates' unit vectors. `buffer` is float32 scratch space, with at least `terms`
+        rows and a column for each candidate.
+        """
         queries = np.concatenate([vectors[self.b] - vectors[self.a], vectors[self.c]])
         terms = np.matmul(queries, vectors.T, out=buffer[: self.terms])
         offsets = terms[: len(self.a)]  # [pairs, candidates]

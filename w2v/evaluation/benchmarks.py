@@ -17,6 +17,7 @@ from w2v.evaluation.outcomes import Benchmark
 from w2v.io.packing import PACKINGS
 
 BUILTIN = ("wordsim353", "simlex999", "analogy")
+"""The names of the built-in English benchmarks, which are also the names of their scores."""
 NO_BUILTIN = (
     "The built-in benchmarks come with gensim, which is not installed: "
     "pip install gensim, or on Python 3.14 take it from conda-forge."

@@ -29,7 +29,11 @@ def point_scores(items: Outcomes) -> dict[str, float | None]:
 
 
 def resampled_scores(items: Outcomes) -> dict[str, np.ndarray]:
-    """Each strategy's scores on the same resamples, so that differences between strategies are paired."""
+    """Each scorer's score on each of `RESAMPLES` resamples of the covered items.
+
+    All scorers get the same resamples, so their differences are paired. The arrays are empty if there are
+    fewer than `MIN_GROUPS` groups. A correlation that is undefined on a resample is NaN.
+    """
     items = items.subset(items.covered)
     groups = _groups(items)
     n = int(groups.max(initial=-1)) + 1
@@ -47,7 +51,7 @@ def resampled_scores(items: Outcomes) -> dict[str, np.ndarray]:
 
 
 def interval(scores: np.ndarray) -> tuple[float, float] | None:
-    """The middle 95% of the resampled scores."""
+    """The middle 95% of the resampled scores, as (low, high). NaN is ignored, and no scores give None."""
     scores = scores[~np.isnan(scores)]
     if not len(scores):
         return None

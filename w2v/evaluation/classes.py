@@ -17,7 +17,9 @@ FOLDS = 5
 RIDGE = 0.1
 """The ridge penalty, as a share of the mean diagonal entry of the Gram matrix."""
 MOST_KEYS = 20_000
+"""A file with more keys is scored on a fixed random sample of this many."""
 MOST_CLASSES = 1000
+"""A file with more classes is refused."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)

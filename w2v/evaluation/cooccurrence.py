@@ -21,7 +21,11 @@ class Cooccurrence:
     """Scores each key by how often it is near a history's last items, weighted by their `recency`."""
 
     def __init__(self, corpus: EncodedCorpus, histories: list[np.ndarray], forward: bool) -> None:
-        """Index the last items of these histories. With `forward`, only what follows an item is near it."""
+        """Sample the places in the corpus where the last items of these histories occur.
+
+        A history is an array of vocabulary rows, oldest first. Only these histories can be scored later. With
+        `forward`, only the items that follow an item count as near it.
+        """
         counts = corpus.counts()
         wanted = np.concatenate([rows[-LAST:] for rows in histories])
         self._ids, positions = _sample(corpus, counts, wanted)

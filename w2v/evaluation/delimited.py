@@ -64,7 +64,7 @@ def read_labels(path: str | os.PathLike[str], encoding: str = "utf-8") -> dict[s
 
 
 def _refuse_open_quotes(file: Path, lines: list[tuple[int, str]], separator: str) -> None:
-    """Each line is cut on its own, so a quoted field that spans lines would be misread."""
+    """Raise FormatError for a quoted field that spans lines, since each line is cut on its own."""
     for number, line in lines:
         if line.count('"') % 2 and re.search(f'(^|{re.escape(separator)}) *"', line):
             raise FormatError(

@@ -1,4 +1,4 @@
-"""What a run must say plainly about its own vectors."""
+"""The warnings that a run gives about its vectors, and its verdict on which strategy is best."""
 
 import numpy as np
 
@@ -25,7 +25,11 @@ def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
 
 
 def strategy_verdict(evaluation: Evaluation) -> str:
-    """One sentence on which strategy is best. The leader on one half of the items is judged on the other."""
+    """One sentence on which strategy is best.
+
+    The leader on the search half is tested on the reporting half, against W. If W leads, it is tested against
+    the runner-up.
+    """
     names = _judging_names(evaluation)
     if not names:
         return "No benchmark covers enough of this vocabulary to say which vectors are best."

@@ -27,8 +27,9 @@ _QUERIES_AT_ONCE = 256
 class HeldOut:
     """A `Benchmark` that ranks context words by cosine over the whole vocabulary: hit rate@k and MRR.
 
-    An item is one occurrence of a query word, and its value is the mean over its context words. The sample
-    depends only on the held-out `ids` and the vocabulary's `counts`.
+    An item is one occurrence of a query word, and its value is the mean over its context words. `ids` is the
+    held-out text as vocabulary rows, with `BREAK` at line ends, and `counts` has each word's count in the
+    corpus. The sample of queries depends only on those two.
     """
 
     name = "heldout"

@@ -47,7 +47,10 @@ class NextItem:
 
     @classmethod
     def of(cls, keys: list[str], ids: np.ndarray, k: int = 10) -> NextItem:
-        """The benchmark on a sample of the lines of `ids` that have at least two items."""
+        """Make the benchmark from a sample of the sequences that have at least two items.
+
+        `ids` holds the sequences end to end, as indices into `keys`. Each must be followed by `BREAK`.
+        """
         ends = np.flatnonzero(ids == BREAK)
         starts = np.append(0, ends[:-1] + 1)[: len(ends)]
         lines = np.random.default_rng(0).permutation(np.flatnonzero(ends - starts > 1))[:SEQUENCES]
@@ -65,7 +68,10 @@ class NextItem:
         return benchmark
 
     def with_cooccurrence(self, corpus: EncodedCorpus, forward: bool) -> NextItem:
-        """A copy that also scores the `Cooccurrence` baseline, counted in the training corpus."""
+        """A copy that also scores the `Cooccurrence` baseline, counted in the training corpus.
+
+        With `forward`, the baseline counts only the items that follow an item.
+        """
         covered, histories, targets = self._scorable(corpus.words())
         ranks = np.full(len(covered), np.inf)
         if histories:

@@ -18,7 +18,7 @@ class Outcomes:
     """
 
     values: dict[str, np.ndarray]
-    """The results of each strategy, and of any other scorer: cosines, or credit from 0 to 1."""
+    """Each item's result, by scorer: a cosine if there is `gold`, and otherwise credit from 0 to 1."""
     covered: np.ndarray
     """Whether the item was scored. The values of the others mean nothing."""
     in_search: np.ndarray
@@ -48,7 +48,10 @@ class Benchmark(Protocol):
     def score_names(self) -> tuple[str, ...]: ...
 
     def run(self, space: Space, asked: np.ndarray) -> dict[str, Outcomes]:
-        """The outcomes for each score name. Items that are not `asked` count as not covered."""
+        """Run the model in `space`, and return the outcomes for each score name.
+
+        `asked` has a boolean for each item. An item that is not asked counts as not covered.
+        """
 
     @property
     def in_search(self) -> np.ndarray:

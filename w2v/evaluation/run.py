@@ -34,7 +34,7 @@ def asked_benchmarks(scoring: EvaluationSettings) -> list[Benchmark]:
 
 
 def are_items(settings: Settings, tokenizer: str) -> bool:
-    """Whether a corpus is sequences of items, and not text or walks."""
+    """Whether a corpus is sequences of items, and not text or walks. `tokenizer` is its tokenizer's name."""
     if settings.corpus.kind != "text":
         return settings.corpus.kind == "events"
     return tokenizer == "keys" or (tokenizer == "whitespace" and not settings.evaluation.builtin)
@@ -46,15 +46,20 @@ def _hardly_covered(evaluation: Evaluation) -> set[str]:
 
 
 def trusted_names(evaluation: Evaluation) -> list[str]:
-    """The names of the scores that have enough items to choose by."""
+    """The names of the scores by which a strategy may be chosen.
+
+    They are the scores that have a value on the search half, less any built-in benchmark whose coverage is
+    below `_LEAST_COVERAGE`.
+    """
     too_few_items = _hardly_covered(evaluation)
     return [name for name in evaluation.half("search").covered_names() if name not in too_few_items]
 
 
 def worth_showing(evaluation: Evaluation, tokenizer: str) -> Evaluation:
-    """The evaluation, less the built-in English benchmarks if the vocabulary is not English.
+    """The evaluation, less the built-in English benchmarks if the vocabulary covers none of their items.
 
-    Keys that are taken as written may be items, so a few English words among them do not count.
+    `tokenizer` is the name of the model's tokenizer. With `keys` or `whitespace` the keys may be items, so
+    one of those benchmarks must reach `_LEAST_COVERAGE` for them to be kept.
     """
     if tokenizer in ("keys", "whitespace") and _hardly_covered(evaluation) == set(BUILTIN):
         return evaluation.without(BUILTIN)

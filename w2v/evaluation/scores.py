@@ -41,6 +41,7 @@ class Evaluation:
     outcomes: dict[str, Outcomes]
     """The outcomes behind each score, by its name."""
     with_intervals: bool = True
+    """Whether to run the bootstrap. Without it, every interval and every `Difference` is None."""
     center: bool = False
     """Whether the mean vector was subtracted before scoring."""
 
@@ -107,7 +108,7 @@ class Evaluation:
         return by_benchmark
 
     def half(self, half: Half) -> Self:
-        """The results on one half of each benchmark. Nothing is ranked again."""
+        """The results on one half of each benchmark, taken from these outcomes without running it again."""
         outcomes = {
             name: items.subset(_in_half(items.in_search, half)) for name, items in self.outcomes.items()
         }
@@ -120,12 +121,15 @@ class Evaluation:
         )
 
     def covered_names(self, at_least: float = 0.0) -> list[str]:
-        """The names of the scores that have a value, and at least this coverage."""
+        """The names of the scores that have a value for W, and whose `coverage` is `at_least` or more."""
         scored = [name for name, score in self.scores["W"].items() if score is not None]
         return [name for name in scored if self.coverage[name] >= at_least]
 
     def objective(self, strategy: str, names: Sequence[str] | None = None) -> float | None:
-        """The mean of the named scores, by default of all. A score that is not covered is left out."""
+        """The mean of the named scores, by default of all. `strategy` may be any scorer.
+
+        A score that is not covered is left out, and the result is None if none is covered.
+        """
         for name in names or ():
             if name not in self.outcomes:
                 raise SettingsError(f"No score named {name!r}. There are: {', '.join(self.outcomes)}.")
@@ -167,7 +171,8 @@ class Evaluation:
     def metrics(self, strategy: str) -> dict[str, float]:
         """One strategy's numbers under names that MLflow accepts. What is not covered is left out.
 
-        The scores come first, since MLflow's Compare view opens on the first metric that was logged.
+        Each score `NAME` comes with `coverage/NAME`, any `composed/NAME`, and its interval as `low/NAME` and
+        `high/NAME`. The scores come first, since MLflow's Compare view opens on the first metric logged.
         """
         flat = {name: score for name, score in self.scores[strategy].items() if score is not None}
         for name in self.scores[strategy]:

@@ -17,7 +17,7 @@ class Similarity:
     pairs: list[tuple[str, str]]
     ratings: np.ndarray
     ignore_case: bool = False
-    """Whether a word stands for its most frequent case, even if the vocabulary has it as written."""
+    """Whether a word matches its most frequent upper- or lower-case form, even if it is a key as written."""
 
     @property
     def score_names(self) -> tuple[str, ...]:

@@ -67,8 +67,10 @@ class Space:
     def rows(self, words: Sequence[str], ignore_case: bool = False, within: int | None = None) -> np.ndarray:
         """The row of each word's closest spelling, else a new row if it can be composed, else `MISSING`.
 
-        With `within`, a word is composed only of that many of the most frequent words. An unseen token is
-        rarer than all of them, so n-grams are used only if `within` reaches over the whole vocabulary.
+        With `ignore_case`, the most frequent upper- or lower-case form wins over the exact spelling.
+
+        `within` limits only composing: a word is composed only of that many of the most frequent words. An
+        unseen token is rarer than all of them, so n-grams are used only if `within` spans the vocabulary.
         """
         limit = self.size if within is None else within
         row_of = {}
@@ -84,9 +86,10 @@ class Space:
         return np.array([row_of[word] for word in words], np.intp)
 
     def spellings(self, asked: np.ndarray, size: int) -> np.ndarray:
-        """The row that each of the first `size` rows counts as, when it is given as an answer.
+        """The row that each of the first `size` rows counts as, when it is given as an analogy's answer.
 
-        That is the `asked` row that it equals but for case, if there is one. An asked row counts as itself.
+        `asked` holds the rows of the benchmark's words. A word that differs from one of those only in case
+        counts as that one. Every other word, and every asked word, counts as itself.
         """
         words = self.model.words
         asked = np.unique(asked[(asked != MISSING) & (asked < size)])

@@ -17,7 +17,10 @@ _NOT_COVERED = Text("not covered", "dim")
 
 
 def verdict(evaluation: Evaluation, strategy: str, name: str) -> str:
-    """The symbol for how a score compares with W's. It is empty for W, and if there is no interval."""
+    """`BETTER`, `WORSE` or `NOISE`, for how a scorer's score called `name` compares with W's.
+
+    The result is empty for W itself, and if the difference has no interval.
+    """
     versus = evaluation.versus_W.get(strategy, {}).get(name)
     if versus is None:
         return ""

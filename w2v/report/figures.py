@@ -15,6 +15,7 @@ from w2v.vectors.queries import best_rows
 from w2v.vectors.strategies import SAME_COSINES
 
 Figure = dict[str, Any]
+"""A plotly.js figure: its traces under `data`, and its `layout`."""
 
 COLOURS = {"W": "#0072b2", "V": "#e69f00", "concat": "#009e73", "mean": "#cc79a7", "sum": "#8c8c8c"}
 """From Okabe and Ito's palette, which readers with colour blindness can tell apart."""
@@ -29,7 +30,7 @@ _LIST_AXIS = {"type": "category", "autorange": "reversed"}
 
 
 def score_figure(evaluation: Evaluation, name: str) -> Figure:
-    """Each strategy's score on one benchmark, with its interval."""
+    """A chart of each scorer's score called `name`, with its 95% interval as an error bar."""
     scores = {strategy: evaluation.scores[strategy][name] for strategy in evaluation.scorers}
     traces = [
         _dot(strategy, strategy, score, evaluation.intervals[strategy][name])
@@ -40,7 +41,7 @@ def score_figure(evaluation: Evaluation, name: str) -> Figure:
 
 
 def comparison_figure(points: Mapping[str, Mapping[str, tuple[float, float | None]]]) -> Figure:
-    """A dot for each model and strategy. `points[label][strategy]` is a score and its margin of error."""
+    """A chart with a dot for each model and strategy. `points` is `Comparison.points`."""
     traces = []
     for label, by_strategy in points.items():
         for strategy, (score, margin) in by_strategy.items():
@@ -68,7 +69,7 @@ def _dot(label: str, strategy: str, score: float, interval: tuple[float, float] 
 
 
 def category_figure(evaluation: Evaluation, name: str) -> Figure:
-    """Analogy accuracy in each category that has a covered question."""
+    """A chart of each strategy's accuracy in the covered categories of the analogy benchmark `name`."""
     covered = [(title, row) for title, row in evaluation.analogy_categories[name].items() if row["covered"]]
     shown = covered[:_MOST_CATEGORIES]
     labels = [f"{_label(title)} ({row['covered']:,} of {row['questions']:,})" for title, row in shown]
@@ -91,7 +92,7 @@ def category_figure(evaluation: Evaluation, name: str) -> Figure:
 
 
 def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -> Figure | None:
-    """One measure against the epoch, or None if it has no points."""
+    """A chart of `history[key]` against `history["epoch"]`, or None if it has no finite points."""
     pairs = zip(history.get("epoch", ()), history.get(key, ()), strict=False)
     points = [(float(x), float(y)) for x, y in pairs if y is not None and math.isfinite(x + y)]
     if not points:
@@ -112,7 +113,10 @@ def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -
 
 
 def map_figure(words: list[str], vectors: np.ndarray) -> Figure:
-    """A point for each word, labelled where there is room. Hovering shows its nearest words on the map."""
+    """A t-SNE map with a point for each word. `vectors` are the words' unit vectors, [words, dim].
+
+    A word is labelled if there is room. Hovering over it lists its nearest `words` by cosine.
+    """
     points = project(vectors)
     cosines = vectors @ vectors.T
     labels = [_label(word) for word in words]

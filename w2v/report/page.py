@@ -44,7 +44,7 @@ class Comparison(NamedTuple):
     rows: list[list[str]]
     """The table, with its titles in the first row."""
     points: Mapping[str, Mapping[str, tuple[float, float | None]]]
-    """The chart: a score and its margin of error, by model and then by strategy."""
+    """The chart: `points[model][strategy]` is a score and half the width of its 95% interval, if any."""
 
 
 @threadpool_limits.wrap(limits=1, user_api="blas")  # the products are too small to gain from threads
@@ -59,10 +59,11 @@ def write_report(
     warnings: Sequence[str] = (),
     labels: Mapping[str, str] | None = None,
 ) -> None:
-    """Write the whole report.
+    """Write a run's report: its scores, training curves, example neighbours, word map and settings.
 
     `history` has the lists `epoch`, `loss` and `tokens_per_second`, with an entry for each measurement.
-    `labels` gives readable names to keys.
+    `settings` is a nested dict. `comparison` adds a section on several models, and its verdict replaces the
+    one on the strategies. `warnings` are shown near the top. `labels` gives readable names to keys.
     """
     strategy = model.checked_strategy(None)
     space = Space(model, model.strategies, evaluation.center)
@@ -88,7 +89,10 @@ def write_report(
 def write_comparison(
     path: Path, evaluation: Evaluation, chosen: str, title: str, comparison: Comparison | None
 ) -> None:
-    """Write a short page: the verdict, and the comparison of models or else that of the strategies."""
+    """Write a short page: the verdict, and the comparison of models or else that of the strategies.
+
+    `chosen` is the exported strategy, which the table of strategies tags as the default.
+    """
     charts = _Charts()
     scores = _comparison(comparison, charts) or _strategies(evaluation, chosen, charts)
     _write_page(path, title, [], [_opening(evaluation, comparison), scores], charts)

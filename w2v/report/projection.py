@@ -27,7 +27,11 @@ def project(vectors: np.ndarray) -> np.ndarray:
 
 
 def spaced_out(points: np.ndarray, widths: np.ndarray, height: float) -> np.ndarray:
-    """Whether each point gets its label. Earlier points come first, and no two labels overlap."""
+    """Whether each point gets its label. No two labels overlap, and the earlier point wins a clash.
+
+    `points` is [points, 2]. `widths` has each label's width and `height` is the height of all, in the units
+    of `points`.
+    """
     apart = np.abs(points[:, None] - points[None])
     clash = (apart[..., 0] < (widths[:, None] + widths) / 2) & (apart[..., 1] < height)
     labelled = np.zeros(len(points), bool)

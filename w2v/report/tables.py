@@ -38,7 +38,10 @@ def scores_table(evaluation: Evaluation, chosen: str) -> str:
 
 
 def neighbours_table(space: Space, rows: list[int], words: Sequence[str]) -> str:
-    """A table of the nearest words to each of `rows`, with a column for each strategy."""
+    """A table of the nearest words to each of the vocabulary's `rows`, with a column for each strategy.
+
+    `words` has the text to show for every row of the vocabulary.
+    """
     cells = [[f"<bdi>{escape(words[row][:80])}</bdi>"] for row in rows]
     for strategy in space.strategies:
         by_row = space.cosines(strategy, rows, NEIGHBOUR_WORDS)

@@ -52,7 +52,10 @@ def gensim_settings(info: dict[str, Any]) -> dict[str, Any]:
 
 
 def to_word2vec(table: KeyedTable, V: np.ndarray | None, settings: dict[str, Any]) -> Word2Vec:
-    """A gensim model that can train on, by negative sampling. Without V, its output vectors start at zero."""
+    """A gensim model that can train on, by negative sampling. Without V, its output vectors start at zero.
+
+    `table` holds the input vectors, and `settings` are arguments of `Word2Vec`, from `gensim_settings`.
+    """
     from gensim.models import Word2Vec
 
     keyed = to_gensim(table)

@@ -10,7 +10,10 @@ _CANDIDATES = 1500
 
 
 def content_rows(model: Model, n: int) -> np.ndarray:
-    """The rows of up to `n` frequent words. Stop words, numbers and short words come only if needed."""
+    """The rows of up to `n` frequent words. Stop words, numbers and short words come only if needed.
+
+    The most frequent twentieth of the vocabulary, up to 150 words, is taken to be the stop words.
+    """
     stop_words = min(150, len(model.words) // 20)
     rows = [*range(stop_words, min(len(model.words), stop_words + 3 * n)), *range(stop_words)]
     rows.sort(key=lambda row: not _is_wordlike(model.words[row]))

@@ -34,6 +34,7 @@ class UnknownWordError(W2VError, KeyError):
 
     @cached_property
     def suggestions(self) -> list[str]:
+        """Up to five words of the vocabulary that are spelled nearly like the word, closest first."""
         return close_spellings(self.word, self._vocabulary)
 
     def __str__(self) -> str:
@@ -119,7 +120,7 @@ class Keys:
         return UnknownWordError(text, self.words, self._tokens_of_key(text), self._note)
 
     def tokens(self, text: str) -> list[str]:
-        """The tokens of a text, known or not. A text that is itself a key is one token."""
+        """The tokens of a text, known or not, with phrases joined. A text that is a key is one token."""
         return [text] if text in self.rows else self._split(text)
 
     def _split(self, text: str) -> list[str]:

@@ -49,7 +49,7 @@ class Model:
     W: np.ndarray
     """The input vectors, [words, dim]."""
     V: np.ndarray | None
-    """The output vectors, [words, dim]. Hierarchical softmax and tied models have none."""
+    """The output vectors, [words, dim]. Hierarchical softmax, tied models and vector files have none."""
     tokenizer: Tokenizer
     info: dict[str, Any] = field(default_factory=dict)
     """JSON data, such as the settings. `info["strategy"]` is the default strategy."""
@@ -60,8 +60,11 @@ class Model:
     links: np.ndarray | None = None
     """`Tree.links`, if continued training has kept a tree that no longer follows from `counts`."""
     generations: np.ndarray | None = None
-    """The first and the last training whose corpus had each word, [words, 2]. The training from scratch is
-    number 0. Only a model whose training was continued has them."""
+    """The first and the last training run whose corpus had each word, [words, 2].
+
+    The run from scratch is number 0, and each continued training adds 1. This is None for a model that was
+    never continued.
+    """
 
     def __post_init__(self) -> None:
         n = len(self.words)
@@ -115,7 +118,10 @@ class Model:
         return Keys(self.words, self.tokenizer)
 
     def checked_strategy(self, strategy: str | None) -> str:
-        """The strategy's name as `STRATEGIES` spells it. None stands for the default strategy."""
+        """The strategy's name as `STRATEGIES` spells it. None stands for the default strategy.
+
+        Case is ignored. Raises SettingsError if this model does not have the strategy.
+        """
         asked = strategy or self.default_strategy
         for name in self.strategies:
             if name.lower() == asked.lower():
@@ -229,7 +235,11 @@ class Model:
         return self.vectors("W")
 
     def to_gensim(self) -> Word2Vec:
-        """A copy as gensim's `Word2Vec`, with both tables, the counts and the settings."""
+        """A copy as gensim's `Word2Vec`, with W, V, the counts and the settings.
+
+        The copy trains by negative sampling, whatever the loss was. It has no n-grams and no tree, and its
+        output vectors are zero if this model has no V.
+        """
         return convert.to_word2vec(self.wv, self.V, convert.gensim_settings(self.info))
 
     if not TYPE_CHECKING:  # or the type checker would accept any name

@@ -74,7 +74,11 @@ def write_neighbors(
 
 
 def nearest(matrix: np.ndarray, n: int, device: str = "auto") -> Iterator[Block]:
-    """Find each row's `n` nearest other rows. `auto` uses the first GPU if that passes its self-test."""
+    """Find each row's `n` nearest other rows by cosine, and yield them in blocks, in the order of the rows.
+
+    `device` is `cpu`, `gpu` or `auto`. The first GPU is used if it passes its self-test. Otherwise `auto`
+    uses the CPUs, and `gpu` raises SettingsError.
+    """
     vectors = unit(matrix)
     gpus = [] if device == "cpu" else visible_gpus()[:1]
     problem = self_test(gpus, f"{__name__}:check_neighbors", [{}])

@@ -34,7 +34,8 @@ class Vectors(KeyedTable):
     """Words and their vectors, which answer queries by cosine.
 
     In a search, `restrict_vocab=n` looks only at the n most frequent words, and `among=keys` only at the
-    known ones of those keys. With `topn=None` a search returns the scores of all those words, as an array.
+    known ones of those keys. A search returns its `topn` best words as (word, score) pairs, the best first.
+    With `topn=None` it returns an array of the scores of all the searched words, in the order of their rows.
     """
 
     @fewer_arguments
@@ -49,7 +50,10 @@ class Vectors(KeyedTable):
         *,
         among: Iterable[Key] | None = None,
     ) -> Any:
-        """The words nearest to Σ positive − Σ negative (3CosAdd), apart from the words of the query."""
+        """The words nearest to Σ positive − Σ negative (3CosAdd), apart from the words of the query.
+
+        Only the rows from `clip_start` up to `clip_end` are searched, unless `restrict_vocab` is given.
+        """
         query, excluded = self._query(_weighted(positive, 1.0) + _weighted(negative, -1.0))
         span = slice(restrict_vocab) if restrict_vocab else slice(clip_start, clip_end or None)
         rows, matrix, lengths = self._searched(span, among)
@@ -85,7 +89,10 @@ class Vectors(KeyedTable):
         *,
         among: Iterable[Key] | None = None,
     ) -> Any:
-        """The best words w by 3CosMul: Π cos(w, positive) / (Π cos(w, negative) + ε), cosines in 0..1."""
+        """The best words w by 3CosMul: Π cos(w, positive) / (Π cos(w, negative) + ε).
+
+        Each cosine is first shifted to (1 + cos) / 2. The words of the query are left out.
+        """
         above = _weighted(positive, 1.0)
         below = _weighted(negative, 1.0)
         if not above or any(weight != 1 for _, weight in above + below):
@@ -164,7 +171,10 @@ class Vectors(KeyedTable):
         return len(self.closer_than(key1, key2)) + 1
 
     def rank_by_centrality(self, words: Iterable[Key], use_norm: bool = True) -> list[tuple[float, Key]]:
-        """The known words as (similarity to their mean, word), the most central first."""
+        """The known words as (similarity to their mean, word), the most central first.
+
+        With `use_norm` the vectors are first scaled to length 1, so that the similarity is a cosine.
+        """
         asked = list(self._keys.tokens(words) if isinstance(words, str) else words)
         if not asked:
             raise SettingsError("Give at least one word.")

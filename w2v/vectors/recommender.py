@@ -37,7 +37,11 @@ class Recommender:
         generations: np.ndarray | None,
         settings: Mapping[str, Any],
     ) -> None:
-        """The arguments are fields of a `Model`. With a `tree`, V holds the vectors of its inner nodes."""
+        """Keep what prediction needs from a `Model`. Raises SettingsError if it has no output vectors.
+
+        `settings` is the model's `info["settings"]`, and the other arguments are its attributes. With a
+        `tree`, V holds the vectors of the inner nodes.
+        """
         model = settings.get("model", {})
         loss = settings.get("loss", {})
         outputs = W if model.get("tied") else V

@@ -9,7 +9,10 @@ SAME_COSINES = {"sum": "mean"}
 
 
 def combine(strategy: str, W: np.ndarray, V: np.ndarray | None) -> np.ndarray:
-    """The strategy's vectors for the given rows. `W` and `V` are returned as they are, not copied."""
+    """The strategy's vectors, from matching rows of W and V. Without V, every strategy gives W.
+
+    The strategies `W` and `V` return that argument itself, not a copy.
+    """
     if strategy == "W" or V is None:
         return W
     if strategy == "V":

@@ -40,7 +40,11 @@ class Subwords:
         return buckets if self.buckets is None else np.intersect1d(buckets, self.buckets)
 
     def updated(self, newer: Subwords) -> Subwords:
-        """A copy in which the buckets that `newer` stores have its vectors."""
+        """A copy with the vectors of `newer` added, which replace those of the same buckets.
+
+        `newer` must list its `buckets`. Continued training uses this to keep the n-grams that it did not
+        train.
+        """
         assert newer.buckets is not None
         if self.buckets is None:
             table = np.array(self.table)

@@ -29,6 +29,11 @@ class KeyedTable:
         counts: np.ndarray | None = None,
         subwords: Subwords | None = None,
     ) -> None:
+        """Wrap `matrix`, [words, dim], which is copied only if it is not a float32 array.
+
+        A plain list of `words` is matched as written, and `Keys` brings its own tokenizer. `counts` has each
+        word's count in the corpus, and `subwords` gives vectors to unseen words.
+        """
         self._keys = words if isinstance(words, Keys) else Keys(list(words), Tokenizer("keys"))
         self.matrix = np.asarray(matrix, np.float32).view()
         self.matrix.flags.writeable = False  # the norms are cached, and a model's strategies share rows
@@ -145,9 +150,11 @@ class KeyedTable:
         post_normalize: bool = False,
         ignore_missing: bool = True,
     ) -> np.ndarray:
-        """The weighted mean of a list of keys, or of the tokens of a text. It is zero if none is known.
+        """The weighted mean of a list of keys or vectors, or of the tokens of a text.
 
-        `pre_normalize` scales each key's vector to length 1 first, and `post_normalize` scales the mean.
+        `pre_normalize` scales each key's vector to length 1 first, and `post_normalize` scales the mean. With
+        `ignore_missing`, unknown keys are skipped, and the mean is zero if all are unknown. Without it, an
+        unknown key raises UnknownWordError.
         """
         terms: list[Any] = self._keys.tokens(keys) if isinstance(keys, str) else list(keys)
         if not terms and not isinstance(keys, str):

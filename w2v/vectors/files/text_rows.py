@@ -58,7 +58,11 @@ def split_line(number: int, line: bytes, dim: int, has_header: bool) -> tuple[by
 
 
 def check_keys(keys: list[str], matrix: np.ndarray, has_header: bool) -> None:
-    """Refuse keys that are really a column of the vectors. One such key is possible, but not all of them."""
+    """Raise FormatError if the keys that were read are all blank, or hold a column of the vectors.
+
+    One key may be a number or end in one. If all do, the file probably has no keys or a wrong dim. Whole
+    numbers, and numbers far larger than those of the vectors, pass as ids.
+    """
     if not any(map(str.strip, keys)) and len(set(keys)) < len(keys):
         raise FormatError("there are no keys: every line starts with a blank.")
     if all(" " in key for key in keys):

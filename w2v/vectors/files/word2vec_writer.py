@@ -10,7 +10,10 @@ from w2v.vectors.table import KeyedTable
 
 
 def write(table: KeyedTable, rows: np.ndarray, stream: IO[bytes], format: str) -> None:
-    """Write a header `rows dim`, except for GloVe, and then a key, a space and the numbers on each line."""
+    """Write the table's `rows` in the format `binary`, `text` or `glove`.
+
+    A header `rows dim` comes first, except for GloVe. Each line then has a key, a space and the numbers.
+    """
     if format != "glove":
         stream.write(b"%d %d\n" % (len(rows), table.vector_size))
     for chunk in chunks(len(rows), table.vector_size):
