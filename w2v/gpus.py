@@ -2,7 +2,7 @@
 
 A self-test runs the real code on a little data and compares the result with a plain formula. It has a
 process of its own, so that a crash in a kernel or in the driver ends nothing else. A pass is remembered on
-disk until the GPU, its driver, a library or w2v itself changes.
+disk until the GPU's model, the CUDA version of its driver, Python, torch, Triton or w2v itself changes.
 
 This module imports no torch, so a machine without a GPU pays nothing for it.
 """
@@ -27,7 +27,7 @@ DRIVER_LIBRARY = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 _STUB_LIBRARY, _NO_DEVICE = 34, 100
 """The results of `cuInit` that mean a machine without a GPU."""
 SECONDS_A_CASE = 180
-"""The time limit of a self-test. Most of its time goes into compiling kernels."""
+"""The time limit of a self-test, for each of its cases. Most of that time goes into compiling kernels."""
 
 Case = Mapping[str, Any]
 """The JSON data that tells a self-test what to try, such as a loss and a dim."""
@@ -38,11 +38,16 @@ class Gpu:
     device: str
     """torch's name for it, such as `cuda:0`."""
     model: str
+    """The product name that the driver reports, such as `NVIDIA H100`."""
     driver_version: int
+    """The newest CUDA version that the driver supports, such as 12040 for 12.4. It is not its release."""
 
 
 def visible_gpus() -> list[Gpu]:
-    """The GPUs that NVIDIA's driver shows to this process, whether or not torch can use them."""
+    """The GPUs that NVIDIA's driver shows to this process, whether or not torch can use them.
+
+    If the driver is there but fails to start, the result is one placeholder whose `model` names the error.
+    """
     try:
         driver = ctypes.CDLL(DRIVER_LIBRARY)
     except OSError:

@@ -50,13 +50,16 @@ _operational = partial(Rules, free_on_resume=True, option=False, reported=False)
 
 class CorpusSettings(Group):
     source: Annotated[str | None, _of_corpus(cache_key=True)] = "demo"
-    """`demo`, `local` or `hub`. A graph is always local, and this is the column in which its edges start."""
+    """Where the corpus is: `demo`, `local` or `hub`. A graph is always local, so for a graph this instead
+    names the column of each edge's source node."""
     path: Annotated[str | None, _of_corpus(option=False)] = None
     """A file, folder or glob, or a Hub id."""
     column: Annotated[str | None, _of_corpus(cache_key=True, kind="text")] = None
     """The column of text or of token lists. Null takes `text`, or the only column."""
     config: Annotated[str | None, _of_corpus(cache_key=True, option=False, needs=HUB)] = None
+    """The name of a Hub dataset's configuration."""
     split: Annotated[str, _of_corpus(cache_key=True, option=False)] = "train"
+    """The split of a Hub or `save_to_disk` dataset, or several splits joined by `+`."""
     revision: Annotated[str | None, _of_corpus(option=False)] = None
     """The branch, tag or commit of a Hub dataset. Null takes the latest."""
     format: Annotated[
@@ -70,8 +73,11 @@ class CorpusSettings(Group):
     )
     """Whether `"` encloses a field of a CSV or TSV file, or is plain text. `auto` takes what fits."""
     holdout: Annotated[float, _of_corpus(low=0, high=0.5, cache_key=True)] = 0.0
-    """The share of rows that is kept out of training, and scored by hit rate."""
+    """The share of rows that is kept out of training, and scored by hit rate. For an event log, any value
+    above 0 holds out each user's last item."""
     cache: Annotated[str | None, _of_corpus(reported=False)] = None
+    """The folder that keeps encoded corpora. If it is null, a workflow uses `cache/` in `run.storage` or else
+    the user's cache, and `w2v.train` uses a temporary folder."""
     kind: Annotated[Literal["text", "events", "graph"], _of_corpus(cache_key=Unless("text"))] = "text"
 
     user: Annotated[str | None, _of_corpus(cache_key=Unless(None), kind="events")] = None
@@ -147,7 +153,9 @@ class PhraseSettings(Group):
     passes: Annotated[int, Rules(low=0, high=8, cache_key=True, option="phrases")] = 0
     """Each pass joins pairs of neighbours, so n passes give phrases of up to 2ⁿ words."""
     threshold: Annotated[float, Rules(above=0, cache_key=True, needs=PHRASES)] = 10.0
+    """The score that a pair must exceed to be joined. `corpus/phrases.py` has the formula."""
     min_count: Annotated[int, Rules(low=1, cache_key=True, needs=PHRASES, option="phrases_min_count")] = 5
+    """A pair must occur more often than this to be joined."""
 
 
 class ModelSettings(Group):
@@ -155,6 +163,7 @@ class ModelSettings(Group):
     dim: Annotated[int, _of_model(low=1, high=limits.MAX_DIM)] = 128
     window: Annotated[int, _of_model(low=1, high=limits.MAX_WINDOW, needs=A_WINDOW)] = 5
     sample: Annotated[float, _of_model(low=0, high=1)] = 1e-4
+    """The threshold for subsampling frequent words. With 0, every word is kept."""
     tied: Annotated[bool, _of_model()] = False
     cbow_gradient: Annotated[Literal["classic", "exact"], _of_model(needs=CBOW)] = "classic"
     """`exact` divides the gradient among the context words, and `classic` gives each all of it."""
@@ -182,6 +191,7 @@ class LossSettings(Group):
         DEFAULT_LOSS.negatives
     )
     exponent: Annotated[float, _of_model(low=-2, high=2, needs=NOISE)] = 0.75
+    """Noise words are drawn in proportion to their count to this power."""
 
     @property
     def kind(self) -> Loss:
@@ -205,9 +215,12 @@ class TrainSettings(Group):
     wire: Annotated[Literal["bfloat16", "float32"], Rules(option=False, needs=FUSED_WORKERS)] = "bfloat16"
     """The type in which the fused engine's changes travel between workers."""
     checkpoint_epochs: Annotated[int | Auto, _operational(low=0)] = "auto"
-    """The epochs between checkpoints. `auto` is every epoch, but at most every 30 seconds."""
+    """The epochs between checkpoints, or 0 for none. `auto` saves at the end of an epoch, but at most every
+    30 seconds, and less often if the workers each save a file too."""
     checkpoint_seconds: Annotated[float, _operational(low=0)] = 600.0
+    """A checkpoint is also saved once the last one is this old, even within an epoch. 0 turns that off."""
     max_failures: Annotated[int, _operational(low=0)] = 3
+    """How many times dead workers are replaced before the run fails."""
     init: Annotated[str | None, Rules()] = None
     """A run, a model or a vector file to start from."""
     freeze: Annotated[bool, Rules(needs=INIT)] = False
@@ -227,7 +240,9 @@ class EvaluationSettings(Group):
     """Whether to score WordSim-353, SimLex-999 and the Google analogies."""
     similarity: Annotated[tuple[str, ...], _of_evaluation()] = ()
     analogy: Annotated[tuple[str, ...], _of_evaluation()] = ()
+    """The files of the user's own similarity and analogy benchmarks."""
     analogy_vocabulary: Annotated[int, _of_evaluation(low=4, needs=ANALOGIES)] = 30_000
+    """Analogies use only this many of the most frequent words."""
     k: Annotated[int, _of_evaluation(low=1, needs=RANKINGS)] = 10
     """The k of hit rate@k."""
     center: Annotated[bool, _of_evaluation()] = False
@@ -242,6 +257,7 @@ class EvaluationSettings(Group):
 
 class ExportSettings(Group):
     strategy: Annotated[Literal["W", "V", "concat", "mean", "sum", "best"], Rules(free_on_resume=True)] = "W"
+    """How W and V make the exported vectors. `best` takes the best strategy on the search half."""
 
 
 class RunSettings(Group):

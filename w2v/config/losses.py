@@ -14,10 +14,13 @@ T = TypeVar("T")
 
 
 class LearningRates(NamedTuple):
+    """A loss's default learning rate for each architecture."""
+
     skipgram: float
     cbow: float
     exact_cbow: float
-    """For CBOW's exact gradient, which is smaller by the size of the context: three times `cbow`."""
+    """The learning rate for CBOW's exact gradient, which is smaller by the size of the context. It is about
+    three times `cbow` under SGD, and equal to `cbow` under Adagrad, which scales the gradient itself."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +71,10 @@ class Loss:
         return "adagrad" if self.scores_all_words else "sgd"
 
     def among(self, implementations: Mapping[str, T], where: str) -> T:
-        """This loss's entry in a table of formulas or kernels. `where` names the table's file."""
+        """Look this loss up by name in a table of formulas or kernels.
+
+        Raises `SettingsError` if it is missing. `where` names the table's file in that message.
+        """
         if self.name not in implementations:
             raise SettingsError(f"loss={self.name} is not implemented in {where}.")
         return implementations[self.name]

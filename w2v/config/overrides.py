@@ -63,7 +63,8 @@ def override_key(override: str) -> str:
 def quoted(argument: str, sweep: bool = False) -> str:
     """Quote the path or name in an override, since Hydra's grammar trips over Korean, commas and brackets.
 
-    In a sweep, commas separate the values to try.
+    `argument` is one word of the command line. A flag, or an override that needs no quotes, is returned as it
+    is. Raises `SettingsError` if Hydra cannot read it. In a sweep, commas separate the values to try.
     """
     key, equals, value = argument.partition("=")
     if not equals or key.startswith("-"):

@@ -71,7 +71,10 @@ class Settings(Group):
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any], defaults: Mapping[str, Any] | None = None) -> Self:
-        """The settings for which the user gave `data`. `defaults` go before the presets, by dotted key."""
+        """Build and check the settings from what the user gave in `data`, nested or by dotted key.
+
+        `defaults`, by dotted key, override the presets but not `data`, and do not count as given.
+        """
         given = flatten(data)
         settings = cls.checked(nested(presets(given) | dict(defaults or {}) | given))
         for key in RULES.keys() - given.keys():
@@ -193,7 +196,11 @@ def presets(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def idle_warnings(asked: Settings, trained: Sequence[Settings]) -> list[str]:
-    """A warning for each setting that is given in `asked`, and has no effect on any `trained` model."""
+    """A warning for each setting that the user gave, and that has no effect.
+
+    `asked` is what the user gave. `trained` has the settings of each model that is trained: one in a run, and
+    several in a search. A setting gets no warning if it has an effect on any of them.
+    """
     warnings = []
     for key, value in asked.given().items():
         needs = RULES[key].needs

@@ -10,7 +10,7 @@ from w2v.config.schema import Group
 class TuneSettings(Group):
     trials: Annotated[int, Rules(low=1, free_on_resume=True)]
     objective: tuple[str, ...]
-    """The scores whose mean ranks the trials."""
+    """The names of the scores whose mean ranks the trials. `auto` chooses among those the corpus covers."""
     milestones: Annotated[int, Rules(low=1, high=100)]
     """How often a trial is scored, at equal shares of its training. ASHA may stop it at any but the last."""
     seeds: Annotated[int, Rules(low=1, high=100, free_on_resume=True)]
@@ -23,9 +23,9 @@ class TuneSettings(Group):
     per_loss: dict[str, Any]
     """For each loss, the ranges that are drawn once the loss is known."""
     items: dict[str, Any]
-    """The ranges that replace those above for items and graphs."""
+    """The ranges that replace those of `space` and `per_loss` if the corpus holds items or a graph."""
 
     @property
     def sharing_a_gpu(self) -> int:
-        """The trials on each GPU. Processes take turns on one, so `auto` gives each trial its own."""
+        """The number of trials that share a GPU. `auto` is 1, since processes on a GPU only take turns."""
         return 1 if self.trials_per_gpu == "auto" else self.trials_per_gpu

@@ -41,8 +41,9 @@ def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> t
 def initial_tables(
     rows: Sequence[int], dim: int, seed: int, device: torch.device, pad: bool = True
 ) -> tuple[torch.Tensor, ...]:
-    """Allocate W, uniform in ±1/dim, and V, all zero, as gensim does. `rows` is from `table_rows`.
+    """Allocate W, uniform in ±1/dim, and V, all zero, as gensim does.
 
+    `rows` has the number of rows of each table, so a tied model gets only W. `pad` is as in `zero_table`.
     W is drawn on the CPU, so that every device starts from the same values.
     """
     W = zero_table(rows[0], dim, device, pad)

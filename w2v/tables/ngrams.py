@@ -89,7 +89,8 @@ class Composition:
     """The buckets in use, in rising order."""
     starts: np.ndarray
     rows: np.ndarray
-    """Word i is the mean of `rows[starts[i] : starts[i + 1]]`. The first of these is the word's own row."""
+    """`rows[starts[i] : starts[i + 1]]` are the indices of the table's rows whose mean is word i. The first
+    of them is the word's own row."""
 
     @classmethod
     def of(cls, hashed: np.ndarray, sizes: np.ndarray) -> Composition:
@@ -122,10 +123,16 @@ class Composition:
         return self.matrix() @ table / self.sizes[:, None].astype(np.float32)
 
     def totals(self, values: np.ndarray) -> np.ndarray:
-        """For each row, the sum of `values` over the words that have it."""
+        """For each row of the table, the sum of `values` over the words that have it.
+
+        `values` has an entry for each word. A word that has a row twice counts twice.
+        """
         return self.matrix().T @ values
 
     def set_words(self, table: np.ndarray, words: np.ndarray, vectors: np.ndarray) -> None:
-        """Change only the words' own rows of `table`, so that the words compose to `vectors`."""
+        """Change only the words' own rows of `table`, so that the words compose to `vectors`.
+
+        `words` holds word ids, and `vectors` has a row for each of them.
+        """
         table[words] = 0
         table[words] = vectors * self.sizes[words, None].astype(np.float32) - self.matrix()[words] @ table

@@ -1,1 +1,1 @@
-"""The training loop, the exchange between workers, and checkpoints."""
+"""Training: the job and its plan, the layout of workers, the engines, the loop and checkpoints."""

@@ -53,7 +53,11 @@ class Checkpointer:
         self._background.shutdown()
 
     def due(self, round_: Round, copies: int = 1) -> bool:
-        """Whether to save after this round. A checkpoint with worker files holds `copies` of the tables."""
+        """Whether to save after this round.
+
+        `copies` is how many copies of the tables a checkpoint holds, counting its worker files. Automatic
+        checkpoints lie that many times further apart.
+        """
         epochs = self.settings.checkpoint_epochs
         age = time.monotonic() - self._saved_at
         if epochs == "auto":
@@ -67,7 +71,7 @@ class Checkpointer:
         """Save a checkpoint, and remove the older ones.
 
         Without `wait` it is committed in the background. If that fails, only this checkpoint is lost: the
-        next one is waited for, and retried.
+        next call commits in the foreground, with retries. `arrays` may change as soon as this returns.
         """
         failed = self._pending is not None and self._pending.exception() is not None
         self._pending = None

@@ -46,6 +46,7 @@ class EarlierModel:
 
     model: Model
     freeze: bool
+    """The value of `train.freeze`: whether the model's vectors stay as they are."""
 
     @property
     def fixed_settings(self) -> dict[str, Any]:
@@ -57,7 +58,10 @@ class EarlierModel:
         return fixed
 
     def inherited(self, settings: Settings) -> Settings:
-        """The settings, with the model's in place of those that were not given."""
+        """The settings, with the model's values for the inherited ones that the user did not give.
+
+        Raises `SettingsError` if the user gave a value that conflicts with `fixed_settings`.
+        """
         given, fixed = settings.given(), self.fixed_settings
         for key, value in fixed.items():
             needs_its_path = value == "huggingface" and key not in given
@@ -121,7 +125,10 @@ class EarlierModel:
         return tables
 
     def completed(self, model: Model) -> Model:
-        """The newly trained model, with what only the earlier one has: n-grams that no word uses now."""
+        """Add to the newly trained model what only the earlier one has.
+
+        That is the n-grams that no word uses now, and the tokenizer if the new corpus was lists of tokens.
+        """
         earlier = self.model
         if model.subwords and earlier.subwords:
             model = replace(model, subwords=earlier.subwords.updated(model.subwords))

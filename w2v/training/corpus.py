@@ -16,7 +16,8 @@ class Corpus(Protocol):
     def words(self) -> list[str]:
         """The vocabulary. Only subwords need it."""
 
-    def counts(self) -> np.ndarray: ...
+    def counts(self) -> np.ndarray:
+        """Each word's occurrences, by id. In continued training they include the earlier model's."""
 
     def read_into(self, start: int, out: np.ndarray) -> None:
         """Fill `out` from the stream, from position `start` on."""

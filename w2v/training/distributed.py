@@ -26,7 +26,11 @@ from w2v.training.plan import Round
 
 
 class ReplicatedEngine(FusedEngine):
-    """The part of a worker that needs no network: its replica of the tables, and its rows' turns."""
+    """The part of a worker that needs no network: its replica of the tables, and its rows' turns.
+
+    `state` has the tables as all workers last agreed on them. `worker_state` has the tables that this worker
+    trains, and each row's updates since its last exchange.
+    """
 
     counts_updates = True
 
@@ -94,7 +98,10 @@ class DistributedFusedEngine(ReplicatedEngine):
         return totals
 
     def send(self, due: Sequence[torch.Tensor], merges: Sequence[Merge]) -> Callable[[], None]:
-        """Start exchanging the `due` rows of each table. Returns a function that waits, and applies them."""
+        """Start an exchange. Returns a function that waits for the merged rows, and applies them.
+
+        For each table, `due` has a mask of the rows to send, and `merges` has the rule that combines them.
+        """
         started = self._clock()
         seconds_before = self.traffic.seconds
         changes = self.replica.take(due)

@@ -29,6 +29,8 @@ FOREIGN = 0.5
 
 @dataclass(frozen=True)
 class EarlierTables:
+    """All that a worker needs of the earlier model, as plain arrays. `EarlierModel.tables` builds it."""
+
     old_rows: np.ndarray
     """For each word of the earlier model, its row in the new vocabulary."""
     corpus_counts: np.ndarray

@@ -32,14 +32,18 @@ class Worker:
 
 
 class Engine(Protocol):
+    """The interface through which the loop and checkpoints use the fused or the autograd engine."""
+
     traffic: Traffic
+    """The running totals of what this worker has sent to the others, and of the time that it waited."""
 
     def train_round(
         self, tokens: np.ndarray, round_: Round, lr_range: tuple[float, float], seed: int
     ) -> torch.Tensor:
         """Train on this worker's tokens, while the learning rate goes from `lr_range[0]` to `lr_range[1]`.
 
-        Returns the summed loss and the number of predictions, as float64.
+        Returns a float64 tensor of two numbers on the worker's device: the summed loss and the number of
+        predictions.
         """
 
     def state(self) -> dict[str, torch.Tensor]:

@@ -41,11 +41,14 @@ class Trained:
     """An engine's live tables, and how far they are trained. Nothing leaves a GPU until a table is read."""
 
     state: dict[str, torch.Tensor]
+    """The result of `Engine.state`. These tensors are not copies, so they change as training goes on."""
     words: int
+    """The size of the vocabulary."""
     has_V: bool
+    """Whether each word has an output vector of its own."""
     progress: Progress
     loss: float = math.nan
-    """The mean loss of this worker's own predictions since it was last observed."""
+    """The mean loss of this worker's predictions since it was last observed. It is NaN in `fit`'s result."""
     earlier: EarlierTables | None = None
     """The tables that training started from, if it continues a model."""
 
@@ -69,10 +72,14 @@ class Observer:
     """An observer sees the tables that all workers agree on between rounds. This one does nothing."""
 
     def wants_stop(self) -> bool:
+        """Whether to stop after the round just trained. If any worker's observer says so, all stop."""
         return False
 
     def after_round(self, trained: Trained) -> None:
-        """This is called before the round's checkpoint, which so saves what it adds to `trained.progress`."""
+        """Observe the tables after a round. On a lone GPU, some rounds pass without a call.
+
+        The round's checkpoint is saved afterwards, so it includes what this adds to `trained.progress`.
+        """
 
 
 def fit(

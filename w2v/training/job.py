@@ -21,14 +21,16 @@ from w2v.training.layout import Layout
 from w2v.training.plan import Plan
 
 HELD_EPOCHS = 0.7
-"""How long a window kernel keeps its first learning rate. The vectors start near zero and learn little until
-they have grown, so a learning rate that falls from the start leaves a short run undertrained."""
+"""The epochs for which a window kernel keeps its first learning rate. The vectors start near zero and learn
+little until they have grown, so a learning rate that falls from the start leaves a short run undertrained."""
 MOST_GROWTH = 4
 """With several workers, the last epoch's rounds are at most this many times as long as the first's."""
 
 
 @dataclass(frozen=True)
 class Job:
+    """All that a worker needs to know in order to train, apart from the corpus and any earlier model."""
+
     settings: Settings
     """The settings, with a value in place of each `auto` that shapes the model."""
     plan: Plan

@@ -32,8 +32,9 @@ class Node:
     memory: float
     """The size of its memory in bytes."""
     gpu_problem: str | None = None
-    """Why its GPUs cannot train the models in question."""
+    """Why its GPUs cannot train the models that they were self-tested for, or None if no test failed."""
     is_this_machine: bool = False
+    """Whether the node is the local machine rather than one of a cluster. It only changes error messages."""
 
 
 class TooFewNodes(SettingsError):
@@ -46,11 +47,15 @@ class TooFewNodes(SettingsError):
 
 @dataclass(frozen=True)
 class Layout:
+    """The workers of one training, and the hardware that each of them gets."""
+
     workers: int
     threads: int
+    """The CPU threads of each worker."""
     gpu: bool
+    """Whether each worker trains on a GPU."""
     cpus: float
-    """The CPUs that each worker reserves from Ray. It is less than 1 where workers share a core."""
+    """The CPUs that each worker reserves from Ray. It is under 1 if workers share a core, and 0 on GPUs."""
     notice: str | None = None
     """A message for the user, if there are GPUs that cannot be used."""
 
@@ -115,7 +120,11 @@ def usable_cores() -> int:
 
 
 def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
-    """The workers that the settings ask for on these nodes. Raises `SettingsError` if they do not fit."""
+    """Choose the layout that the settings ask for on these nodes, and resolve each `auto` in it.
+
+    Raises `TooFewNodes` if more nodes would help, and a plain `SettingsError` if the GPUs that were asked for
+    cannot train the model.
+    """
     device, gpus = settings.train.device, sum(node.gpus for node in nodes)
     # Ray may put a worker on any GPU, so one that cannot train rules out all.
     problem = next((node.gpu_problem for node in nodes if node.gpu_problem), None)

@@ -23,7 +23,11 @@ _OPTIMIZER_COPIES = {"sgd": 0, "adagrad": 1, "adam": 2}
 
 
 def table_bytes(settings: Settings, words: int, workers: int, ngram_rows: int | None = None) -> int:
-    """The bytes of one worker's tables, with their copies, their optimizer's state and dense gradients."""
+    """Estimate the bytes of one worker's tables, with their copies, optimizer state and dense gradients.
+
+    `workers` is the number of workers in the run, since an exchange needs more copies. `ngram_rows` is the
+    number of buckets in use. If it is None, it is estimated from the number of words.
+    """
     model, fused = settings.model, settings.engine == "fused"
     if ngram_rows is None:
         ngram_rows = min(model.buckets, NGRAMS_PER_WORD * words) if model.max_n else 0

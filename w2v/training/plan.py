@@ -49,7 +49,7 @@ class Plan:
     """The most tokens that one worker trains in one round of the first epoch."""
     seed: int
     longest_round: int = 0
-    """The most tokens that one worker trains in a round of a later epoch."""
+    """The most tokens that one worker trains in a round of a later epoch. With 0, rounds do not grow."""
     final_rate: float = 1e-4
     """The learning rate at the end, as a share of that at the start."""
     held_epochs: float = 0.0

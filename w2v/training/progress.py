@@ -19,6 +19,7 @@ class Progress:
     done: float = 0.0
     """The share of the run that is trained."""
     seconds: float = 0.0
+    """The time spent in the training loop, added up over the restarts of the run."""
     exchange_seconds: float = 0.0
     """The part of `seconds` in which the exchange held up the first worker."""
     rows_sent: int = 0
@@ -29,7 +30,7 @@ class Progress:
     points: list[list[float]] = field(default_factory=list)
     """The points of the curves, each as [done, seconds, mean loss since the point before]."""
     scores: list[float] = field(default_factory=list)
-    """A search's objective at each of its milestones."""
+    """In a trial of a search, the objective's value at each milestone that the trial has passed."""
     strategy: str | None = None
     """The strategy that gave the last of `scores`."""
 
@@ -39,7 +40,10 @@ class Progress:
         return [loss / max(predictions, 1) for loss, predictions in self.epoch_totals]
 
     def history(self, epochs: int, tokens: int) -> dict[str, list[float]]:
-        """The curves by name, for a run of `epochs` over a corpus of `tokens`."""
+        """The `epoch`, `loss` and `tokens_per_second` at each of `points`.
+
+        `epochs` is the length of the run, and `tokens` is the number of tokens in the corpus.
+        """
         throughputs = []
         for (done_before, seconds_before, _), (done, seconds, _) in pairwise([[0.0, 0.0, 0.0], *self.points]):
             throughputs.append((done - done_before) * epochs * tokens / max(seconds - seconds_before, 1e-9))

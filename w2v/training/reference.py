@@ -27,20 +27,27 @@ if TYPE_CHECKING:
     from w2v.kernels.gpu.draws import Windows as DrawnWindows
 
 RATE = 0.5
+"""The learning rate of the step that is compared."""
 CPU = torch.device("cpu")
 
 
 @dataclass(frozen=True)
 class Case:
-    """Random tables and a random text. The vocabulary is tiny, so words repeat within every window."""
+    """One test case: a model's settings, with random tables and a random text to train them on.
+
+    The default vocabulary is tiny, so that words repeat within a window.
+    """
 
     architecture: str = "skipgram"
     gradient: str = "classic"
+    """The value of `model.cbow_gradient`."""
     dim: int = 37
     window: int = 5
     negatives: int = 5
     words: int = 12
+    """The size of the vocabulary."""
     length: int = 60
+    """The number of ids in the text, line breaks included."""
     line: int = 8
     """The mean length of a line."""
     band: Band | None = None
@@ -82,7 +89,10 @@ class Case:
         return W, W if self.tied else V[: table_rows(self.settings.loss, self.words)[1]]
 
     def windows(self, device: torch.device, totals: torch.Tensor, updates: Pair) -> DrawnWindows:
-        """The text's windows and noise words, as the GPU's kernels draw them."""
+        """Draw the text's windows and noise words, as the GPU's kernels do.
+
+        This adds the number of predictions to `totals[1]`, and each row's updates to `updates`.
+        """
         from w2v.kernels.gpu.draws import WindowDrawer  # imports Triton
 
         tokens, seeds = torch.tensor(self.tokens(), device=device), (1 << 62, 3 << 61)
@@ -92,7 +102,11 @@ class Case:
 
 
 def kernel_errors(case: Case, device: torch.device, tuning: Tuning, programs: int = 3) -> dict[str, float]:
-    """The errors of one step of the Triton kernels, on all the windows at once."""
+    """The relative errors of one step of the Triton kernels, on all the windows at once.
+
+    The keys are `loss`, `predictions`, `W`, and `V` unless the case is tied. Without a band, `touched` says
+    whether the wrong rows were counted as updated. `programs` is the number of Triton programs to launch.
+    """
     from w2v.kernels.gpu.tile import train_windows  # imports Triton
 
     totals = torch.zeros(2, dtype=torch.float64, device=device)

@@ -57,6 +57,8 @@ def model_of(
 
 @dataclass(frozen=True)
 class Result:
+    """A trained model, with the settings and the corpus that it came from and its final progress."""
+
     settings: Settings
     corpus: EncodedCorpus
     model: Model
@@ -74,6 +76,7 @@ class Result:
         return cls(settings, corpus, model_of(settings, corpus, arrays, earlier), progress)
 
     def metrics(self) -> dict[str, Any]:
+        """The corpus's size and the training's figures, as JSON data. `train.loss` has a mean per epoch."""
         progress, train = self.progress, self.settings.train
         return {
             "tokens": self.corpus.tokens,

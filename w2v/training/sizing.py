@@ -14,8 +14,10 @@ TOKENS_PER_WORD = 64
 """A round between exchanges has this many tokens for each word. An exchange sends at most every row, and a
 row costs about as much as training a few tokens."""
 TOKENS_PER_THREAD = 1 << 21
-"""A round of a lone worker has up to this many tokens for each thread."""
+"""A lone worker's round on a CPU window kernel has at least this many tokens, and at most this many for each
+thread."""
 LONGEST_ROUND = 1 << 26
+"""The most tokens in one worker's round, unless `train.round_tokens` asks for more."""
 LEAST_STEPS = 500
 """The fewest steps in a run of Adagrad or Adam, which scale each row's step themselves."""
 
