@@ -45,7 +45,9 @@ class ComposedStep(Step):
     ) -> None:
         """`table` is the model's W. `composed` has a row for each word, and is the W that `step` trains.
 
-        `occurrences` counts each word over the whole run. `lr` is the learning rate at the start.
+        `occurrences` counts each word over the whole run, before subsampling. `lr` is the learning rate at
+        the start, which sets the cap on an n-gram's update. `frozen_rows` is a mask of the rows of `table`
+        that must not change. `threads` is the number of CPU threads that compose words and add changes back.
         """
         self._step = step
         self._composed = composed

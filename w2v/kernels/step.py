@@ -28,15 +28,17 @@ class StepSpec:
 
     cbow: bool
     window: int
+    """The greatest distance from a centre word to a word of its context."""
     negatives: int
+    """The number of noise words for each window. Hierarchical and full softmax draw none."""
     keep: np.ndarray
     """float64, by word id: the chance that subsampling keeps each word."""
     noise: np.ndarray
-    """float64, by row of V: the noise distribution."""
+    """The noise distribution, as float64 by word id. Its length is the vocabulary's size, for every loss."""
     exact_cbow: bool = False
-    """Whether CBOW divides the context rows' gradient by their number, as the mathematics says."""
+    """Whether CBOW divides the context rows' gradient by their number. Otherwise each gets all of it."""
     given_bands: tuple[Band, ...] = ()
-    """The result of `context_bands`. If it is empty, the whole window is one band."""
+    """The bands from `nn.bands.context_bands`, or none for one whole window. Kernels read `bands`."""
     noise_uses: int = 1
     """How many windows share each draw of a noise word. Only the CPU kernel shares them."""
     loss: Loss = DEFAULT_LOSS
@@ -45,16 +47,16 @@ class StepSpec:
     lr_factors: np.ndarray = field(default_factory=lambda: np.zeros((0, 2), np.float32))
     """float32 [words, 2]: a factor on the learning rate of each row of W and of V. Empty if all are 1."""
     fixed_window: bool = False
-    """Whether every window has its full width. Otherwise each window's reach is drawn at random."""
+    """Whether every window has its full width, as `model.context=line` asks. Otherwise reach is random."""
 
     @property
     def reach(self) -> int:
-        """The upper bound from which each window's reach is drawn."""
+        """The upper bound of a window's random reach: `window`, or a huge number with `fixed_window`."""
         return drawn_reach(self.window, self.fixed_window)
 
     @cached_property
     def width(self) -> int:
-        """The most rows of V that a window scores."""
+        """The most rows of V that a window scores. This does not apply to full softmax, which scores all."""
         return self.tree.depth if self.tree else 1 + self.negatives
 
     @cached_property
@@ -71,7 +73,10 @@ class StepSpec:
         return self.loss.corrects_for_noise or self.loss.has_tree
 
     def output_uses(self, shares: np.ndarray) -> np.ndarray:
-        """How often the mean prediction scores each row of V. `shares` are the words' shares of targets."""
+        """The expected number of times that one prediction scores each row of V.
+
+        `shares` has each word's probability of being the target.
+        """
         if self.tree:
             return self.tree.totals(shares)
         if self.loss.scores_all_words:  # it scores every row, but moves each only by its probability
@@ -94,7 +99,8 @@ class Step(Protocol):
 
     updates: Pair
     """A float32 for each row of W and of V, which tells the merge how much the row was trained. Each score
-    that changes a row adds the learning rate to it.
+    that changes a row adds that row's learning rate to it. The counts grow from call to call until the
+    exchange resets them. Both tensors are empty if the step was built without `track`.
 
     W's rows are counted as centre words, since a word is in about as many contexts as its own context has
     words. Where the context lies on one side only, the nearest context word is counted instead.

@@ -13,7 +13,7 @@ from w2v.config.settings import Settings
 Band = tuple[int, int]
 """The lowest and highest offset from a window's centre that one step trains."""
 MOST_STEP = 0.5
-"""The bound on learning rate × pairs in one step."""
+"""The bound on learning rate × pairs in one step, where a pair is a centre word and one context word."""
 MOST_SWING = 1.0
 """The bound on learning rate² × pairs × noise words. Past it, W and V blow each other up at the start."""
 MOST_PAIRS = 20
@@ -21,15 +21,20 @@ MOST_PAIRS = 20
 
 
 def drawn_reach(window: int, fixed_window: bool) -> int:
-    """The bound from which a window's reach is drawn, before the window is cut to its band.
+    """The upper bound of a window's reach, which is drawn uniformly from 1 up to this number.
 
-    A fixed window draws from so large a range that its reach practically always covers the band.
+    The reach is how far the window extends to each side, before it is cut to its band. A fixed window draws
+    from so large a range that its reach practically always covers the band.
     """
     return 1 << 30 if fixed_window else window
 
 
 def context_bands(settings: Settings) -> list[Band]:
-    """The bands of a window, on the side of its centre that `model.context` asks for."""
+    """The bands of a window for `model.context`, the nearest first.
+
+    That setting says where the predicted words lie, seen from the input word. Usually the centre word is the
+    one predicted, so `right` gives negative offsets. Only skip-gram with full softmax has it the other way.
+    """
     bands = _two_sided_bands(settings)
     context = settings.model.context
     if context in ("both", "line"):

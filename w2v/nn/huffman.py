@@ -25,7 +25,7 @@ class Tree:
 
     links: np.ndarray
     """int32, for each word and then each inner node: 2 × its parent's row of V, plus 1 for the child whose
-    probability is σ(V·h). The other child's is σ(−V·h)."""
+    probability is σ(V·h). The other child's is σ(−V·h). The root's link is `ABOVE_ROOT`."""
 
     @classmethod
     def of(cls, counts: np.ndarray) -> Tree:
@@ -36,6 +36,7 @@ class Tree:
 
     @property
     def words(self) -> int:
+        """The number of leaves. The tree has one inner node fewer."""
         return (len(self.links) + 1) // 2
 
     @property
@@ -68,7 +69,10 @@ class Tree:
         return Tree(links), node_rows
 
     def paths(self) -> Any:
-        """A sparse [words, 2 × inner nodes], which is 1 at each link on a word's path."""
+        """Every word's path, as a SciPy sparse matrix of [words, 2 × inner nodes].
+
+        A word's row is 1 in the column of each value of `links` on its path, which is 2 × node + side.
+        """
         from scipy.sparse import csr_array
 
         words, links = (np.concatenate(parts) for parts in zip(*self._levels(), strict=True))
@@ -94,7 +98,11 @@ class Tree:
 
 
 def root_first(settings: Settings, V: np.ndarray) -> np.ndarray:
-    """A view of an engine's V in the order of `Tree`. The autograd engine keeps a tree's root last."""
+    """A view of an engine's V in the order of `Tree`. The autograd engine keeps a tree's root last.
+
+    The rows are reversed for that engine with a tree, and otherwise unchanged. So the same call also converts
+    any array by node from the order of `Tree` to the engine's.
+    """
     return V[::-1] if settings.loss.kind.has_tree and settings.engine == "autograd" else V
 
 

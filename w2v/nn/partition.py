@@ -7,7 +7,9 @@ from typing import Any
 import torch
 
 CHUNK_CELLS = {"cpu": 1 << 21, "cuda": 1 << 26}
+"""The number of scores in a chunk, by the type of device."""
 LEAST_ROWS = 16
+"""The fewest hidden vectors in a chunk, however large the vocabulary is."""
 
 
 class WeightedLogPartition(torch.autograd.Function):

@@ -25,7 +25,8 @@ def row_shares(
     of them share would overshoot. Its update is capped at `most` times their mean change. `present` is each
     word's chance of being in a step.
 
-    The `frozen_rows` take nothing. A word's own row takes more, to make up for its frozen n-grams.
+    `frozen_rows` is a mask of the table's rows that take nothing. A word's own row then takes more, to make
+    up for its frozen n-grams.
     """
     shares = most / np.maximum(composition.totals(present), most)
     if frozen_rows is not None:
@@ -47,7 +48,11 @@ class Composer(nn.Module):
             self.register_buffer(name, torch.from_numpy(array), persistent=False)
 
     def members(self, words: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Return all rows of these words, the index in `words` of each row's word, and each word's size."""
+        """List the rows of W that make up a flat tensor of word ids.
+
+        Returns those rows one word after another, the index in `words` of each row's word, and each word's
+        number of rows.
+        """
         sizes = self.starts[words + 1] - self.starts[words]
         owners = torch.repeat_interleave(sizes)
         shifts = self.starts[words + 1] - sizes.cumsum(0)  # from a place in the result to one in `self.rows`

@@ -38,6 +38,7 @@ class WindowsOf:
         self._margin = max(map(abs, band))
         self._offsets = torch.tensor([o for o in range(band[0], band[1] + 1) if o], device=tokens.device)
         self.padded = torch.nn.functional.pad(tokens, (self._margin, self._margin), value=BREAK)
+        """The tokens, with as many breaks added at each end as the band's largest offset."""
         self._line = (self.padded == BREAK).cumsum(0)
         self.places = (tokens != BREAK).nonzero()[:, 0]
         """The positions of the tokens that are words. Each is the centre of one window."""

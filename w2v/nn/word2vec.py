@@ -31,7 +31,11 @@ class Word2Vec(nn.Module):
         noise: np.ndarray | None = None,
         tree: Tree | None = None,
     ) -> None:
-        """`noise` and `tree` replace the noise distribution and the tree that follow from `counts`."""
+        """Build the model on the CPU, for words with these `counts`. `seed` decides the initial tables.
+
+        With a `composer`, the model has subwords. `noise` and `tree` replace the noise distribution and the
+        tree that follow from `counts`.
+        """
         super().__init__()
         is_full_softmax = loss.kind.scores_all_words
         input_rows, output_rows = table_rows(loss, len(counts))
@@ -62,6 +66,10 @@ class Word2Vec(nn.Module):
         return self.composer(self.W, words) if self.composer else self.W(words)
 
     def forward(self, windows: Windows, noise: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """The summed loss, and the number of predictions in it."""
+        """Return the summed loss of B windows, and the number of predictions in it.
+
+        `noise` holds the ids of each window's k noise words, as [B, k]. Hierarchical and full softmax ignore
+        it.
+        """
         predictions = self.architecture(self.inputs, windows)
         return self.loss(self.V, predictions, noise), predictions.mask.sum()

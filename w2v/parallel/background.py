@@ -16,12 +16,18 @@ def finish_queued_work(device: torch.device) -> None:
 
 
 class Background:
+    """One background thread, which runs the submitted functions in order on `device`."""
+
     def __init__(self, device: torch.device) -> None:
         self._device = device
         self._thread = ThreadPoolExecutor(1, "w2v-exchange", initializer=self._choose_stream)
 
     def submit(self, work: Callable[[], T]) -> Future[T]:
-        """Run `work` in the thread. It sees all that the caller has queued, and its result is complete."""
+        """Run `work` in the thread, and return a future for its result.
+
+        On a GPU, this first waits for the caller's stream. The future is done only when the GPU has finished
+        what `work` queued.
+        """
 
         def complete() -> T:
             result = work()

@@ -16,12 +16,16 @@ from w2v.parallel.rows import add_rows
 
 Merge = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 """A function from the workers' summed gradients and their moments to the gradients to apply. The moments are
-[2, rows]: the sum over the workers of a row's `Step.updates`, and the sum of their squares."""
+[2, rows]: the sum over the workers of a row's `Step.updates`, and the sum of their squares. A dense gradient
+comes with the scalar 1 instead, so its merge must ignore the moments. A merge may overwrite the sum."""
 
 
 @dataclass
 class Traffic:
-    """What one worker has handed to collectives for other workers, and how long that held up its training."""
+    """Running totals of the rows and bytes that one worker has sent, and the seconds that it waited.
+
+    A row counts once for each other worker that receives it. Time in the background is not counted.
+    """
 
     rows: int = 0
     bytes: int = 0
@@ -33,9 +37,13 @@ class Exchange:
     """The hook's state. Both dictionaries are keyed by the `id` of a table's parameter."""
 
     merges: dict[int, Merge]
+    """Each table's merge. The fused engine replaces it before every exchange."""
     traffic: Traffic
     updates: dict[int, torch.Tensor] = field(default_factory=dict)
-    """The updates behind each row of a gradient whose rows are already in the order of `by_owner`."""
+    """`Step.updates` for each row of a table's gradient, which must then be in the order of `by_owner`.
+
+    If a table has no entry, the hook sorts its rows and counts one update for each.
+    """
 
 
 # DDP checks these annotations as objects, so this module cannot postpone them.
@@ -81,6 +89,8 @@ def merge_owned(
     rows: torch.Tensor, values: torch.Tensor, updates: torch.Tensor, merge: Merge
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Sum and merge the rows that all workers sent to one owner. Return their labels and their values.
+
+    `rows`, `values` and `updates` have an entry for each row received, so a row may occur several times.
 
     A label is two int32: the row's number, and the bits of a float32 scale for its values. Most of the
     traffic is what goes back to every worker, so values that came as bfloat16 return as int8.

@@ -28,6 +28,7 @@ from w2v.kernels.step import StepSpec, Tables
 from w2v.parallel.exchange import Merge
 
 Inputs = Callable[[torch.Tensor], torch.Tensor]
+"""A function from word ids to their input vectors."""
 SAMPLE = 2048
 """The number of rows from which the curvature is estimated."""
 NEGLIGIBLE = 0.1
@@ -38,9 +39,10 @@ and move together, so a row of W also counts this many times as steep."""
 
 
 def row_uses(spec: StepSpec, counts: np.ndarray, rows: Sequence[int]) -> list[np.ndarray]:
-    """For each table, how many scores each row takes part in during the mean prediction.
+    """For each table, the expected number of scores that each row takes part in, per prediction.
 
-    `rows` is the number of rows of W, and of V unless the model is tied.
+    `counts` has each word's occurrences before subsampling. `rows` is the number of rows of W, and of V
+    unless the model is tied.
     """
     shares = counts * spec.keep / (counts @ spec.keep)
     output_uses = spec.output_uses(shares)
@@ -53,12 +55,15 @@ def row_uses(spec: StepSpec, counts: np.ndarray, rows: Sequence[int]) -> list[np
 
 
 def slope(spec: StepSpec) -> float:
-    """The loss's mean second derivative by one score."""
+    """The mean second derivative of the loss with respect to one score, which is its gradient's slope."""
     return spec.loss.curvature / spec.width if spec.loss.softmax_over_noise else spec.loss.curvature
 
 
 def merge_factor(a: torch.Tensor, workers: torch.Tensor) -> torch.Tensor:
-    """The factor on the summed change, (1 − e^(−Ka)) / (K·(1 − e^(−a))). It falls from 1 to 1/K."""
+    """The factor on the summed change of K = `workers` workers: (1 − e^(−Ka)) / (K·(1 − e^(−a))).
+
+    It falls from 1 to 1/K as `a` grows. The module's docstring defines `a`. K need not be a whole number.
+    """
     a = a.clamp(min=1e-12)
     return torch.expm1((-workers * a).clamp_(min=-30)) / (workers * torch.expm1(-a.clamp_(max=30)))
 
@@ -78,9 +83,9 @@ class CurvatureMerge:
     """The curvature merge for one table in one round. It scales the summed change in place."""
 
     steepness: torch.Tensor
-    """[D], largest first. Times a worker's updates to a row, it is that row's `a` along each direction."""
+    """The curvature's eigenvalues, as [dim], largest first. A row's `a` is these times a worker's updates."""
     directions: torch.Tensor
-    """[D, D]: the eigenvectors of the curvature, as columns."""
+    """The curvature's eigenvectors, as the columns of [dim, dim]."""
 
     def __call__(self, total: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
         updates_per_worker = (moments[1] / moments[0].clamp(min=1e-15)).clamp(min=1e-15)[:, None]
@@ -111,7 +116,11 @@ class Merger:
         workers: int,
         inputs: Inputs | None = None,
     ) -> None:
-        """`kind` is `train.merge`. With subwords, `inputs` looks up the composed words in place of W."""
+        """`kind` is `curvature`, `mean` or `sum`, and `counts` has each word's occurrences.
+
+        `tables` are the live tables, which each call reads again. `workers` is the number of workers or
+        threads whose changes are merged. With subwords, `inputs` looks up the composed words in place of W.
+        """
         self.kind = kind
         self.workers = workers
         self._tables = tables
@@ -129,6 +138,7 @@ class Merger:
             self._samples.append(torch.from_numpy(rows).to(tables[0].device))
 
     def __call__(self) -> list[Merge]:
+        """Return the merge for W, and the one for V unless the model is tied."""
         if self.kind != "curvature":
             return [ScaledSum(1 / self.workers if self.kind == "mean" else 1)] * len(self._tables)
         merges: list[Merge] = []

@@ -20,6 +20,7 @@ class Change(NamedTuple):
 
     rows: torch.Tensor
     values: torch.Tensor
+    """The agreed rows minus the working rows, in the dtype in which they are sent."""
     updates: torch.Tensor
     """`Step.updates` for these rows."""
 
@@ -61,7 +62,11 @@ class Replica(nn.Module):
         return changes
 
     def descend(self, taken: Sequence[Change], merged: Sequence[torch.Tensor]) -> None:
-        """Apply the merged gradients in place of the changes taken. What was trained meanwhile is kept."""
+        """Subtract the merged gradients from the agreed and the working tables.
+
+        `taken` is the result of `take`, and `merged` has the exchange's sparse gradient for each table. In
+        the working tables the merged change replaces this worker's own, and any training since `take` stays.
+        """
         for (agreed, working, updates), change, gradient in zip(self._tables(), taken, merged, strict=True):
             trained_since = (updates[change.rows] > 0).nonzero()[:, 0]
             add_rows(working, change.rows[trained_since], change.values.index_select(0, trained_since))

@@ -23,7 +23,10 @@ save."""
 class WorkingSets(Step):
     """Wraps a `CpuStep` whose tables end in `private_rows` spare rows for each thread.
 
-    Each call copies the frequent rows there, trains, and merges the copies back.
+    A call copies the frequent rows there, trains, and merges the copies back. With fewer than `LEAST_TOKENS`
+    tokens per thread, it trains the shared rows directly.
+
+    `tables_with_copies` are the tables that `step` trains. `merger` reads them without their spare rows.
     """
 
     def __init__(

@@ -18,14 +18,17 @@ LEAST_TURNS = 3
 BUSY_ROWS = 1 << 14
 BUSY_ONE_IN = 32
 """At most `BUSY_ROWS` rows go in every round, or one in `BUSY_ONE_IN` of a larger table. This bounds the
-exchange's buffers."""
+exchange's buffers. The exception is a run of under 2 × `LEAST_TURNS` rounds, which always sends every row."""
 
 
 class Turns:
     """The turns of one table's rows. `periods` has the rounds between each row's turns, a power of two."""
 
     def __init__(self, occurrences: np.ndarray, rounds: int, workers: int, device: torch.device) -> None:
-        """`occurrences` counts each row's word over a whole run of `rounds`."""
+        """`occurrences` counts each row's word over a run of `rounds`, on all workers, before subsampling.
+
+        The row of an n-gram or of a tree's node has the total of its words.
+        """
         rank = max(BUSY_ROWS, len(occurrences) // BUSY_ONE_IN)
         enough = OCCURRENCES * rounds  # a row with more occurrences than this goes in every round
         if rank < len(occurrences):

@@ -52,7 +52,10 @@ def scatter(
 def list_rows(
     starts: np.ndarray, members: np.ndarray, words: np.ndarray, edges: np.ndarray, rows: np.ndarray
 ) -> None:
-    """Fill `rows` with the rows of these words. `starts` and `members` are those of a `Composition`."""
+    """Fill `rows` with the rows of these words. Word i's rows are written from `edges[i]` on.
+
+    `starts` is `Composition.starts`, and `members` is `Composition.rows`.
+    """
     for i, word in enumerate(words):
         for k in range(edges[i + 1] - edges[i]):
             rows[edges[i] + k] = members[starts[word] + k]

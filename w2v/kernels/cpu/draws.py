@@ -145,7 +145,11 @@ def look_up(values: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
 
 @compiled
 def chunk_start(tokens: np.ndarray, position: int, slack: int) -> int:
-    """Move a cut between chunks forward to a line end, where one is near, so that it cuts no window."""
+    """The index at which to cut `tokens` near `position`, so that the cut splits no window if possible.
+
+    It is the first `BREAK` within `slack` tokens after `position`, or else `position`. A cut at 0 stays
+    there, and any other within `slack` of the end moves to the end.
+    """
     if position == 0 or position + slack >= len(tokens):
         return 0 if position == 0 else len(tokens)
     for i in range(position, position + slack):

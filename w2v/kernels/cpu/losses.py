@@ -20,6 +20,7 @@ class Tile:
     """One vector of scores, with a lane for each pair of an input row and an output row."""
 
     scores: Pointer
+    """The address of the scores. The loss's function stores its result there."""
     real: Value
     """1 where the lane holds a pair, else 0."""
     label: Value
@@ -43,6 +44,7 @@ class Rows:
     step: Value
     """The negated learning rate, in every lane."""
     loss: Pointer
+    """The address of a vector whose lanes add up to the loss so far."""
 
     def logistic(self, tile: Tile, score: Value, sign: Value, weight: Value) -> None:
         """Add the loss `weight` · log(1 + e^(sign · score)), and store its gradient times `step`."""

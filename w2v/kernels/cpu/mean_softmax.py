@@ -164,7 +164,10 @@ def _walk(
 
 
 class MeanSoftmax:
-    """Computes CBOW's full-softmax errors for up to `most_rows` distinct context words at a time."""
+    """Computes CBOW's full-softmax errors for up to `most_rows` distinct context words at a time.
+
+    `words` is the number of rows of V, and `exact` is `StepSpec.exact_cbow`.
+    """
 
     def __init__(self, most_rows: int, words: int, exact: bool) -> None:
         self._words = words
@@ -181,6 +184,8 @@ class MeanSoftmax:
         """Return the errors of each row of `H` weighted for W's gradient, the same for V's, and the loss.
 
         `rows` is the text of consecutive windows as rows of `H`, with a window's reach more at each end.
+        `centres` and `mask` are those of `nn.windows.Windows`. Both errors are [len(H), len(V)], and the next
+        call overwrites them.
         """
         scores, *errors = (table[: len(H)] for table in self._tables)
         torch.mm(H, V.T, out=scores[:, : self._words])

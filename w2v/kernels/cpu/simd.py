@@ -49,8 +49,12 @@ class Shape:
     """The rows of V trained at once: the centre word and its noise words, or some nodes of a path."""
     cbow: bool
     lanes: int
+    """The number of floats in a vector, from `native_lanes`."""
     new_noise: int
-    """How many of a window's noise words are newly drawn. The others are in the cache already."""
+    """How many outputs after the first are prefetched, because they are unlikely to be in the cache.
+
+    These are the noise words that a window newly draws from the noise pool, or the low nodes of a path.
+    """
     loss: str = ""
     """The name of the loss, for a kernel that has one."""
     scaled: bool = False
@@ -209,7 +213,7 @@ class Code:
         return pointer
 
     def loop(self, stop: Value | int, step: int = 1) -> Iterator[Value]:
-        """A loop that runs at run time. The Python body runs once, to build it."""
+        """Build a run-time loop over `range(0, stop, step)`, and yield its index once for the body."""
         end = stop.ir if isinstance(stop, Value) else I64(stop)
         with cgutils.for_range_slice(self.builder, I64(0), end, I64(step)) as (index, _):
             yield Value(self.builder, index)

@@ -43,9 +43,13 @@ class Lookups(NamedTuple):
     """The arrays that the draws read. `offsets` and `links` are empty if the loss has no use for them."""
 
     keep: np.ndarray
+    """The subsampling `thresholds`: that of `BREAK`, and then that of each word."""
     alias: np.ndarray
+    """The `alias_table` of the noise distribution."""
     offsets: np.ndarray
+    """`StepSpec.offsets`, which sampled softmax and NCE subtract from their scores."""
     links: np.ndarray
+    """`Tree.links`, from which hierarchical softmax finds each word's path."""
 
 
 class Scratch(NamedTuple):
@@ -54,6 +58,7 @@ class Scratch(NamedTuple):
     kept: np.ndarray
     """The tokens of a chunk that subsampling has kept."""
     reach: np.ndarray
+    """For each kept token, how far its window extends to each side."""
     outputs: np.ndarray
     """For each kept token, a slot for itself and then its noise words, or slots for the nodes above it."""
     offsets_or_sides: np.ndarray
@@ -63,10 +68,13 @@ class Scratch(NamedTuple):
     noise: np.ndarray
     """The noise pool: words that are drawn ahead, for several windows to share."""
     context: np.ndarray
+    """The context words of the current window."""
     hidden: np.ndarray
     """CBOW's mean row, and its error."""
     gradients: np.ndarray
+    """The current window's tiles of scores, which the loss overwrites with their gradients."""
     loss: np.ndarray
+    """One partial sum of the loss for each lane. `train_windows` moves them to `totals`."""
     totals: np.ndarray
     """The loss and the number of predictions so far in this call."""
 
@@ -209,7 +217,7 @@ def _train_chunks(
     """One thread's work: claim a chunk, make its draws and train its bands, until no chunk is left.
 
     `working_set` is the number of rows that the thread has to itself, and where its copies of them start in W
-    and in V.
+    and in V. `window` is `StepSpec.reach`, and `new_noise` is the number of noise words that a window draws.
     """
     kept, outputs = scratch.kept, scratch.outputs
     gap = min(2 * window + 1, LONGEST_GAP)
@@ -269,7 +277,10 @@ def _train_chunks(
 
 
 class CpuStep(Step):
-    """The `Step` for CPUs. With one thread, the same seed gives bit-identical results."""
+    """The `Step` for CPUs. With one thread, the same seed gives bit-identical results.
+
+    W and V must be padded tables from `tables.allocation`. With `track`, the step counts `Step.updates`.
+    """
 
     def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
         spec.loss.among(KERNELS, "w2v/kernels/cpu/losses.py")  # refuse it here, not deep within numba

@@ -36,7 +36,7 @@ def prefetch_distance(shape: Shape) -> int:
 
 
 def groups(shape: Shape) -> int:
-    """How many register tiles the outputs need."""
+    """The number of tiles that the outputs are split into, so that each fits in the registers."""
     return -(-shape.outputs // (8 if shape.registers == 32 else 6))
 
 
@@ -216,6 +216,8 @@ def train_window(
     The window has `length` outputs, and those of the next window lie `width` slots further on. The row of
     `upcoming_word` is prefetched. CBOW scales the sum of its context by `mean_weight`, and the error that it
     hands back by `error_weight`. `hidden` and `gradients` are scratch memory.
+
+    `context` holds rows of W, and `outputs` rows of V. The window's loss is added to the lanes of `loss`.
     """
     shape, stride, lanes = code.shape, code.shape.stride, code.shape.lanes
 

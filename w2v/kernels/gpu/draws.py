@@ -26,6 +26,7 @@ ABOVE_ROOT = tl.constexpr(huffman.ABOVE_ROOT)
 SKIP = tl.constexpr(-1)
 """The marker for an output slot that takes no part in training."""
 BLOCK = tl.constexpr(1024)
+"""The number of tokens, or of output slots, that one program of these kernels handles."""
 
 
 class Windows(NamedTuple):
@@ -37,7 +38,7 @@ class Windows(NamedTuple):
     """The kept tokens, without the breaks."""
     first: torch.Tensor
     last: torch.Tensor
-    """The context of window i is `words[first[i] : last[i] + 1]`, less `words[i]`."""
+    """The context of window i is `words[first[i] : last[i] + 1]`, less `words[i]` if it lies within."""
     outputs: torch.Tensor
     """Each window's `window_slots`: its centre word and then its noise words, or the nodes above it."""
     offsets_or_sides: torch.Tensor
@@ -48,7 +49,7 @@ class Windows(NamedTuple):
 
 @triton.jit
 def _random_halves(seed: tl.tensor, index: tl.tensor) -> tl.tuple:
-    """The high and low 32 bits of SplitMix64, as in `draws.random_bits`."""
+    """The high and low 32 bits of SplitMix64, as in `random_bits` of `cpu/draws.py`."""
     z = seed.to(tl.uint64) + index.to(tl.uint64) * 0x9E3779B97F4A7C15
     z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
     z = (z ^ (z >> 27)) * 0x94D049BB133111EB
@@ -107,7 +108,11 @@ def pack_kernel(
     reaches: tl.tensor,
     line_ends: tl.tensor,
 ) -> None:
-    """Close the gaps between kept tokens, and note the line and the reach of each."""
+    """Write the kept tokens to `words` without gaps, and the line number and the reach of each beside them.
+
+    `running_sums` is the cumulative sum of `count_kernel`'s result, for the same seed. `count` gets the
+    number of kept tokens, and `line_ends` the index in `words` just past each line.
+    """
     block, blocks = tl.program_id(0), tl.num_programs(0)
     word, stays, ends, spare = _subsample(tokens + start, length, keep, seed)
     kept_through = tl.load(running_sums + block)
@@ -268,7 +273,11 @@ class WindowDrawer:
         updates: Pair,
         lr: float,
     ) -> Windows:
-        """Draw the windows of `tokens[start:end]`. Add their predictions to `totals[1]` and `updates`."""
+        """Draw one band of the windows of `tokens[start:end]`, with the `seeds` of a `Launch`.
+
+        Their number of predictions is added to `totals[1]`. Unless `updates` is empty, it gets the
+        `Step.updates` that training them at the learning rate `lr` will make.
+        """
         spec = self._spec
         count, words, first, last, *_ = self._windows
         length = end - start

@@ -44,7 +44,7 @@ class Launch(NamedTuple):
     seeds: tuple[int, int]
     """One seed for subsampling and reach, and one for the noise."""
     programs: int
-    """The most programs that may train at once."""
+    """The most Triton programs (thread blocks) that may train at once, within `Tuning.overlap`."""
     band: Band
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 FIRST_CAPACITY = 1 << 20
+"""The number of tokens that a buffer holds at first. A longer call replaces it with a larger one."""
 
 
 class _Buffer:

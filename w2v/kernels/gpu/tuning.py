@@ -16,6 +16,7 @@ OPTIONS = {"enable_fp_fusion": True}
 
 MOST_LAUNCH_TOKENS = 1 << 21
 MOST_LAUNCH_SLOTS = 1 << 24
+"""These two bound the tokens and the output slots in one launch. A slot holds one row number of V."""
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,13 @@ class TileShape:
     """The number of slots that one window takes."""
     window: int
     stride: int
+    """The number of floats in a table row, padding included."""
     slots: int
+    """The number of output rows, from V, in a tile."""
     rows: int
+    """The number of context rows, from W, in a tile."""
     columns: int
+    """The number of columns of those rows that are on chip at once."""
     whole_context: bool
     """Whether `rows` holds the context of every window that has a slot in the tile."""
 

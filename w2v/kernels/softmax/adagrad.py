@@ -33,7 +33,10 @@ class DampedAdagrad:
         track: bool,
         lr_factors: torch.Tensor,
     ) -> None:
-        """`shares` is each word's share of all targets. With `track`, `updates` are counted as in `Step`."""
+        """`shares` is each word's share of all targets, and `lr_factors` is as in `StepSpec`.
+
+        With `track`, `updates` are counted as in `Step`, at Adagrad's effective learning rate.
+        """
         self._tables = W, V
         self._shares = shares
         self._pool = CBOW_POOL if cbow else 1

@@ -25,7 +25,7 @@ class Gradients(NamedTuple):
     V: torch.Tensor
     """The gradient of every row of V."""
     uses: torch.Tensor
-    """The number of predictions behind each of `rows`."""
+    """The number of predictions behind each of `rows`, as [rows, 1]. Exact CBOW counts fractions of one."""
     totals: torch.Tensor
     """The loss, and the number of predictions."""
 
@@ -63,7 +63,7 @@ def skipgram(W: torch.Tensor, V: torch.Tensor, windows: Windows, groups: torch.T
 
 
 def cbow(W: torch.Tensor, V: torch.Tensor, windows: Windows, exact: bool) -> Gradients:
-    """CBOW's gradients, with one row of H for each window. `exact` shares the error among the context."""
+    """CBOW's gradients, with one row of H for each window. `exact` is `StepSpec.exact_cbow`."""
     size = windows.mask.sum(1, keepdim=True).clamp(min=1)
     H = (W[windows.context] * windows.mask[:, :, None]).sum(1) / size
     rows = windows.mask.any(1).nonzero()[:, 0]
@@ -78,7 +78,10 @@ def cbow(W: torch.Tensor, V: torch.Tensor, windows: Windows, exact: bool) -> Gra
 def cbow_by_words(
     W: torch.Tensor, V: torch.Tensor, text: torch.Tensor, windows: Windows, kernel: MeanSoftmax
 ) -> Gradients:
-    """CBOW's gradients for consecutive windows, with one row of H for each distinct word of their `text`."""
+    """CBOW's gradients for consecutive windows, with one row of H for each distinct word of their `text`.
+
+    `text` holds the token at each window's centre, breaks included, and `window` more tokens at each end.
+    """
     words, rows = text.clamp(min=0).unique(return_inverse=True)
     H = W[words]
     mask = windows.mask

@@ -17,6 +17,7 @@ SHARING_MULTIPLES = 0.5, 1.25
 multiple m rises with the vocabulary's size between these two points, since each row then costs more."""
 MOST_ROWS_ON_CPU = 512
 MOST_ROWS_ON_GPU = 4096
+"""These two are the most rows of H in one step of the optimizer, unless it uses `MeanSoftmax`."""
 LEAST_STEPS = 100
 """The fewest steps of the optimizer in a run."""
 MOST_CELLS = 1 << 26
