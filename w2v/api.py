@@ -33,7 +33,7 @@ SET_BY_LIBRARIES = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "TORCHINDUCTOR_C
 
 
 def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model:
-    """Train a model on this machine's cores or on a GPU. The result is what `w2v.load` would give.
+    """Train a model on this machine's cores or on a GPU. Returns a `Model`, as `w2v.load` does.
 
     `corpus` is a path or glob, an iterable of texts or of token lists, a pandas or Arrow column or table, or
     a HuggingFace dataset. It is read once, so a generator will do. Texts go through the tokenizer; the
@@ -46,6 +46,9 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
     `negatives`, `min_count`, `epochs`, `lr`, `threads`, `device`, `seed`, `tokenizer`, `column` and so on.
     `init` is a path, or a model or vectors of w2v or of gensim. `progress` shows or hides the bar, which by
     default appears in a terminal and in a notebook.
+
+    The model's `info` holds each epoch's mean `loss`, the default `strategy` and any `warnings`. It also
+    holds `scores` if the options give a holdout or a benchmark file, or ask for the best strategy.
     """
     path, earlier_model = _path_of(corpus), _model_of(options.get("init"))
     settings = settings_from(options | {"init": IN_MEMORY} if earlier_model else options, path)
@@ -95,7 +98,7 @@ def _model_of(init: Any) -> Model | None:
 
 
 def _refuse_flat_list(inputs: Inputs) -> None:
-    """A list of words, in place of a list of sentences, would give no word a context."""
+    """Raise if the corpus is a list of words instead of sentences, since no word would have a context."""
     if not isinstance(inputs.source, MemorySource):
         return
     texts = [row for row in inputs.source.first_rows() if isinstance(row, str) and row.strip()]

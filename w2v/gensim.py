@@ -36,10 +36,11 @@ __all__ = ["FastText", "LineSentence", "PathLineSentences", "Text8Corpus", "Word
 BATCH_TOKENS = 1 << 18
 """The tokens that are counted or encoded at once."""
 LEAST_STRETCHES = 10
-"""With two losses, the text is cut into at least this many stretches over all epochs, and they alternate."""
+"""With two losses, the epochs together are cut into at least this many stretches. Both losses train each."""
 _UNKNOWN = BREAK - 1
+"""The id that marks a token outside the vocabulary, until it is dropped."""
 _SAME_EACH_EPOCH = (list, tuple, np.ndarray, LineSentence, PathLineSentences, Text8Corpus)
-"""Any other iterable is read again for each epoch, since it may give new sentences, such as random walks."""
+"""The corpus types that are encoded once. Any other may give new sentences each epoch, as random walks do."""
 
 
 class _OnOurKernels(word2vec.Word2Vec):
@@ -104,7 +105,7 @@ class _OnOurKernels(word2vec.Word2Vec):
     ) -> tuple[int, int, int] | None:
         """Train an epoch, and return the words trained, the words read and the rounds.
 
-        None leaves the epoch to gensim.
+        Returns None if our kernel does not support the model's options, so that gensim trains the epoch.
         """
         training, started = _TRAINING[id(self)], time.perf_counter()
         try:
@@ -140,7 +141,11 @@ class _OnOurKernels(word2vec.Word2Vec):
     ) -> int:
         """Train gensim's tables on the stream, and return the number of rounds.
 
-        With both `hs` and `negative`, gensim trains both losses on each pair. Here they alternate.
+        `keep` is each word's chance of surviving subsampling. `last_lr_share` is the learning rate at the end
+        of the epoch, as a share of `settings.lr`.
+
+        With both `hs` and `negative`, gensim trains both losses on each pair. Here each stretch of the text
+        is trained with one loss and then with the other.
         """
         from w2v.training.engine import Worker
         from w2v.training.fit import fit
@@ -249,8 +254,11 @@ class _Stream:
     """Each word's count in these sentences. `word_counts` are those that built the vocabulary."""
     lines: int = 0
     tokens: int = 0
+    """The number of tokens read, including those outside the vocabulary."""
     length: int = 0
+    """The number of ids in the stream: the known tokens, and a `BREAK` after each line."""
     first: int = 0
+    """The position in the file, counted in ids, at which the stream starts."""
 
     @classmethod
     def encode(cls, sentences: Iterable[Any], wv: Any, file: IO[bytes]) -> _Stream:
@@ -277,7 +285,7 @@ class _Stream:
 
 @dataclass
 class _Training:
-    """What lasts from one epoch to the next."""
+    """The state that one call of `train` keeps from one epoch to the next."""
 
     files: ExitStack
     stream: _Stream | None = None

@@ -24,9 +24,12 @@ Warn = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Inputs:
+    """The opened corpus, tokenizer and earlier model of one training. `Inputs.open` makes them."""
+
     settings: Settings
     """The settings, with what they inherit from the earlier model."""
     source: Source | MadeSource
+    """The corpus before encoding. A `MadeSource` is an event log or a graph, whose lines are generated."""
     tokenizer: Tokenizer
     earlier: EarlierModel | None
 
@@ -36,8 +39,9 @@ class Inputs:
     ) -> Inputs:
         """Open and check all that the settings name. No row of the corpus is encoded yet.
 
-        `data` and `model` stand for `corpus.path` and `train.init` where those are in memory. A resumed run
-        does not `inherit`, since its stored settings already have.
+        `data` and `model` stand for `corpus.path` and `train.init` where those are in memory. With `inherit`,
+        the settings that were not given take the earlier model's values. A resumed run turns that off, since
+        its stored settings already hold those values.
         """
         earlier = None
         if settings.train.init:
@@ -62,7 +66,11 @@ class Inputs:
         return self.earlier.tables(self.settings, corpus, warn) if self.earlier else None
 
     def completed(self, model: Model) -> Model:
-        """The trained model, with what only the earlier model has."""
+        """The trained model, with the earlier model's n-gram vectors that no word uses now.
+
+        A model that was trained on lists of tokens also takes the earlier model's tokenizer. Without an
+        earlier model, `model` is returned as it is.
+        """
         return self.earlier.completed(model) if self.earlier else model
 
     @property

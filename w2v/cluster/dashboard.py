@@ -32,6 +32,7 @@ class Display(Observer):
     """An observer that shows the figures of one worker or trial."""
 
     def __init__(self, name: str, plan: Plan, epoch_tokens: int) -> None:
+        """`name` labels the log lines and metrics. `epoch_tokens` counts one epoch over all workers."""
         self._name = name
         self._epochs = plan.epochs
         self._worker_tokens = epoch_tokens * plan.epochs / plan.workers

@@ -52,8 +52,9 @@ class RayMapper:
     """The `Mapper` of the workflows, which runs each item of a corpus stage as a Ray Data task."""
 
     cores: int
+    """The largest number of tasks that run at once."""
     reserve: bool
-    """Whether tasks take CPUs from Ray. They must not while training workers already hold them all."""
+    """Whether each task reserves a CPU. None does on a private cluster, whose workers may hold them all."""
     bars: StageBars = no_bar
 
     def __call__(self, stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:

@@ -18,7 +18,7 @@ from w2v.training.progress import Progress
 
 @dataclass(frozen=True)
 class Assignment:
-    """A job, with the places of its data."""
+    """A job for the workers, with its encoded corpus and the folder of any earlier model's tables."""
 
     job: Job
     corpus: EncodedCorpus

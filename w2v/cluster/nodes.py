@@ -29,7 +29,10 @@ class WaitLimit:
     """The limit `ray.wait_seconds` on how long a problem with the cluster may last."""
 
     def __init__(self, seconds: float, say: Callable[[str], None], quiet_seconds: float = 0) -> None:
-        """For its first `quiet_seconds`, a problem is neither announced nor an error."""
+        """A problem is announced through `say`, and becomes an error once it has lasted `seconds`.
+
+        For its first `quiet_seconds`, it is neither announced nor an error.
+        """
         self._seconds = seconds
         self._say = say
         self._quiet_seconds = quiet_seconds

@@ -46,6 +46,7 @@ CLUSTER_CONFIG = "ray_bootstrap_config.yaml"
 WORKER_MODULE = "ray._private.workers.default_worker"
 """The main module of Ray's worker processes."""
 AGENT_PORTS = ("metrics_agent_port", "metrics_export_port", "runtime_env_agent_port")
+"""The options of Ray's `RayParams` for the ports that its agents would otherwise choose themselves."""
 AGENT_HTTP_PORT = "dashboard_agent_listen_port"
 SESSION_FLAG = "--session_dir="
 

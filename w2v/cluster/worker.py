@@ -69,7 +69,9 @@ class Reporter(Observer):
 def ray_train_worker(
     settings: Settings, threads: int, mailbox: Mailbox, after_round: AfterRound | None, prefix: str
 ) -> None:
-    """The main function of each worker. `WorkerGroup` describes the arguments.
+    """The main function of each worker. `WorkerGroup` describes `mailbox`, `after_round` and `prefix`.
+
+    `settings` only serve to compile the kernel early. The worker trains with those of its assignment.
 
     A `W2VError` goes to the driver, since a retry would only repeat it. Ray Train retries after any other.
     """

@@ -45,7 +45,11 @@ class WorkerGroup:
         after_round: AfterRound | None = None,
         prefix: str = "",
     ) -> None:
-        """The first worker calls `after_round`. `prefix` goes before the workers' names in the dashboard."""
+        """Clear the mailbox of an earlier attempt's messages, and start the workers without waiting.
+
+        `after_round` runs in the process of the first worker, so it must be picklable. `prefix` goes before
+        the workers' names in the dashboard.
+        """
         self.settings = settings
         self.layout = layout
         self.mailbox = mailbox
@@ -78,7 +82,8 @@ class WorkerGroup:
     def stop(self, wait: bool = True) -> None:
         """Ask the workers to save a checkpoint after this round and end, or to end if they have no job yet.
 
-        With `wait`, return only once Ray Train has released them, or after `STOP_SECONDS`.
+        With `wait`, return only once Ray Train has released them, or after `STOP_SECONDS`. There is no wait
+        if a lost node has left too little room for the workers.
         """
         if self._fitted.done():
             return

@@ -43,7 +43,11 @@ def run_command(
     config_name: str,
     sweep: Callable[[list[Composed]], None] | None = None,
 ) -> None:
-    """Call `workflow` with the command line's config and overrides. With `-m`, give `sweep` all the jobs."""
+    """Call `workflow` with the command line's config and overrides. With `-m`, give `sweep` all the jobs.
+
+    `config_name` is `config` for a run and `search` for a search. Under a Hydra launcher other than the basic
+    one, each job of a sweep goes to `workflow` instead.
+    """
     if "--version" in sys.argv:  # Hydra would print its own
         print(f"w2v {__version__}")
         return

@@ -23,16 +23,25 @@ LOCK_FILE = ".lock"
 
 
 class RunFolder:
+    """The locked folder `run.dir`. Its `record` mirrors `run.json`, and changes through `remember`."""
+
     def __init__(self, path: Path, record: Record, request: Request) -> None:
         self.path, self.record, self._request = path, record, request
         self._saved_passwords: dict[str, str] = {}
 
     def accept(self, **facts: Any) -> None:
-        """Record that nothing refused this command, so that a later resume starts from its settings."""
+        """Mark the run as started, once this command has passed every check.
+
+        The record takes this command's settings and overrides, so that a later resume starts from them.
+        `facts` are further fields of the record to change.
+        """
         self.remember(started=True, **_asked_for(self._request), **facts)
 
     def remember(self, durable: bool = True, **facts: Any) -> None:
-        """Change fields of the record, and save it with the passwords that it needs."""
+        """Set the record's fields that `facts` names, and save it with the passwords that it needs.
+
+        With `durable`, the write waits until the record is on the disk.
+        """
         self.record = replace(self.record, **facts)
         text = json.dumps(asdict(self.record), ensure_ascii=False)
         passwords = {address: password for address, password in addresses.known.items() if address in text}
@@ -67,7 +76,10 @@ def cache_folder(settings: Settings) -> Folder:
 
 @contextmanager
 def open_run_folder(request: Request, corpus_key: str) -> Iterator[RunFolder]:
-    """Make and lock a new folder, or lock that of the run which is resumed."""
+    """Make and lock a new folder, or lock that of the run which is resumed.
+
+    `corpus_key` is `Inputs.corpus_key()`. A resumed run is refused if it differs from the stored one.
+    """
     settings, identity = request.settings, new_identity()
     path = Path(settings.run.dir or f"outputs/{identity}").expanduser().resolve()
     _refuse_writing_into_init(path, settings)

@@ -82,7 +82,10 @@ def migrate(stored: dict[str, Any]) -> Record:
 
 
 def migrate_files(stored: dict[str, Any], path: Path, state: Folder) -> None:
-    """Update the files that go with a stored record. This may be cut off, and repeated."""
+    """Update an older release's ledgers in the run folder `path`, and its checkpoint files in `state`.
+
+    It is safe to call this again after an interruption.
+    """
     if stored["version"] == VERSION:
         return
     old = _old_settings(stored)

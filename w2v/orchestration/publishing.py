@@ -25,14 +25,17 @@ from w2v.vectors.storage import LABELS
 
 
 def write_config(path: Path, config: dict[str, Any]) -> None:
-    """Write the settings as YAML."""
+    """Write a dict as YAML, in the order of its keys. This makes `config.yaml` and `best.yaml`."""
     plain = yaml.safe_dump(config, sort_keys=False, allow_unicode=True, width=1 << 20)
     with Folder.at(path.parent).create(path.name) as file:
         file.write(plain.encode())
 
 
 def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> None:
-    """Log a child run for each scorer, with the same metric names, for MLflow's Compare view."""
+    """Log a child run for each strategy, and for each other scorer such as `recommend` or `popularity`.
+
+    The runs all use the same metric names, so that MLflow's Compare view lines them up.
+    """
     assert session.run
     session.tracker.drop_children(session.run, "strategy")
     model = result.settings.model
@@ -52,7 +55,11 @@ def publish(
     comparison: Comparison | None = None,
     **extra: Any,
 ) -> None:
-    """Write the run's folder, log it to MLflow, and show the scores. `extra` is added to `metrics.json`."""
+    """Write the run's folder, log it to MLflow, and show the scores.
+
+    `strategy` gives the exported vectors, and becomes the model's default. `comparison` is a search's
+    comparison of the losses, for the report. `extra` is added to `metrics.json`.
+    """
     path, model, settings = session.folder.path, result.model, result.settings
     model.info["strategy"] = strategy
     vectors = model.vectors(strategy, center=settings.evaluation.center)

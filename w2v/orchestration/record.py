@@ -22,9 +22,12 @@ def new_identity() -> str:
 
 @dataclass(kw_only=True)
 class Record:
+    """The content of `run.json`. Its fields are a stored format."""
+
     version: int = VERSION
     kind: Literal["run", "search"]
     id: str
+    """The name from `new_identity`. Under `run.storage`, it names the folder of the checkpoints."""
     storage: str | None
     """`run.storage`, as an absolute address."""
     overrides: list[str]
@@ -32,18 +35,20 @@ class Record:
     settings: dict[str, Any]
     """Every setting as it was asked for, defaults included."""
     tune: dict[str, Any] | None
+    """A search's `TuneSettings`. A run has none."""
     corpus_key: str
+    """The cache key of the corpus as it was at the start, by which a resume detects a changed corpus."""
     job: dict[str, Any] | None = None
     """A run's `Job`, once it is prepared. A search's trials each keep their own."""
     workers: int | None = None
     """The number of workers that training began with. The position in the data depends on it."""
     started: bool = False
-    """Whether it got as far as training. Until then its folder holds nothing of value."""
+    """Whether the run or search got as far as training. Until then its folder holds nothing of value."""
     finished: bool = False
     mlflow_run: str | None = None
     tracking_uri: str | None = None
     logged: int = 0
-    """The last step of the curves that MLflow has."""
+    """The last step of the training curves that was sent to MLflow, counted in tokens trained."""
 
     # Only `migrate` gives these other values.
     tokenizer_version: int = RULES_VERSION
@@ -75,7 +80,10 @@ def has_started(path: Path) -> bool:
 
 
 def mlflow_run_of(source: str | None) -> tuple[str, str | None]:
-    """The MLflow store and the id of the run that made a run folder, a model folder or a vector file."""
+    """The MLflow store and the id of the run that made a run folder, a model folder or a vector file.
+
+    Returns `("", None)` if neither `source` nor its parent folder holds a record that names them.
+    """
     if not source:
         return "", None
     path = Path(source).expanduser()

@@ -21,16 +21,22 @@ class AlreadyFinished(W2VError):
 
 @dataclass(frozen=True)
 class Request:
+    """The checked settings of one command, merged with those of any run that it resumes."""
+
     settings: Settings
     tune: TuneSettings | None
     """The settings of a search. A run has none."""
     overrides: list[str]
-    """The overrides as typed, over this command and any that it resumes."""
+    """The overrides of this command and of any that it resumes, without `run.dir` and `run.resume`."""
     resumed: Record | None = None
+    """The stored record of the run or search to resume, or None for a new one."""
 
 
 def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
-    """Check a composed config. A resumed run has its stored settings, with what this command gives on top."""
+    """Check a composed config. A resumed run has its stored settings, with what this command gives on top.
+
+    A config with the group `tune` asks for a search. Resuming a finished run raises `AlreadyFinished`.
+    """
     config, overrides = hidden(config), hidden(overrides)
     overrides = [
         override for override in overrides if override_key(override) not in ("run.dir", "run.resume")
@@ -103,6 +109,6 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def refuse_changes(changes: list[str]) -> None:
-    """Raise if anything that a resumed run must keep has changed."""
+    """Refuse to resume if there are any `changes`. Each is a clause for the message, saying what changed."""
     if changes:
         raise SettingsError(f"Cannot resume: {'; '.join(changes)}. Start a new run in another run.dir.")

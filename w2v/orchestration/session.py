@@ -33,17 +33,20 @@ from w2v.training.result import Result
 
 @dataclass(kw_only=True)
 class Session:
+    """The open resources of one run or search, which `open_session` makes and each stage receives."""
+
     inputs: Inputs
     benchmarks: list[Benchmark]
+    """The built-in benchmarks and the user's files. `with_heldout` adds those of the holdout."""
     labels: dict[str, str] | None
-    """The names of keys, from `evaluation.labels`."""
+    """The display name of each key, such as an item's title, from the file `evaluation.labels`."""
     folder: RunFolder
     terminal: Terminal
     tracker: Tracker
     cluster: Cluster
     nodes: list[Node]
     sweep_name: str | None
-    """The name of this job in a Hydra sweep, which says by itself where things are and how to resume."""
+    """This job's name in a Hydra sweep, or None. The sweep then prints the output path and how to resume."""
     run: Run | None = None
     """The parent MLflow run, once `track` has started it."""
     earlier: EarlierTables | None = None
@@ -80,7 +83,7 @@ class Session:
         return corpus
 
     def share_earlier_tables(self, corpus: EncodedCorpus) -> Folder | None:
-        """Save the tables of `train.init` where every worker finds them. Returns that folder."""
+        """Save the tables of `train.init` for the workers. Returns their folder, or None if it is unset."""
         self.earlier = self.inputs.earlier_tables(corpus, self.warn)
         if self.earlier is None:
             return None
@@ -94,7 +97,11 @@ class Session:
         return replace(result, model=self.inputs.completed(result.model))
 
     def track(self, model_name: str, params: dict[str, Any], corpus: EncodedCorpus) -> None:
-        """Start the parent MLflow run, or go on with the one that this folder has in this store."""
+        """Start the parent MLflow run, or go on with the one that this folder has in this store.
+
+        Either way, the folder is marked as started. `model_name` is part of the run's default name. `params`
+        holds the nested settings to log, and must have the group `corpus`.
+        """
         tracker, record = self.tracker, self.folder.record
         tracker.check()
         if record.mlflow_run and record.tracking_uri == tracker.uri:

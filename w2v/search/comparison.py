@@ -16,6 +16,7 @@ from w2v.search.ledger import Trial
 BASELINE = DEFAULT_LOSS.name
 """The loss that the others are compared with."""
 STRATEGIES = ("W", "concat", "mean")
+"""The strategies that have a column in the comparison. A finalist may still have won with another."""
 RECOMMEND = "recommend"
 """The scorer that predicts the next item. Only a search over items has scores under this name."""
 NOTE = (
@@ -31,6 +32,7 @@ class Reported:
     """The result of one finished training on the reporting half."""
 
     seconds: float
+    """The training time, from `Progress.seconds`. It includes the pauses for scoring between rounds."""
     scores: dict[str, list[float]]
     """For each strategy, the objective followed by its bootstrap resamples."""
 
@@ -55,7 +57,9 @@ class LossResult:
 
     loss: str
     trial: int
+    """The finalist's number in the ledger of trials."""
     seeds: int
+    """The number of seeds that finished, including the original."""
     seconds: float
     """The shortest training time among the seeds. The original's includes its pauses for scoring."""
     strategy: str
@@ -63,7 +67,10 @@ class LossResult:
     scores: dict[str, Estimate]
     """The objective under each strategy."""
     difference: Estimate | None
-    """This loss's objective minus the baseline's, each under its own `strategy`, or under `recommend`."""
+    """This loss's objective minus the baseline's, each under its own `strategy`, or under `recommend`.
+
+    It is None for the baseline itself, and for every loss if the baseline has no scores.
+    """
 
     @property
     def verdict(self) -> str | None:
@@ -150,7 +157,7 @@ def compare_losses(
 
 
 def loss_verdict(results: Sequence[LossResult]) -> str:
-    """One sentence on which loss is best."""
+    """One sentence on which losses clearly beat the baseline. `results` must have the best trial first."""
     if len(results) == 1:
         return f"Only {results[0].loss} was compared, and its best vectors are {results[0].strategy}."
     if not any(result.verdict for result in results):

@@ -49,6 +49,7 @@ def leaderboard(ledger: Ledger, base: Settings) -> list[dict[str, Any]]:
 
 
 def write_csv(rows: list[dict[str, Any]], path: Path) -> None:
+    """Write the rows that `leaderboard` returns, with their keys as the header."""
     with path.open("w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, list(rows[0]))
         writer.writeheader()

@@ -30,8 +30,10 @@ class Trial:
     strategy: str | None = None
     """The strategy that gave the last score."""
     seconds: float = 0.0
+    """The wall time of the latest attempt up to its last report, including set-up and scoring."""
     error: str | None = None
     mlflow_run: str | None = None
+    """The id of the trial's MLflow run. A repeat has none."""
     chosen: dict[str, Any] = field(default_factory=dict)
     """The engine, the optimizer and the learning rate that `auto` stood for when the trial was proposed."""
 
@@ -68,7 +70,7 @@ class Ledger:
         self.folder.write_json(f"{self.kind}s.json", [asdict(trial) for trial in self.trials], durable=True)
 
     def add(self, params: dict[str, Any], changes: dict[str, Any], settings: Settings) -> Trial:
-        """Record a new trial, which is to train with these settings."""
+        """Record and save a new trial. `settings`, which include its `changes`, give its `chosen` values."""
         trial = Trial(len(self.trials), params, changes, chosen=settings.chosen())
         self.trials.append(trial)
         self.save()

@@ -32,7 +32,8 @@ def objective_names(
     """The names of the scores that the objective averages. `wanted` is `tune.objective`.
 
     `auto` takes the first of these that the vocabulary covers: the next-item scores that are not `unranked`,
-    the trusted benchmarks, or the hit rate on the holdout. If it covers none, the list is empty.
+    the benchmarks with enough items to choose by, or the hit rate on the holdout. If it covers none, the list
+    is empty. `unranked` is empty except in a search that an older release began.
     """
     # Coverage depends only on the vocabulary, so random vectors show it before anything is trained.
     W = np.random.default_rng(0).standard_normal((corpus.vocab_size, 2), np.float32)
@@ -66,6 +67,7 @@ class Objective:
     milestones: int
     """How many times a trial is scored, at equal shares of its training."""
     settings: Settings
+    """The source of the scoring options. `score_milestones` needs the trial's own, to build its model."""
 
     def score_milestones(self, trained: Trained) -> None:
         """Add a score to `trained.progress` for each milestone that the latest round has passed."""

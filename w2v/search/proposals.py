@@ -1,6 +1,7 @@
 """The Ray Tune searchers, which propose what to train next: Optuna for trials, and a list for repeats.
 
 A proposal reaches Tune as a config, which holds the trial's `number` in the ledger and its `changes`.
+Optuna's configs also hold the `loss`, and `spared`, which is true if ASHA may not stop the trial.
 """
 
 from collections import Counter

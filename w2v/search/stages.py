@@ -52,7 +52,10 @@ def choose_objective(session: Session, tune: TuneSettings) -> Objective:
 
 
 def search(session: Session, tune: TuneSettings, space: Space, objective: Objective) -> tuple[Tuner, Ledger]:
-    """Fit the trials to the cluster and run them. Returns the tuner, for the repeats, and their ledger."""
+    """Choose the trials' hardware, start the parent MLflow run, and run the trials.
+
+    Returns the tuner, which `repeat_finalists` uses again, and the ledger of the trials.
+    """
     corpus, terminal = objective.corpus, session.terminal
     settings = _base_settings(session)
     largest = list(space.largest(settings))

@@ -39,13 +39,14 @@ class TrialRunner:
     earlier: Folder | None = None
     """The folder that holds the tables of `train.init`."""
     kind: Kind = "trial"
+    """Whether this runner trains trials or repeats. The two are numbered and stored separately."""
 
     def folder(self, number: int) -> Folder:
         """The folder that holds a trial's job and checkpoints."""
         return self.state / f"{self.kind}-{number:04}"
 
     def reported(self, number: int, changes: dict[str, Any]) -> Reported | None:
-        """A finished trial's result on the reporting half.
+        """A finished trial's result on the reporting half. `changes` is its `Trial.resolved_changes`.
 
         The first call scores the trial's last checkpoint and stores the result, so that the checkpoint can
         be deleted. Returns None if there is neither a stored result nor a checkpoint.

@@ -33,7 +33,7 @@ class Tuner:
     """How many trials the nodes' memory holds at once."""
 
     def search(self, space: Space, ledger: Ledger) -> None:
-        """Run the ledger's trials that were cut off, and new ones until it has `tune.trials`."""
+        """Run the ledger's trials that were cut off, and then new ones until the ledger has `tune.trials`."""
         total = max(self.settings.trials, len(ledger.trials))
         remaining = total - len(ledger.trials) + len(ledger.unended())
         if not remaining:

@@ -36,7 +36,8 @@ def save_pyfunc(
     """Write a folder that `mlflow.pyfunc.load_model` opens. It holds no pickle.
 
     `saved` is a model folder whose default strategy, with `center`, gives these vectors. Its files are then
-    linked, and no table is written again.
+    linked, and no table is written again. Without `saved`, `vectors` are stored as they are, and `center` has
+    no effect.
     """
     import mlflow.pyfunc
 
@@ -80,7 +81,10 @@ class Embedder:
         return self.vectors
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
-        """One row for each word, text, item id or list of keys: the mean vector of its known tokens."""
+        """One row for each word, text, item id or list of keys: the mean vector of its known tokens.
+
+        The row is zero if the input is missing or has no known token. MLflow's `params` are ignored.
+        """
         entries = _entries(model_input)
         matrix = np.zeros((len(entries), self.vectors.vector_size), np.float32)
         for row, entry in enumerate(entries):

@@ -67,6 +67,8 @@ class Tracker:
     """A queue of calls to one experiment in an MLflow store. Call `open` or `check` before any other method.
 
     A call that fails is noted in `failures`, so that a store which fails in mid-run costs no training.
+    The methods that log return at once, and `flush` waits for them. `can_link` and `viewing` are not queued,
+    so they need the store to be open already, which `check` ensures.
     """
 
     def __init__(self, uri: str, experiment: str) -> None:
@@ -125,7 +127,11 @@ class Tracker:
 
     @_queued
     def log_dataset(self, run: Run, name: str, digest: str, source: object, profile: object) -> None:
-        """Record the corpus as the run's training dataset. `source` and `profile` are stored as JSON."""
+        """Record the corpus as the run's training dataset.
+
+        `digest` is the corpus's cache key. `source` holds its settings and `profile` its sizes, and both are
+        stored as JSON.
+        """
         from mlflow.entities import Dataset, DatasetInput, InputTag
 
         dataset = Dataset(
@@ -194,6 +200,7 @@ class Tracker:
                 self._client.log_artifact(run.result(), str(path))
 
     def end_run(self, run: Run, status: str = "FINISHED") -> None:
+        """Queue the end of a run. `status` is MLflow's `FINISHED`, `FAILED` or `KILLED`."""
         self._submit(lambda: self._client.set_terminated(run.result(), status))
 
     def flush(self) -> None:
