@@ -21,7 +21,7 @@ MOST_LAUNCH_SLOTS = 1 << 24
 
 @dataclass(frozen=True)
 class Tuning:
-    """The settings of the GPU step's speed. `workflows/gpu_check.py` times other values of each."""
+    """The settings of the GPU step's speed. `workflows/gpu_check.py` tries others for all but `overlap`."""
 
     slots: int = 32
     """The number of output slots in a tile. Each window takes `window_slots` of them."""
