@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import w2v
+from tests.cluster.commands import finish, start
 from tests.planted import planted_text
 from w2v.config.overrides import settings_of
 from w2v.config.settings import RULES, Settings, idle_warnings
@@ -30,6 +31,18 @@ def test_only_what_the_user_or_an_experiment_sets_counts_as_given():
     }
     continued = settings.with_defaults({"model.dim": 16, "model.window": 1})
     assert (settings.model.dim, continued.model.dim, continued.model.window) == (64, 16, 5)
+
+
+@pytest.mark.parametrize("flags", [["--cfg", "job"], ["--help"]], ids=str)
+def test_a_printed_config_shows_the_defaults_but_no_password(flags, tmp_path, monkeypatch):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text(
+        "# @package _global_\ntracking:\n  uri: postgresql://me:${oc.env:PASSWORD}@localhost/runs\n"
+    )
+    monkeypatch.setenv("PASSWORD", "hunter2")
+    output = finish(start("run.py", *flags, f"--config-dir={tmp_path}", "+experiment=mine", cwd=tmp_path))
+    assert "epochs: 15" in output and "similarity: []" in output
+    assert "me:${oc.env:PASSWORD}@" in output and "hunter2" not in output
 
 
 def test_an_interpolation_sees_the_defaults_and_the_presets():

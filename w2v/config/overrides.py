@@ -13,7 +13,7 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from w2v.config.dotted import flatten, nested
@@ -53,6 +53,13 @@ def config_of(composed: DictConfig) -> dict[str, Any]:
             group, _, name = key.rpartition(".")
             del (resolved[group] if group else resolved)[name]
     return resolved
+
+
+def fill_in_defaults(composed: DictConfig) -> None:
+    """Put each default in place of its interpolation. The user's stay, since they may stand for passwords."""
+    for key, value in _as_written(composed).items():
+        if _is_not_given(value):
+            OmegaConf.update(composed, key, OmegaConf.select(composed, key), merge=False)
 
 
 def override_key(override: str) -> str:
@@ -105,7 +112,7 @@ def _default(key: str, *, _root_: DictConfig) -> Any:
     group, name = FIELDS[key]
     default = group.model_fields[name].get_default(call_default_factory=True)
     value = (presets(given) | _demo_defaults(given)).get(key, default)
-    return list(value) if isinstance(value, tuple) else value
+    return ListConfig(list(value)) if isinstance(value, tuple) else value
 
 
 def _demo_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
