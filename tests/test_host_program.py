@@ -15,11 +15,15 @@ from tests.planted import model_purity, planted_text
 TEXTS = planted_text().splitlines()
 SMALL = {"dim": 16, "sample": 0, "epochs": 2, "threads": 1}
 FORKING = """
-import multiprocessing, w2v
+import multiprocessing, sys, torch, w2v
 from tests.planted import planted_text
 def train():
     w2v.train(planted_text().splitlines(), loss="softmax", dim=128, sample=0, epochs=1, threads=2)
-train()
+if sys.argv[1] == "trained":
+    train()
+else:
+    torch.set_num_threads(2)
+    torch.ones(1 << 22).exp()
 child = multiprocessing.get_context("fork").Process(target=train, daemon=True)
 child.start()
 child.join(60)
@@ -45,8 +49,11 @@ def test_another_threads_changes_to_the_environment_stay(monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform != "linux" or (os.cpu_count() or 1) < 2, reason="needs fork and two cores")
-def test_a_forked_child_trains_after_its_parent_has():
-    done = subprocess.run([sys.executable, "-c", FORKING], capture_output=True, text=True, timeout=200)
+@pytest.mark.parametrize("parent", ["trained", "used torch"])
+def test_a_forked_child_trains_whatever_its_parent_did(parent):
+    done = subprocess.run(
+        [sys.executable, "-c", FORKING, parent], capture_output=True, text=True, timeout=200
+    )
     assert done.stdout == "0\n", done.stderr
 
 

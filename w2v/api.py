@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
@@ -30,6 +31,8 @@ from w2v.vectors.queries import Vectors
 
 SET_BY_LIBRARIES = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "TORCHINDUCTOR_CACHE_DIR")
 """The environment variables that our libraries set as they are imported."""
+_FORKED_WITHOUT_EXEC = 0x40
+"""Linux's PF_FORKNOEXEC, among the flags of a process."""
 
 
 def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model:
@@ -123,13 +126,22 @@ def _fit(job: Job, corpus: EncodedCorpus, earlier: EarlierTables | None, termina
 
     on_gpu = job.settings.train.device == "gpu"
     device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
+    threads = int(job.settings.train.threads)
+    if not job.settings.window_kernel and _is_forked():
+        threads = 1  # torch's threads do not survive a fork, and it would wait for them for ever
     with TrainingBar(terminal, job.plan.epochs, corpus.tokens) as bar:
-        trained = fit(
-            job, corpus, Worker(device, int(job.settings.train.threads)), Showing(), earlier=earlier
-        )
+        trained = fit(job, corpus, Worker(device, threads), Showing(), earlier=earlier)
     model = model_of(job.settings, corpus, trained.tables, earlier)
     model.info["loss"] = trained.progress.epoch_losses
     return model
+
+
+def _is_forked() -> bool:
+    """Whether this process is a fork of another, and not a program that was started anew."""
+    if sys.platform != "linux":
+        return False
+    after_name = Path("/proc/self/stat").read_bytes().rpartition(b")")[2]
+    return bool(int(after_name.split()[6]) & _FORKED_WITHOUT_EXEC)
 
 
 def _benchmarks(settings: Settings) -> list[Any] | None:

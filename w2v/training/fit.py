@@ -6,7 +6,6 @@ Its callers differ only in how they supply the data, in the process group, and i
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -31,9 +30,6 @@ from w2v.training.progress import Progress
 
 if TYPE_CHECKING:
     from w2v.io.folder import Folder
-
-_pid_with_torch_threads: int | None = None
-"""The process in which training first started torch's pool of threads."""
 
 
 @dataclass(frozen=True)
@@ -208,12 +204,6 @@ def _as_tensors(state: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
 @contextmanager
 def _torch_for_training(threads: int) -> Iterator[None]:
     """Set torch up as training needs it, whatever the host program has set, and put that back afterwards."""
-    global _pid_with_torch_threads
-    if threads > 1:
-        _pid_with_torch_threads = _pid_with_torch_threads or os.getpid()
-        # OpenMP's threads do not survive a fork, and it would wait for them for ever.
-        if _pid_with_torch_threads != os.getpid():
-            threads = 1
     before = torch.get_num_threads()
     torch.set_num_threads(threads)
     try:
