@@ -167,6 +167,14 @@ def test_the_models_and_the_losss_settings_are_inherited_unless_given(options):
     assert changed.info["settings"]["model"] == old.info["settings"]["model"] | {"window": 5}
 
 
+def test_another_loss_has_its_own_number_of_negatives(first):
+    continued = w2v.train(lines(lambda _: True, count=200), init=first, loss="nce", epochs=1)
+    assert (first.info["settings"]["loss"]["negatives"], continued.info["settings"]["loss"]["negatives"]) == (
+        5,
+        15,
+    )
+
+
 def chains(items, users, prefix, seed=0):
     """A log in which each user goes round `items` in order, from a random start."""
     starts = np.random.default_rng(seed).integers(len(items), size=users)

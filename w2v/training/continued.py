@@ -78,6 +78,8 @@ class EarlierModel:
         inherited = {key: value for key, value in recorded.items() if key in RULES and RULES[key].inherited}
         if inherited.get("model.context") == "line":  # its window was that of its longest line
             del inherited["model.window"]
+        if "loss.name" in given and given["loss.name"] != inherited.get("loss.name"):
+            inherited.pop("loss.negatives", None)  # each loss has a default of its own
         return settings.with_defaults(inherited | fixed)
 
     def tokenizer(self, tokenizer: Tokenizer) -> Tokenizer:
