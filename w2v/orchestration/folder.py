@@ -53,10 +53,6 @@ class RunFolder:
             self._saved_passwords = passwords
         Folder.at(self.path).write_json(RECORD_FILE, asdict(self.record), durable)
 
-    def with_its_workers(self, settings: Settings) -> Settings:
-        """The settings with the number of workers that training began with, if it has begun."""
-        return settings.changed({"train.workers": self.record.workers}) if self.record.workers else settings
-
     @property
     def state(self) -> Folder:
         """The folder in which the workers keep checkpoints and report their progress."""

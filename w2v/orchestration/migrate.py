@@ -102,7 +102,7 @@ def _old_settings(stored: dict[str, Any]) -> dict[str, Any]:
     """Every setting of a stored config, by dotted key, with those that it took from an earlier model."""
     config = {group: values for group, values in stored["config"].items() if group != "tune"}
     old = flatten(_LATER_SETTINGS) | flatten(config)
-    if old["train.init"]:
+    if old["train.init"] and not stored.get("finished"):
         old |= EarlierModel(open_earlier_model(old["train.init"]), old["train.freeze"]).fixed_settings
     return old
 

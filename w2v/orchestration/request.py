@@ -64,26 +64,30 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
 
 
 def _resumed_settings(record: Record, given: dict[str, Any]) -> Settings:
+    """The stored settings, with the given ones on top, and with what the run has already decided."""
     before = Settings.restored(record.settings)
     settings = before.changed(flatten(given))
-    stored_values, trained_values = before.values(), flatten(record.job["settings"]) if record.job else {}
-    trained_values["train.workers"] = record.workers
+    stored_values = before.values()
+    trained_values = flatten(record.job["settings"]) if record.job else {}
+    decided = {key: trained_values[key] for key in before.chosen() if key in trained_values}
+    if record.workers:
+        decided["train.workers"] = record.workers
+
     changes = []
     for key, value in settings.given().items():
-        if (
-            not _may_change(key, record)
-            and value != stored_values[key]
-            and (key, value) not in trained_values.items()
-        ):
+        as_before = [stored_values[key], trained_values.get(key, stored_values[key])]
+        if key in decided:
+            as_before += [decided[key], "auto"]
+        if value not in as_before and not _may_change(key, record):
             changes.append(f"{key} was {stored_values[key]} and is now {value}")
     refuse_changes(changes)
-    return settings
+    return settings.changed(decided)
 
 
 def _may_change(key: str, record: Record) -> bool:
     rules = RULES[key]
-    if record.finished:  # its model and its scores stand, so only how w2v would have run may differ
-        return not rules.reported
+    if record.finished:  # its model and its scores stand, so only how and on what it would run may differ
+        return not rules.reported or key in ("train.threads", "train.device")
     return rules.free_on_resume is True or (rules.free_on_resume == "in a run" and record.kind == "run")
 
 

@@ -164,7 +164,7 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
             if machine:
                 nodes = [private_node(machine)]
             else:
-                nodes = await_nodes(folder.with_its_workers(settings), terminal.say)
+                nodes = await_nodes(settings, terminal.say)
             check_shared([folder.state, cache_folder(settings)])
             session = Session(
                 inputs=inputs,

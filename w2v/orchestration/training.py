@@ -28,7 +28,7 @@ class TrainingStage:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.layout: Layout = fit_layout(session.folder.with_its_workers(session.settings), session.nodes)
+        self.layout: Layout = fit_layout(session.settings, session.nodes)
         if self.layout.notice:
             session.terminal.say(self.layout.notice)
         # Workers import and compile while the corpus is encoded. On a shared cluster they start afterwards,

@@ -91,7 +91,7 @@ def _base_settings(session: Session) -> Settings:
         changes["train.workers"] = 1
     if session.settings.train.threads == "auto":
         changes["train.threads"] = 1
-    return session.folder.with_its_workers(session.settings.changed(changes))
+    return session.settings.changed(changes)
 
 
 def _check_against_earlier_model(session: Session, space: Space) -> None:
