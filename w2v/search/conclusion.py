@@ -75,7 +75,9 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
 def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
     """Load a finished trial's model, and score it on the reporting half of every benchmark."""
     objective, strategy = runner.objective, str(trial.strategy)
-    settings = trial.settings(runner.settings).changed({"export.strategy": strategy})
+    settings = runner.trained_settings(trial.number, trial.resolved_changes).changed(
+        {"export.strategy": strategy}
+    )
     result = session.result(settings, objective.corpus, runner.folder(trial.number))
     benchmarks = with_heldout(session.benchmarks, runner.settings, objective.corpus)
     evaluation = score(result.model, benchmarks, settings, "report")

@@ -45,6 +45,12 @@ class TrialRunner:
         """The folder that holds a trial's job and checkpoints."""
         return self.state / f"{self.kind}-{number:04}"
 
+    def trained_settings(self, number: int, changes: dict[str, Any]) -> Settings:
+        """A trial's settings, with the choices of its job if it stored one."""
+        settings = self.settings.changed(changes)
+        stored = self.folder(number).read_json(JOB_FILE)
+        return settings.changed(Job.from_json(stored).settings.fixed_on_resume()) if stored else settings
+
     def reported(self, number: int, changes: dict[str, Any]) -> Reported | None:
         """A finished trial's result on the reporting half. `changes` is its `Trial.resolved_changes`.
 
@@ -55,7 +61,7 @@ class TrialRunner:
         checkpoints = self.folder(number)
         if not self.state.has(name) and checkpoint_names(checkpoints):
             earlier = EarlierTables.load(self.earlier) if self.earlier else None
-            settings = self.settings.changed(changes)
+            settings = self.trained_settings(number, changes)
             result = Result.from_checkpoint(settings, self.objective.corpus, checkpoints, earlier)
             scores = self.objective.on_reporting_half(result.model)
             self.state.write_json(name, asdict(Reported(result.progress.seconds, scores)), durable=True)
