@@ -23,7 +23,8 @@ def make_parser() -> argparse.ArgumentParser:
         sub.add_argument("source", metavar="SOURCE", nargs=sources, help=_SOURCE)
         sub.add_argument("--json", action="store_true", help="print JSON")
         if name in ("similar", "analogy", "odd", "context", "recommend", "neighbors"):
-            sub.add_argument("--labels", metavar="FILE", help="keys and their names (default: the run's)")
+            default = "none" if name == "neighbors" else "the run's"
+            sub.add_argument("--labels", metavar="FILE", help=f"keys and their names (default: {default})")
         if name not in ("context", "recommend"):
             default = "all" if name == "evaluate" else "the run's choice"
             sub.add_argument("--strategy", help=f"W, V, concat, mean or sum (default: {default})")

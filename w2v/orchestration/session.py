@@ -161,10 +161,7 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
             from w2v.cluster.nodes import await_nodes, check_shared, private_node
 
             tracker.open()
-            if machine:
-                nodes = [private_node(machine)]
-            else:
-                nodes = await_nodes(settings, terminal.say)
+            nodes = [private_node(machine)] if machine else await_nodes(settings, terminal.say)
             check_shared([folder.state, cache_folder(settings)])
             session = Session(
                 inputs=inputs,
