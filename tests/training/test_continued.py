@@ -202,6 +202,31 @@ def test_items_that_a_new_log_never_mentions_keep_their_recommendations(loss, fr
     assert "new" in dict(model.recommend(["i50"], 2)) and model.recommend(["new"], 1)[0][0] == "i120"
 
 
+def test_a_frozen_item_is_not_followed_by_new_items_that_it_never_met(tmp_path):
+    shape = {"loss": "hierarchical_softmax", "context": "right", "window": 1, "dim": 32}
+    model = w2v.train(chains([f"i{item}" for item in range(40)], 800, "a"), kind="events", threads=1, **shape)
+    for new_items in (["i1", "first"], ["i20", "second"], ["i1", "third"]):
+        w2v.train(chains(new_items, 200, "b"), kind="events", init=model, freeze=True, threads=1).save(
+            tmp_path
+        )
+        model = w2v.load(tmp_path)
+
+    def new_items_after(item):
+        return {key for key, chance in model.recommend([item], 50) if chance > 1e-20 and key.isalpha()}
+
+    assert new_items_after("i1") == {"first", "third"}
+    assert new_items_after("i20") == {"second"} and new_items_after("i30") == set()
+
+
+def test_items_without_an_output_vector_get_a_warning_and_the_popular_answer():
+    old = w2v.train(chains([f"i{item}" for item in range(40)], 800, "a"), kind="events", dim=32, threads=1)
+    new_log = chains(["i1", "i2", "i3"], 200, "b")
+    with pytest.warns(UserWarning, match="37 of its keys are not in the corpus"):
+        model = w2v.train(new_log, kind="events", init=old, loss="hierarchical_softmax", threads=1)
+    assert model.recommend(["i30"], 3) == model.recommend(["i31"], 3)
+    assert {key for key, chance in model.recommend(["i1"], 40) if chance > 1e-20} == {"i2", "i3"}
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"optimizer": "adam"}, {"optimizer": "adagrad", "max_n": 3}, {"loss": "softmax"}], ids=str
 )

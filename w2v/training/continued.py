@@ -67,11 +67,11 @@ class EarlierModel:
             needs_its_path = value == "huggingface" and key not in given
             if given.get(key, value) != value or needs_its_path:
                 name = key.removesuffix(".name")
-                reason = "its words would be cut differently"
+                reason = "otherwise its words would be cut differently"
                 if key == "model.dim":
                     reason = "vectors cannot change their size"
                 raise SettingsError(
-                    f"train.init={settings.train.init} has {name}={value}, and this run another: {reason}. "
+                    f"train.init={settings.train.init} has {name}={value}, which this run must keep: {reason}. "
                     f"Set {name}={value}."
                 )
         recorded = flatten(self.model.info.get("settings", {}))
@@ -115,8 +115,9 @@ class EarlierModel:
         old_counts = model.counts
         if not old_counts.any():  # a vector file has none, so take Zipf's law down to a count of 5
             old_counts = 5 * len(old_rows) / np.arange(1, len(old_rows) + 1)
-        generations = self._generations(old_rows, corpus_counts)
-        tables = EarlierTables(old_rows, corpus_counts, old_counts, model.W, model.V, generations=generations)
+        tables = EarlierTables(old_rows, corpus_counts, old_counts, model.W, model.V)
+        if model.generations:
+            tables = replace(tables, generations=model.generations.of_keys, met=model.generations.met)
         if model.subwords and (ngrams := Ngrams.of(settings.model)):
             in_use = Composition.of(*ngrams.hashed(corpus.words())).buckets
             buckets = model.subwords.stored_among(in_use)
@@ -124,6 +125,13 @@ class EarlierModel:
         if tree := model.tree:
             grown, node_rows = tree.grafted(old_rows, corpus.counts())
             tables = replace(tables, links=grown.links, node_rows=node_rows, nodes=model.nodes)
+        absent_words = np.count_nonzero(corpus_counts == 0)
+        if absent_words and tables.lacks_outputs(settings):
+            warn(
+                f"train.init has no output vectors for loss={settings.loss.name}, and {absent_words:,} of its "
+                "keys are not in the corpus. They keep their W, but get no output vector, so recommend knows "
+                "nothing of them."
+            )
         return tables
 
     def completed(self, model: Model) -> Model:
@@ -145,12 +153,3 @@ class EarlierModel:
                 f"train.init={settings.train.init} has keys as they were written, which tokenizer="
                 f"{corpus.tokenizer.name} would cut differently. Give lists, or set tokenizer=whitespace."
             )
-
-    def _generations(self, old_rows: np.ndarray, corpus_counts: np.ndarray) -> np.ndarray:
-        """`Model.generations` as they will be after this training."""
-        earlier = self.model.generations
-        this_training = 1 if earlier is None else earlier.max() + 1
-        generations = np.full((len(corpus_counts), 2), this_training, np.int32)
-        generations[old_rows] = 0 if earlier is None else earlier
-        generations[corpus_counts > 0, 1] = this_training
-        return generations

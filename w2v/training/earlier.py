@@ -16,6 +16,7 @@ from w2v.tables.ngrams import Composition
 from w2v.training.plan import Round
 from w2v.training.sizing import fitting_share
 from w2v.vectors.chunks import chunks
+from w2v.vectors.generations import Generations
 
 if TYPE_CHECKING:
     from w2v.io.folder import Folder
@@ -49,7 +50,8 @@ class EarlierTables:
     nodes: np.ndarray | None = None
     """The rows that the earlier tree's inner nodes have in that tree, and their vectors."""
     generations: np.ndarray | None = None
-    """`Model.generations` for the new vocabulary, with this training counted."""
+    met: np.ndarray | None = None
+    """The two fields of the earlier model's `Generations`, if it has them."""
 
     def save(self, folder: Folder) -> None:
         arrays = {name: array for name, array in vars(self).items() if array is not None}
@@ -91,6 +93,16 @@ class EarlierTables:
         if settings.loss.kind.has_tree:
             return self.links is None
         return not settings.model.tied and self.V is None
+
+    def generations_after(self, settings: Settings) -> Generations:
+        """The generations of the model that this training makes."""
+        if self.lacks_outputs(settings):
+            before = Generations.untrained(len(self.old_rows))
+        elif self.generations is None or self.met is None:
+            before = Generations.from_scratch(len(self.old_rows))
+        else:
+            before = Generations(self.generations, self.met)
+        return before.continued(self.old_rows, self.corpus_counts > 0, settings.train.freeze)
 
     def is_fitting_outputs(self, settings: Settings, round_: Round) -> bool:
         """Whether the old words' W stays fixed in this round, while a V is fitted to it."""

@@ -51,7 +51,7 @@ def model_of(
         subwords,
         nodes=root_first(settings, tables["V"]) if settings.loss.kind.has_tree else None,
         links=kept_tree.links if kept_tree else None,
-        generations=earlier.generations if earlier else None,
+        generations=earlier.generations_after(settings) if earlier else None,
     )
 
 

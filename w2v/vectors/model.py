@@ -24,6 +24,7 @@ from w2v.nn.huffman import Tree
 from w2v.vectors import convert, storage
 from w2v.vectors.chunks import chunks
 from w2v.vectors.files.reading import refuse_other_files
+from w2v.vectors.generations import Generations
 from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
 from w2v.vectors.keys import Key, Keys
 from w2v.vectors.queries import Neighbours, Vectors, best_rows
@@ -59,12 +60,8 @@ class Model:
     """Hierarchical softmax's output vectors, one for each inner node of `tree`."""
     links: np.ndarray | None = None
     """`Tree.links`, if continued training has kept a tree that no longer follows from `counts`."""
-    generations: np.ndarray | None = None
-    """The first and the last training run whose corpus had each word, [words, 2].
-
-    The run from scratch is number 0, and each continued training adds 1. This is None for a model that was
-    never continued.
-    """
+    generations: Generations | None = None
+    """Which keys have been trained against which. It is None for a model that was never continued."""
 
     def __post_init__(self) -> None:
         n = len(self.words)

@@ -9,6 +9,7 @@ from w2v.config.losses import DEFAULT_LOSS, LOSSES
 from w2v.errors import SettingsError
 from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.huffman import Tree
+from w2v.vectors.generations import Generations
 
 LAST = 5
 """How many of a history's last items predict the next, by default."""
@@ -34,7 +35,7 @@ class Recommender:
         V: np.ndarray | None,
         tree: Tree | None,
         counts: np.ndarray,
-        generations: np.ndarray | None,
+        generations: Generations | None,
         settings: Mapping[str, Any],
     ) -> None:
         """Keep what prediction needs from a `Model`. Raises SettingsError if it has no output vectors.
@@ -56,6 +57,7 @@ class Recommender:
         self._cbow = model.get("architecture") == "cbow"
         self._paths = tree.paths() if tree else None
         self._generations = generations
+        self._log_counts = np.log(counts, dtype=np.float32)
         self._log_keep = np.log(keep_probability(counts, model.get("sample", 0)), dtype=np.float32)
         self._loss = LOSSES[loss.get("name", DEFAULT_LOSS.name)]
         noise = loss.get("negatives", 5) * noise_distribution(counts, loss.get("exponent", 0.75))
@@ -93,10 +95,12 @@ class Recommender:
             self._undo_skipping(scores)
         scores -= self._log_keep  # training saw frequent items less often than they occur
         if self._generations is not None:
-            # A key that came after an input was last trained has never been scored against it.
-            first, last = self._generations.T
-            last_trained = np.array([last[rows].max() for rows in inputs])
-            scores[first > last_trained[:, None]] = -np.inf
+            for key_scores, rows in zip(scores, inputs, strict=True):
+                is_met = self._generations.met_by(rows)
+                if is_met.any():
+                    key_scores[~is_met] = -np.inf
+                else:  # nothing is known of what follows these items, so popularity is the best guess
+                    key_scores[:] = self._log_counts
         return _softmax(scores)
 
     def _undo_skipping(self, scores: np.ndarray) -> None:

@@ -13,6 +13,7 @@ from w2v.corpus.tokenizers import NAMES, RULES_VERSION, Tokenizer
 from w2v.errors import FormatError
 from w2v.io.atomic import new_folder
 from w2v.tables.ngrams import Ngrams
+from w2v.vectors.generations import Generations
 from w2v.vectors.subwords import Subwords
 
 FORMAT_VERSION = 3
@@ -23,9 +24,10 @@ TOKENIZER = "tokenizer.json"
 LABELS = "labels.json"
 """The file in a run folder, beside `model/`, that gives the keys readable names."""
 
-_INTEGER_TABLES = ("buckets", "links", "generations")
-_OPTIONAL_TABLES = ("V", "nodes", "links", "generations")
-_SAFETENSORS_NAMES = {"int32": "I32", "float32": "F32"}
+_DTYPES = {"buckets": "<i4", "links": "<i4", "generations": "<i4", "met": "u1"}
+"""The types of the tables that do not hold float32."""
+_OPTIONAL_TABLES = ("V", "nodes", "links")
+_SAFETENSORS_NAMES = {"int32": "I32", "float32": "F32", "uint8": "U8"}
 
 Fields = dict[str, Any]
 """A `Model`'s fields by name."""
@@ -48,6 +50,8 @@ def write_model(folder: Path, fields: Fields) -> None:
     if subwords:
         description["ngrams"] = asdict(subwords.ngrams)
         tables |= {"ngrams": subwords.table, "buckets": subwords.buckets, "blank": subwords.blank}
+    if generations := fields["generations"]:
+        tables |= {"generations": generations.of_keys, "met": generations.met}
     if tokenizer.phrases:
         vocabulary["phrases"] = tokenizer.phrases
     arrays = {
@@ -107,6 +111,7 @@ def _read_parts(folder: Path, description: dict[str, Any]) -> Fields:
         "subwords": _read_subwords(description, tables),
         "info": dict(description["info"]),
         "W": tables["W"],
+        "generations": Generations(tables["generations"], tables["met"]) if "met" in tables else None,
         **{name: tables.get(name) for name in _OPTIONAL_TABLES},
     }
 
@@ -134,7 +139,7 @@ def _read_subwords(description: dict[str, Any], tables: dict[str, np.ndarray]) -
 
 
 def _dtype(table: str) -> np.dtype:
-    return np.dtype("<i4" if table in _INTEGER_TABLES else "<f4")
+    return np.dtype(_DTYPES.get(table, "<f4"))
 
 
 def _map_tables(file: Path) -> dict[str, np.ndarray]:
