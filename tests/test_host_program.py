@@ -65,6 +65,16 @@ def test_the_autograd_engine_trains_where_the_caller_has_switched_gradients_off(
     assert model_purity(model) > 0.95
 
 
+@pytest.mark.parametrize("options", [{}, {"engine": "autograd"}, {"loss": "softmax"}], ids=str)
+def test_the_hosts_default_dtype_changes_nothing(options):
+    expected = w2v.train(TEXTS, **SMALL, **options).W
+    torch.set_default_dtype(torch.float64)
+    try:
+        assert (expected == w2v.train(TEXTS, **SMALL, **options).W).all()
+    finally:
+        torch.set_default_dtype(torch.float32)
+
+
 @pytest.mark.skipif(not hasattr(mmap, "MADV_HUGEPAGE"), reason="only Linux has transparent huge pages")
 def test_a_kernel_without_transparent_huge_pages_trains(monkeypatch):
     monkeypatch.setattr(mmap, "MADV_HUGEPAGE", 12345)  # such a kernel refuses the real advice just so

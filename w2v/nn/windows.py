@@ -25,7 +25,7 @@ class Windows:
 
 def subsample(tokens: torch.Tensor, keep: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
     """Keep each word with its chance in `keep`, and keep every line break."""
-    draws = torch.rand(len(tokens), generator=generator, device=tokens.device)
+    draws = torch.rand(len(tokens), generator=generator, dtype=torch.float32, device=tokens.device)
     return tokens[(tokens == BREAK) | (draws < keep[tokens])]
 
 

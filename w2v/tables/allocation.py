@@ -30,7 +30,7 @@ def zero_table(rows: int, dim: int, device: torch.device, pad: bool = True) -> t
     """
     stride = padded_dim(dim) if pad else dim
     if device.type != "cpu" or not hasattr(mmap, "MADV_HUGEPAGE"):
-        return torch.zeros((rows, stride), device=device)[:, :dim]
+        return torch.zeros((rows, stride), dtype=torch.float32, device=device)[:, :dim]
     # Rows are visited at random, so with 4 KB pages nearly every visit would miss the TLB.
     memory = mmap.mmap(-1, rows * stride * 4, flags=mmap.MAP_PRIVATE)
     with suppress(OSError):  # the kernel has no transparent huge pages
@@ -49,7 +49,8 @@ def initial_tables(
     W = zero_table(rows[0], dim, device, pad)
     generator = torch.Generator().manual_seed(seed)
     for block in W.split(1 << 14):
-        block.copy_(torch.empty(block.shape).uniform_(-1 / dim, 1 / dim, generator=generator))
+        drawn = torch.empty(block.shape, dtype=torch.float32)
+        block.copy_(drawn.uniform_(-1 / dim, 1 / dim, generator=generator))
     return W, *(zero_table(size, dim, device, pad) for size in rows[1:])
 
 
