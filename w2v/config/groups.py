@@ -23,7 +23,7 @@ HUB = Needs("corpus=hub", lambda s: s.corpus.location == "hub")
 TEXT = Needs("a corpus of text", lambda s: s.corpus.kind == "text")
 PHRASES = Needs("phrases.passes", lambda s: s.phrases.passes > 0)
 CBOW = Needs("model.architecture=cbow", lambda s: s.model.architecture == "cbow")
-A_WINDOW = Needs("a window, which model.context=line lacks", lambda s: s.model.context != "line")
+A_WINDOW = Needs("a model.context other than line", lambda s: s.model.context != "line")
 SUBWORDS = Needs("model.max_n", lambda s: s.model.max_n > 0)
 NOISE = Needs("a loss that draws noise words", lambda s: s.loss.kind.draws_noise)
 AUTOGRAD = Needs("train.engine=autograd", lambda s: s.engine == "autograd")
@@ -33,7 +33,7 @@ FUSED_WORKERS = Needs(
 )
 INIT = Needs("train.init", lambda s: s.train.init is not None)
 UNFROZEN_INIT = Needs(
-    "train.init that is not frozen", lambda s: s.train.init is not None and not s.train.freeze
+    "train.init, or with train.freeze", lambda s: s.train.init is not None and not s.train.freeze
 )
 ANALOGIES = Needs("analogies to score", lambda s: s.evaluation.builtin or bool(s.evaluation.analogy))
 RANKINGS = Needs(

@@ -88,7 +88,14 @@ def _explained(group: type[Group], error: Any, prefix: str) -> str:
         return _explained(field_type, error | {"loc": inner}, f"{prefix}{name}.")
     if error["type"] == "missing":
         return f"{prefix}{name} must be given"
-    return f"{prefix}{name}={error['input']} {cause or 'must be ' + ' or '.join(_named(group.types(name)))}"
+    value = error["input"]
+    if isinstance(value, str) and _is_number(value):  # without quotes it would seem to be the number wanted
+        value = repr(value)
+    return f"{prefix}{name}={value} {cause or 'must be ' + ' or '.join(_named(group.types(name)))}"
+
+
+def _is_number(text: str) -> bool:
+    return text.replace(".", "", 1).isdecimal()
 
 
 def _named(allowed: tuple[Any, ...]) -> list[str]:

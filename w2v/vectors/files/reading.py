@@ -24,8 +24,9 @@ Parts = tuple[Keys, np.ndarray, np.ndarray | None, Subwords | None]
 _OTHER_FILES = {
     rb"\x80[\x02-\x05]": (
         "a Python pickle, as gensim's save writes, which is never opened because it can run code. If you "
-        "trust it, open it with gensim's Word2Vec.load or KeyedVectors.load, call save_word2vec_format on "
-        "its vectors, and read that file with w2v.load_vectors"
+        "trust it, open it with gensim's Word2Vec.load or KeyedVectors.load. To train on, give that object "
+        "to w2v.train as init. Otherwise call save_word2vec_format on its vectors, and read that file with "
+        "w2v.load_vectors"
     ),
     rb"\x93NUMPY": "a NumPy array, which has no keys. Use w2v.Vectors(keys, numpy.load(path))",
     rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|(?s:.{257})ustar[\0 ][0 ][0\0]": "a zstd, 7z or tar file. Unpack it first",
