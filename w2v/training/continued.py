@@ -71,8 +71,8 @@ class EarlierModel:
                 if key == "model.dim":
                     reason = "vectors cannot change their size"
                 raise SettingsError(
-                    f"train.init={settings.train.init} has {name}={value}, which this run must keep: {reason}. "
-                    f"Set {name}={value}."
+                    f"train.init={settings.train.init} has {name}={value}, which this run must keep: "
+                    f"{reason}. Set {name}={value}."
                 )
         recorded = flatten(self.model.info.get("settings", {}))
         inherited = {key: value for key, value in recorded.items() if key in RULES and RULES[key].inherited}
@@ -128,9 +128,9 @@ class EarlierModel:
         absent_words = np.count_nonzero(corpus_counts == 0)
         if absent_words and tables.lacks_outputs(settings):
             warn(
-                f"train.init has no output vectors for loss={settings.loss.name}, and {absent_words:,} of its "
-                "keys are not in the corpus. They keep their W, but get no output vector, so recommend knows "
-                "nothing of them."
+                f"train.init has no output vectors for loss={settings.loss.name}, and {absent_words:,} of "
+                "its keys are not in the corpus. They keep their W, but get no output vector, so recommend "
+                "knows nothing of them."
             )
         return tables
 
