@@ -76,11 +76,14 @@ class TrainingBar:
         figures = f"{epoch * self._tokens / progress.seconds:,.0f} tokens/s"
         if progress.points:
             figures += f", loss {progress.points[-1][2]:.4f}"
+        # tqdm has no estimate if the whole run was shorter than its interval between two drawings.
+        bar_format = self.FORMAT.replace("{remaining}", "00:00") if progress.done == 1 else self.FORMAT
         if self._bar is None:
             self._bar = self._terminal.bar(
-                self.FORMAT, self._epochs, leave=True, initial=epoch, postfix=figures
+                bar_format, self._epochs, leave=True, initial=epoch, postfix=figures
             )
             return
+        self._bar.bar_format = bar_format
         self._bar.set_postfix_str(figures, refresh=False)
         self._bar.n = epoch
         if not self._bar.update(0) and progress.done == 1:  # the end is shown even if it is not yet time to
