@@ -5,6 +5,7 @@ gets the keys from `Settings`, each with the interpolation `${default:KEY}`. Tha
 `--cfg job`, and marks the key as not given.
 """
 
+import copy
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -55,11 +56,13 @@ def config_of(composed: DictConfig) -> dict[str, Any]:
     return resolved
 
 
-def fill_in_defaults(composed: DictConfig) -> None:
-    """Put each default in place of its interpolation. The user's stay, since they may stand for passwords."""
+def with_defaults(composed: DictConfig) -> DictConfig:
+    """A copy with each default in place of its interpolation. The user's stay: they may hold passwords."""
+    filled = copy.deepcopy(composed)
     for key, value in _as_written(composed).items():
         if _is_not_given(value):
-            OmegaConf.update(composed, key, OmegaConf.select(composed, key), merge=False)
+            OmegaConf.update(filled, key, OmegaConf.select(composed, key), merge=False)
+    return filled
 
 
 def override_key(override: str) -> str:

@@ -16,7 +16,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from w2v.config.overrides import config_of, fill_in_defaults, quoted, quoted_text
+from w2v.config.overrides import config_of, quoted, quoted_text, with_defaults
 from w2v.errors import W2VError
 from w2v.io.addresses import hidden, masked
 from w2v.orchestration.request import AlreadyFinished
@@ -79,10 +79,12 @@ def run_command(
     # Hydra repeats overrides in its errors. An interpolation is hidden later, once it has a value.
     words = [word if "${" in word else hidden(word) for word in sys.argv[1:]]
     sys.argv[1:] = _reporting(lambda: [quoted(word, is_sweep) for word in words])
-    if {"--cfg", "-c", "--help", "-h"} & set(words) and "--resolve" not in words:
+    if {"--cfg", "-c", "--help", "-h"} & set(words):
         # Hydra prints a config with all its interpolations resolved or with none. We want only the defaults.
-        sys.argv.insert(1, "--resolve")
-        with mock.patch.object(OmegaConf, "resolve", fill_in_defaults):
+        to_yaml = OmegaConf.to_yaml
+        with mock.patch.object(
+            OmegaConf, "to_yaml", lambda config, **how: to_yaml(with_defaults(config), **how)
+        ):
             run_hydra()
         return
     with tempfile.TemporaryDirectory(prefix="w2v-") as scratch:
