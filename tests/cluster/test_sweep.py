@@ -46,9 +46,10 @@ def test_a_job_keeps_its_folder_when_added_values_change_its_name(tmp_path):
 def test_a_mistake_in_any_job_is_refused_before_the_first_starts(tmp_path):
     assert "model.dim=0 must be" in finish(start("run.py", "-m", "model.dim=8,0", cwd=tmp_path), 2)
     assert "tune.seeds=0 must be" in finish(start("tune.py", "-m", "tune.seeds=1,0", cwd=tmp_path), 2)
-    missing = finish(start("run.py", "-m", "corpus=local", f"corpus.path={__file__},b.txt", cwd=tmp_path), 2)
-    assert "b.txt" in missing and "Job 1" not in missing
     assert not list(tmp_path.iterdir())
+    (tmp_path / "a.txt").write_text("one two")
+    missing = finish(start("run.py", "-m", "corpus=local", "corpus.path=a.txt,b.txt", cwd=tmp_path), 2)
+    assert "b.txt" in missing and "Job 1" not in missing
 
 
 @pytest.mark.slow

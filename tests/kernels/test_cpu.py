@@ -195,7 +195,7 @@ def test_rows_past_two_to_the_31_cells():
 )
 def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_add):
     kernel = compiled(train_windows.py_func)
-    shape, table = Shape(128, 6, False, 8, 1), np.zeros((1, 128), np.float32)
+    shape, table = Shape(128, 6, False, 8, 1, "negative_sampling"), np.zeros((1, 128), np.float32)
     kernel(
         shape,
         table,
