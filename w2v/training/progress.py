@@ -83,6 +83,8 @@ class TrainingBar:
                 bar_format, self._epochs, leave=True, initial=epoch, postfix=figures
             )
             return
+        if epoch == self._bar.n:  # workers report their last round once more when they have saved it
+            return
         self._bar.bar_format = bar_format
         self._bar.set_postfix_str(figures, refresh=False)
         self._bar.n = epoch
