@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from numba import njit
 
+from w2v.io.numba_cache import cached
 from w2v.tables.allocation import padded
 
 
@@ -75,21 +76,24 @@ def _store(out: np.ndarray, i: int, column: int, value: Any) -> None:
         out[i, column] = value
 
 
-@njit(cache=True, nogil=True)
+@cached
+@njit(nogil=True)
 def _differences(agreed: np.ndarray, working: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
     for i, row in enumerate(rows):
         for column in range(agreed.shape[1]):
             _store(out, i, column, agreed[row, column] - working[row, column])
 
 
-@njit(cache=True, nogil=True)
+@cached
+@njit(nogil=True)
 def _add(total: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     for i, row in enumerate(rows):
         for column in range(values.shape[1]):
             total[row, column] += _widened(values[i, column])
 
 
-@njit(cache=True, nogil=True)
+@cached
+@njit(nogil=True)
 def _descend(
     agreed: np.ndarray, working: np.ndarray, updates: np.ndarray, rows: np.ndarray, steps: np.ndarray
 ) -> None:

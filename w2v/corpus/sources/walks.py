@@ -9,11 +9,14 @@ accepted with a chance in proportion to the second factor.
 import numpy as np
 from numba import njit
 
+from w2v.io.numba_cache import cached
+
 LEAST_TRIES = 8
 """A move is drawn at most this often, and once more for each neighbour, before its chances are computed."""
 
 
-@njit(cache=True, nogil=True)
+@cached
+@njit(nogil=True)
 def running_sums(starts: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The cumulative sums of the edges' weights, starting anew at each node."""
     sums = weights.copy()
@@ -47,7 +50,8 @@ def _bias(node: int, previous: int, near_previous: np.ndarray, back: float, away
     return away
 
 
-@njit(cache=True, nogil=True)
+@cached
+@njit(nogil=True)
 def walk(
     starts: np.ndarray,
     neighbours: np.ndarray,

@@ -5,13 +5,15 @@ Both wait on memory rather than on arithmetic, so they prefetch the rows that co
 
 import numpy as np
 
+from w2v.io.numba_cache import cached
 from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, compiled, vector_code
 
 AHEAD = 8
 """How many rows lie between the prefetch of a row and its use."""
 
 
-@compiled(cache=True)
+@cached
+@compiled
 def gather(
     shape: Shape,
     table: np.ndarray,
@@ -30,7 +32,8 @@ def gather(
         _mean(shape, table, rows[edges[i] :], count, np.float32(1 / count), composed[word], before[i])
 
 
-@compiled(cache=True)
+@cached
+@compiled
 def scatter(
     shape: Shape,
     table: np.ndarray,
@@ -48,7 +51,8 @@ def scatter(
         )
 
 
-@compiled(cache=True)
+@cached
+@compiled
 def list_rows(
     starts: np.ndarray, members: np.ndarray, words: np.ndarray, edges: np.ndarray, rows: np.ndarray
 ) -> None:

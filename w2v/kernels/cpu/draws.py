@@ -6,6 +6,7 @@ import numpy as np
 from numba import njit
 
 from w2v.config.limits import BREAK
+from w2v.io.numba_cache import cached
 from w2v.kernels.cpu.simd import compiled
 from w2v.nn.huffman import ABOVE_ROOT
 
@@ -30,7 +31,8 @@ def alias_table(distribution: np.ndarray) -> np.ndarray:
     return aliases.astype(np.uint64) << _HALF | thresholds(shares)
 
 
-@njit(cache=True)
+@cached
+@njit
 def _pair_up(shares: np.ndarray, aliases: np.ndarray, light: np.ndarray, heavy: np.ndarray) -> None:
     """Fill each light row from a heavy one. A heavy row that falls under 1 is the next to be filled."""
     donor = 0

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 import torch
 
+from w2v.io.numba_cache import cached
 from w2v.kernels.cpu.logistic import SCORES, across_lanes, exp
 from w2v.kernels.cpu.simd import Code, Pointer, Shape, Value, compiled, native_lanes, vector_code
 from w2v.tables.allocation import zero_table
@@ -94,7 +95,8 @@ def _add_errors(
                 (target + start + column).store(part.load(SCORES))
 
 
-@compiled(cache=True)
+@cached
+@compiled
 def _walk(
     shape: Shape,
     scores: np.ndarray,

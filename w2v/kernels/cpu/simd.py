@@ -27,10 +27,10 @@ LINE = 16
 _SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
-def compiled(function: Callable[..., Any] | None = None, cache: bool = False) -> Any:
+def compiled(function: Callable[..., Any]) -> Any:
     """`njit` for code that allocates nothing: no reference counts, no checks on division, and no GIL."""
-    options: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy", "cache": cache}
-    return njit(function, **options) if function else njit(**options)
+    options: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy"}
+    return njit(function, **options)
 
 
 def native_lanes() -> int:

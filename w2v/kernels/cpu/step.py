@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from w2v.config.limits import BREAK
+from w2v.io.numba_cache import cached
 from w2v.kernels.cpu.draws import (
     alias_table,
     chunk_start,
@@ -192,7 +193,8 @@ def _redirect(rows: np.ndarray, first: int, count: int, distance: int) -> None:
         rows[i] += np.int32(distance if first <= rows[i] < first + count else 0)
 
 
-@compiled(cache=True)
+@cached
+@compiled
 def _train_chunks(
     shape: Shape,
     W: np.ndarray,
