@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 
 from w2v.training import fit as training
+from w2v.training.defaults import for_corpus
 from w2v.training.engine import Worker
 from w2v.training.job import prepare
 from w2v.training.lexicon import Lexicon
@@ -16,6 +17,7 @@ def fit(settings, corpus, worker=None, observer=None, **options):
 
 
 def make_engine(settings, counts, worker, rounds=1):
+    settings = for_corpus(settings, counts)
     return training.make_engine(settings, Lexicon.of_counts(settings, counts), worker, rounds)
 
 

@@ -17,6 +17,7 @@ from w2v.cluster.feed import feed
 from w2v.cluster.mailbox import Assignment, Mailbox
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
+from w2v.training.defaults import for_corpus
 from w2v.training.engine import Worker
 from w2v.training.fit import Observer, Trained, fit, make_engine
 from w2v.training.lexicon import Lexicon
@@ -79,7 +80,9 @@ def ray_train_worker(
     try:
         if settings.window_kernel and worker.device.type == "cpu":
             # An engine for two words compiles the kernel, while the driver is still encoding the corpus.
-            make_engine(settings, Lexicon.of_counts(settings, np.ones(2, np.int64)), Worker())
+            counts = np.ones(2, np.int64)
+            early_settings = for_corpus(settings, counts)
+            make_engine(early_settings, Lexicon.of_counts(early_settings, counts), Worker())
         assignment = mailbox.await_assignment()
         if assignment is None:
             return

@@ -162,8 +162,8 @@ class ModelSettings(Group):
     architecture: Annotated[Literal["skipgram", "cbow"], _of_model()] = "skipgram"
     dim: Annotated[int, _of_model(low=1, high=limits.MAX_DIM)] = 128
     window: Annotated[int, _of_model(low=1, high=limits.MAX_WINDOW, needs=A_WINDOW)] = 5
-    sample: Annotated[float, _of_model(low=0, high=1)] = 1e-4
-    """The threshold for subsampling frequent words. With 0, every word is kept."""
+    sample: Annotated[float | Auto, _of_model(low=0, high=1)] = "auto"
+    """The threshold for subsampling frequent words. With 0, every word is kept. `auto` follows the corpus."""
     tied: Annotated[bool, _of_model()] = False
     cbow_gradient: Annotated[Literal["classic", "exact"], _of_model(needs=CBOW)] = "classic"
     """`exact` divides the gradient among the context words, and `classic` gives each all of it."""
@@ -202,7 +202,8 @@ class LossSettings(Group):
 class TrainSettings(Group):
     engine: Annotated[Literal["auto", "fused", "autograd"], Rules(searchable=True)] = "auto"
     optimizer: Annotated[Literal["auto", "sgd", "adagrad", "adam"], Rules(searchable=True)] = "auto"
-    epochs: Annotated[int, Rules(low=1, searchable=True)] = 5
+    epochs: Annotated[int | Auto, Rules(low=1, searchable=True)] = "auto"
+    """The passes over the corpus. `auto` gives a small corpus more."""
     lr: Annotated[float | Auto, Rules(above=0, high=1e38, searchable=True)] = "auto"
     batch: Annotated[int | Auto, Rules(low=1, searchable=True, needs=AUTOGRAD)] = "auto"
     """The windows in one autograd step, over all workers."""

@@ -115,8 +115,17 @@ class Settings(Group):
         return self.changed(self.chosen())
 
     def chosen(self) -> dict[str, Any]:
-        """The engine, the optimizer and the learning rate, given or chosen by `auto`, by dotted key."""
-        return {"train.engine": self.engine, "train.optimizer": self.optimizer, "train.lr": self.lr}
+        """The settings that shape a model and may be `auto`, by dotted key, with what was chosen for them.
+
+        The sample and the epochs follow the corpus, so they stay `auto` until `for_corpus` has set them.
+        """
+        return {
+            "train.engine": self.engine,
+            "train.optimizer": self.optimizer,
+            "train.lr": self.lr,
+            "model.sample": self.model.sample,
+            "train.epochs": self.train.epochs,
+        }
 
     def fixed_on_resume(self) -> dict[str, Any]:
         """The settings that a resumed run cannot change, by dotted key."""

@@ -67,7 +67,7 @@ def publish(
 
     warnings = findings(model, evaluation, strategy)
     shown = worth_showing(evaluation, model.tokenizer.name)
-    history = result.progress.history(settings.train.epochs, result.corpus.tokens)
+    history = result.progress.history(int(settings.train.epochs), result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
     write_report(
         path / "report.html",

@@ -48,7 +48,7 @@ class ReplicatedEngine(FusedEngine):
         output_counts = lexicon.tree.totals(counts) if lexicon.tree else counts
         self.turns = []
         for table, row_counts in zip(self.tables, (input_counts, output_counts), strict=False):
-            occurrences = np.pad(row_counts * settings.train.epochs, (0, len(table) - len(row_counts)))
+            occurrences = np.pad(row_counts * int(settings.train.epochs), (0, len(table) - len(row_counts)))
             self.turns.append(Turns(occurrences, rounds, worker.workers, table.device))
 
     def train_half(

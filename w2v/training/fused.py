@@ -96,7 +96,7 @@ def make_step(
     W, V = allocation.kernel_tables[0], allocation.kernel_tables[-1]
     step: Step
     if not settings.window_kernel:
-        step = SoftmaxStep(W, V, spec, lexicon.counts, settings.train.epochs, counts_updates)
+        step = SoftmaxStep(W, V, spec, lexicon.counts, int(settings.train.epochs), counts_updates)
     elif worker.kernel:
         step = worker.kernel(W, V, spec, counts_updates)
     elif worker.device.type != "cpu":
@@ -118,7 +118,7 @@ def make_step(
         table=allocation.tables[0],
         composition=lexicon.composition,
         spec=spec,
-        occurrences=lexicon.corpus_counts * settings.train.epochs,
+        occurrences=lexicon.corpus_counts * int(settings.train.epochs),
         lr=settings.lr,
         frozen_rows=lexicon.frozen_rows,
         threads=worker.threads,

@@ -17,6 +17,7 @@ from w2v.errors import SettingsError
 from w2v.nn.bands import context_bands, longest_line
 from w2v.training import sizing
 from w2v.training.corpus import Corpus
+from w2v.training.defaults import for_corpus
 from w2v.training.layout import Layout
 from w2v.training.plan import Plan
 
@@ -62,7 +63,7 @@ def prepare(
     counts = corpus.counts()
     _check_vocabulary(settings, len(counts))
     device = "gpu" if layout.gpu else "cpu"
-    settings = settings.resolved().changed(
+    settings = for_corpus(settings, counts).changed(
         {"train.workers": layout.workers, "train.threads": layout.threads, "train.device": device}
     )
     if settings.model.context == "line":
@@ -82,7 +83,7 @@ def prepare(
 
 
 def _make_plan(settings: Settings, length: int, words: int, layout: Layout) -> Plan:
-    epochs, round_tokens = settings.train.epochs, settings.train.round_tokens
+    epochs, round_tokens = int(settings.train.epochs), settings.train.round_tokens
     if round_tokens == "auto":
         round_tokens = sizing.round_tokens(settings, length, words, layout)
     if settings.train.init:  # a round must end where the fitting of V does

@@ -64,7 +64,7 @@ class Lexicon:
     ) -> Lexicon:
         """The lexicon that follows from word counts. The caller may supply parts, as gensim's classes do."""
         if keep is None:
-            keep = keep_probability(counts, settings.model.sample)
+            keep = keep_probability(counts, float(settings.model.sample))
         tree = (tree or Tree.of(counts)) if settings.loss.kind.has_tree else None
         return cls(
             counts, counts, keep, noise_distribution(counts, settings.loss.exponent), tree, composition

@@ -83,7 +83,7 @@ class Result:
             "vocab_size": self.corpus.vocab_size,
             "train": {
                 "seconds": progress.seconds,
-                "tokens_per_second": self.corpus.tokens * train.epochs / progress.seconds,
+                "tokens_per_second": self.corpus.tokens * int(train.epochs) / progress.seconds,
                 "loss": progress.epoch_losses,
                 "predictions": int(sum(predictions for _, predictions in progress.epoch_totals)),
                 "rounds": progress.rounds,

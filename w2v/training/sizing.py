@@ -33,7 +33,7 @@ def rounds_for_merging(settings: Settings, copies: int) -> int:
 
 def fitting_share(settings: Settings) -> float:
     """The share of a run in which V is fitted to the earlier model's W, if that model has no V."""
-    return 1 / max(settings.train.epochs, 5)
+    return 1 / max(int(settings.train.epochs), 5)
 
 
 def round_tokens(settings: Settings, length: int, words: int, layout: Layout) -> int:
@@ -50,7 +50,7 @@ def round_tokens(settings: Settings, length: int, words: int, layout: Layout) ->
 
     copies = layout.threads if workers == 1 else workers
     rounds = max(1, rounds_for_merging(settings, copies))
-    longest_for_merging = -(-length * settings.train.epochs // (workers * rounds))
+    longest_for_merging = -(-length * int(settings.train.epochs) // (workers * rounds))
     if workers == 1:
         return max(
             TOKENS_PER_THREAD, min(layout.threads * TOKENS_PER_THREAD, longest_for_merging, LONGEST_ROUND)
@@ -60,11 +60,11 @@ def round_tokens(settings: Settings, length: int, words: int, layout: Layout) ->
 
 def batch_size(settings: Settings, counts: np.ndarray, on_gpu: bool) -> int:
     """The windows in one step of the autograd engine, over all workers."""
-    kept_counts = counts * keep_probability(counts, settings.model.sample)
+    kept_counts = counts * keep_probability(counts, float(settings.model.sample))
     if settings.optimizer == "sgd":
         largest = _largest_stable_batch(settings, counts, kept_counts)
     else:
-        largest = kept_counts.sum() * settings.train.epochs / LEAST_STEPS
+        largest = kept_counts.sum() * int(settings.train.epochs) / LEAST_STEPS
     return int(np.clip(largest, 16, 16384 if on_gpu else 1024))
 
 
