@@ -28,6 +28,7 @@ from w2v.errors import W2VError
 from w2v.evaluation.benchmarks import load_benchmarks
 from w2v.evaluation.scores import evaluate
 from w2v.io.folder import Folder
+from w2v.training.defaults import for_corpus
 from w2v.training.layout import this_machine
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
@@ -85,6 +86,11 @@ class Bench:
     @cached_property
     def corpus(self) -> EncodedCorpus:
         return self.encode(self.settings, self.scratch / "cache")
+
+    @cached_property
+    def chosen(self) -> Settings:
+        """The settings, with the sample and the epochs that a run chooses for the corpus."""
+        return for_corpus(self.settings, self.corpus)
 
     def encode(self, settings: Settings, cache: Path, mapper: Mapper = map_here) -> EncodedCorpus:
         """Encode the corpus of `settings` into the folder `cache`, unless it is there already."""

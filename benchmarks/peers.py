@@ -49,7 +49,7 @@ def tokenize_with_re(bench: Bench) -> float:
 
 def gensim_options(bench: Bench) -> dict[str, Any]:
     """The arguments of gensim's `Word2Vec` that match the benchmark's settings."""
-    settings = bench.settings
+    settings = bench.chosen
     has_tree = settings.loss.kind.has_tree
     return {
         "sg": settings.model.architecture == "skipgram",
@@ -73,7 +73,7 @@ def run_gensim(bench: Bench) -> dict[str, Any]:
     from gensim.models import Word2Vec
     from gensim.test.utils import datapath
 
-    settings = bench.settings
+    settings = bench.chosen
     file = str(write_tokens(bench))
     model = Word2Vec(**gensim_options(bench))
     epochs = bench.options.gensim_epochs or settings.train.epochs
@@ -100,7 +100,7 @@ def run_fasttext(bench: Bench) -> dict[str, Any]:
 
     Its noise distribution is always count^0.5.
     """
-    settings = bench.settings
+    settings = bench.chosen
     options = {
         "input": write_tokens(bench),
         "output": bench.scratch / "fasttext",

@@ -41,7 +41,7 @@ def from_results(bench: Bench) -> Iterator[Row]:
             "benchmark.kind=projection needs benchmark.results=[A/results.json] "
             "from benchmark.kind=workers train.threads=1, with 1 among benchmark.real"
         )
-    settings = bench.settings
+    settings = bench.chosen
     counts = bench.corpus.counts()
     speed = real[1]["tokens_per_second"]
     costs = exchange_costs(settings, counts)

@@ -21,7 +21,7 @@ LINE_TOKENS = 20
 
 def by_size(bench: Bench) -> Iterator[dict[str, Any]]:
     """Train on the corpus, on many copies of it, and on a generated corpus with very many distinct words."""
-    settings = bench.settings
+    settings = bench.chosen
     copies = bench.options.copies
     if settings.corpus.source == "hub":
         raise SettingsError(

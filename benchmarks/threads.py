@@ -31,7 +31,7 @@ def by_threads(bench: Bench) -> Iterator[dict[str, Any]]:
 
 def _throughputs(bench: Bench) -> Iterator[dict[str, Any]]:
     """Every layout trains a round before any trains the next, so a drifting machine affects all alike."""
-    settings, corpus, threads = bench.settings, bench.corpus, bench.threads
+    settings, corpus, threads = bench.chosen, bench.corpus, bench.threads
     plan = prepare(settings, corpus, Worker(threads=threads).layout).plan
     lexicon = Lexicon.of(settings, corpus)
     layouts = {
@@ -65,7 +65,7 @@ def _throughputs(bench: Bench) -> Iterator[dict[str, Any]]:
 
 
 def _scores(bench: Bench) -> Iterator[dict[str, Any]]:
-    settings, corpus = bench.settings, bench.corpus
+    settings, corpus = bench.chosen, bench.corpus
     # A small corpus gives many threads no working sets, so the last run shortens its rounds to get them.
     short = {
         "train.round_tokens": corpus.length * settings.train.epochs // rounds_for_merging(settings, MANY)

@@ -22,7 +22,7 @@ def by_workers(bench: Bench) -> Iterator[dict[str, Any]]:
                 run = bench.train({"train.workers": workers, "train.merge": merge})
                 yield {"run": f"{workers} real, {merge}", "workers": workers} | run
         for workers in bench.options.simulated:
-            settings = bench.settings.changed({"train.merge": merge, "train.engine": "fused"})
+            settings = bench.chosen.changed({"train.merge": merge, "train.engine": "fused"})
             trained = simulate_workers(settings, corpus, workers, bench.threads)
             row = {"run": f"{workers} simulated, {merge}", "rounds": trained.progress.rounds}
             row |= {"bytes_sent": trained.progress.bytes_sent}

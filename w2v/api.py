@@ -129,6 +129,7 @@ def _fit(job: Job, corpus: EncodedCorpus, earlier: EarlierTables | None, termina
     threads = int(job.settings.train.threads)
     if not job.settings.window_kernel and _is_forked():
         threads = 1  # torch's threads do not survive a fork, and it would wait for them for ever
+    terminal.say(f"Training: {job}")
     with TrainingBar(terminal, job.plan.epochs, corpus.tokens) as bar:
         trained = fit(job, corpus, Worker(device, threads), Showing(), earlier=earlier)
     model = model_of(job.settings, corpus, trained.tables, earlier)

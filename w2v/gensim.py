@@ -209,6 +209,7 @@ class _OnOurKernels(word2vec.Word2Vec):
             "architecture": "skipgram" if self.sg else "cbow",
             "dim": self.vector_size,
             "window": self.window,
+            "sample": 0,  # gensim's vocabulary supplies each word's chance of being kept
         }
         return Settings.from_dict(
             {

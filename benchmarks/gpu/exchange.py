@@ -78,7 +78,7 @@ def _hook_error(worker: Worker) -> float:
 
 def _rounds(worker: Worker) -> dict[str, Any]:
     """Rounds of the fused engine: kernel, turns, hook and merge."""
-    settings = Settings().changed({"model.dim": DIM, "model.sample": 0})
+    settings = Settings().changed({"model.dim": DIM, "model.sample": 0, "train.epochs": 6})
     plan = Plan(ROUND_TOKENS * worker.workers, 6, worker.workers, ROUND_TOKENS, 0)
     engine = DistributedFusedEngine(
         settings, Lexicon.of_counts(settings, np.full(WORDS, 10)), worker, len(plan)

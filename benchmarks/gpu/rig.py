@@ -5,6 +5,7 @@ from typing import Any
 
 from benchmarks.gpu.bundle import Bundle
 from w2v.config.settings import Settings
+from w2v.training.defaults import for_corpus
 from w2v.training.engine import Worker
 from w2v.training.fit import Trained, fit
 from w2v.training.job import prepare
@@ -29,7 +30,7 @@ class Rig:
     def settings(self, changes: dict[str, Any] | None = None) -> Settings:
         """The default settings with these changes."""
         few_tokens = {"model.sample": 0, "model.dim": 16, "train.epochs": 2} if self.small else {}
-        return Settings().changed((changes or {}) | few_tokens)
+        return for_corpus(Settings().changed((changes or {}) | few_tokens), self.bundle)
 
     def with_vocabulary(self, words: int) -> "Rig":
         return replace(self, bundle=self.bundle.most_frequent(words))

@@ -9,8 +9,7 @@ model:
   architecture: skipgram
   dim: 64
   window: 10
-  sample: 1.0e-3
-train:
-  epochs: 10
+vocab:
+  min_count: 1
 evaluation:
   builtin: false

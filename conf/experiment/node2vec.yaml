@@ -1,5 +1,5 @@
 # @package _global_
-# The settings of Grover and Leskovec's paper: corpus.path=EDGES.
+# The walks, dim and window of Grover and Leskovec's paper: corpus.path=EDGES.
 defaults:
   - override /loss: negative_sampling
   - override /corpus: graph
@@ -7,5 +7,3 @@ model:
   architecture: skipgram
   dim: 128
   window: 10
-train:
-  epochs: 1

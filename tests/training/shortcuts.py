@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import numpy as np
 
 from w2v.training import fit as training
-from w2v.training.defaults import for_corpus
 from w2v.training.engine import Worker
 from w2v.training.job import prepare
 from w2v.training.lexicon import Lexicon
@@ -17,7 +16,7 @@ def fit(settings, corpus, worker=None, observer=None, **options):
 
 
 def make_engine(settings, counts, worker, rounds=1):
-    settings = for_corpus(settings, counts)
+    settings = settings.with_defaults({"model.sample": 1e-4, "train.epochs": 5})
     return training.make_engine(settings, Lexicon.of_counts(settings, counts), worker, rounds)
 
 

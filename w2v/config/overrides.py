@@ -22,8 +22,6 @@ from w2v.config.losses import LOSSES
 from w2v.config.settings import FIELDS, Settings, presets
 from w2v.errors import SettingsError
 
-DEMO_EPOCHS = 15
-"""The demo corpus has two million tokens, which need more passes than a large corpus."""
 _NOT_GIVEN = "${default:"
 _SWEEP_FUNCTIONS = ("choice(", "range(", "sort(", "shuffle(")
 
@@ -119,9 +117,9 @@ def _default(key: str, *, _root_: DictConfig) -> Any:
 
 
 def _demo_defaults(given: Mapping[str, Any]) -> dict[str, Any]:
-    """The demo corpus's epochs. A search trains dozens of models, and has fewer."""
+    """The epochs of a search on the demo corpus, which trains dozens of models and should be quick."""
     is_demo = given.get("corpus.source", "demo") == "demo" and given.get("corpus.kind", "text") == "text"
-    return {"train.epochs": given.get("tune.demo_epochs", DEMO_EPOCHS)} if is_demo else {}
+    return {"train.epochs": given["tune.demo_epochs"]} if is_demo and "tune.demo_epochs" in given else {}
 
 
 def _as_written(composed: DictConfig) -> dict[str, Any]:

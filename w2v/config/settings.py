@@ -21,8 +21,7 @@ KIND_PRESETS: dict[str, dict[str, Any]] = {
         "corpus.source": "local",
         "corpus.holdout": 0.05,  # any share above 0 holds out each user's last item
         "model.dim": 64,
-        "model.sample": 0.01,
-        "train.epochs": 20,
+        "vocab.min_count": 1,
         "evaluation.builtin": False,
     },
     "graph": {"corpus.source": None, "vocab.min_count": 1, "model.sample": 0.0, "evaluation.builtin": False},

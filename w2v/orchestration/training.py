@@ -64,9 +64,7 @@ class TrainingStage:
             session.folder.remember(job=job.to_json(), workers=layout.workers)
             workers.mailbox.post_assignment(assignment)
             write_config(session.folder.path / "config.yaml", settings.to_dict())
-            session.terminal.say(
-                f"Training: {settings.model.architecture}, {settings.engine} engine, {layout}"
-            )
+            session.terminal.say(f"Training: {job}, {layout}")
             self._follow(workers, job.plan.epochs, corpus.tokens)
         except KeyboardInterrupt:
             session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")

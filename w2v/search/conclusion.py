@@ -92,8 +92,7 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
 def _retraining_command(session: Session, runner: TrialRunner, trial: Trial) -> str:
     settings = trial.settings(runner.settings)
     extra: dict[str, object] = {"export.strategy": trial.strategy, "train.workers": runner.layout.workers}
-    if settings.corpus.source == "demo":  # a search trains for fewer epochs there than a run does
-        extra["train.epochs"] = settings.train.epochs
+    extra["train.epochs"] = settings.train.epochs  # all losses got the same, which a run would not give them
     if settings.corpus.holdout:  # the search may have added it
         extra["corpus.holdout"] = settings.corpus.holdout
     return retraining_command(trial, runner.settings, session.folder.record.overrides, extra)

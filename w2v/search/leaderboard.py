@@ -82,7 +82,8 @@ def retraining_command(trial: Trial, base: Settings, overrides: list[str], extra
     settings = trial.settings(base)
     if "loss.name" in changes and settings.loss.kind.draws_noise:  # a run would take that loss's default
         changes["loss.negatives"] = settings.loss.negatives
-    if trial.chosen != base.changed(trial.changes).chosen():  # the defaults have changed since the trial ran
+    chosen_today = base.changed(trial.changes).chosen()
+    if trial.chosen.items() - chosen_today.items():  # the defaults have changed since the trial ran
         changes |= trial.chosen
     dropped = ("tune", "run.", *changes)
     kept = [override for override in overrides if not override_key(override).startswith(dropped)]

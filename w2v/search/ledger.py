@@ -35,7 +35,7 @@ class Trial:
     mlflow_run: str | None = None
     """The id of the trial's MLflow run. A repeat has none."""
     chosen: dict[str, Any] = field(default_factory=dict)
-    """The engine, the optimizer and the learning rate that `auto` stood for when the trial was proposed."""
+    """What `auto` stood for when the trial was proposed, as `Settings.chosen` gives it."""
 
     @property
     def resolved_changes(self) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from w2v.search.objective import Objective, objective_names
 from w2v.search.space import Space
 from w2v.search.trial import TrialRunner
 from w2v.search.tuner import Tuner
+from w2v.training.defaults import for_corpus
 from w2v.training.layout import check_memory, fit_layout
 
 HOLDOUT = 0.05
@@ -57,7 +58,7 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
     Returns the tuner, which `repeat_finalists` uses again, and the ledger of the trials.
     """
     corpus, terminal = objective.corpus, session.terminal
-    settings = _base_settings(session)
+    settings = for_corpus(_base_settings(session), corpus)
     largest = list(space.largest(settings))
     # All trials share one layout, so they use GPUs only if every kind of model among them can.
     session.nodes = self_tested(session.nodes, largest)
@@ -72,6 +73,7 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
     session.track("search", settings.to_dict() | {"tune": tune.model_dump()}, corpus)
     session.folder.remember(workers=layout.workers)
     terminal.say(f"Searching: {tune.trials} trials of {layout}, ranked by {', '.join(objective.names)}")
+    terminal.say(f"Unless searched: sample {settings.model.sample:g}, epochs {settings.train.epochs}")
     if layout.gpu and layout.workers == 1 and tune.sharing_a_gpu > 1:
         session.warn(SHARED_GPU_WARNING)
     earlier = session.share_earlier_tables(corpus)

@@ -6,6 +6,7 @@ import numpy as np
 
 from w2v.config.settings import Settings
 from w2v.nn.distributions import keep_probability
+from w2v.training.corpus import Corpus
 
 LEAST_SAMPLE = 1e-4
 """The threshold that suits a large text. On a small vocabulary it would drop nearly every token."""
@@ -17,16 +18,17 @@ SLOW_TRAINED_TOKENS = 5_000_000
 """The same figure for full softmax and the autograd engine, which are over ten times slower."""
 TRAINED_TOKENS_A_WORD = 5000
 """A small vocabulary is learned after this many tokens for each word, so it needs no more."""
+SMALL_VOCABULARY = 1000
 LEAST_EPOCHS, MOST_EPOCHS = 5, 30
+"""Rare words need several epochs however large the corpus is, and a small text gains little past 30."""
 
 
-def for_corpus(settings: Settings, counts: np.ndarray) -> Settings:
-    """The settings with a value for each `auto` of `Settings.chosen`, given the words' counts."""
-    settings = settings.resolved()
+def for_corpus(settings: Settings, corpus: Corpus) -> Settings:
+    """The settings with values in place of `auto` for the sample and the epochs."""
     if settings.model.sample == "auto":
-        settings = settings.changed({"model.sample": default_sample(counts)})
+        settings = settings.changed({"model.sample": default_sample(corpus.counts())})
     if settings.train.epochs == "auto":
-        settings = settings.changed({"train.epochs": default_epochs(settings, counts)})
+        settings = settings.changed({"train.epochs": default_epochs(settings, corpus)})
     return settings
 
 
@@ -39,10 +41,12 @@ def default_sample(counts: np.ndarray) -> float:
     return sample
 
 
-def default_epochs(settings: Settings, counts: np.ndarray) -> int:
+def default_epochs(settings: Settings, corpus: Corpus) -> int:
     """The epochs in which a corpus is trained to near its best."""
     budget = TRAINED_TOKENS if settings.window_kernel else SLOW_TRAINED_TOKENS
-    wanted_tokens = min(budget, TRAINED_TOKENS_A_WORD * len(counts))
-    # A graph's walks already pass each node hundreds of times.
-    least = 1 if settings.corpus.kind == "graph" else LEAST_EPOCHS
-    return int(np.clip(round(wanted_tokens / counts.sum()), least, MOST_EPOCHS))
+    words = len(corpus.counts())
+    wanted_tokens = min(budget, TRAINED_TOKENS_A_WORD * words)
+    # A graph's walks pass each node hundreds of times, and a small vocabulary has no long tail.
+    has_rare_words = settings.corpus.kind != "graph" and words >= SMALL_VOCABULARY
+    least = LEAST_EPOCHS if has_rare_words else 1
+    return int(np.clip(round(wanted_tokens / corpus.length), least, MOST_EPOCHS))

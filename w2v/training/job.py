@@ -36,6 +36,10 @@ class Job:
     """The settings, with a value in place of each `auto` that shapes the model."""
     plan: Plan
 
+    def __str__(self) -> str:
+        model, train = self.settings.model, self.settings.train
+        return f"{model.architecture}, sample {model.sample:g}, epochs {train.epochs}, {train.engine} engine"
+
     def to_json(self) -> dict[str, Any]:
         return {"settings": self.settings.to_dict(), "plan": asdict(self.plan)}
 
@@ -63,7 +67,7 @@ def prepare(
     counts = corpus.counts()
     _check_vocabulary(settings, len(counts))
     device = "gpu" if layout.gpu else "cpu"
-    settings = for_corpus(settings, counts).changed(
+    settings = for_corpus(settings.resolved(), corpus).changed(
         {"train.workers": layout.workers, "train.threads": layout.threads, "train.device": device}
     )
     if settings.model.context == "line":
