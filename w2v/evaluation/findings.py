@@ -12,12 +12,14 @@ from w2v.vectors.strategies import SAME_COSINES
 
 COLLAPSED = 0.9
 """The mean cosine between keys, past which their neighbours say little."""
+UNTRAINED_SCORE = 0.1
+"""Training starts with every score W·V near 0. If all are still below this, the loss has not moved."""
 
 
 def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
     """The warnings about a model that is exported with `strategy`. Usually there are none."""
     warnings = (
-        _collapse(model, evaluation, strategy),
+        _untrained(model) or _collapse(model, evaluation, strategy),
         _popularity(evaluation, strategy),
         _rival(evaluation, strategy),
     )
@@ -44,6 +46,18 @@ def strategy_verdict(evaluation: Evaluation) -> str:
     if versus.noise or versus.difference < 0:
         return f"No vectors are clearly best on {measure}: {leader} leads, but is not reliably above {rival}."
     return f"The best vectors are {leader}, which beat {rival} by {versus.difference:.3f} on {measure}."
+
+
+def _untrained(model: Model) -> str | None:
+    """A warning if the model still predicts as it did before training."""
+    outputs = next(table for table in (model.V, model.nodes, model.W) if table is not None)
+    scores = model.W[:: 1 + len(model.W) // 500] @ outputs[:: 1 + len(outputs) // 500].T
+    if np.abs(scores).max() >= UNTRAINED_SCORE:
+        return None
+    return (
+        "The loss never moved, so the vectors are close to their random start. Raise train.epochs, "
+        "model.sample or train.lr, or give more data."
+    )
 
 
 def _collapse(model: Model, evaluation: Evaluation, strategy: str) -> str | None:

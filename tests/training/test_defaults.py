@@ -1,0 +1,67 @@
+"""The defaults that follow the corpus."""
+
+import numpy as np
+import pytest
+
+import w2v
+from w2v.config.settings import Settings
+from w2v.nn.distributions import keep_probability
+from w2v.training.corpus import ArrayCorpus
+from w2v.training.defaults import default_sample, for_corpus
+
+
+def baskets():
+    """2,000 baskets of 200 items. Item k is of class k mod 20, and a basket holds one class."""
+    random = np.random.default_rng(0)
+    return [
+        (group + 20 * random.choice(10, 6, replace=False)).tolist()
+        for group in random.integers(20, size=2000)
+    ]
+
+
+def share_with_a_neighbour_in_class(model):
+    nearest = [answer[0][0] for answer in model.wv.most_similar_batch(model.words, topn=1)]
+    return np.mean([int(a) % 20 == int(b) % 20 for a, b in zip(model.words, nearest, strict=True)])
+
+
+def chosen(words, tokens, given=None):
+    """The sample and the epochs for a corpus of this size that follows Zipf's law."""
+    shares = 1 / np.arange(1, words + 1)
+    counts = np.ceil(tokens * shares / shares.sum()).astype(np.int64)
+    corpus = ArrayCorpus(np.broadcast_to(np.int32(0), tokens), counts)
+    settings = for_corpus(Settings.from_dict(given or {}), corpus)
+    return settings.model.sample, settings.train.epochs
+
+
+@pytest.mark.parametrize("architecture", ["skipgram", "cbow"])
+def test_a_small_vocabulary_is_learned_at_the_defaults(architecture, capsys):
+    model = w2v.train(baskets(), architecture=architecture, progress=True)
+    assert share_with_a_neighbour_in_class(model) > 0.95 and not model.info["warnings"]
+    settings = model.info["settings"]
+    said = f"sample {settings['model']['sample']}, epochs {settings['train']['epochs']}"
+    assert said in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("loss", ["negative_sampling", "hierarchical_softmax"])
+def test_a_loss_that_never_moved_is_reported(loss):
+    with pytest.warns(UserWarning, match="The loss never moved"):
+        model = w2v.train(baskets(), loss=loss, sample=1e-4, epochs=2)
+    assert share_with_a_neighbour_in_class(model) < 0.5
+
+
+def test_a_small_text_gets_more_epochs_and_a_large_one_the_classic_values():
+    assert chosen(10_000, 500_000)[1] > 20
+    assert chosen(70_000, 17_000_000) == chosen(3_000_000, 20_000_000_000) == (1e-4, 5)
+
+
+def test_given_values_are_obeyed():
+    assert chosen(200, 10_000, {"model.sample": 1e-5, "train.epochs": 2}) == (1e-5, 2)
+
+
+def test_the_sample_is_nearly_the_least_that_keeps_half_of_any_corpus():
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        counts = random.zipf(random.uniform(1.3, 4), random.integers(2, 3000))
+        sample = default_sample(counts)
+        assert counts @ keep_probability(counts, sample) >= counts.sum() / 2
+        assert sample == 1e-4 or counts @ keep_probability(counts, 0.9 * sample) < counts.sum() / 2
