@@ -117,11 +117,12 @@ def test_the_printed_link_shows_each_strategys_scores_in_a_browser(demo):
         assert list(map(float, shown[name])) == pytest.approx(expected, abs=1e-3)
 
 
-def test_the_tables_are_stored_once(demo):
+def test_mlflow_has_one_copy_of_the_tables_and_shares_no_file_with_the_run(demo):
     def large_files(folder):
         return {file.stat().st_ino for file in folder.rglob("*") if file.suffix in (".bin", ".safetensors")}
 
-    assert large_files(demo[1].parents[1] / "mlruns") == large_files(demo[1]) != set()
+    in_mlflow, in_run = large_files(demo[1].parents[1] / "mlruns"), large_files(demo[1])
+    assert len(in_mlflow) == len(in_run) > 0 and not in_mlflow & in_run
 
 
 def test_the_logged_model_opens_by_its_run(demo, monkeypatch):

@@ -2,6 +2,7 @@ import socket
 import subprocess
 import sys
 import traceback
+from pathlib import Path
 
 import mlflow
 import pytest
@@ -46,3 +47,26 @@ def test_artifacts_on_s3_need_boto3_before_training(monkeypatch, tmp_path):
     monkeypatch.setattr(tracker, "find_spec", lambda _: None)
     with pytest.raises(SettingsError, match="boto3"):
         Tracker(uri, "w2v").check()
+
+
+@pytest.fixture(scope="module")
+def local(tmp_path_factory):
+    """An open tracker of a local store, and a client that reads the store."""
+    uri = f"sqlite:///{tmp_path_factory.mktemp('store')}/mlflow.db"
+    opened = Tracker(uri, "w2v")
+    opened.check()
+    return opened, mlflow.MlflowClient(uri)
+
+
+@pytest.mark.parametrize("name", ["vectors.bin", "model/tables.safetensors", "metrics.json"])
+def test_a_local_artifact_is_a_copy_with_the_files_mode(name, local, tmp_path):
+    (opened, client), file = local, tmp_path / name
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("trained")
+    file.chmod(0o600)
+    run = opened.start_run("run", {}, {})
+    opened.log_files(run, list(tmp_path.iterdir()))
+    opened.flush()
+    file.write_text("saved over, in place")
+    artifact = Path(client.get_run(run.result()).info.artifact_uri.removeprefix("file://"), name)
+    assert (artifact.read_text(), artifact.stat().st_mode & 0o777) == ("trained", 0o600)

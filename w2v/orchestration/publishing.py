@@ -139,9 +139,9 @@ def _log_tables(session: Session, vectors: Vectors) -> None:
     """Log the vectors as an MLflow model, and the run's large files if they can be linked or copied."""
     path, tracker, settings = session.folder.path, session.tracker, session.settings
     assert session.run
-    logs_large_files = tracker.can_link or settings.tracking.copies
+    logs_large_files = tracker.is_local or settings.tracking.copies
     # The MLflow model includes the whole model, unless a remote store would then get that twice.
-    uploads_model = settings.tracking.copies and not tracker.can_link
+    uploads_model = settings.tracking.copies and not tracker.is_local
     included_model = None if uploads_model else path / "model"
     with tempfile.TemporaryDirectory(dir=path, prefix=".writing-") as scratch:
         save_pyfunc(vectors, Path(scratch, "vectors"), included_model, settings.evaluation.center)

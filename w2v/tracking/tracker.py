@@ -21,7 +21,7 @@ from w2v.config.dotted import flatten
 from w2v.config.groups import TrackingSettings
 from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, masked, revealed
-from w2v.io.atomic import link_or_copy
+from w2v.io.atomic import link_or_copy, new_file
 from w2v.io.commands import shell_command
 
 Run = Future[str]
@@ -67,7 +67,7 @@ class Tracker:
     """A queue of calls to one experiment in an MLflow store. Call `open` or `check` before any other method.
 
     A call that fails is noted in `failures`, so that a store which fails in mid-run costs no training.
-    The methods that log return at once, and `flush` waits for them. `can_link` and `viewing` are not queued,
+    The methods that log return at once, and `flush` waits for them. `is_local` and `viewing` are not queued,
     so they need the store to be open already, which `check` ensures.
     """
 
@@ -79,6 +79,7 @@ class Tracker:
         self.uri = uri
         self.failures: list[str] = []
         """The message of each call that has failed, without passwords."""
+        self._uploads: list[Future[None]] = []
         self._thread = ThreadPoolExecutor(1, "w2v-mlflow")
         self._experiment_name = experiment
         self._artifact_location = ""
@@ -113,6 +114,18 @@ class Tracker:
         self._client.log_batch(run.info.run_id, params=logged)
         return run.info.run_id
 
+    @_queued
+    def has_run(self, run_id: str) -> bool:
+        """Whether the store has this run, and it is not deleted."""
+        from mlflow.exceptions import MlflowException
+
+        try:
+            return self._client.get_run(run_id).info.lifecycle_stage == "active"
+        except MlflowException as error:
+            if error.error_code == "RESOURCE_DOES_NOT_EXIST":
+                return False
+            raise OSError(masked(f"MLflow could not find out whether it has the run: {error}")) from None
+
     def resume_run(self, run_id: str) -> Run:
         """Mark an existing run as running again."""
         self._submit(lambda: self._client.update_run(run_id, "RUNNING"))
@@ -134,9 +147,8 @@ class Tracker:
         """
         from mlflow.entities import Dataset, DatasetInput, InputTag
 
-        dataset = Dataset(
-            name[-MAX_DATASET_NAME_LENGTH:], digest, "w2v", json.dumps(source), profile=json.dumps(profile)
-        )
+        shown_name = name[-MAX_DATASET_NAME_LENGTH:]
+        dataset = Dataset(shown_name, digest, "w2v", json.dumps(source), profile=json.dumps(profile))
         context = InputTag("mlflow.data.context", "training")
         self._client.log_inputs(run.result(), [DatasetInput(dataset, [context])])
 
@@ -168,33 +180,27 @@ class Tracker:
         self._client.set_tag(earlier, "continued_by", later)
 
     @property
-    def can_link(self) -> bool:
-        """Whether the artifacts are kept on a disk of this machine, so that they can be hard links."""
+    def is_local(self) -> bool:
+        """Whether the artifacts are kept on a disk of this machine."""
         return urlsplit(self._artifact_location).scheme in ("", "file")
 
-    @_queued
     def log_files(self, run: Run, paths: list[Path]) -> None:
-        """Log files and folders as artifacts.
+        """Log files and folders as artifacts. `upload_failure` tells whether they arrived."""
+        self._uploads.append(self._upload(run, paths))
 
-        On a local disk, folders and vector files become hard links, so that the tables are stored once.
-        """
-        targets_by_inode: dict[int, str] = {}
+    def upload_failure(self) -> str | None:
+        """Wait for all files that were logged. Returns the first error's message, if any was not stored."""
+        errors = [upload.exception() for upload in self._uploads]
+        return next((masked(str(error) or repr(error)) for error in errors if error), None)
 
-        def link(source: str, target: str) -> None:
-            """Link a file. One on another disk is copied once, and its other names link to that copy."""
-            inode = os.stat(source).st_ino
-            link_or_copy(targets_by_inode.get(inode, source), target)
-            targets_by_inode[inode] = target
-
-        artifact_uri = self._client.get_run(run.result()).info.artifact_uri
-        root = Path(url2pathname(urlsplit(artifact_uri).path))
+    @_queued
+    def _upload(self, run: Run, paths: list[Path]) -> None:
+        if self.is_local:
+            artifact_uri = self._client.get_run(run.result()).info.artifact_uri
+            _copy_into(Path(url2pathname(urlsplit(artifact_uri).path)), paths)
+            return
         for path in paths:
-            if self.can_link and path.is_dir():
-                shutil.copytree(path, root / path.name, copy_function=link, dirs_exist_ok=True)
-            elif self.can_link and path.suffix in (".bin", ".parquet"):
-                root.mkdir(parents=True, exist_ok=True)
-                link(str(path), str(root / path.name))
-            elif path.is_dir():
+            if path.is_dir():
                 self._client.log_artifacts(run.result(), str(path), path.name)
             else:
                 self._client.log_artifact(run.result(), str(path))
@@ -269,3 +275,25 @@ class Tracker:
                 raise
 
         return self._thread.submit(call_and_note_failure)
+
+
+def _copy_into(folder: Path, paths: list[Path]) -> None:
+    """Copy files and folders, with their modes. A file that has several names among them is copied once."""
+    copies_by_inode: dict[int, Path] = {}
+
+    def copy(source: str | Path, target: str | Path) -> None:
+        Path(target).unlink(missing_ok=True)
+        inode = os.stat(source).st_ino
+        with new_file(Path(target)) as draft:  # nobody else can open it before it has its mode
+            if inode in copies_by_inode:
+                link_or_copy(copies_by_inode[inode], draft)
+            else:
+                shutil.copyfile(source, draft)
+            shutil.copymode(source, draft)
+        copies_by_inode[inode] = Path(target)
+
+    for path in paths:
+        if path.is_dir():
+            shutil.copytree(path, folder / path.name, copy_function=copy, dirs_exist_ok=True)
+        else:
+            copy(path, folder / path.name)
