@@ -70,3 +70,11 @@ def test_a_local_artifact_is_a_copy_with_the_files_mode(name, local, tmp_path):
     file.write_text("saved over, in place")
     artifact = Path(client.get_run(run.result()).info.artifact_uri.removeprefix("file://"), name)
     assert (artifact.read_text(), artifact.stat().st_mode & 0o777) == ("trained", 0o600)
+
+
+def test_control_characters_in_a_name_are_escaped(local):
+    (opened, client), name = local, "a\x1b[2J\x9b\u202e.txt"
+    run = opened.start_run(name, {}, {})
+    opened.log_dataset(run, name, "key", {}, {}).result()
+    logged = client.get_run(run.result())
+    assert logged.info.run_name == logged.inputs.dataset_inputs[0].dataset.name == r"a\x1b[2J\x9b\u202e.txt"

@@ -23,6 +23,7 @@ from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, masked, revealed
 from w2v.io.atomic import link_or_copy, new_file
 from w2v.io.commands import shell_command
+from w2v.io.text import visible
 
 Run = Future[str]
 """The id of an MLflow run, which is known once MLflow has made the run."""
@@ -109,7 +110,7 @@ class Tracker:
         from mlflow.entities import Param
 
         nesting = {"mlflow.parentRunId": parent.result()} if parent else {}
-        run = self._client.create_run(self._experiment_id, run_name=name, tags={**tags, **nesting})
+        run = self._client.create_run(self._experiment_id, run_name=visible(name), tags={**tags, **nesting})
         logged = [Param(key, str(value)[:MAX_PARAM_LENGTH]) for key, value in flatten(params).items()]
         self._client.log_batch(run.info.run_id, params=logged)
         return run.info.run_id
@@ -147,7 +148,7 @@ class Tracker:
         """
         from mlflow.entities import Dataset, DatasetInput, InputTag
 
-        shown_name = name[-MAX_DATASET_NAME_LENGTH:]
+        shown_name = visible(name)[-MAX_DATASET_NAME_LENGTH:]
         dataset = Dataset(shown_name, digest, "w2v", json.dumps(source), profile=json.dumps(profile))
         context = InputTag("mlflow.data.context", "training")
         self._client.log_inputs(run.result(), [DatasetInput(dataset, [context])])
