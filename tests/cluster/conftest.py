@@ -6,6 +6,7 @@ from w2v.workflows.run import run
 from w2v.workflows.tune import tune
 
 from tests.planted import planted_text
+from tests.tracking.server import mlflow_server
 from w2v.cluster import connection
 from w2v.config.groups import RaySettings
 from w2v.orchestration.command_line import compose
@@ -32,6 +33,17 @@ def pytest_runtest_teardown(item, nextitem):
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
     return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
+
+
+@pytest.fixture(scope="session")
+def server_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("server")
+
+
+@pytest.fixture
+def server(server_folder):
+    with mlflow_server(server_folder) as running:
+        yield running
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,6 @@ import json
 import os
 import signal
 import tempfile
-import uuid
 from pathlib import Path
 
 import mlflow
@@ -16,7 +15,6 @@ import pytest
 import w2v
 from tests.cluster.commands import finish, is_worker, start, wait_for
 from tests.planted import planted_text
-from tests.tracking.server import mlflow_server
 from tests.training.checkpoints import negate_checkpoint
 from tests.training.group import on_ranks
 from tests.training.shortcuts import fit
@@ -93,11 +91,11 @@ def holding(password, *folders):
 
 
 def test_a_run_outlives_its_driver_two_signals_and_a_worker_and_shows_no_password(
-    planted, unbroken, tmp_path
+    planted, unbroken, server, tmp_path
 ):
-    folder, resume, password = tmp_path / "run", ["run.dir=run", "run.resume=true"], uuid.uuid4().hex
-    (tmp_path / "server").mkdir()
-    with mlflow_server(tmp_path / "server", password) as uri, tempfile.TemporaryDirectory() as logs:
+    folder, resume, password = tmp_path / "run", ["run.dir=run", "run.resume=true"], server.password
+    uri = server.uri
+    with tempfile.TemporaryDirectory() as logs:
         options = {"cwd": tmp_path, "env": os.environ | {"RAY_TMPDIR": logs}, "start_new_session": True}
         given = [*planted, *SLOW, "ray.dashboard=false", "run.dir=run", f"tracking.uri={uri}"]
         driver = start("run.py", *given, "tracking.copies=false", **options)
@@ -144,5 +142,5 @@ def test_a_run_outlives_its_driver_two_signals_and_a_worker_and_shows_no_passwor
         assert_negated(folder, unbroken)
         assert client.get_run(run_id).info.status == "FINISHED"
         assert len(client.get_metric_history(run_id, "epoch_loss")) == 2
-        assert password not in output and not holding(password, tmp_path, Path(logs))
-    assert [file.suffix for file in (tmp_path / "server").rglob("*.[bs][ia][nf]*")] == [".safetensors"]
+        assert password not in output and not holding(password, tmp_path, server.folder, Path(logs))
+    assert [file.suffix for file in server.folder.rglob(f"{run_id}/**/*.[bs][ia][nf]*")] == [".safetensors"]

@@ -3,24 +3,38 @@
 import base64
 import os
 import threading
+import uuid
 from contextlib import contextmanager
 from unittest import mock
 
 from werkzeug.serving import make_server
 
 
+class Server:
+    """The server's application. `uri` is its address, with the password."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.password = uuid.uuid4().hex
+        self.refuses_uploads = False
+
+    def __call__(self, request, respond):
+        from mlflow import server
+
+        wanted = "Basic " + base64.b64encode(f"ann:{self.password}".encode()).decode()
+        if request.get("HTTP_AUTHORIZATION") != wanted:
+            respond("401 Unauthorized", [])
+            return [b"wrong password"]
+        if self.refuses_uploads and request["REQUEST_METHOD"] == "PUT":
+            respond("413 Content Too Large", [])
+            return [b"too large"]
+        return server.app(request, respond)
+
+
 @contextmanager
-def mlflow_server(folder, password):
-    """Yields its address, with the password. One to a process, since MLflow keeps its stores in globals."""
+def mlflow_server(folder):
+    """Yields the `Server`. A process has only one `folder`, since MLflow keeps its stores in globals."""
     from mlflow import server
-
-    wanted = "Basic " + base64.b64encode(f"ann:{password}".encode()).decode()
-
-    def guarded(request, respond):
-        if request.get("HTTP_AUTHORIZATION") == wanted:
-            return server.app(request, respond)
-        respond("401 Unauthorized", [])
-        return [b"wrong password"]
 
     variables = {
         server.BACKEND_STORE_URI_ENV_VAR: f"sqlite:///{folder}/mlflow.db",
@@ -28,8 +42,10 @@ def mlflow_server(folder, password):
         server.ARTIFACTS_DESTINATION_ENV_VAR: str(folder / "artifacts"),
         server.SERVE_ARTIFACTS_ENV_VAR: "true",
     }
-    http = make_server("127.0.0.1", 0, guarded, threaded=True)
+    application = Server(folder)
+    http = make_server("127.0.0.1", 0, application, threaded=True)
+    application.uri = f"http://ann:{application.password}@127.0.0.1:{http.server_port}"
     threading.Thread(target=http.serve_forever, daemon=True).start()
     with mock.patch.dict(os.environ, variables):
-        yield f"http://ann:{password}@127.0.0.1:{http.server_port}"
+        yield application
     http.shutdown()

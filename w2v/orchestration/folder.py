@@ -1,6 +1,7 @@
 """The output folder of a run or a search, which keeps its record and is locked against other processes."""
 
 import json
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -14,6 +15,7 @@ from w2v.errors import DivergedError, SettingsError
 from w2v.io import addresses
 from w2v.io.atomic import DRAFT_SUFFIX, new_file
 from w2v.io.cache import user_cache
+from w2v.io.commands import shell_command
 from w2v.io.folder import Folder
 from w2v.orchestration.migrate import migrate_files
 from w2v.orchestration.record import PASSWORDS_FILE, RECORD_FILE, Record, new_identity, stored_json
@@ -59,6 +61,24 @@ class RunFolder:
         if self.record.storage:
             return Folder.at(self.record.storage) / "runs" / self.record.id
         return Folder.at(self.path) / "state"
+
+    @property
+    def backup(self) -> Folder:
+        """The folder in which `back_up` keeps its copy."""
+        return self.state / "output"
+
+    def back_up(self) -> None:
+        """Copy this folder into `run.storage`. The copy can be loaded, and resumed as another `run.dir`."""
+        files = [*self.path.glob("[!.]*"), *self.path.glob("model/*")]
+        for file in filter(Path.is_file, files):
+            name = file.relative_to(self.path).as_posix()
+            with file.open("rb") as source, self.backup.create(name, durable=True) as target:
+                shutil.copyfileobj(source, target)
+
+    def how_to_resume(self) -> str:
+        """The end of a sentence, with the command that resumes this run or search."""
+        program = "w2v-tune" if self.record.kind == "search" else "w2v-train"
+        return f"run: {shell_command(program, [f'run.dir={self.path}', 'run.resume=true'])}"
 
 
 def cache_folder(settings: Settings) -> Folder:

@@ -96,6 +96,7 @@ def publish(
     for warning in warnings:
         session.warn(warning)
     _log_tables(session, vectors)
+    _require_stored(session)
 
 
 def _write_model(session: Session, result: Result, vectors: Vectors) -> None:
@@ -136,7 +137,7 @@ def _show_examples(session: Session, model: Model, vectors: Vectors) -> None:
 
 
 def _log_tables(session: Session, vectors: Vectors) -> None:
-    """Log the vectors as an MLflow model, and the run's large files if they can be linked or copied."""
+    """Log the vectors as an MLflow model, and the run's large files unless a remote store is spared them."""
     path, tracker, settings = session.folder.path, session.tracker, session.settings
     assert session.run
     logs_large_files = tracker.is_local or settings.tracking.copies
@@ -150,6 +151,20 @@ def _log_tables(session: Session, vectors: Vectors) -> None:
             files += [path / name for name in ("model", "vectors.bin", "vectors.parquet")]
         tracker.log_files(session.run, [file for file in files if file.exists()])
         tracker.flush()
+
+
+def _require_stored(session: Session) -> None:
+    """Fail the run unless MLflow has stored all its files. The session then tells how to resume."""
+    folder = session.folder
+    failure = session.tracker.upload_failure()
+    if not failure:
+        folder.backup.delete()
+        return
+    places = str(folder.path)
+    if folder.record.storage:  # the driver's disk may end with the job, as it does under KubeRay
+        folder.back_up()
+        places += f", and in a copy of that folder at {folder.backup}"
+    raise OSError(f"MLflow did not store the run's files: {failure.rstrip('.')}. The model is in {places}")
 
 
 def _export(vectors: Vectors, file: Path) -> str | None:

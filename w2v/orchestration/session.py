@@ -1,6 +1,5 @@
 """A session is what a run and a search share: checked inputs, a folder, an MLflow run and a cluster."""
 
-import shlex
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from w2v.cluster.connection import Cluster, address_of, connect, connected
+from w2v.cluster.credentials import secrets_shared
 from w2v.config.settings import Settings, idle_warnings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
@@ -104,8 +104,9 @@ class Session:
         """
         tracker, record = self.tracker, self.folder.record
         tracker.check()
-        if record.mlflow_run and record.tracking_uri == tracker.uri:
-            self.run = tracker.resume_run(record.mlflow_run)
+        own_id = record.mlflow_run if record.tracking_uri == tracker.uri else None
+        if own_id and tracker.has_run(own_id).result():
+            self.run = tracker.resume_run(own_id)
             self.folder.accept()
             return
         self.run = tracker.start_run(
@@ -151,7 +152,8 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
         tracker = Tracker(uri, settings.tracking.experiment)
         imports = threading.Thread(target=_import_slow_libraries, daemon=True)
         imports.start()  # while Ray's servers start
-        with connect(settings.ray) as cluster:
+        shared_folders = [folder.state, cache_folder(settings)]
+        with connect(settings.ray) as cluster, secrets_shared(shared_folders):
             if cluster.dashboard:
                 token = f" (it asks for the token in {cluster.token_file})" if cluster.token_file else ""
                 terminal.say(f"Ray dashboard: {cluster.dashboard}{token}")
@@ -162,7 +164,7 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
 
             tracker.open()
             nodes = [private_node(machine)] if machine else await_nodes(settings, terminal.say)
-            check_shared([folder.state, cache_folder(settings)])
+            check_shared(shared_folders)
             session = Session(
                 inputs=inputs,
                 benchmarks=benchmarks,
@@ -210,20 +212,19 @@ def _ending(session: Session) -> Iterator[None]:
     """Close the MLflow run as the work ended, and say where things are."""
     terminal, tracker = session.terminal, session.tracker
     status = "FAILED"
-    resuming = f"run it with: {shlex.quote(f'run.dir={session.folder.path}')} run.resume=true"
     try:
         yield
         status = "FINISHED"
     except KeyboardInterrupt:
         status = "KILLED"
         if not session.sweep_name:
-            terminal.say(f"Stopped. To go on, {resuming}")
+            terminal.say(f"Stopped. To go on, {session.folder.how_to_resume()}")
         raise
     except OSError as error:
         if not session.folder.record.started:
             raise
-        advice = f"Nothing saved is lost. Once that is mended, to finish the run, {resuming}"
-        raise W2VError(masked(f"{error}. {advice}")) from error
+        advice = f"Nothing saved is lost. Once that is mended, {session.folder.how_to_resume()}"
+        raise W2VError(f"{masked(str(error))}. {advice}") from error
     finally:
         if session.run:
             tracker.end_run(session.run, status)
