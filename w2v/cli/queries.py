@@ -107,7 +107,10 @@ def neighbors(arguments: Namespace) -> Answer:
 
     output = _output(arguments)
     vectors = _vectors(arguments)
-    labels = labels_for(arguments) if arguments.labels else None
+    labels = None
+    if arguments.labels:
+        labels = labels_for(arguments)
+        vectors.sources += (Path(arguments.labels).expanduser(),)
     rows = write_neighbors(vectors, output, arguments.topn, arguments.device, labels)
     return {"path": str(output), "rows": rows}, visible(f"Wrote {rows:,} neighbours to {output}.")
 

@@ -1,15 +1,17 @@
-"""Files and folders that appear whole or not at all."""
+"""Files and folders that appear whole or not at all, and keep the mode of what they replace."""
 
 import errno
 import os
 import re
 import shutil
+import stat
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from w2v.errors import FormatError
+from w2v.io.privacy import keep_private
 
 DRAFT_SUFFIX = ".draft"
 """The ending of a scratch folder, by which one that a killed writer left can be recognized."""
@@ -20,21 +22,29 @@ class Replacement:
 
     It lies in a scratch folder beside the target, and so on the same disk, where renaming is atomic. Only
     its owner can enter that folder. `path` has the target's name, which gzip and zip record in the file.
+
+    The result has the target's mode, unless its writer has closed it to everyone else. It is never more open
+    than the `sources` that it was made from.
     """
 
-    def __init__(self, target: Path) -> None:
+    def __init__(self, target: Path, sources: Collection[Path] = ()) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         short_name = target.name[:40]  # the whole name may leave no room for a suffix
         self._scratch = Path(tempfile.mkdtemp(DRAFT_SUFFIX, f"{short_name}.", target.parent))
         self._replaced = self._scratch / f"replaced-{short_name}"
         self._target = target
+        self._sources = sources
         self.path = self._scratch / target.name
 
     def commit(self, durable: bool) -> None:
         """Move what was written into place. If `durable`, the files' contents are synced to disk first."""
-        if durable:
-            for file in filter(Path.is_file, [self.path, *self.path.rglob("*")]):
-                _flush_to_disk(file)
+        keeps_mode = self._target.exists() and not self._was_closed_by_writer()
+        for written in [*self.path.rglob("*"), self.path]:
+            if durable and written.is_file():
+                _flush_to_disk(written)
+            if keeps_mode:
+                _copy_access(self._target / written.relative_to(self.path), written)
+            keep_private(written, self._sources)
         try:
             if self.path.is_dir() and self._target.exists():  # a folder cannot be renamed over another
                 os.replace(self._target, self._replaced)
@@ -48,6 +58,15 @@ class Replacement:
     def discard(self) -> None:
         """Remove the scratch folder, with all that is still in it."""
         shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _was_closed_by_writer(self) -> bool:
+        """Whether the draft is for its owner only, although the umask leaves a new file open."""
+        others = stat.S_IRWXG | stat.S_IRWXO
+        if self.path.stat().st_mode & others:
+            return False
+        probe = self._scratch / f"probe-{self._replaced.name}"
+        probe.touch()
+        return bool(probe.stat().st_mode & others)
 
 
 @contextmanager
@@ -68,18 +87,21 @@ def naming(path: Path | str) -> Iterator[None]:
 
 
 @contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """Give a path to write to, and move the file to `path` if no error is raised."""
+def new_file(path: Path, sources: Collection[Path] = ()) -> Iterator[Path]:
+    """Give a path to write to, and move the file to `path` if no error is raised.
+
+    `sources` are the files that its content comes from. If one of them is private, so is the new file.
+    """
     if path.is_dir():
         raise FormatError(f"{path} is a folder. Give the name of a file to write.")
     if path.exists() and not path.is_file():
         raise FormatError(f"{path} is a device or a pipe. Give the name of a file to write.")
-    with _replacing(path) as draft:
+    with _replacing(path, sources) as draft:
         yield draft
 
 
 @contextmanager
-def new_folder(path: Path, ours: Collection[str]) -> Iterator[Path]:
+def new_folder(path: Path, ours: Collection[str], sources: Collection[Path] = ()) -> Iterator[Path]:
     """Give an empty folder to write into, and move it to `path` if no error is raised.
 
     `ours` lists the names that the caller may write. An existing folder is replaced only if it holds no
@@ -92,21 +114,30 @@ def new_folder(path: Path, ours: Collection[str]) -> Iterator[Path]:
         raise FormatError(
             f"{path} holds other files ({foreign[0]}), so it is not replaced. Choose a new folder."
         )
-    with _replacing(path) as draft:
+    with _replacing(path, sources) as draft:
         draft.mkdir()
         yield draft
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
+def _replacing(path: Path, sources: Collection[Path]) -> Iterator[Path]:
     path = path.resolve()
     with naming(path):
-        replacement = Replacement(path)
+        replacement = Replacement(path, sources)
         try:
             yield replacement.path
             replacement.commit(durable=True)
         finally:
             replacement.discard()
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Give `new` the mode and the group of `old`, if that exists and the file system allows it."""
+    with suppress(OSError):
+        shutil.copymode(old, new)
+        group = old.stat().st_gid
+        if group != new.stat().st_gid:
+            os.chown(new, -1, group)
 
 
 def _flush_to_disk(file: Path) -> None:
@@ -123,4 +154,6 @@ def link_or_copy(source: str | Path, target: str | Path) -> None:
     try:
         os.link(source, target)
     except OSError:  # the target is on another disk, or on one without links
+        Path(target).touch()
+        keep_private(Path(target), [Path(source)])
         shutil.copyfile(source, target)

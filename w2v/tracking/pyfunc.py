@@ -45,7 +45,7 @@ def save_pyfunc(
     from w2v.vectors.model import Model
 
     packages = _REQUIREMENTS + _TOKENIZER_REQUIREMENTS.get(vectors.tokenizer.name, ())
-    with new_folder(Path(folder), ours=_FILES) as new, tempfile.TemporaryDirectory() as scratch:
+    with new_folder(Path(folder), _FILES, vectors.sources) as new, tempfile.TemporaryDirectory() as scratch:
         data = Path(scratch, "vectors")
         loader = Path(scratch, f"{LOADER}.py")
         shutil.copyfile(__file__, loader)

@@ -62,6 +62,8 @@ class Model:
     """`Tree.links`, if continued training has kept a tree that no longer follows from `counts`."""
     generations: Generations | None = None
     """Which keys have been trained against which. It is None for a model that was never continued."""
+    sources: tuple[Path, ...] = ()
+    """The files that the model came from. If one is private, so is all that is saved or exported from it."""
 
     def __post_init__(self) -> None:
         n = len(self.words)
@@ -80,7 +82,15 @@ class Model:
     def from_vectors(cls, vectors: Vectors) -> Model:
         """A model whose one table, W, is the given vectors."""
         counts = np.zeros(len(vectors), np.int64) if vectors.counts is None else vectors.counts
-        return cls(vectors.words, counts, vectors.matrix, None, vectors.tokenizer, {}, vectors.subwords)
+        return cls(
+            vectors.words,
+            counts,
+            vectors.matrix,
+            None,
+            vectors.tokenizer,
+            subwords=vectors.subwords,
+            sources=vectors.sources,
+        )
 
     @classmethod
     def from_gensim(cls, model: Any) -> Model:
@@ -141,7 +151,7 @@ class Model:
         elif self.subwords:
             subwords = self.subwords.for_strategy(strategy, mean)
         counts = self.counts if self.counts.any() else None
-        return Vectors(keys, matrix, counts, subwords)
+        return Vectors(keys, matrix, counts, subwords, self.sources)
 
     def predict_output_word(self, context_words_list: Key | Iterable[Key], topn: int = 10) -> Neighbours:
         """The likeliest words near the given ones: softmax(V·h), where h is the mean of their W rows.

@@ -58,18 +58,19 @@ def write_neighbors(
     names = column([labels.get(word, "") for word in vectors.words]) if labels else None
     tables = _tables(nearest(vectors.matrix, n, device), column(vectors.words), names)
     first = next(tables)
-    if is_parquet:
-        import pyarrow.parquet as pq
+    with new_file(file, vectors.sources) as new:
+        if is_parquet:
+            import pyarrow.parquet as pq
 
-        with new_file(file) as new, pq.ParquetWriter(new, first.schema) as writer:
-            for table in chain([first], tables):
-                writer.write_table(table)
-    else:
-        from pyarrow.csv import CSVWriter
+            with pq.ParquetWriter(new, first.schema) as writer:
+                for table in chain([first], tables):
+                    writer.write_table(table)
+        else:
+            from pyarrow.csv import CSVWriter
 
-        with packed(file) as stream, CSVWriter(stream, first.schema) as writer:
-            for table in chain([first], tables):
-                writer.write_table(table)
+            with packed(new) as stream, CSVWriter(stream, first.schema) as writer:
+                for table in chain([first], tables):
+                    writer.write_table(table)
     return n * len(vectors)
 
 

@@ -57,7 +57,9 @@ def write_model(folder: Path, fields: Fields) -> None:
     arrays = {
         name: np.ascontiguousarray(table, _dtype(name)) for name, table in tables.items() if table is not None
     }
-    with new_folder(folder, ours=(DESCRIPTION, VOCABULARY, TABLES, TOKENIZER)) as new:
+    with new_folder(
+        folder, ours=(DESCRIPTION, VOCABULARY, TABLES, TOKENIZER), sources=fields["sources"]
+    ) as new:
         _write_json(new / DESCRIPTION, description, indent=2)
         _write_json(new / VOCABULARY, vocabulary)
         save_file(arrays, new / TABLES)
@@ -110,6 +112,7 @@ def _read_parts(folder: Path, description: dict[str, Any]) -> Fields:
         "tokenizer": tokenizer,
         "subwords": _read_subwords(description, tables),
         "info": dict(description["info"]),
+        "sources": tuple((folder / name).absolute() for name in (VOCABULARY, TABLES)),
         "W": tables["W"],
         "generations": Generations(tables["generations"], tables["met"]) if "met" in tables else None,
         **{name: tables.get(name) for name in _OPTIONAL_TABLES},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -28,17 +29,20 @@ class KeyedTable:
         matrix: np.ndarray,
         counts: np.ndarray | None = None,
         subwords: Subwords | None = None,
+        sources: tuple[Path, ...] = (),
     ) -> None:
         """Wrap `matrix`, [words, dim], which is copied only if it is not a float32 array.
 
         A plain list of `words` is matched as written, and `Keys` brings its own tokenizer. `counts` has each
-        word's count in the corpus, and `subwords` gives vectors to unseen words.
+        word's count in the corpus, and `subwords` gives vectors to unseen words. `sources` are the files
+        that the vectors came from: an export is as private as they are.
         """
         self._keys = words if isinstance(words, Keys) else Keys(list(words), Tokenizer("keys"))
         self.matrix = np.asarray(matrix, np.float32).view()
         self.matrix.flags.writeable = False  # the norms are cached, and a model's strategies share rows
         self.counts = counts
         self.subwords = subwords
+        self.sources = sources
         if self.matrix.ndim != 2 or len(self.matrix) != len(self.words):
             raise FormatError(f"{len(self.words)} words do not fit a matrix of shape {self.matrix.shape}.")
 

@@ -85,7 +85,9 @@ def read_parquet(file: IO[bytes], limit: int | None) -> tuple[list[str], np.ndar
 
 def write_projector(table: KeyedTable, folder: Path) -> None:
     """Write a folder for `tensorboard --logdir`. The projector's web page also opens its .tsv files."""
-    with new_folder(folder, ours=(PROJECTOR_CONFIG, "vectors.tsv", "metadata.tsv")) as new:
+    with new_folder(
+        folder, ours=(PROJECTOR_CONFIG, "vectors.tsv", "metadata.tsv"), sources=table.sources
+    ) as new:
         with open(new / "vectors.tsv", "wb") as stream:
             for chunk in chunks(*table.matrix.shape):
                 stream.write(b"\n".join(decimal_rows(table.matrix[chunk], "\t")) + b"\n")

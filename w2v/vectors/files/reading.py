@@ -18,8 +18,8 @@ from w2v.vectors.subwords import Subwords
 
 READABLE = ("binary", "text", "glove", "parquet", "fasttext")
 
-Parts = tuple[Keys, np.ndarray, np.ndarray | None, Subwords | None]
-"""The arguments of `Vectors`: the keys, the matrix, the counts and the subwords."""
+Parts = tuple[Keys, np.ndarray, np.ndarray | None, Subwords | None, tuple[Path, ...]]
+"""The arguments of `Vectors`: the keys, the matrix, the counts, the subwords and the sources."""
 
 _OTHER_FILES = {
     rb"\x80[\x02-\x05]": (
@@ -62,7 +62,7 @@ def read_table(
             words, matrix = reader.read(format, limit, named_bin=format_suffix(file) == ".bin")
         _check_finite(words, matrix)
     keys, matrix, counts = _without_repeats(Keys(words, Tokenizer("keys")), matrix, counts, file)
-    return keys, matrix, counts, subwords
+    return keys, matrix, counts, subwords, (file.absolute(),)
 
 
 def refuse_other_files(start: bytes) -> None:

@@ -61,10 +61,10 @@ def write_vectors(
     if format == "projector":
         columnar.write_projector(vectors, file)
     elif format == "parquet":
-        with new_file(file) as new:
+        with new_file(file, vectors.sources) as new:
             columnar.write_parquet(vectors, rows, new)
     elif format == "fasttext":
-        with packed(file) as stream:
+        with new_file(file, vectors.sources) as new, packed(new) as stream:
             fasttext.write_fasttext(vectors, rows, stream)
         if vectors.subwords and vectors.subwords.ngrams.jamo:
             warnings.warn(
@@ -72,7 +72,7 @@ def write_vectors(
                 stacklevel=2,
             )
     else:
-        with packed(file) as stream:
+        with new_file(file, vectors.sources) as new, packed(new) as stream:
             word2vec_writer.write(vectors, rows, stream, format)
     return skipped
 
