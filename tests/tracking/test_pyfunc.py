@@ -70,3 +70,14 @@ def test_predict_takes_ids_lists_and_tables(given, expected):
 def test_an_ambiguous_table_is_refused():
     with pytest.raises(ValueError, match="one column"):
         Embedder(Vectors(["a"], np.ones((1, 2)))).predict(pd.DataFrame({"x": ["a"], "y": ["a"]}))
+
+
+def test_only_our_own_mlflow_model_is_replaced(tmp_path):
+    vectors = Vectors(["a"], np.ones((1, 2)))
+    for _ in range(2):
+        save_pyfunc(vectors, tmp_path / "ours")
+    (tmp_path / "theirs/data").mkdir(parents=True)
+    (tmp_path / "theirs/data/log.csv").write_text("mine")
+    with pytest.raises(ValueError, match="not replaced"):
+        save_pyfunc(vectors, tmp_path / "theirs")
+    assert (tmp_path / "theirs/data/log.csv").exists()

@@ -167,7 +167,7 @@ def test_what_we_write_reads_back(tmp_path_factory, format, data, keys):
     matrix = matrix_for(data, keys)
     ending = "" if format == "parquet" else data.draw(st.sampled_from(["", *PACK]))
     file = tmp_path_factory.getbasetemp() / f"ours.{format[:3]}{ending}"
-    skipped = write_vectors(Vectors(keys, matrix), file, format, unwritable="skip")
+    skipped = write_vectors(Vectors(keys, matrix), file, format, unwritable="skip", force=True)
     if format == "parquet":
         file.write_bytes(data.draw(st.sampled_from([bytes, *PACK.values()]))(file.read_bytes()))
     # As docs/formats.md says: a key of these formats is one field, and fastText's also ends at a zero.

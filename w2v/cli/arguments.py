@@ -25,6 +25,8 @@ def make_parser() -> argparse.ArgumentParser:
         if name in ("similar", "analogy", "odd", "context", "recommend", "neighbors"):
             default = "none" if name == "neighbors" else "the run's"
             sub.add_argument("--labels", metavar="FILE", help=f"keys and their names (default: {default})")
+        if name in ("neighbors", "export"):
+            sub.add_argument("--force", action="store_true", help="replace an OUTPUT that w2v did not write")
         if name not in ("context", "recommend"):
             default = "all" if name == "evaluate" else "the run's choice"
             sub.add_argument("--strategy", help=f"W, V, concat, mean or sum (default: {default})")

@@ -103,25 +103,26 @@ def recommend(arguments: Namespace) -> Answer:
 
 def neighbors(arguments: Namespace) -> Answer:
     """Write every key's nearest neighbours to a file. Only `--labels` adds labels to it."""
-    from w2v.vectors.neighbors import write_neighbors
+    from w2v.vectors.neighbors import check_output, write_neighbors
 
     output = _output(arguments)
+    check_output(output, arguments.force)  # before the source is read, which may take long
     vectors = _vectors(arguments)
     labels = None
     if arguments.labels:
         labels = labels_for(arguments)
         vectors.sources += (Path(arguments.labels).expanduser(),)
-    rows = write_neighbors(vectors, output, arguments.topn, arguments.device, labels)
+    rows = write_neighbors(vectors, output, arguments.topn, arguments.device, labels, force=arguments.force)
     return {"path": str(output), "rows": rows}, visible(f"Wrote {rows:,} neighbours to {output}.")
 
 
 def export(arguments: Namespace) -> Answer:
     """Write the vectors in another tool's format."""
     output = _output(arguments)
-    format = checked_format(output, arguments.format)  # before the source is read, which may take long
+    format = checked_format(output, arguments.format, arguments.force)  # before the source is read
     vectors = _vectors(arguments)
     unwritable: Literal["skip", "error"] = "skip" if arguments.skip_unwritable else "error"
-    skipped = write_vectors(vectors, output, format, unwritable=unwritable)
+    skipped = write_vectors(vectors, output, format, unwritable=unwritable, force=arguments.force)
     if skipped:
         warnings.warn(f"left out {name_keys(skipped, 20)}. --json lists them all.", stacklevel=1)
     rows = len(vectors) - len(skipped)

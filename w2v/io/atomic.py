@@ -6,15 +6,49 @@ import re
 import shutil
 import stat
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from w2v.errors import FormatError
 from w2v.io.privacy import keep_private
 
 DRAFT_SUFFIX = ".draft"
 """The ending of a scratch folder, by which one that a killed writer left can be recognized."""
+
+
+class Output(NamedTuple):
+    """A kind of file or folder that w2v writes where a user says. Only the same kind is replaced unasked."""
+
+    description: str
+    """What it is, for a message, such as `a saved model`."""
+    recognizes: Callable[[Path], bool]
+    """Whether an existing file or folder is of this kind. It may raise on what it cannot read."""
+    folder_names: Collection[str] = ()
+    """The names that a folder of this kind may hold. A file has none."""
+
+    def check(self, path: Path, force: bool) -> None:
+        """Raise FormatError unless `path` is missing, empty or of this kind.
+
+        `force` allows any content, but never a folder with other names, whose files would be deleted.
+        """
+        if not path.exists():
+            return
+        if self.folder_names:
+            is_empty = not _check_folder(path, self.folder_names)
+        else:
+            _check_file(path)
+            is_empty = path.stat().st_size == 0
+        if force or is_empty:
+            return
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            if self.recognizes(path):
+                return
+        raise FormatError(
+            f"{path} exists and is not {self.description} as w2v writes it, so it is not replaced. "
+            "Choose another path, or pass --force (in Python, force=True)."
+        )
 
 
 class Replacement:
@@ -92,31 +126,42 @@ def new_file(path: Path, sources: Collection[Path] = ()) -> Iterator[Path]:
 
     `sources` are the files that its content comes from. If one of them is private, so is the new file.
     """
-    if path.is_dir():
-        raise FormatError(f"{path} is a folder. Give the name of a file to write.")
-    if path.exists() and not path.is_file():
-        raise FormatError(f"{path} is a device or a pipe. Give the name of a file to write.")
+    _check_file(path)
     with _replacing(path, sources) as draft:
         yield draft
 
 
 @contextmanager
-def new_folder(path: Path, ours: Collection[str], sources: Collection[Path] = ()) -> Iterator[Path]:
+def new_folder(path: Path, kind: Output, force: bool, sources: Collection[Path] = ()) -> Iterator[Path]:
     """Give an empty folder to write into, and move it to `path` if no error is raised.
 
-    `ours` lists the names that the caller may write. An existing folder is replaced only if it holds no
-    other names. Otherwise FormatError is raised.
+    An existing folder must pass `kind.check`. `sources` are as in `new_file`.
     """
-    if path.exists() and not path.is_dir():
-        raise FormatError(f"{path} is a file, and is not replaced. Choose a new folder.")
-    foreign = sorted(file.name for file in path.glob("*") if file.name not in (*ours, ".DS_Store"))
-    if foreign:
-        raise FormatError(
-            f"{path} holds other files ({foreign[0]}), so it is not replaced. Choose a new folder."
-        )
+    kind.check(path, force)
     with _replacing(path, sources) as draft:
         draft.mkdir()
         yield draft
+
+
+def _check_file(path: Path) -> None:
+    """Raise FormatError if `path` exists and is no ordinary file."""
+    if path.is_dir():
+        raise FormatError(f"{path} is a folder. Give the name of a file to write.")
+    if path.exists() and not path.is_file():
+        raise FormatError(f"{path} is a device or a pipe. Give the name of a file to write.")
+
+
+def _check_folder(path: Path, allowed: Collection[str]) -> list[str]:
+    """Raise FormatError unless `path` is a folder that holds only allowed names. Returns those it holds."""
+    if not path.is_dir():
+        raise FormatError(f"{path} is a file, and is not replaced. Choose a new folder.")
+    names = sorted(entry.name for entry in path.iterdir() if entry.name != ".DS_Store")
+    for name in names:
+        if name not in allowed:
+            raise FormatError(
+                f"{path} holds other files ({name}), so it is not replaced. Choose a new folder."
+            )
+    return names
 
 
 @contextmanager

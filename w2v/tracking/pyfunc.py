@@ -31,21 +31,30 @@ _TEXT_COLUMNS = ("text", "word")
 
 
 def save_pyfunc(
-    vectors: Vectors, folder: str | os.PathLike[str], saved: Path | None = None, center: bool = False
+    vectors: Vectors,
+    folder: str | os.PathLike[str],
+    saved: Path | None = None,
+    center: bool = False,
+    *,
+    force: bool = False,
 ) -> None:
     """Write a folder that `mlflow.pyfunc.load_model` opens. It holds no pickle.
 
     `saved` is a model folder whose default strategy, with `center`, gives these vectors. Its files are then
     linked, and no table is written again. Without `saved`, `vectors` are stored as they are, and `center` has
-    no effect.
+    no effect. `force` replaces another MLflow model in that folder.
     """
     import mlflow.pyfunc
 
-    from w2v.io.atomic import link_or_copy, new_folder
+    from w2v.io.atomic import Output, link_or_copy, new_folder
     from w2v.vectors.model import Model
 
     packages = _REQUIREMENTS + _TOKENIZER_REQUIREMENTS.get(vectors.tokenizer.name, ())
-    with new_folder(Path(folder), _FILES, vectors.sources) as new, tempfile.TemporaryDirectory() as scratch:
+    kind = Output("an MLflow model", _is_our_model, _FILES)
+    with (
+        new_folder(Path(folder), kind, force, vectors.sources) as new,
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         data = Path(scratch, "vectors")
         loader = Path(scratch, f"{LOADER}.py")
         shutil.copyfile(__file__, loader)
@@ -68,6 +77,11 @@ def save_pyfunc(
             shutil.copytree(saved, new / "data/vectors/model", copy_function=link_or_copy)
         else:
             Model.from_vectors(vectors).save(new / "data/vectors/model")
+
+
+def _is_our_model(folder: Path) -> bool:
+    """Whether a folder is an MLflow model that this module's loader opens."""
+    return f"loader_module: {LOADER}\n" in (folder / "MLmodel").read_text(encoding="utf-8")
 
 
 class Embedder:

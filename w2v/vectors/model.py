@@ -271,10 +271,13 @@ class Model:
         return load(path)
 
     @fewer_arguments
-    def save(self, folder: str | os.PathLike[str]) -> None:
-        """Write the model folder, replacing an earlier model there only once the new one is whole."""
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write the model folder, replacing an earlier model there only once the new one is whole.
+
+        Another tool's files under the names of a model's raise FormatError, unless `force` replaces them.
+        """
         by_name = {part.name: getattr(self, part.name) for part in fields(self)}
-        storage.write_model(Path(folder).expanduser(), by_name)
+        storage.write_model(Path(folder).expanduser(), by_name, force)
 
 
 @fewer_arguments

@@ -15,8 +15,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from w2v.errors import SettingsError
 from w2v.gpus import Case, self_test, visible_gpus
-from w2v.io.atomic import new_file
-from w2v.io.packing import format_suffix, packed
+from w2v.io.atomic import Output, new_file
+from w2v.io.packing import format_suffix, packed, unpacked
 from w2v.io.text import as_cell
 from w2v.vectors.chunks import chunks, chunks_of
 from w2v.vectors.strategies import unit
@@ -28,6 +28,8 @@ GPU_BLOCK_CELLS = 1 << 28
 GROUP = 32
 """The keys in each of the groups that `_nearest_in_block` compares by their maxima."""
 _BLOCKS_A_TABLE = 32
+_COLUMNS = ["key", "rank", "neighbor", "cosine"]
+_LABEL_COLUMNS = ["key_label", "neighbor_label"]
 
 Block = tuple[np.ndarray, np.ndarray]
 """The neighbours of some consecutive keys: their rows and their cosines, each [keys, n], nearest first."""
@@ -39,16 +41,18 @@ def write_neighbors(
     n: int = 10,
     device: str = "auto",
     labels: Mapping[str, str] | None = None,
+    *,
+    force: bool = False,
 ) -> int:
     """Write each key's `n` nearest neighbours as Parquet or CSV, and return the number of rows written.
 
     The columns are `key`, `rank`, `neighbor` and `cosine`. `labels` adds `key_label` and `neighbor_label`.
+    An existing file that is not such a table raises FormatError, unless `force` replaces it.
     """
     file = Path(path).expanduser()
+    check_output(file, force)
+    is_parquet = _is_parquet(file)
     n = min(n, len(vectors) - 1)
-    is_parquet = file.suffix.lower() == ".parquet"
-    if not is_parquet and format_suffix(file) != ".csv":
-        raise SettingsError(f"End the name {file.name!r} in .parquet or .csv.")
     if n < 1:
         raise SettingsError("Neighbours need two keys, and an n of at least 1.")
 
@@ -72,6 +76,29 @@ def write_neighbors(
                 for table in chain([first], tables):
                     writer.write_table(table)
     return n * len(vectors)
+
+
+def check_output(file: Path, force: bool) -> None:
+    """Raise if a table of neighbours cannot have this name, or must not replace what has it."""
+    if not _is_parquet(file) and format_suffix(file) != ".csv":
+        raise SettingsError(f"End the name {file.name!r} in .parquet or .csv.")
+    Output("a table of neighbours", _has_our_columns).check(file, force)
+
+
+def _is_parquet(file: Path) -> bool:
+    return file.suffix.lower() == ".parquet"
+
+
+def _has_our_columns(file: Path) -> bool:
+    if _is_parquet(file):
+        import pyarrow.parquet as pq
+
+        columns = pq.read_schema(file).names
+    else:
+        with unpacked(file) as (stream, _):
+            header = stream.readline(1000).decode()
+        columns = [title.strip('"') for title in header.rstrip().split(",")]
+    return columns in (_COLUMNS, _COLUMNS + _LABEL_COLUMNS)
 
 
 def nearest(matrix: np.ndarray, n: int, device: str = "auto") -> Iterator[Block]:
@@ -159,14 +186,16 @@ def _tables(blocks: Iterator[Block], keys: pa.Array, labels: pa.Array | None) ->
         cosines = np.concatenate([cosines for _, cosines in batch])
         key_rows, ranks = np.divmod(np.arange(neighbours.size), neighbours.shape[1])
         key_rows += keys_done
-        columns = {
-            "key": keys.take(key_rows),
-            "rank": (ranks + 1).astype(np.int32),
-            "neighbor": keys.take(neighbours.ravel()),
-            "cosine": cosines.ravel(),
-        }
-        if labels is not None:
-            columns["key_label"] = labels.take(key_rows)
-            columns["neighbor_label"] = labels.take(neighbours.ravel())
-        yield pa.table(columns)
+        neighbour_rows = neighbours.ravel()
+        columns = [
+            keys.take(key_rows),
+            (ranks + 1).astype(np.int32),
+            keys.take(neighbour_rows),
+            cosines.ravel(),
+        ]
+        if labels is None:
+            yield pa.table(columns, _COLUMNS)
+        else:
+            columns += [labels.take(key_rows), labels.take(neighbour_rows)]
+            yield pa.table(columns, _COLUMNS + _LABEL_COLUMNS)
         keys_done += len(neighbours)

@@ -236,11 +236,14 @@ class Vectors(KeyedTable):
     def save_word2vec_format(
         self, fname: str | os.PathLike[str], *, binary: bool = False, write_header: bool = True
     ) -> None:
-        """Write word2vec text or binary, or GloVe text if there is to be no header."""
+        """Write word2vec text or binary, or GloVe text if there is to be no header.
+
+        As in gensim, any file of that name is replaced.
+        """
         if binary and not write_header:
             raise SettingsError("A binary file needs its header.")
         text_format = "text" if write_header else "glove"
-        write_vectors(self, fname, "binary" if binary else text_format)
+        write_vectors(self, fname, "binary" if binary else text_format, force=True)
 
     def _query(self, terms: list[tuple[Term, float]]) -> tuple[np.ndarray, set[int]]:
         """The unit vector to search for, and the rows to leave out of the answer."""

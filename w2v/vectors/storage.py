@@ -11,7 +11,7 @@ from safetensors import SafetensorError, safe_open
 
 from w2v.corpus.tokenizers import NAMES, RULES_VERSION, Tokenizer
 from w2v.errors import FormatError
-from w2v.io.atomic import new_folder
+from w2v.io.atomic import Output, new_folder
 from w2v.tables.ngrams import Ngrams
 from w2v.vectors.generations import Generations
 from w2v.vectors.subwords import Subwords
@@ -33,7 +33,17 @@ Fields = dict[str, Any]
 """A `Model`'s fields by name."""
 
 
-def write_model(folder: Path, fields: Fields) -> None:
+def _is_saved_model(folder: Path) -> bool:
+    """Whether a folder holds a model's description, and no `tokenizer.json` but that model's own."""
+    description = json.loads((folder / DESCRIPTION).read_bytes())
+    may_have_tokenizer = description["tokenizer"] == "huggingface"
+    return "format_version" in description and (may_have_tokenizer or not (folder / TOKENIZER).exists())
+
+
+_SAVED_MODEL = Output("a saved model", _is_saved_model, (DESCRIPTION, VOCABULARY, TABLES, TOKENIZER))
+
+
+def write_model(folder: Path, fields: Fields, force: bool) -> None:
     """Write a model folder in the current format. An older one is replaced only once this one is whole."""
     from safetensors.numpy import save_file
 
@@ -57,9 +67,7 @@ def write_model(folder: Path, fields: Fields) -> None:
     arrays = {
         name: np.ascontiguousarray(table, _dtype(name)) for name, table in tables.items() if table is not None
     }
-    with new_folder(
-        folder, ours=(DESCRIPTION, VOCABULARY, TABLES, TOKENIZER), sources=fields["sources"]
-    ) as new:
+    with new_folder(folder, _SAVED_MODEL, force, fields["sources"]) as new:
         _write_json(new / DESCRIPTION, description, indent=2)
         _write_json(new / VOCABULARY, vocabulary)
         save_file(arrays, new / TABLES)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from w2v.config.limits import MAX_DIM
 from w2v.errors import FormatError
-from w2v.io.atomic import new_folder
+from w2v.io.atomic import Output, new_folder
 from w2v.io.text import as_cell
 from w2v.vectors.chunks import chunks
 from w2v.vectors.files.word2vec_writer import decimal_rows
@@ -17,6 +17,9 @@ from w2v.vectors.table import KeyedTable
 
 PROJECTOR_CONFIG = "projector_config.pbtxt"
 
+_PROJECTOR_SETTINGS = (
+    'embeddings {\n  tensor_name: "w2v"\n  tensor_path: "vectors.tsv"\n  metadata_path: "metadata.tsv"\n}\n'
+)
 _ROW_GROUP_CELLS = 1 << 23
 
 
@@ -38,6 +41,16 @@ def write_parquet(table: KeyedTable, rows: np.ndarray, file: Path) -> None:
             if table.counts is not None:
                 columns.append(pa.array(table.counts[chosen], pa.int64()))
             writer.write_table(pa.table(columns, schema=schema))
+
+
+def is_written_parquet(file: Path) -> bool:
+    """Whether a Parquet file has the columns that `write_parquet` gives it, and no others."""
+    import pyarrow.parquet as pq
+
+    schema = pq.read_schema(file)
+    if schema.names not in (["word", "vector"], ["word", "vector", "count"]):
+        return False
+    return bool(pa.types.is_fixed_size_list(schema.field("vector").type))
 
 
 def is_parquet(start: bytes) -> bool:
@@ -83,11 +96,18 @@ def read_parquet(file: IO[bytes], limit: int | None) -> tuple[list[str], np.ndar
     return words, matrix, np.concatenate(counts) if counts else None
 
 
-def write_projector(table: KeyedTable, folder: Path) -> None:
+def _is_written_projector(folder: Path) -> bool:
+    return (folder / PROJECTOR_CONFIG).read_text() == _PROJECTOR_SETTINGS
+
+
+PROJECTOR = Output(
+    "a projector's folder", _is_written_projector, (PROJECTOR_CONFIG, "vectors.tsv", "metadata.tsv")
+)
+
+
+def write_projector(table: KeyedTable, folder: Path, force: bool) -> None:
     """Write a folder for `tensorboard --logdir`. The projector's web page also opens its .tsv files."""
-    with new_folder(
-        folder, ours=(PROJECTOR_CONFIG, "vectors.tsv", "metadata.tsv"), sources=table.sources
-    ) as new:
+    with new_folder(folder, PROJECTOR, force, table.sources) as new:
         with open(new / "vectors.tsv", "wb") as stream:
             for chunk in chunks(*table.matrix.shape):
                 stream.write(b"\n".join(decimal_rows(table.matrix[chunk], "\t")) + b"\n")
@@ -98,7 +118,4 @@ def write_projector(table: KeyedTable, folder: Path) -> None:
             labels.write(f"word\t{column}\n")
             for word, value in zip(table.words, values, strict=True):
                 labels.write(f"{as_cell(word)}\t{value}\n")
-        (new / PROJECTOR_CONFIG).write_text(
-            'embeddings {\n  tensor_name: "w2v"\n  tensor_path: "vectors.tsv"\n'
-            '  metadata_path: "metadata.tsv"\n}\n'
-        )
+        (new / PROJECTOR_CONFIG).write_text(_PROJECTOR_SETTINGS)

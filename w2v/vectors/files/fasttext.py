@@ -158,6 +158,15 @@ def write_fasttext(table: KeyedTable, rows: np.ndarray, stream: IO[bytes]) -> No
         stream.write(bytes(4 * dim * (chunk.stop - chunk.start)))
 
 
+def is_written(stream: IO[bytes]) -> bool:
+    """Whether a file starts with our placeholder arguments, which a model that fastText trained lacks."""
+    if _unpack(stream, "<4si") != (MAGIC, VERSION):
+        return False
+    found = _Arguments(*_unpack(stream, _ARGUMENTS.format))
+    ngrams = Ngrams(found.min_n, found.max_n, found.buckets, jamo=found.lr_update_rate == JAMO)
+    return found == _arguments_for(found.dim, ngrams)
+
+
 def _arguments_for(dim: int, ngrams: Ngrams) -> _Arguments:
     """The arguments to write. Only the dim and the n-grams matter to a query; the rest are placeholders."""
     return _Arguments(

@@ -3,14 +3,15 @@
 import os
 import re
 import warnings
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from w2v.errors import FormatError, SettingsError
-from w2v.io.atomic import new_file
-from w2v.io.packing import PACKINGS, format_suffix, packed
+from w2v.io.atomic import Output, new_file
+from w2v.io.packing import PACKINGS, format_suffix, packed, unpacked
 from w2v.io.text import name_keys
 from w2v.vectors.files import columnar, fasttext, word2vec_writer
 from w2v.vectors.table import KeyedTable
@@ -35,14 +36,16 @@ def write_vectors(
     format: str | None = None,
     *,
     unwritable: Literal["error", "skip"] = "error",
+    force: bool = False,
 ) -> list[str]:
     """Write a file, or a folder for `projector`, and return the keys that were left out.
 
     Without `format` the name decides. A name that ends in `.gz`, `.bz2`, `.xz` or `.zip` is compressed. Keys
-    that the format cannot hold raise FormatError, unless `unwritable="skip"`.
+    that the format cannot hold raise FormatError, unless `unwritable="skip"`. So does an existing file
+    that is not an export in this format, unless `force` replaces it.
     """
     file = Path(path).expanduser()
-    format = checked_format(file, format)
+    format = checked_format(file, format, force)
     if unwritable not in ("error", "skip"):
         raise SettingsError(f"unwritable is 'error' or 'skip', not {unwritable!r}.")
     skipped_rows = _unwritable_rows(vectors.words, format)
@@ -59,26 +62,43 @@ def write_vectors(
         )
     rows = np.delete(np.arange(len(vectors)), skipped_rows)
     if format == "projector":
-        columnar.write_projector(vectors, file)
-    elif format == "parquet":
-        with new_file(file, vectors.sources) as new:
-            columnar.write_parquet(vectors, rows, new)
-    elif format == "fasttext":
-        with new_file(file, vectors.sources) as new, packed(new) as stream:
-            fasttext.write_fasttext(vectors, rows, stream)
-        if vectors.subwords and vectors.subwords.ngrams.jamo:
-            warnings.warn(
-                "fastText and gensim know no jamo: give them unseen Korean words in Unicode NFD.",
-                stacklevel=2,
-            )
+        columnar.write_projector(vectors, file, force)
     else:
-        with new_file(file, vectors.sources) as new, packed(new) as stream:
-            word2vec_writer.write(vectors, rows, stream, format)
+        with new_file(file, vectors.sources) as new:
+            _write_file(vectors, rows, new, format)
+    if format == "fasttext" and vectors.subwords and vectors.subwords.ngrams.jamo:
+        warnings.warn(
+            "fastText and gensim know no jamo: give them unseen Korean words in Unicode NFD.", stacklevel=2
+        )
     return skipped
 
 
-def checked_format(file: Path, format: str | None) -> str:
-    """The format to write: the one asked for, else the one that the file's name stands for."""
+def _write_file(vectors: KeyedTable, rows: np.ndarray, file: Path, format: str) -> None:
+    if format == "parquet":
+        columnar.write_parquet(vectors, rows, file)
+        return
+    with packed(file) as stream:
+        if format == "fasttext":
+            fasttext.write_fasttext(vectors, rows, stream)
+        else:
+            word2vec_writer.write(vectors, rows, stream, format)
+
+
+def _is_written(format: str, file: Path) -> bool:
+    """Whether a file is laid out as `_write_file` writes this format."""
+    if format == "parquet":
+        return columnar.is_written_parquet(file)
+    with unpacked(file) as (stream, _):
+        if format == "fasttext":
+            return fasttext.is_written(stream)
+        return word2vec_writer.is_written(stream, format)
+
+
+def checked_format(file: Path, format: str | None, force: bool) -> str:
+    """The format to write: the one asked for, else the one that the file's name stands for.
+
+    Raises if the name does not suit the format, or if what exists under it must not be replaced.
+    """
     format = format or _BY_SUFFIX.get(format_suffix(file))
     if format not in FORMATS:
         problem = f"Unknown format {format!r}" if format else f"The name {file.name!r} gives no format"
@@ -92,6 +112,10 @@ def checked_format(file: Path, format: str | None) -> str:
             f"The {format} format is not packed as {ending}. The other files can be packed as "
             f"{', '.join(PACKINGS)}. Choose another name than {file.name}."
         )
+    if format == "projector":
+        columnar.PROJECTOR.check(file, force)
+    else:
+        Output(f"an export in the {format} format", partial(_is_written, format)).check(file, force)
     return format
 
 
