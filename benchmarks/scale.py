@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from benchmarks.bench import Bench
-from w2v.corpus.sources.files import find_files
+from w2v.corpus.sources.listing import find_files
 from w2v.errors import SettingsError
 
 FILES = 16
@@ -32,7 +32,7 @@ def by_size(bench: Bench) -> Iterator[dict[str, Any]]:
     folder = bench.scratch / "copies"
     folder.mkdir()
     for copy in range(copies):
-        for number, file in enumerate(find_files(settings.corpus)[1]):
+        for number, file in enumerate(find_files(settings.corpus).files):
             (folder / f"{copy}-{number}-{file.name}").symlink_to(file)
     local = {"corpus": "local", "train.epochs": settings.train.epochs}
     same_words = {"corpus.path": folder, "vocab.min_count": settings.vocab.min_count * copies}

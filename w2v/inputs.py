@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from w2v.config.groups import EarlierCorpusSettings
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.encoding import corpus_key, encode_corpus
 from w2v.corpus.mappers import Mapper
 from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import MadeSource, Source
-from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
+from w2v.corpus.tokenizers import RULES_VERSION, Tokenizer, load_tokenizer
 from w2v.corpus.vocabulary import KnownWords
 from w2v.io.folder import Folder
 from w2v.training.continued import EarlierModel, open_earlier_model
@@ -35,13 +36,19 @@ class Inputs:
 
     @classmethod
     def open(
-        cls, settings: Settings, data: Any = None, model: Model | None = None, *, inherit: bool = True
+        cls,
+        settings: Settings,
+        data: Any = None,
+        model: Model | None = None,
+        *,
+        inherit: bool = True,
+        rules_version: int = RULES_VERSION,
     ) -> Inputs:
         """Open and check all that the settings name. No row of the corpus is encoded yet.
 
         `data` and `model` stand for `corpus.path` and `train.init` where those are in memory. With `inherit`,
         the settings that were not given take the earlier model's values. A resumed run turns that off, since
-        its stored settings already hold those values.
+        its stored settings already hold those values. It also gives the `rules_version` that it began with.
         """
         earlier = None
         if settings.train.init:
@@ -49,7 +56,8 @@ class Inputs:
             settings = earlier.inherited(settings) if inherit else settings
         tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
         tokenizer = earlier.tokenizer(tokenizer) if earlier else tokenizer
-        return cls(settings, open_source(settings.corpus, data), tokenizer, earlier)
+        corpus = settings.corpus if rules_version >= 3 else EarlierCorpusSettings(**dict(settings.corpus))
+        return cls(settings, open_source(corpus, data), replace(tokenizer, version=rules_version), earlier)
 
     def corpus_key(self) -> str:
         """The key under which the cache keeps the encoded corpus."""

@@ -245,7 +245,7 @@ def test_folders_and_globs(tmp_path, encode):
     assert lines(encode(tmp_path)) == [["a", "word"], ["d", "word"]]
     assert lines(encode(tmp_path / "**" / "b.*")) == [["d", "word"]]
     (tmp_path / "notes.md").write_text("most of the text is here")
-    with pytest.raises(CorpusError, match=r"passed over \(\.md, \.png\)"):
+    with pytest.raises(CorpusError, match=r"'notes\.md'.*corpus\.format"):
         encode(tmp_path)
     assert len(lines(encode(tmp_path / "**/*.md", corpus__format="text"))[0]) == 6
 
@@ -260,7 +260,7 @@ def test_folders_and_globs(tmp_path, encode):
         ("a.txt", b"a b", {"corpus__split": "test"}, r"splits \['train'\]"),
         ("a.txt", b"a b", {"corpus__split": "train[:10%]"}, r"splits \['train'\].*Slices"),
         ("a.zip", b"not packed", {}, r"Cannot read.*a\.zip"),
-        ("a.zip", zipped({"a.docx": "a b"}), {}, r"\(\.docx\).*corpus\.format"),
+        ("a.zip", zipped({"a.docx": "a b"}), {}, r"a\.docx may hold text"),
         ("a.csv", b'id,text\n1,a b\n2,"Odd\n3,c d\n', {}, r"line 3.*corpus\.quoting=none"),
         ("a.csv", b"text,text\na b,c d\n", {}, "2 columns named 'text'"),
         ("a.csv", b"part,line\ntext,a b\nc d,e f\n", {}, "no column 'text'.*'part', 'line'"),

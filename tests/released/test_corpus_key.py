@@ -77,7 +77,8 @@ def test_only_version_1_has_the_first_releases_key(changes, tokenizer, key):
 @pytest.mark.parametrize(("changes", "key"), KEYS_OF_VERSION_2, ids=str)
 def test_version_2_has_the_second_releases_keys(changes, key):
     settings = Settings().changed({"corpus.source": "local", "corpus.path": "a"} | changes)
-    tokenizer, known = Tokenizer(phrases=((("a", "b"),),)), SimpleNamespace(digest="model", in_place=True)
+    tokenizer = Tokenizer(version=2, phrases=((("a", "b"),),))
+    known = SimpleNamespace(digest="model", in_place=True)
     assert corpus_key(SimpleNamespace(fingerprint="content"), tokenizer, settings, known) == key
 
 

@@ -3,7 +3,7 @@
 import codecs
 import os
 from functools import partial
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -99,6 +99,9 @@ class CorpusSettings(Group):
     q: Annotated[float, _of_corpus(low=1e-9, high=1e9, cache_key=Unless(1), kind="graph")] = 1.0
     """A step back has the weight 1/p, and a step away from the node before has 1/q."""
 
+    reads_all: ClassVar[bool] = True
+    """Whether input that would be skipped is read or refused. Only `EarlierCorpusSettings` says no."""
+
     @property
     def location(self) -> str | None:
         """Where the corpus is: `demo`, `local` or `hub`."""
@@ -127,6 +130,12 @@ class CorpusSettings(Group):
         except LookupError:
             raise SettingsError(f"corpus.encoding={self.encoding} is not a known encoding") from None
         return self
+
+
+class EarlierCorpusSettings(CorpusSettings):
+    """The corpus of a run that began before version 3 of the rules, which must be read as it was then."""
+
+    reads_all: ClassVar[bool] = False
 
 
 class TokenizerSettings(Group):

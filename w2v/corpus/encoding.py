@@ -24,7 +24,7 @@ from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.phrases import find_phrases, join_phrases
 from w2v.corpus.scan import Scan, scan_shard
 from w2v.corpus.sources.columns import OTHER_KINDS, KeyShard, MadeSource, Shard, Source
-from w2v.corpus.tokenizers import RULES_VERSION, Tokenizer
+from w2v.corpus.tokenizers import Tokenizer
 from w2v.corpus.tokens import Tokens, renumber
 from w2v.corpus.vocabulary import KnownWords, combined, count_words, read_part
 from w2v.errors import CorpusError
@@ -75,7 +75,7 @@ def encode_corpus(
     key = corpus_key(source, tokenizer, settings, known)
     if corpus := cached_corpus(cache, key, source.name):
         return corpus
-    if tokenizer.version != RULES_VERSION and settings.corpus.holdout:
+    if tokenizer.version == 1 and settings.corpus.holdout:
         raise CorpusError(
             f"Cannot resume: {cache / key} is gone, and this w2v would hold out other rows than the one that "
             "wrote it. Put that folder back, or start a new run."
@@ -180,6 +180,7 @@ def _scan_source(
         shards = source.shards()
     scan_one = partial(scan_shard, tokenizer, settings.corpus, scratch)
     scan = Scan.total(mapper("tokenize", scan_one, list(enumerate(shards))))
+    source.listing.check_unchanged()
     if scan.has_lists and scan.has_texts:
         raise CorpusError(f"{source.name} mixes texts with lists of tokens. Give all its rows in one form.")
     if scan.sentence:

@@ -16,7 +16,7 @@ from w2v.corpus.tokens import Tokens, character_runs
 from w2v.errors import FormatError, SettingsError
 
 NAMES = ("words", "whitespace", "korean", "huggingface")
-RULES_VERSION = 2
+RULES_VERSION = 3
 """The version of the rules by which text is cut and encoded. Models and cache keys record it."""
 JOINER = "_"
 """The character between the words of a phrase."""

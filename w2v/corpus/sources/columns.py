@@ -1,7 +1,7 @@
 """The protocols that every source follows, and the rules for choosing a dataset's splits and column."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
 
@@ -9,6 +9,9 @@ from w2v.corpus.mappers import Mapper
 from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
+
+if TYPE_CHECKING:
+    from w2v.corpus.sources.listing import Listing
 
 BATCH_ROWS = 256
 """The number of rows in a batch of texts or token lists, wherever a reader chooses it."""
@@ -36,6 +39,7 @@ class Source(Protocol):
     """A dataset whose rows are texts or lists of tokens."""
 
     name: str
+    listing: "Listing"
 
     @property
     def fingerprint(self) -> str:
@@ -68,6 +72,7 @@ class MadeSource(Protocol):
     """A log or an edge list. Its lines are not read but made: sessions from events, or walks from edges."""
 
     name: str
+    listing: "Listing"
 
     @property
     def fingerprint(self) -> str: ...

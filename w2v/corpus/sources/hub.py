@@ -21,6 +21,7 @@ from huggingface_hub import HfFileSystem, get_token
 
 from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import Shard, checked_column, choose_splits, shard_bytes, stream_column
+from w2v.corpus.sources.listing import Listing
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
 from w2v.errors import CorpusError
 
@@ -113,6 +114,7 @@ class HubSource:
                 schema = features.arrow_schema if features else None
         if schema:
             self.column = checked_column(self.column, schema, self.name)
+        self.listing = Listing(remote_files=len(self._files))
         self.fingerprint = json.dumps(self._files)  # the addresses hold the repository's commit
 
     def shards(self) -> list[Shard]:

@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import checked_column, shard_bytes
 from w2v.corpus.sources.delimited import find_table
-from w2v.corpus.sources.files import CorpusFile, find_files, fingerprint, reading
+from w2v.corpus.sources.files import CorpusFile, reading
 from w2v.corpus.sources.json_rows import JsonReader
+from w2v.corpus.sources.listing import find_files
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
 from w2v.corpus.sources.values import Row
 
@@ -68,14 +69,15 @@ class LocalSource:
     def __init__(self, settings: CorpusSettings) -> None:
         self.settings = settings
         self.name = "State of the Union addresses" if settings.source == "demo" else str(settings.path)
-        self.format, self.files = find_files(settings)
+        self.listing = find_files(settings)
+        self.format, self.files = self.listing.format, self.listing.files
         for file in self.files:
             with reading(file, settings):
                 self._check_start(file)
 
     @cached_property
     def fingerprint(self) -> str:
-        return fingerprint(self.format, self.files)
+        return self.listing.fingerprint()
 
     def shards(self) -> list[FileShard]:
         """The tasks' shares. They follow from the files alone, so any cluster encodes the same corpus."""

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from w2v.corpus.sources.columns import BATCH_ROWS, batched, check_type, choose_column, stream_column
+from w2v.corpus.sources.listing import Listing
 from w2v.corpus.sources.values import Row, as_arrow, is_missing
 from w2v.errors import CorpusError
 
@@ -37,9 +37,12 @@ class MemorySource:
     """An iterable, a table or a HuggingFace dataset that a caller gave. Its shards can be read only once."""
 
     name = NAME
+    listing = Listing()
 
     def __init__(self, corpus: Any, column: str | None = None) -> None:
-        self.fingerprint = uuid.uuid4().hex  # reading the content to hash it would use up a generator
+        self.fingerprint = (
+            self.listing.fingerprint()
+        )  # reading the content to hash it would use up a generator
         self._column = column
         if isinstance(corpus, Mapping):
             raise CorpusError(f"The corpus is a mapping. Pass one of its values: {list(corpus)[:10]}")

@@ -5,7 +5,6 @@ role, or else by the role's usual names.
 """
 
 import re
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,8 +18,9 @@ from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources.columns import MissingColumn, alike_columns, choose_column, is_text, listed
 from w2v.corpus.sources.delimited import find_table
 from w2v.corpus.sources.edge_lists import edge_batches
-from w2v.corpus.sources.files import CorpusFile, find_files, fingerprint, reading
+from w2v.corpus.sources.files import CorpusFile, reading
 from w2v.corpus.sources.json_rows import JsonReader
+from w2v.corpus.sources.listing import Listing, find_files
 from w2v.corpus.sources.memory import NAME, column_names
 from w2v.corpus.sources.values import is_missing
 from w2v.errors import CorpusError
@@ -112,11 +112,11 @@ class TableSource:
         self.settings = settings
         if in_memory is None:
             self.name = str(settings.path)
-            self._format, self._files = find_files(settings)
-            self._shards = [TableShard(settings, self._format, file) for file in self._files]
+            self.listing = find_files(settings)
+            self._shards = [TableShard(settings, self.listing.format, file) for file in self.listing.files]
         else:
             self.name = NAME
-            self._format, self._files = "", []
+            self.listing = Listing()
             empty = TableShard(settings, "", pa.table({}))
             self._shards = [replace(empty, content=_as_table(in_memory, empty))]
         if not self._shards:
@@ -125,8 +125,7 @@ class TableSource:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the files. Rows in memory get a random one, so they are never found in a cache."""
-        return fingerprint(self._format, self._files) if self._files else uuid.uuid4().hex
+        return self.listing.fingerprint()
 
 
 def as_keys(column: pa.Array, role: str, where: object) -> pa.Array:
