@@ -298,7 +298,7 @@ def test_bad_input_names_its_cause(name, content, changes, message, tmp_path, en
 def test_a_row_past_the_limit(tmp_path, encode, monkeypatch):
     monkeypatch.setattr(limits, "MAX_ROW_BYTES", 100)
     (tmp_path / "a.txt").write_text("a b " * 30)
-    with pytest.raises(CorpusError, match="120 bytes; the limit is 100"):
+    with pytest.raises(CorpusError, match="past the limit of 100 bytes"):
         encode(tmp_path)
 
 

@@ -3,6 +3,10 @@
 MAX_TOKEN_BYTES = 1 << 16
 MAX_ROW_BYTES = 1 << 30
 """The limit on a row of the corpus, such as a line of a text file."""
+MAX_UNSPACED_CHARACTERS = 1 << 23
+"""The limit on a stretch of text without white space, which must be tokenized at once."""
+MAX_MARKS = 256
+"""The limit on a run of combining marks. Putting them in order takes time in the square of their number."""
 MAX_DIM = 1 << 14
 MAX_GPU_DIM = 1024
 """The largest `model.dim` of the GPU's window kernel. Past it, `train.device=auto` trains on CPUs."""

@@ -202,6 +202,12 @@ def _stretches(text: str, size: int, boundary: re.Pattern[str] = _SPACE) -> Iter
     while start < len(text):
         match = boundary.search(text, start + size)
         end = match.end() if match else len(text)
+        if boundary is _SPACE and end - start - size > limits.MAX_UNSPACED_CHARACTERS:
+            raise CorpusError(
+                f"The text at {text[start + size : start + size + 30]!r} has no white space for "
+                f"{end - start - size:,} characters; the limit is {limits.MAX_UNSPACED_CHARACTERS:,}. "
+                "Add line breaks."
+            )
         yield text[start:end]
         start = end
 

@@ -1,5 +1,6 @@
 """Tokenizers. The same rules cut the corpus and, later, the queries."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -12,8 +13,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from w2v.config import limits
 from w2v.corpus.tokens import Tokens, character_runs
-from w2v.errors import FormatError, SettingsError
+from w2v.errors import CorpusError, FormatError, SettingsError
 
 NAMES = ("words", "whitespace", "korean", "huggingface")
 RULES_VERSION = 3
@@ -110,7 +112,25 @@ def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
 
 def _composed(text: str) -> str:
     """The text in NFC. It is normalized by line, because one that is already composed is far quicker."""
-    return "\n".join(map(partial(unicodedata.normalize, "NFC"), text.split("\n")))
+    return "\n".join(map(_composed_line, text.split("\n")))
+
+
+def _composed_line(line: str) -> str:
+    if unicodedata.is_normalized("NFC", line):
+        return line
+    if match := _too_many_marks().search(line):
+        raise CorpusError(
+            f"The text {line[max(0, match.start() - 30) : match.start()]!r} is followed by over "
+            f"{limits.MAX_MARKS} combining marks, which is the limit. Remove them."
+        )
+    return unicodedata.normalize("NFC", line)
+
+
+@cache
+def _too_many_marks() -> re.Pattern[str]:
+    """A pattern for a run of too many marks. All that need ordering are in Unicode's first two planes."""
+    marks = "".join(c for c in map(chr, range(0x20000)) if unicodedata.category(c).startswith("M"))
+    return re.compile(f"[{marks}]{{{limits.MAX_MARKS + 1}}}")
 
 
 def _is_letter_mark_or_number(character: str) -> bool:
@@ -139,7 +159,7 @@ def _spelled(words: pa.Array) -> pa.Array:
     text = joined[0].as_py()
     if not text.isprintable():
         text = " ".join([word if word.isprintable() else _visible(word) for word in text.split(" ")])
-    return pc.split_pattern(pa.array([unicodedata.normalize("NFC", text.lower())]), " ").flatten()
+    return pc.split_pattern(pa.array([_composed_line(text.lower())]), " ").flatten()
 
 
 def _visible(word: str) -> str:
@@ -162,7 +182,7 @@ def _kiwi() -> Any:
 
 def _morphemes(lines: list[str]) -> list[list[str]]:
     """Kiwi's morphemes in lower case, without punctuation and symbols."""
-    analysed = _kiwi().tokenize([unicodedata.normalize("NFC", line) for line in lines])
+    analysed = _kiwi().tokenize(list(map(_composed_line, lines)))
     tokens = []
     for morphemes in analysed:
         forms = (morpheme.form for morpheme in morphemes)

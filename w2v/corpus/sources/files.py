@@ -7,10 +7,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path, PurePath
-from typing import IO, Self
+from typing import IO, Any, Self
 
 import pyarrow as pa
 
+from w2v.config import limits
 from w2v.config.groups import CorpusSettings
 from w2v.errors import CorpusError
 from w2v.io.packing import PACKINGS, UNPACKING_ERRORS, unpacking
@@ -94,8 +95,29 @@ class CorpusFile:
 
     @contextmanager
     def open_text(self, encoding: str) -> Iterator[IO[str]]:
-        with self.open() as stream, decoded(stream, encoding) as text:
+        """Open the file as text. Reading raises ValueError as soon as a line passes the limit on rows."""
+        with self.open() as stream, decoded(io.BufferedReader(_LimitedLines(stream)), encoding) as text:
             yield text
+
+
+class _LimitedLines(io.RawIOBase):
+    """A stream that passes another on, and counts the bytes since the last line break."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+        self._line_bytes = 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self._stream.read(len(buffer))
+        last_break = max(data.rfind(b"\n"), data.rfind(b"\r"))
+        self._line_bytes = len(data) - 1 - last_break + (self._line_bytes if last_break < 0 else 0)
+        if self._line_bytes > limits.MAX_ROW_BYTES:
+            raise ValueError(f"a line is past the limit of {limits.MAX_ROW_BYTES:,} bytes. Add line breaks.")
+        buffer[: len(data)] = data
+        return len(data)
 
 
 def stamp_of(path: Path) -> tuple[int, ...]:

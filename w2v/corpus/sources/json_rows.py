@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
@@ -111,7 +112,11 @@ def _values(block: str) -> Iterator[Any]:
         start = _GAP.match(block, end).end()  # type: ignore[union-attr]
         if start == len(block):
             return
-        value, end = decode(block, start)
+        try:
+            value, end = decode(block, start)
+        except RecursionError:
+            problem = f"it is nested too deeply; the limit is about {sys.getrecursionlimit():,} levels"
+            raise json.JSONDecodeError(problem, block, start) from None
         yield value
 
 

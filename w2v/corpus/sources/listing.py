@@ -22,13 +22,16 @@ from w2v.io.text import name_keys
 
 TOOL_FOLDERS = re.compile(r"\.[^.].*|__MACOSX|__pycache__|_temporary|_delta_log|_spark_metadata")
 """The folders that tools keep for themselves."""
-NEVER_CORPUS = re.compile(r"\..*|_[^.]*|~\$.*|(readme|licen[cs]e|copying|dataset_infos?)(\..*)?")
-"""The names, in lower case, of hidden files, of markers such as Spark's `_SUCCESS`, and of legal notes."""
-ABOUT_CORPUS = re.compile(
-    r"(_.*|change(s|log)|citation|authors|contributing|notice|meta(data)?|manifest|config|requirements"
-    r"|(make|docker)file|(md5|sha\d+|check)sums?|(readme|licen[cs]e)[-_].*)(\..*)?"
+NEVER_CORPUS = re.compile(
+    r"\..*|_[^.]*|~\$.*|makefile|dockerfile"
+    r"|(readme|licen[cs]e|copying|dataset_infos?|(md5|sha\d+)sums?)(\..*)?"
 )
-"""The names of files that usually describe a corpus. They are read only if they have its format."""
+"""The names, in lower case, of hidden files, of markers such as Spark's `_SUCCESS`, and of READMEs."""
+ABOUT_CORPUS = re.compile(
+    r"(_.*|(readme|licen[cs]e)[-_].*|change(s|log)|citation|authors|contributing|notice|meta(data)?|manifest"
+    r"|config|requirements|checksums?)(\..*)?"
+)
+"""The names of files that usually describe a corpus. They are read only if they end as its other files do."""
 CODE = re.compile(r"\.(py|ipynb|r|sh|bat|js|css|svg|ya?ml|toml|ini|cfg|lock|bib|cff|md5|sha\d+|crc|dvc)")
 """The endings of programs and of their settings."""
 MEDIA = re.compile(r"\.(png|jpe?g|gif|webp|ico|tiff?|bmp|mp[34]|wav|flac|ogg|mov|webm|[ot]tf|woff2?)")
@@ -188,11 +191,8 @@ def _corpus_among(inside: dict[PurePath, CorpusFile], settings: CorpusSettings) 
     if not settings.reads_all:
         return _of_known_formats(inside, settings)
     files = [inside[name] for name in sorted(inside) if not _is_stray(name, inside[name], settings)]
-    formats = {file.format for file in files if not ABOUT_CORPUS.fullmatch(file.name.lower())}
-    if formats:
-        files = [
-            file for file in files if file.format in formats or not ABOUT_CORPUS.fullmatch(file.name.lower())
-        ]
+    endings = {file.ending for file in files if not ABOUT_CORPUS.fullmatch(file.name.lower())}
+    files = [file for file in files if file.ending in endings] or files
     if documents := [str(file) for file in files if DOCUMENTS.fullmatch(file.ending)]:
         raise CorpusError(
             f"{documents[0]} may hold text, in a format that w2v does not read. Save it as text, or "

@@ -135,7 +135,7 @@ class LocalSource:
                 with file.open_text(self.settings.encoding) as text:
                     if not _is_json_line(text.readline(CUT_WITHIN)):
                         return [shard]
-                    text.seek(0)
+                with file.open_text(self.settings.encoding) as text:
                     # The first rows decide the column, so that every span reads the same one.
                     next(reader.rows(text, one_a_line=True))
                 shard = replace(shard, settings=self.settings.model_copy(update={"column": reader.column}))
@@ -167,7 +167,7 @@ def _is_json_line(line: str) -> bool:
     """Whether this is a whole line that holds a whole JSON value."""
     try:
         json.loads(line)
-    except ValueError:
+    except (ValueError, RecursionError):
         return False
     return line.endswith("\n")
 
