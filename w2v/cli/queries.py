@@ -182,6 +182,12 @@ def _key(vectors: Vectors, word: str) -> str:
 def _text_vector(vectors: Vectors, text: str) -> np.ndarray:
     """The mean vector of a text's tokens. Unknown ones give a warning, or an error if all are unknown."""
     tokens = vectors.tokens(text)
+    if lost := vectors.lost_words(text):
+        warnings.warn(
+            f"the model's tokenizer drops the symbols of {name_keys(lost)}. "
+            f"The text is looked up as {name_keys(tokens, 20)}.",
+            stacklevel=1,
+        )
     if vectors.subwords:  # every token has a vector, and `_key` warns of those that are composed
         tokens = [_key(vectors, token) for token in tokens]
         unknown = []

@@ -11,12 +11,16 @@ import numpy as np
 
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import W2VError
+from w2v.vectors.symbols import QueryCheck, bare
 
 Key = str | int | np.integer
 """A word, or an item id. An integer stands for its decimal text, never for a row number."""
 
 _SPELLING_WORDS = 200_000
 """Close spellings are looked for among this many of the most frequent words."""
+_LONGEST_MISSPELLING = 200
+_LONG_RUN_OF_MARKS = re.compile(r"(?<![^\w\s])[^\w\s]{200}")
+"""A run of marks or symbols. A query with one is never normalized, which would take quadratic time."""
 
 
 class UnknownWordError(W2VError, KeyError):
@@ -38,7 +42,8 @@ class UnknownWordError(W2VError, KeyError):
         return close_spellings(self.word, self._vocabulary)
 
     def __str__(self) -> str:
-        message = f"{self.word!r} is not in the vocabulary. {self._note}".strip()
+        shown = self.word if len(self.word) <= _LONGEST_MISSPELLING else self.word[:60] + "…"
+        message = f"{shown!r} is not in the vocabulary. {self._note}".strip()
         if len(self.tokens) > 1:
             message += f" The model's tokenizer cuts it into {', '.join(map(repr, self.tokens[:12]))}."
         if self.suggestions:
@@ -56,6 +61,7 @@ class Keys:
     def __init__(self, words: list[str], tokenizer: Tokenizer) -> None:
         self.words = words
         self.tokenizer = tokenizer
+        self._check = QueryCheck(tokenizer)
         self._note = ""
 
     def with_note(self, note: str) -> "Keys":
@@ -89,6 +95,8 @@ class Keys:
         text = _text(key)
         if text in self.rows:
             return [self.rows[text]]
+        if _LONG_RUN_OF_MARKS.search(text):
+            return []
         tokens = self._tokens_of_key(text) or [text]
         parts: list[int | str] = [self.rows.get(token, token) for token in tokens]
         if ngrams:
@@ -99,13 +107,19 @@ class Keys:
         return []
 
     def _tokens_of_key(self, text: str) -> list[str]:
-        """The tokens of one key. A model that takes its keys as written can only join a phrase."""
-        if self.tokenizer.name != "keys":
-            return self._split(text)
-        if not self.tokenizer.phrases:
+        """The tokens of one key. A model that takes its keys as written can only join a phrase.
+
+        A key of which the tokenizer would lose a symbol, such as `C++`, stays one token with its symbols.
+        """
+        as_written = self.tokenizer.name == "keys"
+        if _LONG_RUN_OF_MARKS.search(text) or (as_written and not self.tokenizer.phrases):
             return []
         tokens = self._split(text)
-        return tokens if len(tokens) == 1 else []
+        if as_written:
+            return tokens if len(tokens) == 1 else []
+        if self._check.loses(text, tokens):
+            return [_with_symbols(text)]
+        return tokens
 
     def row(self, key: Key) -> int:
         """The row that `find` gives. Raises UnknownWordError if there is none."""
@@ -120,8 +134,24 @@ class Keys:
         return UnknownWordError(text, self.words, self._tokens_of_key(text), self._note)
 
     def tokens(self, text: str) -> list[str]:
-        """The tokens of a text, known or not, with phrases joined. A text that is a key is one token."""
-        return [text] if text in self.rows else self._split(text)
+        """The tokens of a text, known or not, with phrases joined.
+
+        A text that is a key is one token, and so is a single word whose symbols the tokenizer would drop.
+        """
+        if text in self.rows:
+            return [text]
+        if _LONG_RUN_OF_MARKS.search(text):
+            text = " ".join(word for word in text.split() if not _LONG_RUN_OF_MARKS.search(word))
+        tokens = self._split(text)
+        is_one_word = len(tokens) <= 1 and len(text.split()) == 1
+        if is_one_word and self._check.loses(text, tokens):
+            return [_with_symbols(text)]
+        return tokens
+
+    def lost_words(self, text: str) -> list[str]:
+        """The words of a text that `tokens` does not keep whole, such as `C++` in `I like C++`."""
+        tokens = self.tokens(text)
+        return [word for word in text.split() if self._check.drops_symbol(word, tokens)]
 
     def _split(self, text: str) -> list[str]:
         """Tokenize a text and join its phrases."""
@@ -137,6 +167,8 @@ class Keys:
             if word.isalnum():
                 # One plain word needs no Arrow arrays, the first of which takes longer than a whole query.
                 return [unicodedata.normalize("NFC", word.lower())]
+            # Earlier rules made a word of marks alone, such as the U+FE0F that follows many emoji.
+            return [token for token in self.tokenizer.split(text) if not _is_marks(token)]
         if name == "huggingface":
             # Byte-level tokenizers spell a whole word with the space before it.
             spaced = self.tokenizer.split(" " + text)
@@ -151,15 +183,19 @@ def close_spellings(word: str, vocabulary: Sequence[str], n: int = 5) -> list[st
     """
     from difflib import SequenceMatcher
 
+    if len(word) > _LONGEST_MISSPELLING:
+        return []
     wanted = _letters(word)
     digits = re.findall(r"\d", wanted)
     is_number = bool(digits) and not any(map(str.isalpha, wanted))
-    if is_number or not 0 < len(wanted) <= 200:
+    if is_number or not wanted:
         return []
     matcher = SequenceMatcher(b=wanted, autojunk=False)
     letters = set(wanted)
     close = []
     for rank, candidate in enumerate(vocabulary[:_SPELLING_WORDS]):
+        if len(candidate) > len(wanted) + 2:  # decomposing it could only make it longer
+            continue
         spelled = _letters(candidate)
         # The cheap tests come first, since the matcher is slow.
         if abs(len(spelled) - len(wanted)) > 2 or len(letters.symmetric_difference(spelled)) > 3:
@@ -175,6 +211,15 @@ def close_spellings(word: str, vocabulary: Sequence[str], n: int = 5) -> list[st
 def _letters(word: str) -> str:
     """The word without case, and decomposed, so that Hangul is compared letter by letter."""
     return word.lower() if word.isascii() else unicodedata.normalize("NFD", word.casefold())
+
+
+def _with_symbols(text: str) -> str:
+    """A key in lower case and NFC, which keeps its symbols but not the sentence punctuation around it."""
+    return unicodedata.normalize("NFC", bare(text.strip()).lower())
+
+
+def _is_marks(token: str) -> bool:
+    return all(unicodedata.category(character)[0] == "M" for character in token)
 
 
 def _text(key: Key) -> str:

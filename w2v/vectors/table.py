@@ -112,6 +112,10 @@ class KeyedTable:
         """The tokens that the model's tokenizer makes of a text, known or not."""
         return self._keys.tokens(text)
 
+    def lost_words(self, text: str) -> list[str]:
+        """The words of a text from which the model's tokenizer drops a symbol, such as `C++`."""
+        return self._keys.lost_words(text)
+
     def has_index_for(self, key: Key) -> bool:
         """Whether the key is in the vocabulary."""
         return key in self
