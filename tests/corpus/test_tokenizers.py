@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 import w2v
 from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
 from w2v.corpus.tokens import Tokens
-from w2v.errors import FormatError, SettingsError
+from w2v.errors import CorpusError, FormatError, SettingsError
 
 TEXT = st.text(st.one_of(st.sampled_from("aB1 \n\r.Σ\u0301\u2029한\U0001d400"), st.characters(codec="utf-8")))
 
@@ -114,3 +114,38 @@ def test_a_huggingface_tokenizer_without_its_truncation_and_padding(tmp_path):
 def test_a_saved_tokenizer_of_a_newer_format_names_the_remedy():
     with pytest.raises(FormatError, match="pip install --upgrade tokenizers"):
         Tokenizer("huggingface", json.dumps({"version": "9.0"})).split("we")
+
+
+UNSPACED = {
+    "我们今天在北京学习自然语言处理。他们明天去上海参加会议。": "北京",
+    "私は昨日東京へ行きました。明日は大阪で友達と会います。": "東京",
+    "ฉันชอบกินข้าวผัดกับไข่ดาวทุกวัน วันนี้อากาศดีมากเราจะไปทะเล": "ทะเล",
+}
+
+
+@pytest.mark.parametrize(("text", "word"), UNSPACED.items(), ids=["zh", "ja", "th"])
+def test_a_script_without_spaces_is_refused_and_the_advice_works(text, word, tmp_path):
+    with pytest.raises(CorpusError, match="tokenizer=icu"):
+        w2v.train([text] * 20)
+    w2v.train([f"{text} Hello"] * 20, tokenizer="icu", dim=4).save(tmp_path / "model")
+    model = w2v.load(tmp_path / "model")
+    assert {word, "hello"} <= set(model.words) and word in model.keys.tokens(text)
+    already_cut = " ".join(Tokenizer("icu").split(text))
+    assert word in w2v.train([already_cut] * 20, dim=4).words
+
+
+def test_a_quotation_in_such_a_script_is_no_error():
+    assert "motto" in w2v.train(["the motto of the old school " * 20 + "自强不息厚德载物"] * 5, dim=4).words
+
+
+def test_the_marks_of_an_emoji_are_no_words():
+    text = "❤\ufe0f ❤\ufe0flove #\ufe0f\u20e3 🏳\ufe0f\u200d⚧\ufe0f 葛\U000e0100 cafe\u0301 हिन्दी"
+    assert Tokenizer().split(text) == ["love", "葛", "café", "हिन्दी"]
+    assert Tokenizer(version=2).split("❤\ufe0f") == ["\ufe0f"]
+
+
+def test_the_capitalized_keys_of_a_vector_file_train(tmp_path):
+    (tmp_path / "v.txt").write_text("3 2\nParis 0.1 0.2\nFrance 0.3 0.1\nin 0.2 0.2\n")
+    model = w2v.train(["Paris, in France."] * 200, init=tmp_path / "v.txt")
+    assert model.words == ["Paris", "France", "in"] and model.counts.tolist() == [200] * 3
+    assert not np.allclose(model.W[0], [0.1, 0.2])

@@ -140,7 +140,8 @@ class EarlierCorpusSettings(CorpusSettings):
 
 class TokenizerSettings(Group):
     name: Annotated[
-        Literal["words", "whitespace", "korean", "huggingface"], Rules(option="tokenizer", needs=TEXT)
+        Literal["words", "cased", "icu", "whitespace", "korean", "huggingface"],
+        Rules(option="tokenizer", needs=TEXT),
     ] = "words"
     path: Annotated[str | None, _of_corpus(option="tokenizer_path")] = None
     """The `huggingface` tokenizer's Hub id, `tokenizer.json` or folder."""

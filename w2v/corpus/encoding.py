@@ -30,6 +30,9 @@ from w2v.corpus.vocabulary import KnownWords, combined, count_words, read_part
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
+MOST_CLAUSES = 0.1
+"""The share of a text that may be in uncut clauses, as the names and quotations of an encyclopedia are."""
+
 
 def corpus_key(
     source: Source | MadeSource, tokenizer: Tokenizer, settings: Settings, known: KnownWords | None = None
@@ -183,6 +186,13 @@ def _scan_source(
     source.listing.check_unchanged()
     if scan.has_lists and scan.has_texts:
         raise CorpusError(f"{source.name} mixes texts with lists of tokens. Give all its rows in one form.")
+    cuts_at_spaces = scan.has_texts and tokenizer.name in ("words", "cased") and tokenizer.version >= 3
+    if cuts_at_spaces and scan.clause_bytes > MOST_CLAUSES * scan.token_bytes:
+        raise CorpusError(
+            f"{scan.clause_bytes / scan.token_bytes:.0%} of {source.name} is Chinese, Japanese, Thai or "
+            f"another script without spaces, in which tokenizer={tokenizer.name} takes a clause for a word. "
+            "Set tokenizer=icu, or tokenizer=whitespace if the text is already cut into words."
+        )
     if scan.sentence:
         warn(
             f"The lists in {source.name} look like sentences, and each item, such as {scan.sentence[:60]!r}, "

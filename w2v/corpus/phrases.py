@@ -146,7 +146,7 @@ def _join(folder: Folder, target: Folder, part: str) -> int:
     ids[places] = len(tokens.words) + phrases
     joined = Tokens(pa.concat_arrays([tokens.words, spellings]), np.delete(ids, places + 1))
     # A phrase may be spelled as a word is, and `Tokens.join` gives both one id.
-    return write_part(target, part, Tokens.join([joined]).compacted())
+    return int(write_part(target, part, Tokens.join([joined]).compacted()).sum())
 
 
 def _occurrences(tokens: Tokens, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

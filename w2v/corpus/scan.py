@@ -17,7 +17,7 @@ from w2v.config import limits
 from w2v.config.groups import CorpusSettings
 from w2v.corpus.mappers import advance
 from w2v.corpus.sources.columns import KeyShard, Lines, Shard, batched, is_text, is_token_list
-from w2v.corpus.tokenizers import Tokenizer
+from w2v.corpus.tokenizers import Tokenizer, are_clauses
 from w2v.corpus.tokens import Tokens
 from w2v.corpus.vocabulary import write_part
 from w2v.errors import CorpusError
@@ -54,6 +54,9 @@ class Scan:
     """Whether any row was a list of tokens. Sessions and walks count as lists."""
     sentence: str | None = None
     """An item of the lists, if those look like lists of sentences instead of tokens."""
+    token_bytes: int = 0
+    clause_bytes: int = 0
+    """The size of all the training tokens, and of those that `are_clauses`."""
     parts: list[str] = field(default_factory=list)
     """The names of the training parts in the scratch folder, in order, as `read_part` takes them."""
     heldout_parts: list[str] = field(default_factory=list)
@@ -68,6 +71,8 @@ class Scan:
             has_texts=any(scan.has_texts for scan in scans),
             has_lists=any(scan.has_lists for scan in scans),
             sentence=next((scan.sentence for scan in scans if scan.sentence), None),
+            token_bytes=sum(scan.token_bytes for scan in scans),
+            clause_bytes=sum(scan.clause_bytes for scan in scans),
             parts=[part for scan in scans for part in scan.parts],
             heldout_parts=[part for scan in scans for part in scan.heldout_parts],
         )
@@ -94,6 +99,8 @@ def scan_shard(
     heldout.flush()
     scan.tokens = train.tokens
     scan.dictionary_rows = train.dictionary_rows
+    scan.token_bytes = train.token_bytes
+    scan.clause_bytes = train.clause_bytes
     scan.parts = train.parts
     scan.heldout_parts = heldout.parts
     return scan
@@ -221,6 +228,8 @@ class _PartWriter:
         self.parts: list[str] = []
         self.tokens = 0
         self.dictionary_rows = 0
+        self.token_bytes = 0
+        self.clause_bytes = 0
         self._waiting: list[Tokens] = []
 
     def add(self, tokens: Tokens) -> None:
@@ -241,5 +250,8 @@ class _PartWriter:
                 f"{limits.MAX_TOKEN_BYTES:,}. Remove it, or choose a tokenizer that cuts this text."
             )
         self.parts.append(f"{self.prefix}-{len(self.parts):05}")
-        self.tokens += write_part(self.scratch, self.parts[-1], tokens)
+        counts = write_part(self.scratch, self.parts[-1], tokens)
+        self.tokens += int(counts.sum())
+        self.token_bytes += int(counts @ lengths)
+        self.clause_bytes += int(counts @ (lengths * are_clauses(tokens.words)))
         self.dictionary_rows += len(tokens.words)

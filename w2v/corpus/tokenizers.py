@@ -17,13 +17,17 @@ from w2v.config import limits
 from w2v.corpus.tokens import Tokens, character_runs
 from w2v.errors import CorpusError, FormatError, SettingsError
 
-NAMES = ("words", "whitespace", "korean", "huggingface")
+NAMES = ("words", "cased", "icu", "whitespace", "korean", "huggingface")
 RULES_VERSION = 3
 """The version of the rules by which text is cut and encoded. Models and cache keys record it."""
 JOINER = "_"
 """The character between the words of a phrase."""
 _SPELLING_MARKS = "\u200c\u200d\u180e"
 """Characters that are invisible, but part of the spelling in Persian, Indic scripts and Mongolian."""
+_STRAY_MARKS = r"(^| )[\pM\p{Cf}]+|[\x{FE00}-\x{FE0F}\x{E0100}-\x{E01EF}]"
+"""A pattern for marks that follow no letter, as those of an emoji do, and for variation selectors."""
+_CLAUSE = r"[\p{Han}\p{Hiragana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
+"""A pattern for more letters than most words have, in the scripts that put no space between words."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +42,8 @@ class Tokenizer:
     definition: str | None = None
     """The content of `tokenizer.json`, for `huggingface`."""
     version: int = RULES_VERSION
-    """In version 1 of the rules, `words` ends a word at an invisible character, such as a soft hyphen."""
+    """In version 1 of the rules, `words` ends a word at an invisible character, such as a soft hyphen.
+    Before version 3 it keeps variation selectors, and marks that follow no letter."""
     phrases: tuple[tuple[tuple[str, str], ...], ...] = field(default=(), repr=False)
     """The pairs of neighbouring tokens that each pass of phrases joins."""
 
@@ -70,9 +75,12 @@ class Tokenizer:
 
         The ids end with `BREAK` only if the text's last token is followed by a line break.
         """
-        if self.name == "words":
+        if self.name in ("words", "cased", "icu"):
+            text = _composed(text)
+            if self.name == "icu":
+                text = " ".join(_extra("icu4py.breakers", "icu").WordBreaker(text, ""))
             belongs = _is_letter_mark_or_number if self.version == 1 else _in_word
-            return character_runs(_composed(text), belongs).respelled(_spelled)
+            return character_runs(text, belongs).respelled(self._spelled)
         if self.name in ("whitespace", "keys"):
             return character_runs(text, _not_space)
         lines = text.replace("\r", "\n").replace("\ufeff", "").split("\n")
@@ -85,6 +93,22 @@ class Tokenizer:
         tokens = self.tokenize(text)
         return tokens.words.take(tokens.ids[tokens.ids >= 0]).to_pylist()
 
+    def _spelled(self, words: pa.Array) -> pa.Array:
+        """The words in NFC, without invisible characters, and in lower case unless the tokenizer is `cased`.
+
+        They pass through Python as one text, because Arrow's own `lower` misses the Greek final sigma.
+        """
+        import pyarrow.compute as pc
+
+        joined = pc.binary_join(pa.ListArray.from_arrays(np.array([0, len(words)], np.int32), words), " ")
+        if self.version >= 3:
+            joined = pc.replace_substring_regex(joined, _STRAY_MARKS, r"\1")
+        text = joined[0].as_py()
+        if not text.isprintable():
+            text = " ".join([word if word.isprintable() else _visible(word) for word in text.split(" ")])
+        text = text if self.name == "cased" else text.lower()
+        return pc.split_pattern(pa.array([_composed_line(text)]), " ").flatten()
+
 
 def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
     """The tokenizer of this name, after checking that it can run here.
@@ -93,6 +117,8 @@ def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
     """
     if name == "korean":
         _extra("kiwipiepy", "korean")
+    if name == "icu":
+        _extra("icu4py.breakers", "icu")
     if name != "huggingface":
         return Tokenizer(name)
     library = _extra("tokenizers", "huggingface").Tokenizer
@@ -108,6 +134,13 @@ def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
             f"tokenizer.path={path} is neither a readable tokenizer.json nor a Hub model with one: {error}"
         ) from error
     return Tokenizer(name, file.read_text(encoding="utf-8"))
+
+
+def are_clauses(words: pa.Array) -> np.ndarray:
+    """Whether each token looks like several words of Chinese, Japanese, Thai or a script like them."""
+    import pyarrow.compute as pc
+
+    return pc.match_substring_regex(words, _CLAUSE).to_numpy(zero_copy_only=False)
 
 
 def _composed(text: str) -> str:
@@ -148,20 +181,6 @@ def _not_space(character: str) -> bool:
     return not character.isspace() and character != "\ufeff"
 
 
-def _spelled(words: pa.Array) -> pa.Array:
-    """The words in lower case and NFC, and without invisible characters.
-
-    They pass through Python as one text, because Arrow's own `lower` misses the Greek final sigma.
-    """
-    import pyarrow.compute as pc
-
-    joined = pc.binary_join(pa.ListArray.from_arrays(np.array([0, len(words)], np.int32), words), " ")
-    text = joined[0].as_py()
-    if not text.isprintable():
-        text = " ".join([word if word.isprintable() else _visible(word) for word in text.split(" ")])
-    return pc.split_pattern(pa.array([_composed_line(text.lower())]), " ").flatten()
-
-
 def _visible(word: str) -> str:
     """The word without soft hyphens, direction marks and the like. Spelling marks inside it stay."""
     return "".join(c for c in word if c.isprintable() or c in _SPELLING_MARKS).strip(_SPELLING_MARKS)
@@ -172,7 +191,8 @@ def _extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
-        raise SettingsError(f"tokenizer={extra} needs the `{extra}` extra: pip install {module}") from error
+        package = module.partition(".")[0]
+        raise SettingsError(f"tokenizer={extra} needs the `{extra}` extra: pip install {package}") from error
 
 
 @cache

@@ -35,15 +35,15 @@ class KnownWords:
     """Whether its words keep their rows, with new words after them. Otherwise all are ordered by count."""
 
 
-def write_part(folder: Folder, part: str, tokens: Tokens) -> int:
-    """Store a part as two files: its ids, and its dictionary with counts. Returns its number of tokens."""
+def write_part(folder: Folder, part: str, tokens: Tokens) -> np.ndarray:
+    """Store a part as two files: its ids, and its dictionary with counts. Returns those counts."""
     counts = tokens.counts()
     ids = np.arange(len(tokens.words), dtype=np.int32)
     batch = pa.record_batch([tokens.words.cast(pa.large_string()), counts, ids], _DICTIONARY)
     write_buckets(folder, f"{part}.words", batch, bucket_of(tokens.words))
     with folder.create(f"{part}.ids") as file:
         file.write(tokens.ids.data)
-    return int(counts.sum())
+    return counts
 
 
 def read_part(folder: Folder, part: str) -> Tokens:

@@ -24,6 +24,9 @@ from w2v.training.earlier import EarlierTables
 from w2v.vectors.formats import load_vectors
 from w2v.vectors.model import Model, load
 
+CASED_SHARE = 0.02
+"""The share of keys with a capital, past which a vector file was made from text that kept its case."""
+
 
 def open_earlier_model(path: str) -> Model:
     """Open a run, a model folder or a vector file."""
@@ -80,6 +83,8 @@ class EarlierModel:
             del inherited["model.window"]
         if "loss.name" in given and given["loss.name"] != inherited.get("loss.name"):
             inherited.pop("loss.negatives", None)  # each loss has a default of its own
+        if self._is_cased_vector_file():
+            inherited["tokenizer.name"] = "cased"
         return settings.with_defaults(inherited | fixed)
 
     def tokenizer(self, tokenizer: Tokenizer) -> Tokenizer:
@@ -145,6 +150,13 @@ class EarlierModel:
         if model.tokenizer.name == "keys":  # lists of tokens, which the user cut in the earlier model's way
             model = replace(model, tokenizer=replace(earlier.tokenizer, phrases=model.tokenizer.phrases))
         return model
+
+    def _is_cased_vector_file(self) -> bool:
+        """Whether another tool made the model, with capitals in more than a few keys such as `UNK`."""
+        if self.model.tokenizer.name != "keys" or "settings" in self.model.info:
+            return False
+        capitalized = sum(word != word.lower() for word in self.model.words)
+        return capitalized > CASED_SHARE * len(self.model.words)
 
     def _check_keys(self, settings: Settings, corpus: EncodedCorpus) -> None:
         trained_on_lists = self.model.tokenizer.name == "keys" and "settings" in self.model.info
