@@ -373,3 +373,18 @@ def test_the_cache_follows_content_and_settings(tmp_path, encode):
 
     changed.folder.remove(next(iter(changed.parts)))
     assert lines(encode(file)) == [["a", "b", "d"]]
+
+
+@pytest.mark.parametrize("rows", [10, 40_000], ids=["one block", "several tasks"])
+def test_a_json_key_that_changes_part_way_is_refused_and_the_advice_works(rows, tmp_path, encode):
+    file = tmp_path / "a.jsonl"
+    early, late = ({"id": "x1", key: f"{key} " * 8} for key in ("text", "content"))
+    file.write_text(f"{json.dumps(early)}\n" * rows + f"{json.dumps(late)}\n" * rows)
+    with pytest.raises(CorpusError, match=r"a\.jsonl.*corpus\.column=text\+content"):
+        encode(file)
+    assert encode(file, corpus__column="text+content").counts().tolist() == [8 * rows] * 2
+
+
+def test_a_json_row_that_only_lacks_its_text_is_empty(tmp_path, encode):
+    (tmp_path / "a.jsonl").write_text('{"title": "no body here"}\n{"title": "A", "text": "a b"}\n')
+    assert lines(encode(tmp_path / "a.jsonl")) == [["a", "b"]]

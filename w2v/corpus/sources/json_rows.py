@@ -3,7 +3,8 @@
 import json
 import re
 import sys
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
@@ -17,17 +18,26 @@ BLOCK = 1 << 20
 """The number of characters that are parsed at once, unless one value is longer."""
 LOOK_AHEAD = 1 << 24
 """The column must first appear within this many characters of the start of a file."""
+MOST_UNREAD = 0.01
+"""The share of a block that may be text in rows without the column, such as a crawler's error messages."""
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
 class JsonReader:
     """Reads one column of a JSON file. `where` names the file in errors."""
 
-    def __init__(self, column: str | None, where: str, chosen: bool = False) -> None:
-        """`chosen` says that `column` is already known to be in the file, under this very name."""
+    def __init__(self, column: str | None, where: str, chosen: bool = False, reads_all: bool = True) -> None:
+        """`column` may join several keys with `+`, of which each row has one.
+
+        `chosen` says that it is already known to be in the file, under this very name. With `reads_all`, rows
+        that have their text under another key are refused.
+        """
         self.column = column
         self.where = where
         self.chosen = chosen
+        self._reads_all = reads_all
+        self._other_keys: set[str] = set()
+        """The keys that have been seen beside the column, and so do not stand in for it."""
 
     def rows(self, text: IO[str], one_a_line: bool) -> Iterator[pa.Array]:
         """Batches of the column.
@@ -62,6 +72,8 @@ class JsonReader:
                     if len(block) > LOOK_AHEAD or ended:
                         raise
                     continue  # the column may yet appear
+                if self._reads_all:
+                    self._refuse_renamed_column(values, len(block))
                 rows = self._converted(values, rows_before)
             yield rows
             lines_before += block.count("\n")
@@ -76,9 +88,38 @@ class JsonReader:
         if self.chosen:
             return
         names = list(dict.fromkeys(name for row in values if type(row) is dict for name in row))
-        if names:
+        if not names:
+            return
+        if "+" not in str(self.column) or not self._key_in(names):
             self.column = choose_column(self.column, names, self.where)
-            self.chosen = True
+        self.chosen = True
+
+    def _key_in(self, keys: Collection[str]) -> str | None:
+        """The key under which a row has the column, if it has it."""
+        if self.column in keys:
+            return self.column
+        wanted = [str(self.column), *str(self.column).split("+")]
+        return next((key for name in wanted for key in alike_columns(name, keys)), None)
+
+    def _refuse_renamed_column(self, values: list[Any], block_size: int) -> None:
+        """Refuse a block whose rows lack the column, and have text under a key that the others do not."""
+        lacking = []
+        for row in values:
+            if type(row) is dict and self._key_in(row):
+                self._other_keys.update(row)
+            elif type(row) is dict:
+                lacking.append(row)
+        sizes: Counter[str] = Counter()
+        for row in lacking:
+            for key in row.keys() - self._other_keys:
+                if type(row[key]) in (str, list):
+                    sizes[key] += len(str(row[key]))
+        if sizes and max(sizes.values()) > MOST_UNREAD * block_size:
+            key = sizes.most_common(1)[0][0]
+            raise CorpusError(
+                f"Some rows of {self.where} have no {self.column!r} but {key[:60]!r}, so their text would be "
+                f"skipped. To read both keys, set corpus.column={self.column}+{key[:60]}"
+            )
 
     def _uniform_rows(self, block: str, kind: pa.DataType) -> pa.Array | None:
         """Parse a block with Arrow's much faster reader. Returns None unless every row is of type `kind`."""
@@ -97,8 +138,7 @@ class JsonReader:
     def _row(self, value: Any) -> Row:
         """The text or the list of tokens in one JSON value."""
         if type(value) is dict:
-            names = [self.column] if self.column in value else alike_columns(str(self.column), value)
-            value = value[names[0]] if names else None
+            value = value.get(self._key_in(value))
         if type(value) in (int, float):  # a text such as 1984, saved as a number
             return None if is_missing(value) else str(value).removesuffix(".0")
         return value

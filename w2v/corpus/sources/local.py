@@ -52,7 +52,7 @@ class FileShard:
                 name = checked_column(column, batches.schema, str(file))
                 yield from (batch[name] for batch in batches)
         elif self.format == "json":
-            reader = JsonReader(column, str(file), chosen=bool(file.span and column))
+            reader = JsonReader(column, str(file), bool(file.span and column), self.settings.reads_all)
             one_a_line = bool(file.span) or file.ending in (".jsonl", ".ndjson")
             with file.open_text(self.settings.encoding) as text:
                 yield from reader.rows(text, one_a_line)
@@ -131,7 +131,7 @@ class LocalSource:
             if count < 2:
                 return [shard]
             if self.format == "json":
-                reader = JsonReader(self.settings.column, str(file))
+                reader = JsonReader(self.settings.column, str(file), reads_all=self.settings.reads_all)
                 with file.open_text(self.settings.encoding) as text:
                     if not _is_json_line(text.readline(CUT_WITHIN)):
                         return [shard]

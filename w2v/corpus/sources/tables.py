@@ -153,7 +153,7 @@ class _JsonRecords(JsonReader):
     """Reads the columns of all the roles from a JSON file, as one array of structs."""
 
     def __init__(self, shard: TableShard) -> None:
-        super().__init__(None, str(shard))
+        super().__init__(None, str(shard), reads_all=False)
         self._shard = shard
         self._names: list[str] = []
 
