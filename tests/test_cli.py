@@ -27,6 +27,7 @@ def model(tmp_path, monkeypatch):
     model = Model(list(ROWS), np.arange(7, 0, -1), W, W[::-1], Tokenizer(), {"train": {"epochs": 3}})
     model.save("run/model")
     Path("pairs.csv").write_text("word1,word2,score\nman,king,9\nking,queen,5\nman,woman,1\nman,ufo,2\n")
+    Path("zero.txt").write_text("2 2\npad 0 0\nking 1 0\n")
     Path("royal.txt").write_text("man king woman queen\n")
     return model
 
@@ -127,6 +128,7 @@ def test_evaluate_side_by_side(text, data):
         ("similar run king --among ufo", "None of the keys"),
         ("similar run king --among-file nowhere", "nowhere"),
         ("vector run ufo", "not in the vocabulary"),
+        ("similar zero.txt pad", "is a zero vector"),
         ("odd run king queen ufo", "'ufo' is not"),
         ("evaluate run --similarity royal.txt", "royal.txt, line 1"),
         ("evaluate run --no-builtin", "nothing to score"),

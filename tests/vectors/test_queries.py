@@ -12,6 +12,7 @@ from w2v import Vectors, W2VError
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import SettingsError
 from w2v.vectors.keys import Keys
+from w2v.vectors.neighbors import write_neighbors
 
 VECTOR = np.linspace(-1, 1, 12, dtype=np.float32)
 
@@ -156,7 +157,40 @@ def test_keys_are_taken_as_written():
 def test_a_zero_vector_has_cosine_zero():
     vectors = Vectors(["a", "zero", "b"], np.array([[1, 0], [0, 0], [-1, 0]]))
     assert vectors.most_similar("a") == [("zero", 0.0), ("b", -1.0)]
-    assert vectors.most_similar("zero") == [("a", 0.0), ("b", 0.0)]
+    assert vectors.similarity("a", "zero") == 0
+
+
+@pytest.mark.parametrize(
+    ("search", "args"),
+    [
+        ("most_similar", ("zero",)),
+        ("most_similar", ("a", "a")),
+        ("most_similar", (["a", "b"],)),
+        ("most_similar", ([("a", 0.1), ("a", 0.2), ("a", -0.3)],)),
+        ("most_similar", ([("a", np.nan)],)),
+        ("most_similar", ("nan",)),
+        ("most_similar_batch", ([np.zeros(2)],)),
+        ("most_similar_cosmul", ("zero",)),
+        ("most_similar_cosmul", ("a", "a")),
+        ("similar_by_vector", (np.zeros(2),)),
+        ("most_similar_to_given", ("zero", ["a", "b"])),
+        ("rank", ("zero", "a")),
+        ("doesnt_match", (["a", "b", "zero"],)),
+    ],
+)
+def test_a_search_without_a_direction_is_an_error(search, args):
+    vectors = Vectors(["a", "zero", "b", "nan"], np.array([[1, 0], [0, 0], [-1, 0], [np.nan, 0]]))
+    with pytest.raises(SettingsError, match=r"zero vector|NaN"):
+        getattr(vectors, search)(*args)
+
+
+def test_a_whole_vocabulary_with_a_zero_row_is_answered(tmp_path):
+    vectors = Vectors(["a", "zero", "b"], np.array([[1, 0], [0, 0], [1, 0]]))
+    with pytest.warns(match="no neighbours: 'zero'"):
+        assert vectors.most_similar_batch(vectors.words, topn=1) == [[("b", 1)], [], [("a", 1)]]
+    with pytest.warns(match="left out: 'zero'"):
+        assert write_neighbors(vectors, tmp_path / "near.csv", device="cpu") == 2
+    assert (tmp_path / "near.csv").read_text().split()[1:] == ['"a",1,"b",1', '"b",1,"a",1']
 
 
 @pytest.mark.parametrize("query", [None, [], np.ones(3), VECTOR * np.nan])

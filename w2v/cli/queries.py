@@ -25,7 +25,11 @@ def similar(arguments: Namespace) -> Answer:
     vectors = _vectors(arguments)
     words = arguments.words
     queries = [_text_vector(vectors, text) for text in words] if arguments.text else words
-    answers = vectors.most_similar_batch(queries, **_search_options(vectors, arguments))
+    options = _search_options(vectors, arguments)
+    if len(queries) == 1:  # a batch would pass over a zero vector with a warning
+        answers = [vectors.most_similar(queries, **options)]
+    else:
+        answers = vectors.most_similar_batch(queries, **options)
     titles = words if arguments.text else [_key(vectors, word) for word in words]
     labels = labels_for(arguments)
     data = {}

@@ -167,7 +167,10 @@ class Model:
         rows = [row for row in map(self.keys.find, asked) if row is not None]
         if not rows:
             raise self.keys.unknown(asked[0])
-        logits = (self.V @ self.W[rows].mean(axis=0)).astype(np.float64)
+        hidden = self.W[rows].mean(axis=0)
+        if not hidden.any():
+            raise SettingsError("The mean of these words is a zero vector, which predicts all words alike.")
+        logits = (self.V @ hidden).astype(np.float64)
         weights = np.exp(logits - logits.max())
         probabilities = weights / weights.sum()
         return [(self.words[row], float(probabilities[row])) for row in best_rows(probabilities, topn)]

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from w2v.errors import SettingsError
 from w2v.gpus import Case, self_test, visible_gpus
 from w2v.io.atomic import Output, new_file
 from w2v.io.packing import format_suffix, packed, unpacked
-from w2v.io.text import as_cell
+from w2v.io.text import as_cell, name_keys
 from w2v.vectors.chunks import chunks, chunks_of
 from w2v.vectors.strategies import unit
 from w2v.vectors.table import KeyedTable
@@ -52,15 +52,16 @@ def write_neighbors(
     file = Path(path).expanduser()
     check_output(file, force)
     is_parquet = _is_parquet(file)
-    n = min(n, len(vectors) - 1)
+    words, matrix = _without_zero_rows(vectors)
+    n = min(n, len(words) - 1)
     if n < 1:
         raise SettingsError("Neighbours need two keys, and an n of at least 1.")
 
     def column(texts: list[str]) -> pa.Array:
         return pa.array(texts if is_parquet else list(map(as_cell, texts)))
 
-    names = column([labels.get(word, "") for word in vectors.words]) if labels else None
-    tables = _tables(nearest(vectors.matrix, n, device), column(vectors.words), names)
+    names = column([labels.get(word, "") for word in words]) if labels else None
+    tables = _tables(nearest(matrix, n, device), column(words), names)
     first = next(tables)
     with new_file(file, vectors.sources) as new:
         if is_parquet:
@@ -75,7 +76,17 @@ def write_neighbors(
             with packed(new) as stream, CSVWriter(stream, first.schema) as writer:
                 for table in chain([first], tables):
                     writer.write_table(table)
-    return n * len(vectors)
+    return n * len(words)
+
+
+def _without_zero_rows(vectors: KeyedTable) -> tuple[list[str], np.ndarray]:
+    """The keys whose vectors are not zero, and those vectors. A warning names the other keys."""
+    has_direction = vectors.matrix.any(axis=1)
+    if has_direction.all():
+        return vectors.words, vectors.matrix
+    zero_keys = list(compress(vectors.words, ~has_direction))
+    warnings.warn(f"zero vectors have no neighbours, and are left out: {name_keys(zero_keys)}.", stacklevel=3)
+    return list(compress(vectors.words, has_direction)), vectors.matrix[has_direction]
 
 
 def check_output(file: Path, force: bool) -> None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
 from w2v.errors import SettingsError
+from w2v.io.text import name_keys
 from w2v.vectors import convert
 from w2v.vectors.chunks import chunks
 from w2v.vectors.files.reading import chosen_format, read_table
@@ -28,6 +31,8 @@ Neighbours = list[tuple[str, float]]
 """Words with their scores, the best first."""
 
 _BATCH_CELLS = 1 << 24
+_ROUNDING = 1e-6
+"""A sum of vectors counts as zero if it is shorter than this share of its terms."""
 
 
 class Vectors(KeyedTable):
@@ -36,6 +41,7 @@ class Vectors(KeyedTable):
     In a search, `restrict_vocab=n` looks only at the n most frequent words, and `among=keys` only at the
     known ones of those keys. A search returns its `topn` best words as (word, score) pairs, the best first.
     With `topn=None` it returns an array of the scores of all the searched words, in the order of their rows.
+    A query whose vector is zero raises SettingsError.
     """
 
     @fewer_arguments
@@ -67,10 +73,16 @@ class Vectors(KeyedTable):
         *,
         among: Iterable[Key] | None = None,
     ) -> list[Neighbours]:
-        """The answer of `most_similar` for each key or vector. Matrix products make this faster."""
-        if isinstance(queries, Key):
-            queries = [queries]
-        asked = [self._query([(term, 1.0)]) for term in queries]
+        """The answer of `most_similar` for each key or vector. Matrix products make this faster.
+
+        A key of the vocabulary whose vector is zero gets an empty answer, and one warning names such keys.
+        """
+        terms = [queries] if isinstance(queries, Key) else list(queries)
+        is_zero = [isinstance(term, Key) and term in self and not self[term].any() for term in terms]
+        if any(is_zero):
+            zero_keys = list(map(str, compress(terms, is_zero)))
+            warnings.warn(f"zero vectors have no neighbours: {name_keys(zero_keys)}.", stacklevel=2)
+        asked = [self._query([(term, 1.0)]) for term, zero in zip(terms, is_zero, strict=True) if not zero]
         rows, matrix, lengths = self._searched(slice(restrict_vocab or None), among)
         answers = []
         for chunk in chunks(len(asked), len(rows), _BATCH_CELLS):
@@ -78,7 +90,8 @@ class Vectors(KeyedTable):
             cosines /= lengths
             for scores, (_, excluded) in zip(cosines, asked[chunk], strict=True):
                 answers.append(self._ranked(scores, rows, topn, excluded))
-        return answers
+        found = iter(answers)
+        return [[] if zero else next(found) for zero in is_zero]
 
     def most_similar_cosmul(
         self,
@@ -97,12 +110,13 @@ class Vectors(KeyedTable):
         below = _weighted(negative, 1.0)
         if not above or any(weight != 1 for _, weight in above + below):
             raise SettingsError("3CosMul needs at least one positive word, and takes no weights.")
+        _, excluded = self._query(above + [(term, -1.0) for term, _ in below])
         rows, matrix, lengths = self._searched(slice(restrict_vocab or None), among)
         terms = np.stack([self._vector(term, norm=True) for term, _ in above + below])
         shifted = (1 + terms @ matrix.T / lengths) / 2
         numerator = shifted[: len(above)].prod(axis=0)
         denominator = shifted[len(above) :].prod(axis=0) + 1e-6
-        return self._ranked(numerator / denominator, rows, topn, self._rows_of_keys(above + below))
+        return self._ranked(numerator / denominator, rows, topn, excluded)
 
     def similar_by_key(self, key: Key, topn: int | None = 10, restrict_vocab: int | None = None) -> Any:
         """The words nearest to a key."""
@@ -123,7 +137,8 @@ class Vectors(KeyedTable):
         keys_list = self.tokens(keys_list) if isinstance(keys_list, str) else keys_list
         if not len(keys_list):
             raise SettingsError("Give at least one word to choose from.")
-        return keys_list[int(np.argmin(self.distances(key1, keys_list)))]
+        query, _ = self._query([(key1, 1.0)])
+        return keys_list[int(np.argmin(self.distances(query, keys_list)))]
 
     def similarity(self, w1: Key, w2: Key) -> float:
         """The cosine between two keys."""
@@ -161,10 +176,10 @@ class Vectors(KeyedTable):
 
     def closer_than(self, key1: Key, key2: Key) -> list[str]:
         """The words that are closer to `key1` than `key2` is."""
+        _, excluded = self._query([(key1, 1.0)])
         distances = self.distances(key1)
-        key1_row = self._keys.find(key1)
         limit = distances[self.get_index(key2)] if key2 in self else self.distance(key1, key2)
-        return [self.words[row] for row in np.flatnonzero(distances < limit) if row != key1_row]
+        return [self.words[row] for row in np.flatnonzero(distances < limit) if row not in excluded]
 
     def rank(self, key1: Key, key2: Key) -> int:
         """The place of `key2` among the neighbours of `key1`. The nearest has rank 1."""
@@ -182,7 +197,8 @@ class Vectors(KeyedTable):
         if not known:
             raise self._keys.unknown(asked[0])
         vectors = unit(self[known]) if use_norm else self[known]
-        centrality = (vectors @ unit(vectors.mean(axis=0))).tolist()
+        centre, _ = self._query([(vector, 1.0) for vector in vectors])
+        centrality = (vectors @ centre).tolist()
         pairs = zip(centrality, known, strict=True)
         return sorted(pairs, key=lambda pair: (pair[0], str(pair[1])), reverse=True)
 
@@ -247,10 +263,22 @@ class Vectors(KeyedTable):
 
     def _query(self, terms: list[tuple[Term, float]]) -> tuple[np.ndarray, set[int]]:
         """The unit vector to search for, and the rows to leave out of the answer."""
-        keys = [term for term, _ in terms]
-        weights = [weight for _, weight in terms]
-        query = self.get_mean_vector(keys, weights, post_normalize=True, ignore_missing=False)
-        return query, self._rows_of_keys(terms)
+        if not terms:
+            raise SettingsError("Give at least one word.")
+        weighted = np.array([self._vector(term, norm=True) for term, _ in terms], np.float64)
+        weighted *= [[weight] for _, weight in terms]
+        total = weighted.sum(axis=0)
+        length = np.linalg.norm(total)
+        if not np.isfinite(length):
+            raise SettingsError("The query's vectors and weights must be finite, and not NaN.")
+        if length <= _ROUNDING * np.linalg.norm(weighted):
+            keys = [str(term) for term, _ in terms if isinstance(term, Key)]
+            query = f"The query for {name_keys(keys)}" if keys else "The query"
+            raise SettingsError(
+                f"{query} is a zero vector, so no word is nearer to it than another. Its words are unknown "
+                "or untrained, or they cancel out."
+            )
+        return (total / length).astype(np.float32), self._rows_of_keys(terms)
 
     def _rows_of_keys(self, terms: list[tuple[Term, float]]) -> set[int]:
         """The rows of the terms that are keys of the vocabulary."""
