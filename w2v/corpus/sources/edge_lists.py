@@ -10,8 +10,9 @@ import pyarrow as pa
 
 from w2v.config.groups import CorpusSettings
 from w2v.corpus.mappers import advance
-from w2v.corpus.sources.columns import Chooser, MissingColumn
+from w2v.corpus.sources.columns import Chooser, MissingColumn, alike_columns
 from w2v.corpus.sources.files import CorpusFile
+from w2v.corpus.sources.unused import SAMPLE_ROWS, Sample
 
 ROWS = 1 << 16
 """The number of edges in a batch."""
@@ -29,7 +30,7 @@ def edge_batches(file: CorpusFile, settings: CorpusSettings, choose: Chooser) ->
     with file.open_text(settings.encoding) as text:
         try:
             records: Iterator[list[str]] = filter(any, _rows(text, settings))
-            sample = list(islice(records, 100))
+            sample = list(islice(records, SAMPLE_ROWS))
             if not sample:
                 return
             header_end, columns = _layout(sample, settings, choose, str(file))
@@ -47,6 +48,19 @@ def edge_batches(file: CorpusFile, settings: CorpusSettings, choose: Chooser) ->
             raise ValueError(
                 "a quoted field is not closed properly. If it is none, set corpus.quoting=none."
             ) from error
+
+
+def edge_sample(file: CorpusFile, settings: CorpusSettings, choose: Chooser) -> Sample:
+    """The first values of all the columns, or of none if there is no header to name them by."""
+    with file.open_text(settings.encoding) as text:
+        rows = list(islice(filter(any, _rows(text, settings)), SAMPLE_ROWS))
+    header_end, columns = _layout(rows, settings, choose, str(file)) if rows else (0, [])
+    if not header_end:
+        return Sample({}, {})
+    header = rows[header_end - 1]
+    values = [[row[i] for row in rows[header_end:] if i < len(row)] for i in range(len(header))]
+    unused = {name: values[i] for i, name in enumerate(header) if i not in columns}
+    return Sample({header[i]: values[i] for i in columns}, unused)
 
 
 def _rows(text: Iterable[str], settings: CorpusSettings) -> Iterator[list[str]]:
@@ -82,14 +96,18 @@ def _layout(
     try:
         return 1, [first.index(name) for name in choose(first, f"The first row of {where}")]
     except MissingColumn:
-        columns_are_named = settings.source or settings.target or settings.weight not in (None, "none")
-        if columns_are_named or "weight" in first[:2]:
+        weight = settings.weight or "weight"
+        lacks_weight = settings.weight not in (None, "none") and not alike_columns(weight, first)
+        if settings.source or settings.target or lacks_weight or weight in first[:2]:
             raise
-    return _layout_by_position(rows, use_weights=settings.weight != "none")
+    return _layout_by_position(rows, weight)
 
 
-def _layout_by_position(rows: list[list[str]], use_weights: bool) -> tuple[int, list[int]]:
-    """The layout of a file without the usual titles, whose first two columns are taken as the nodes."""
+def _layout_by_position(rows: list[list[str]], weight: str) -> tuple[int, list[int]]:
+    """The layout of a file without the usual titles, whose first two columns are taken as the nodes.
+
+    `weight` is the title of the weights, or `none` to ignore them.
+    """
     first = rows[0]
     filled = [i for i, field in enumerate(first) if field.strip()]
     if len(filled) < 2:
@@ -98,7 +116,7 @@ def _layout_by_position(rows: list[list[str]], use_weights: bool) -> tuple[int, 
     numeric = [i for i in filled if all(i < len(row) and _NUMBER.fullmatch(row[i]) for row in rows[1:])]
     has_header = len(rows) > 1 and (filled[0] > 0 or any(not _NUMBER.fullmatch(first[i]) for i in numeric))
     columns = filled[:2]
-    weights = [i for i in filled[2:] if first[i].strip().lower() == "weight" or not has_header]
-    if use_weights and weights:
+    weights = [i for i in filled[2:] if alike_columns(weight, [first[i]]) or not has_header]
+    if weight != "none" and weights:
         columns.append(weights[0])
     return int(has_header), columns

@@ -18,7 +18,7 @@ from w2v.corpus.buckets import ROWS_AT_ONCE, bucket_of, bucket_ranges, read_buck
 from w2v.corpus.mappers import Mapper, advance
 from w2v.corpus.sources.columns import Lines
 from w2v.corpus.sources.tables import TableShard, TableSource, as_keys
-from w2v.corpus.sources.times import nanoseconds
+from w2v.corpus.sources.times import nanoseconds, on_days
 from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
@@ -88,7 +88,8 @@ def _bucket_events(scratch: Folder, numbered: tuple[int, TableShard]) -> _Bucket
         if not complete.true_count:
             continue
         if len(columns) > 2:
-            times, form = nanoseconds(columns[2].filter(complete), shard, as_durations=has_gap)
+            moments = columns[2] if len(columns) == 3 else on_days(*columns[2:])
+            times, form = nanoseconds(moments.filter(complete), shard, as_durations=has_gap)
         elif has_gap:
             raise CorpusError(f"corpus.gap needs times, and {shard} has none. Set corpus.time.")
         else:

@@ -68,15 +68,17 @@ def _build(scratch: Folder, shards: list[TableShard]) -> _GraphSummary:
             possible_header = first_edge
 
     weights = np.ones(edges) if given_weights is None else given_weights
-    if not settings.directed:
+    if given_weights is not None and not settings.directed:
         is_no_loop = ends[0] != ends[1]
         ends = np.hstack([ends, ends[::-1, is_no_loop]])
         weights = np.append(weights, weights[is_no_loop])
-    matrix = coo_array((weights, tuple(ends)), shape=(len(names), len(names))).tocsr()
+    matrix = coo_array((weights, tuple(ends)), shape=(len(names), len(names))).tocsr()  # this sums repeats
+    if given_weights is None and not settings.directed:
+        matrix = matrix.maximum(matrix.T).tocsr()  # a file may list each edge in both directions
     matrix.eliminate_zeros()
     matrix.sort_indices()
-    # The matrix sums repeated edges, but without weights they are to count once.
-    weights = np.ones(matrix.nnz) if given_weights is None else matrix.data
+    counts_once = given_weights is None and (settings.weight == "none" or not settings.reads_all)
+    weights = np.ones(matrix.nnz) if counts_once else matrix.data
     starts = matrix.indptr.astype(np.int64)
     columns = {
         "node": names,

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -15,13 +16,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.columns import MissingColumn, alike_columns, choose_column, is_text, listed
+from w2v.corpus.sources.columns import Chooser, MissingColumn, alike_columns, choose_column, is_text, listed
 from w2v.corpus.sources.delimited import find_table
-from w2v.corpus.sources.edge_lists import edge_batches
+from w2v.corpus.sources.edge_lists import edge_batches, edge_sample
 from w2v.corpus.sources.files import CorpusFile, reading
 from w2v.corpus.sources.json_rows import JsonReader
 from w2v.corpus.sources.listing import Listing, find_files
 from w2v.corpus.sources.memory import NAME, column_names
+from w2v.corpus.sources.unused import SAMPLE_ROWS, Sample, refuse_unused_columns
 from w2v.corpus.sources.values import is_missing
 from w2v.errors import CorpusError
 
@@ -42,7 +44,9 @@ ROLES = {
 """The roles of each kind of corpus, with a pattern for their usual names in lower case, unpunctuated."""
 OPTIONAL_ROLES = ("time", "weight")
 Columns = list[pa.Array]
-"""A batch of rows, as an array for each role that is present, in the order of `ROLES`."""
+"""A batch of rows, as an array for each role that is present, in the order of `ROLES`.
+
+The time may take two: a date and a time of day."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +66,26 @@ class TableShard:
             yield from (batch.columns for batch in self.content.to_batches(ROWS))
         else:
             with reading(self.content, self.settings):
-                yield from self._read(self.content)
+                yield from self._read(self.content, self.choose)
+
+    def sample(self) -> Sample:
+        """The first values of all the columns of a file."""
+        file = self.content
+        assert isinstance(file, CorpusFile)
+        if self.format == "csv" and self.settings.kind == "graph":
+            with reading(file, self.settings):
+                return edge_sample(file, self.settings, self.choose)
+        used: list[str] = []
+        unused: list[str] = []
+
+        def choose_all(names: Sequence[str], where: str) -> list[str]:
+            used[:] = self.choose(names, where)
+            unused[:] = [name for name in dict.fromkeys(names) if name not in used]
+            return used + unused
+
+        with reading(file, self.settings):
+            columns = next(self._read(file, choose_all, SAMPLE_ROWS), [])
+        return _sample_of(dict(zip(used + unused, columns, strict=False)), used)
 
     def choose(self, names: Sequence[str], where: str) -> list[str]:
         """The name of each role's column, among `names`. `where` names the table in errors."""
@@ -74,35 +97,40 @@ class TableShard:
             usual = [name for name in names if re.fullmatch(usual_names, re.sub(r"[\W_]", "", name.lower()))]
             if given and alike_columns(given, names):
                 chosen.append(choose_column(given, names, where))
+            elif role == "time" and given and all(alike_columns(part, names) for part in given.split("+")):
+                chosen += [choose_column(part, names, where) for part in given.split("+")]
             elif not given and len(usual) == 1:
                 chosen.append(usual[0])
             elif given or usual or role not in OPTIONAL_ROLES:
                 problem = f"no column {given!r}" if given else f"no one column that is plainly the {role}"
-                raise MissingColumn(f"{where} has {problem}. Set corpus.{role} to one of: {listed(names)}")
+                hint = ". Join a date and a time of day with +." if role == "time" else ""
+                raise MissingColumn(
+                    f"{where} has {problem}. Set corpus.{role} to one of: {listed(names)}{hint}"
+                )
         if len(set(chosen)) < len(chosen):
             raise CorpusError(f"One column of {where} is given two roles: {chosen}")
         return chosen
 
-    def _read(self, file: CorpusFile) -> Iterator[Columns]:
+    def _read(self, file: CorpusFile, choose: Chooser, rows: int = ROWS) -> Iterator[Columns]:
         if self.format == "json":
             with file.open_text(self.settings.encoding) as text:
-                for records in _JsonRecords(self).rows(text, one_a_line=True):
+                for records in _JsonRecords(self, choose).rows(text, one_a_line=True):
                     if len(records):
                         yield records.flatten()
         elif self.format == "parquet":
             with file.open() as stream:
                 source = pq.ParquetFile(stream, pre_buffer=False)
-                names = self.choose(source.schema_arrow.names, str(file))
-                for batch in source.iter_batches(ROWS, columns=names, use_threads=False):
+                names = choose(source.schema_arrow.names, str(file))
+                for batch in source.iter_batches(rows, columns=names, use_threads=False):
                     yield [batch[name] for name in names]
         elif self.format == "arrow":
             with file.open() as stream, pa.ipc.open_stream(stream) as batches:
-                names = self.choose(batches.schema.names, str(file))
+                names = choose(batches.schema.names, str(file))
                 yield from ([batch[name] for name in names] for batch in batches)
         elif self.settings.kind == "graph":
-            yield from edge_batches(file, self.settings, self.choose)
+            yield from edge_batches(file, self.settings, choose)
         else:
-            yield from find_table(file, self.settings, self.choose).batches(ROWS)
+            yield from find_table(file, self.settings, choose).batches(rows)
 
 
 class TableSource:
@@ -122,6 +150,8 @@ class TableSource:
         if not self._shards:
             raise CorpusError(f"{self.name} is empty.")
         next(self._shards[0].batches(), None)  # a wrong column is refused at once
+        if in_memory is None and settings.reads_all:
+            refuse_unused_columns(self._shards[0].sample(), settings, self._shards[0])
 
     @cached_property
     def fingerprint(self) -> str:
@@ -152,14 +182,15 @@ def as_keys(column: pa.Array, role: str, where: object) -> pa.Array:
 class _JsonRecords(JsonReader):
     """Reads the columns of all the roles from a JSON file, as one array of structs."""
 
-    def __init__(self, shard: TableShard) -> None:
+    def __init__(self, shard: TableShard, choose: Chooser) -> None:
         super().__init__(None, str(shard), reads_all=False)
         self._shard = shard
-        self._names: list[str] = []
+        self._choose = choose
+        self._names: Sequence[str] = []
 
     def _choose_column(self, values: list[Any]) -> None:
         if values and not self._names:
-            self._names = self._shard.choose(list(_fields(values, self._shard)), self.where)
+            self._names = self._choose(list(_fields(values, self._shard)), self.where)
 
     def _converted(self, values: list[Any], before: int) -> pa.Array:
         fields = _fields(values, self._shard, self._names)
@@ -205,4 +236,18 @@ def _as_table(rows: Any, shard: TableShard) -> pa.Table:
         rows = _fields(rows.tolist() if hasattr(rows, "tolist") else list(rows), shard)
         names = list(rows)
     columns = {str(name): rows[name] for name in names}
-    return pa.table({name: _column(columns[name]) for name in shard.choose(list(columns), NAME)})
+    used = shard.choose(list(columns), NAME)
+    refuse_unused_columns(_sample_of(columns, used), shard.settings, NAME)
+    return pa.table({name: _column(columns[name]) for name in used})
+
+
+def _sample_of(columns: Mapping[str, Any], used: list[str]) -> Sample:
+    """The first values of these columns, of which those named in `used` have a role."""
+    texts = {}
+    for name, column in columns.items():
+        is_arrow = isinstance(column, pa.Array | pa.ChunkedArray)
+        values = islice(column, SAMPLE_ROWS) if isinstance(column, Iterable) else []
+        texts[name] = [
+            str(value) for value in values if (value.is_valid if is_arrow else not is_missing(value))
+        ]
+    return Sample({name: texts.pop(name, []) for name in used}, texts)

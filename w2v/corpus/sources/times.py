@@ -19,9 +19,10 @@ _DATE_AS_DIGITS = re.compile(r"(19|20)\d\d(0[1-9]|1[012])[0-3]\d([0-2]\d[0-5]\d(
 """A date such as 20240131, perhaps with a time of day."""
 _TO_ISO = {
     r"^(\d{4})[/.](\d\d)[/.](\d\d)": r"\1-\2-\3",
+    r"^(\d{4})(\d\d)(\d\d) ": r"\1-\2-\3 ",
     r" ?(UTC|GMT)$": "Z",
     r" ([-+]\d\d:?\d\d)$": r"\1",
-    r" (\d:)": r" 0\1",
+    r" (\d(:|$))": r" 0\1",
 }
 """Patterns and their replacements, which turn common spellings of a date into ISO 8601."""
 
@@ -54,6 +55,14 @@ def nanoseconds(times: pa.Array, where: object, as_durations: bool) -> tuple[np.
     scale = 1000 ** (3 - np.searchsorted([9e9, 9e12, 9e15], np.abs(numbers.astype(np.float64))))
     whole = numbers.astype(np.int64)
     return whole * scale + np.rint((numbers - whole) * scale).astype(np.int64), NUMBERS
+
+
+def on_days(days: pa.Array, *clocks: pa.Array) -> pa.Array:
+    """Texts of the form `2024-01-31 12:00`, from a column of days and one of the times of day."""
+    if pa.types.is_timestamp(days.type):
+        days = days.cast(pa.date32())
+    texts = [pc.ascii_trim_whitespace(column.cast(pa.string())) for column in (days, *clocks)]
+    return pc.binary_join_element_wise(*texts, " ")
 
 
 def _parsed(texts: pa.Array, where: object) -> pa.Array:
