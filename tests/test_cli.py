@@ -142,3 +142,41 @@ def test_a_mistake_is_one_line_and_exit_code_2(arguments, message, capsys):
     assert main(arguments.split()) == 2
     printed = capsys.readouterr()
     assert printed.out == "" and printed.err.count("\n") == 1 and message in printed.err
+
+
+@pytest.fixture
+def shop():
+    items = ["whole milk", "yogurt", "whole", "milk", "whole milk powder", "tea"]
+    W, V = np.random.default_rng(0).standard_normal((2, len(items), 4), np.float32)
+    shop = Model(items, np.arange(6, 0, -1), W, V, Tokenizer("keys"))
+    shop.save("shop")
+    return shop
+
+
+@pytest.mark.parametrize(
+    ("name", "line", "history"),
+    [
+        ("h.txt", "whole milk", ["whole milk"]),
+        (
+            "h.txt",
+            "tea whole  milk powder whole milk milk",
+            ["tea", "whole milk powder", "whole milk", "milk"],
+        ),
+        ("h.txt", "whole\tmilk\twhole milk\t", ["whole", "milk", "whole milk"]),
+        ("h.jsonl", '["whole", "milk"]', ["whole", "milk"]),
+    ],
+)
+def test_histories_find_keys_with_spaces(shop, data, name, line, history):
+    Path(name).write_text(line + "\n")
+    (answer,) = data("recommend", "shop", "--histories", name)
+    assert {record["word"]: record["probability"] for record in answer} == dict(shop.recommend(history))
+
+
+def test_popular_items_are_never_passed_off_as_an_answer(shop, text, data, capsys):
+    Path("h.txt").write_text("tea\nrye bread\n")
+    known, unknown = data("recommend", "shop", "--histories", "h.txt")
+    assert "popular" not in known[0] and unknown[0]["popular"]
+    assert text("recommend", "shop", "--histories", "h.txt").count("no known item") == 1
+    Path("h.txt").write_text("tea,yogurt\n")
+    assert main(["recommend", "shop", "--histories", "h.txt"]) == 2
+    assert "None of the items" in capsys.readouterr().err

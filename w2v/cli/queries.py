@@ -14,6 +14,7 @@ from w2v.io.text import as_typed, labelled, name_keys, visible
 from w2v.vectors.files.writing import checked_format
 from w2v.vectors.formats import write_vectors
 from w2v.vectors.keys import UnknownWordError
+from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
 
 Answer = tuple[Any, str]
@@ -91,15 +92,17 @@ def recommend(arguments: Namespace) -> Answer:
     labels = labels_for(arguments)
     histories = [arguments.words]
     if arguments.histories:
-        from w2v.corpus.sources.local import read_sequences
-
-        histories = read_sequences(arguments.histories)
+        histories = _read_histories(arguments.histories, model)
     answers = model.recommend(histories, arguments.topn, last=arguments.last, keep_seen=arguments.keep_seen)
     data = []
     listings = []
     for history, items in zip(histories, answers, strict=True):
         title = ", ".join(labelled(key, labels) for key in history[-arguments.last :])
-        data.append(records(items, "probability", labels))
+        found = records(items, "probability", labels)
+        if not _has_known_item(model, history):
+            title = f"{title} (no known item, so these are the most popular)".lstrip()
+            found = [record | {"popular": True} for record in found]
+        data.append(found)
         listings.append(listing(title, items, labels, digits=5))
     text = "\n\n".join(listings)
     return (data, text) if arguments.histories else (data[0], text)
@@ -157,6 +160,24 @@ def info(arguments: Namespace) -> Answer:
     width = max(map(len, shown))
     lines = [visible(f"{key:<{width}}  {value}") for key, value in shown.items()]
     return facts | {"info": model.info}, "\n".join(lines)
+
+
+def _read_histories(path: str, model: Model) -> list[list[str]]:
+    """The histories in a file. One in which the model knows no item was misread, and is refused."""
+    from w2v.vectors.histories import read_histories
+
+    histories = read_histories(path, model.words)
+    items = [key for history in histories for key in history]
+    if items and not _has_known_item(model, items):
+        raise SettingsError(
+            f"None of the items in {path} is in the vocabulary: {name_keys(items)}. "
+            "Separate a history's items by spaces or tabs, or give lists in JSON Lines."
+        )
+    return histories
+
+
+def _has_known_item(model: Model, history: list[str]) -> bool:
+    return any(model.keys.find(key) is not None for key in history)
 
 
 def _output(arguments: Namespace) -> Path:
