@@ -180,3 +180,17 @@ def test_popular_items_are_never_passed_off_as_an_answer(shop, text, data, capsy
     Path("h.txt").write_text("tea,yogurt\n")
     assert main(["recommend", "shop", "--histories", "h.txt"]) == 2
     assert "None of the items" in capsys.readouterr().err
+
+
+def test_json_escapes_what_a_terminal_would_act_on(text):
+    keys = ["서울", "a\x9b2J", "b\u202e", "c\x1b\x7f", "d\ud800"]
+    Model(keys, np.ones(5, np.int64), np.ones((5, 2), np.float32), None, Tokenizer("keys")).save("odd")
+    printed = text("similar", "odd", "서울", "--json")
+    assert printed.strip().isprintable() and "서울" in printed
+    assert words(json.loads(printed)["서울"]) == keys[1:]
+
+
+def test_a_wrong_argument_is_escaped(capsys):
+    with pytest.raises(SystemExit):
+        main(["info", "run", "\x1b[2J"])
+    assert "\\x1b[2J" in capsys.readouterr().err

@@ -4,6 +4,11 @@
 class W2VError(Exception):
     """Base of every error that w2v raises on purpose."""
 
+    def __str__(self) -> str:
+        """The message, escaped as `repr` does it, since a traceback would print control characters raw."""
+        message = super().__str__()
+        return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in message)
+
 
 class SettingsError(W2VError, ValueError):
     """A setting is wrong, or cannot be met by this machine or cluster."""

@@ -46,17 +46,21 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _print(data: Any, shown: Any, as_json: bool) -> None:
     """Print `data` as JSON, or else `shown`, which is a text or one of rich's tables."""
     if as_json:
-        escaped = (sys.stdout.encoding or "").lower() != "utf-8"
-        print(json.dumps(data, ensure_ascii=escaped, allow_nan=False), flush=True)
+        print(_as_json(data), flush=True)
     elif isinstance(shown, str):
         print(shown, flush=True)
     else:
-        from rich.console import Console
+        from w2v.io.terminal import Terminal
 
-        console = Console(markup=False, emoji=False, highlight=False)
-        if not console.is_terminal:
-            console.width = max(console.width, 200)
-        console.print(shown)
+        Terminal(sys.stdout).show(shown, file_width=200)
+
+
+def _as_json(data: Any) -> str:
+    """The data as JSON. What a terminal could act on is a JSON escape, so the value stays the same."""
+    only_ascii = (sys.stdout.encoding or "").lower() != "utf-8"
+    text = json.dumps(data, ensure_ascii=only_ascii, allow_nan=False)
+    unsafe = [character for character in set(text) if visible(character) != character]
+    return text.translate({ord(character): json.dumps(character).strip('"') for character in unsafe})
 
 
 def _tell(kind: str, message: object) -> None:

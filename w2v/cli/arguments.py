@@ -1,15 +1,24 @@
 """The arguments of the `w2v` command."""
 
 import argparse
+from typing import NoReturn
 
+from w2v.io.text import visible
 from w2v.version import __version__
 
 _SOURCE = "a run folder, a model folder, or a word2vec, GloVe, Parquet or fastText file"
 
 
+class _Parser(argparse.ArgumentParser):
+    """A parser that escapes the arguments which its errors repeat."""
+
+    def error(self, message: str) -> NoReturn:
+        super().error(visible(message))
+
+
 def make_parser() -> argparse.ArgumentParser:
     """The parser of `w2v` and all its subcommands."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="w2v",
         description="Query, score and export word vectors. To train them, run w2v-train.",
         epilog="A word that starts with a dash goes after `--`.",

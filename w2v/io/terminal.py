@@ -1,4 +1,7 @@
-"""What the user sees. Everything else that is printed meanwhile, mostly by Ray, goes to a file."""
+"""What the user sees. Everything else that is printed meanwhile, mostly by Ray, goes to a file.
+
+All that passes through here is escaped, since a corpus's name or a key may hold control characters.
+"""
 
 import os
 import sys
@@ -11,22 +14,34 @@ from typing import IO, Any
 import tqdm
 import tqdm.auto
 
+from w2v.io.text import visible
+
 LOG_SECONDS = 5
 """The time between progress lines, where the output is a file or a pipe."""
 
 
-class _Bar(tqdm.auto.tqdm):
-    """A bar that redraws itself, in a terminal or a notebook. It starts no thread and no helper process."""
+def visible_lines(text: str) -> str:
+    """The text with all that a terminal could act on escaped, except its line breaks."""
+    return "\n".join(map(visible, text.split("\n")))
+
+
+class _EscapedBar(tqdm.tqdm):
+    """A bar whose text is escaped. It starts no thread and no helper process."""
 
     monitor_interval = 0
     _lock = threading.RLock()
 
+    @staticmethod
+    def format_meter(*args: Any, **kwargs: Any) -> str:
+        return visible(tqdm.tqdm.format_meter(*args, **kwargs))
 
-class _LoggedBar(tqdm.tqdm):
+
+class _Bar(_EscapedBar, tqdm.auto.tqdm):
+    """A bar that redraws itself, in a terminal or a notebook."""
+
+
+class _LoggedBar(_EscapedBar):
     """A bar for a file or a pipe, where each state is a line of its own."""
-
-    monitor_interval = 0
-    _lock = threading.RLock()
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:
         if msg is None:  # otherwise tqdm wants to erase the bar
@@ -47,15 +62,21 @@ class Terminal:
 
     def say(self, text: str = "") -> None:
         """Print a line, above any bar that is showing."""
-        _Bar.write(text, file=self.stream)
+        _Bar.write(visible_lines(text), file=self.stream)
         self.stream.flush()
 
-    def show(self, renderable: Any) -> None:
-        """Print one of rich's objects, such as a table. Its text is never read as markup."""
+    def show(self, renderable: Any, file_width: int = 120) -> None:
+        """Print one of rich's objects, such as a table. Its text is never read as markup.
+
+        `file_width` is the number of columns where the output is a file or a pipe.
+        """
         from rich.console import Console
+        from rich.segment import Segment, Segments
 
         plain: dict[str, Any] = {"markup": False, "highlight": False, "emoji": False, "force_jupyter": False}
-        Console(file=self.stream, width=None if self.stream.isatty() else 120, **plain).print(renderable)
+        console = Console(file=self.stream, width=None if self.stream.isatty() else file_width, **plain)
+        escaped = [Segment(visible_lines(text), style) for text, style, _ in console.render(renderable)]
+        console.print(Segments(escaped), crop=False)
 
     def bar(self, bar_format: str, total: float, leave: bool = False, **options: Any) -> tqdm.tqdm:
         """A tqdm progress bar. The arguments, including `options`, have the meanings that tqdm gives them.

@@ -81,7 +81,7 @@ def write_neighbors(
 
 def _without_zero_rows(vectors: KeyedTable) -> tuple[list[str], np.ndarray]:
     """The keys whose vectors are not zero, and those vectors. A warning names the other keys."""
-    has_direction = vectors.matrix.any(axis=1)
+    has_direction = np.asarray(vectors.matrix.any(axis=1))
     if has_direction.all():
         return vectors.words, vectors.matrix
     zero_keys = list(compress(vectors.words, ~has_direction))

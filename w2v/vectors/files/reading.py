@@ -10,7 +10,7 @@ import numpy as np
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
 from w2v.io.packing import format_suffix, unpacked
-from w2v.io.text import name_keys
+from w2v.io.text import name_keys, visible
 from w2v.vectors.chunks import chunks
 from w2v.vectors.files import columnar, fasttext, word2vec_reader
 from w2v.vectors.keys import Keys
@@ -109,6 +109,7 @@ def _without_repeats(
             repeats.append(word)
         else:
             first_rows[word] = row
-    warnings.warn(f"{file} repeats {name_keys(repeats)}. The first vector of each is kept.", stacklevel=5)
+    message = f"{file} repeats {name_keys(repeats)}. The first vector of each is kept."
+    warnings.warn(visible(message), stacklevel=5)
     rows = list(first_rows.values())
     return Keys(list(first_rows), keys.tokenizer), matrix[rows], None if counts is None else counts[rows]
