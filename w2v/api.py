@@ -70,6 +70,8 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
         threads = machine.cores if layout.gpu else layout.threads
         mapper = ThreadMapper(threads, partial(terminal.stage_bar, inputs.source.name))
         encoded = inputs.encode(Folder.at(settings.corpus.cache or scratch), mapper, warnings.warn)
+        for sentence in encoded.sentences():
+            terminal.say(sentence)
         check_memory(settings, encoded.vocab_size, layout, [machine])
         job = prepare(settings, encoded, layout)
         for warning in idle_warnings(settings, [job.settings]):

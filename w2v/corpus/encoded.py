@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from w2v.config.limits import BREAK
+from w2v.corpus.account import Account
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.io.folder import Folder
 
@@ -39,15 +40,25 @@ class EncodedCorpus:
     """The training stream's files of little-endian int32 ids, in order, with the number of ids in each."""
     heldout_parts: dict[str, int]
     """The files of the holdout, in the same form."""
+    account: Account | None = None
+    """What was read and kept. A corpus that an earlier release cached has none."""
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        # A missing account is left out, since an earlier release's digest covers only the other fields.
+        return {name: value for name, value in asdict(self).items() if value is not None}
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
         # The first release stored no version.
         tokenizer = Tokenizer(**{"version": 1} | data["tokenizer"])
-        return replace(cls(**data), folder=Folder(**data["folder"]), tokenizer=tokenizer)
+        account = Account(**data["account"]) if "account" in data else None
+        return replace(cls(**data), folder=Folder(**data["folder"]), tokenizer=tokenizer, account=account)
+
+    def sentences(self) -> list[str]:
+        """A description for the terminal."""
+        if self.account:
+            return self.account.sentences()
+        return [f"Corpus: {self.rows:,} rows, {self.tokens:,} tokens, {self.vocab_size:,} words"]
 
     @property
     def length(self) -> int:

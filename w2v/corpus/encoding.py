@@ -17,7 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from w2v.config import limits
+from w2v.config.groups import VocabSettings
 from w2v.config.settings import Settings
+from w2v.corpus.account import Account
 from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
 from w2v.corpus.manifest import cached_corpus, write_manifest
 from w2v.corpus.mappers import Mapper, map_here
@@ -30,6 +32,8 @@ from w2v.corpus.vocabulary import KnownWords, combined, count_words, read_part
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
+LEAST_KEPT = 0.75
+"""The share of the tokens under which the default `vocab.min_count` gets a warning."""
 MOST_CLAUSES = 0.1
 """The share of a text that may be in uncut clauses, as the names and quotations of an encyclopedia are."""
 
@@ -71,13 +75,32 @@ def encode_corpus(
 ) -> EncodedCorpus:
     """Return the corpus from the cache, and encode it first if it is not there.
 
-    `mapper` runs the tasks of each stage. `warn` is called with a message about any suspicious input, but
-    not when the corpus comes from the cache. `known` holds the words of an earlier model, which stay in the
+    `mapper` runs the tasks of each stage. `warn` is called with a message about any suspicious input, also
+    when the corpus comes from the cache. `known` holds the words of an earlier model, which stay in the
     vocabulary however rare they are.
     """
     key = corpus_key(source, tokenizer, settings, known)
-    if corpus := cached_corpus(cache, key, source.name):
+    corpus = cached_corpus(cache, key, source.name)
+    if corpus is None:
+        corpus = _encode_anew(source, tokenizer, settings, cache, key, mapper, known)
+    if corpus.account is None:
         return corpus
+    for warning in corpus.account.warnings:
+        warn(warning)
+    # The stray files are counted anew, since the key does not cover them.
+    return replace(corpus, account=replace(corpus.account, passed_over_files=source.listing.passed_over))
+
+
+def _encode_anew(
+    source: Source | MadeSource,
+    tokenizer: Tokenizer,
+    settings: Settings,
+    cache: Folder,
+    key: str,
+    mapper: Mapper,
+    known: KnownWords | None,
+) -> EncodedCorpus:
+    """Encode the corpus, and enter it in the cache under `key`."""
     if tokenizer.version == 1 and settings.corpus.holdout:
         raise CorpusError(
             f"Cannot resume: {cache / key} is gone, and this w2v would hold out other rows than the one that "
@@ -86,7 +109,7 @@ def encode_corpus(
     # Runs that race each build their own folder. The manifest, written last, names a finished one.
     folder = cache / key / uuid.uuid4().hex[:12]
     try:
-        corpus = _build(source, tokenizer, settings, key, folder, mapper, warn, known)
+        corpus = _build(source, tokenizer, settings, key, folder, mapper, known)
     except BaseException:
         folder.delete()
         raise
@@ -103,11 +126,12 @@ def _build(
     key: str,
     folder: Folder,
     mapper: Mapper,
-    warn: Callable[[str], None],
     known: KnownWords | None,
 ) -> EncodedCorpus:
     """Run all the stages, and leave the vocabulary and the encoded parts in `folder`."""
     scratch = folder / "scratch"
+    found_warnings: list[str] = []
+    warn = found_warnings.append
     scan = _scan_source(source, tokenizer, settings, scratch, mapper, warn)
     if scan.has_lists:
         tokenizer = replace(tokenizer, name="keys", definition=None)
@@ -122,7 +146,7 @@ def _build(
     if known:
         known_folder = scratch / "known"
         write_vocabulary(known_folder, known.table)
-    vocabulary, _ = count_words(
+    vocabulary, distinct_words = count_words(
         scratch, scan.parts, scan.dictionary_rows, settings.vocab, mapper, known_folder
     )
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
@@ -131,6 +155,7 @@ def _build(
             f"tokens were read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
             f"{limits.MAX_VOCABULARY:,} words.{hint}"
         )
+    kept_tokens, kept_words = pc.sum(vocabulary["count"]).as_py(), len(vocabulary)
     if known:
         vocabulary = combined(vocabulary, known)
     write_vocabulary(folder, vocabulary)
@@ -150,6 +175,23 @@ def _build(
         )
     if settings.corpus.column and scan.has_texts and tokens < 2.5 * scan.rows:
         warn(f"The rows of {source.name} have {tokens / scan.rows:.1f} words each. {OTHER_KINDS}")
+    if kept_tokens < LEAST_KEPT * tokens and dict(settings.vocab) == dict(VocabSettings()):
+        warn(
+            f"{1 - kept_tokens / tokens:.0%} of the tokens of {source.name} are dropped, because their words "
+            f"occur fewer than {settings.vocab.min_count} times. To keep them, set vocab.min_count=1."
+        )
+    account = Account(
+        files=len(source.listing.files) + source.listing.remote_files,
+        passed_over_files=source.listing.passed_over,
+        rows=scan.rows,
+        empty_rows=scan.empty_rows,
+        tokens=tokens,
+        kept_tokens=kept_tokens,
+        words=distinct_words,
+        kept_words=kept_words,
+        first_line=scan.first_line,
+        warnings=found_warnings,
+    )
 
     def lengths(parts: list[str]) -> dict[str, int]:
         return {part: encoded[part].length for part in parts if encoded[part].length}
@@ -164,6 +206,7 @@ def _build(
         vocab_size=len(vocabulary),
         parts=lengths(scan.parts),
         heldout_parts=lengths(scan.heldout_parts),
+        account=account,
     )
 
 

@@ -7,6 +7,7 @@ not known yet.
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import dropwhile, islice, takewhile
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 
 from w2v.config import limits
 from w2v.config.groups import CorpusSettings
+from w2v.corpus.account import FIRST_TOKENS
 from w2v.corpus.mappers import advance
 from w2v.corpus.sources.columns import KeyShard, Lines, Shard, batched, is_text, is_token_list
 from w2v.corpus.tokenizers import Tokenizer, are_clauses
@@ -44,6 +46,8 @@ class Scan:
     """What tokenizing found in one shard, or in all of them."""
 
     rows: int = 0
+    empty_rows: int = 0
+    first_line: list[str] = field(default_factory=list)
     tokens: int = 0
     """The number of training tokens, without those held out."""
     dictionary_rows: int = 0
@@ -66,6 +70,8 @@ class Scan:
         """The scans of several shards as one."""
         return cls(
             rows=sum(scan.rows for scan in scans),
+            empty_rows=sum(scan.empty_rows for scan in scans),
+            first_line=next((scan.first_line for scan in scans if scan.first_line), []),
             tokens=sum(scan.tokens for scan in scans),
             dictionary_rows=sum(scan.dictionary_rows for scan in scans),
             has_texts=any(scan.has_texts for scan in scans),
@@ -94,7 +100,9 @@ def scan_shard(
     for lines in all_lines:
         writer = heldout if lines.heldout else train
         writer.add(lines.tokens)
-        scan.rows += lines.rows
+        scan.rows += lines.rows + lines.empty_rows
+        scan.empty_rows += lines.empty_rows
+        scan.first_line = scan.first_line or _first_line(lines.tokens)
     train.flush()
     heldout.flush()
     scan.tokens = train.tokens
@@ -114,6 +122,7 @@ def _tokenized(
     random = np.random.default_rng(index)
     for rows in _chunks(shard):
         scan.rows += len(rows)
+        scan.empty_rows += _count_empty(rows)
         if is_token_list(rows.type):
             if not scan.has_lists:
                 scan.sentence = _sentence_among(rows)
@@ -128,6 +137,24 @@ def _tokenized(
                 chosen_rows = rows if chosen.all() else rows.filter(chosen)
                 for tokens in _tokenize(chosen_rows, tokenizer):
                     yield Lines(tokens, heldout)
+
+
+def _first_line(tokens: Tokens) -> list[str]:
+    """The start of the first line that has a token, with each long token cut short."""
+    from_first_token = dropwhile(lambda number: number == limits.BREAK, tokens.ids)
+    line = takewhile(lambda number: number != limits.BREAK, from_first_token)
+    return [tokens.words[number].as_py()[:60] for number in islice(line, FIRST_TOKENS)]
+
+
+def _count_empty(rows: pa.Array) -> int:
+    """The number of rows that are null, an empty list, or a text of nothing but white space."""
+    if rows.null_count == len(rows):
+        return len(rows)
+    if is_token_list(rows.type):
+        is_empty = pc.equal(rows.value_lengths(), 0)
+    else:
+        is_empty = pc.or_(pc.equal(rows, ""), pc.utf8_is_space(rows))
+    return rows.null_count + is_empty.true_count
 
 
 def _chunks(shard: Shard) -> Iterator[pa.Array]:

@@ -76,9 +76,8 @@ class Session:
             partial(self.terminal.stage_bar, self.inputs.source.name),
         )
         corpus = self.inputs.encode(cache_folder(self.settings), mapper, self.warn)
-        self.terminal.say(
-            f"Corpus: {corpus.rows:,} rows, {corpus.tokens:,} tokens, {corpus.vocab_size:,} words"
-        )
+        for sentence in corpus.sentences():
+            self.terminal.say(sentence)
         self.encode_seconds += time.perf_counter() - started
         return corpus
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from w2v.corpus.account import Account
 from w2v.evaluation.findings import strategy_verdict
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
@@ -75,6 +76,7 @@ def write_report(
         _comparison(comparison, charts),
         _strategies(evaluation, strategy, charts),
         _analogies(evaluation, charts),
+        _input(model),
         _training(history, charts),
         _neighbours(space, words),
         _map(space, words, strategy, charts),
@@ -177,6 +179,14 @@ def _analogies(evaluation: Evaluation, charts: _Charts) -> str:
     if "sum" in evaluation.strategies:
         note += " Sum scores the same as mean."
     return _section("Analogies by category", note, plots) if plots else ""
+
+
+def _input(model: Model) -> str:
+    if "input" not in model.info:
+        return ""
+    account = Account(**model.info["input"])
+    paragraphs = [f"<p>{tables.escape(text)}</p>" for text in account.sentences() + account.warnings]
+    return _section("Input", "", "".join(paragraphs))
 
 
 def _training(history: Mapping[str, Sequence[float]], charts: _Charts) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,8 @@ def model_of(
     groups = ["vocab", "model", "loss", "train", "seed", *(["phrases"] if settings.phrases.passes else [])]
     recorded = {group: settings.to_dict()[group] for group in groups}
     info = {"corpus": corpus.name, "tokens": corpus.tokens, "settings": recorded, "w2v_version": __version__}
+    if corpus.account:
+        info["input"] = asdict(corpus.account)
     words, W, subwords = corpus.words(), tables["W"], None
     if ngrams := Ngrams.of(settings.model):
         composition = Composition.of(*ngrams.hashed(words))

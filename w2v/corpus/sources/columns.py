@@ -58,6 +58,8 @@ class Lines(NamedTuple):
     heldout: bool = False
     rows: int = 0
     """How many input rows produced these lines."""
+    empty_rows: int = 0
+    """How many more rows were read, and gave nothing."""
 
 
 @runtime_checkable

@@ -5,7 +5,7 @@ process holds the whole log.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -50,7 +50,8 @@ class EventSource(TableSource):
         if not rows:
             return []
         files = [file for result in results for file in result.files]
-        return [_UserShard(scratch, files, buckets, self.settings) for buckets in bucket_ranges(rows)]
+        shards = [_UserShard(scratch, files, buckets, self.settings) for buckets in bucket_ranges(rows)]
+        return [replace(shards[0], skipped=skipped), *shards[1:]]
 
 
 @dataclass
@@ -113,12 +114,16 @@ class _UserShard:
     files: list[str]
     buckets: range
     settings: CorpusSettings
+    skipped: int = 0
+    """The number of the log's rows that lack a user or an item. The first shard reports them all."""
 
     def lines(self) -> Iterator[Lines]:
         """A line for each session and, with a holdout, a held-out line for each user.
 
         A held-out line is all of a user's items, of which only the last is not trained on.
         """
+        if self.skipped:
+            yield Lines(Tokens(pa.array([], pa.string()), np.zeros(0, np.int32)), empty_rows=self.skipped)
         events = pa.concat_tables(
             read_buckets(self.scratch, name, _SCHEMA, self.buckets) for name in self.files
         )

@@ -1,0 +1,44 @@
+"""The account of a corpus: what was read, and how much of it is trained on."""
+
+from dataclasses import dataclass
+
+FIRST_TOKENS = 20
+"""The most tokens of the first line that an account shows."""
+
+
+@dataclass(frozen=True)
+class Account:
+    """The figures of one encoding. The cache and `Model.info` keep them, so its fields are a stored format."""
+
+    files: int
+    passed_over_files: int
+    """The number of files beside those that were read. They are empty, or hold no corpus text."""
+    rows: int
+    empty_rows: int
+    """How many of `rows` have no text. In a log, they are those without a user or an item."""
+    tokens: int
+    kept_tokens: int
+    """How many of `tokens` are words of the vocabulary. Neither figure counts the holdout."""
+    words: int
+    kept_words: int
+    """How many of the distinct `words` are in the vocabulary."""
+    first_line: list[str]
+    """The first tokens, before phrases are joined and rare words are dropped."""
+    warnings: list[str]
+
+    def sentences(self) -> list[str]:
+        """The figures and the first line, for the terminal and the report."""
+        files = ""
+        if self.files:
+            passed_over = f" ({self.passed_over_files:,} more passed over)" if self.passed_over_files else ""
+            files = f"{self.files:,} file{'s' if self.files > 1 else ''}{passed_over}, "
+        empty = f" ({self.empty_rows:,} empty)" if self.empty_rows else ""
+        return [
+            f"Corpus: {files}{self.rows:,} rows{empty}, {self.tokens:,} tokens, {self.words:,} words",
+            f"Kept: {self.kept_tokens:,} tokens ({self.kept_share:.1%}), {self.kept_words:,} words",
+            f"First line: {' | '.join(self.first_line)}",
+        ]
+
+    @property
+    def kept_share(self) -> float:
+        return self.kept_tokens / self.tokens
