@@ -155,7 +155,8 @@ def test_a_huggingface_tokenizer_travels_with_the_model(tmp_path):
 
 def test_context_words_are_the_softmax_of_V_times_the_mean_of_W(model):
     weights = np.exp(model.V.astype(float) @ model.W[[1, 3]].mean(axis=0))
-    found = model.predict_output_word(["king", "MAN", "unheardof"], topn=3)
+    with pytest.warns(match="left out: 'unheardof'"):
+        found = model.predict_output_word(["king", "MAN", "unheardof"], topn=3)
     assert [word for word, _ in found] == [model.words[row] for row in np.argsort(-weights)[:3]]
     assert found[0][1] == pytest.approx(weights.max() / weights.sum(), rel=1e-4)
     with pytest.raises(KeyError):

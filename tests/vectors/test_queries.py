@@ -64,7 +64,7 @@ def assert_same(ours, theirs):
         np.testing.assert_allclose(ours, theirs, rtol=1e-4, atol=1e-6)
 
 
-@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.filterwarnings("ignore:not in the vocabulary", "ignore::DeprecationWarning")
 @pytest.mark.parametrize(("name", "args", "options"), CALLS)
 def test_queries_agree_with_gensim(vectors, name, args, options):
     reference = KeyedVectors(vectors.vector_size)
@@ -133,6 +133,11 @@ def test_an_unknown_word_gets_hints(vectors, typed, hint):
     assert isinstance(caught.value, W2VError)
     assert str(caught.value).startswith(f"{typed!r} is not in the vocabulary") and hint in str(caught.value)
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
+
+
+def test_the_odd_one_out_names_the_words_it_could_not_compare(vectors):
+    with pytest.warns(match="left out: 'banana'"):
+        vectors.doesnt_match(["king", "queen", "man", "banana"])
 
 
 def test_item_ids_are_keys_and_never_rows():

@@ -13,7 +13,7 @@ from w2v.errors import FormatError, SettingsError
 from w2v.io.text import as_typed, labelled, name_keys, visible
 from w2v.vectors.files.writing import checked_format
 from w2v.vectors.formats import write_vectors
-from w2v.vectors.keys import UnknownWordError
+from w2v.vectors.keys import UnknownWordError, warn_left_out
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
 
@@ -220,8 +220,7 @@ def _text_vector(vectors: Vectors, text: str) -> np.ndarray:
         unknown = [token for token in tokens if token not in vectors.key_to_index]
     if len(unknown) == len(tokens):
         raise UnknownWordError(text, vectors.words, tokens)
-    if unknown:
-        warnings.warn(f"not in the vocabulary, and left out: {name_keys(unknown)}.", stacklevel=1)
+    warn_left_out(unknown)
     return vectors.get_mean_vector(text, pre_normalize=False)
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+import warnings
 from collections.abc import Sequence
 from copy import copy
 from functools import cached_property
@@ -11,6 +12,7 @@ import numpy as np
 
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import W2VError
+from w2v.io.text import name_keys
 from w2v.vectors.symbols import QueryCheck, bare
 
 Key = str | int | np.integer
@@ -174,6 +176,13 @@ class Keys:
             spaced = self.tokenizer.split(" " + text)
             return min(spaced, self.tokenizer.split(text), key=len)
         return self.tokenizer.split(text)
+
+
+def warn_left_out(unknown: Sequence[Key], note: str = "", stacklevel: int = 3) -> None:
+    """Warn that an answer does without these keys, if there are any. `note` is added to the message."""
+    if unknown:
+        named = name_keys(list(dict.fromkeys(map(str, unknown))))
+        warnings.warn(f"not in the vocabulary, and left out: {named}. {note}".strip(), stacklevel=stacklevel)
 
 
 def close_spellings(word: str, vocabulary: Sequence[str], n: int = 5) -> list[str]:

@@ -7,7 +7,6 @@ querying it must import neither torch, Ray nor pydantic, which would take longer
 from __future__ import annotations
 
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields
 from functools import cached_property
@@ -19,14 +18,13 @@ import numpy as np
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
 from w2v.io.packing import unpacked
-from w2v.io.text import name_keys
 from w2v.nn.huffman import Tree
 from w2v.vectors import convert, storage
 from w2v.vectors.chunks import chunks
 from w2v.vectors.files.reading import refuse_other_files
 from w2v.vectors.generations import Generations
 from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
-from w2v.vectors.keys import Key, Keys
+from w2v.vectors.keys import Key, Keys, warn_left_out
 from w2v.vectors.queries import Neighbours, Vectors, best_rows
 from w2v.vectors.recommender import LAST, Recommender
 from w2v.vectors.strategies import STRATEGIES, combine, mean_row
@@ -156,8 +154,9 @@ class Model:
     def predict_output_word(self, context_words_list: Key | Iterable[Key], topn: int = 10) -> Neighbours:
         """The likeliest words near the given ones: softmax(V·h), where h is the mean of their W rows.
 
-        Unknown words are left out unless all are unknown. Negative sampling learns the log of a word's
-        probability over its noise probability, so there the ranking favours words typical of the context.
+        Unknown words are left out with a warning, unless all are unknown. Negative sampling learns the log
+        of a word's probability over its noise probability, so there the ranking favours words typical of the
+        context.
         """
         if self.V is None:
             raise SettingsError("Context words need output vectors V, which this model does not have.")
@@ -167,6 +166,7 @@ class Model:
         rows = [row for row in map(self.keys.find, asked) if row is not None]
         if not rows:
             raise self.keys.unknown(asked[0])
+        warn_left_out([word for word in asked if self.keys.find(word) is None])
         hidden = self.W[rows].mean(axis=0)
         if not hidden.any():
             raise SettingsError("The mean of these words is a zero vector, which predicts all words alike.")
@@ -231,12 +231,9 @@ class Model:
                 else:
                     rows.append(row)
             known.append(np.array(rows, np.intp))
-        if unknown:
-            message = f"not in the vocabulary, and left out: {name_keys(list(dict.fromkeys(unknown)))}."
-            empty = sum(len(rows) == 0 for rows in known)
-            if empty:
-                message += f" The most popular items answer {empty:,} with no known item."
-            warnings.warn(message, stacklevel=3)
+        empty = sum(len(rows) == 0 for rows in known)
+        note = f"The most popular items answer {empty:,} with no known item." if empty else ""
+        warn_left_out(unknown, note, stacklevel=4)
         return known
 
     @cached_property

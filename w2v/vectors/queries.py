@@ -17,7 +17,7 @@ from w2v.vectors.chunks import chunks
 from w2v.vectors.files.reading import chosen_format, read_table
 from w2v.vectors.files.writing import write_vectors
 from w2v.vectors.gensim_calls import fewer_arguments
-from w2v.vectors.keys import Key
+from w2v.vectors.keys import Key, warn_left_out
 from w2v.vectors.strategies import unit
 from w2v.vectors.table import KeyedTable, Term
 
@@ -196,6 +196,7 @@ class Vectors(KeyedTable):
         known = [word for word in asked if self.has_vector_for(word)]
         if not known:
             raise self._keys.unknown(asked[0])
+        warn_left_out([word for word in asked if not self.has_vector_for(word)])
         vectors = unit(self[known]) if use_norm else self[known]
         centre, _ = self._query([(vector, 1.0) for vector in vectors])
         centrality = (vectors @ centre).tolist()
