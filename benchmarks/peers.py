@@ -131,6 +131,6 @@ def run_fasttext(bench: Bench) -> dict[str, Any]:
     if process.returncode:
         raise W2VError(f"fasttext failed with status {process.returncode}")
     return {
-        "tokens_per_second": bench.corpus.tokens * settings.train.epochs / (ticks[-1] - ticks[0]),
+        "tokens_per_second": bench.corpus.tokens * int(settings.train.epochs) / (ticks[-1] - ticks[0]),
         "total_seconds": time.perf_counter() - started,
     } | bench.scores(w2v.load_vectors(bench.scratch / "fasttext.bin"))

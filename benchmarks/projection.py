@@ -79,7 +79,7 @@ def project(
     `exchange_costs`. The exchange's work counts as if all of a node's cores waited for it.
     """
     tokens = int(counts.sum())
-    epochs = settings.train.epochs
+    epochs = int(settings.train.epochs)
     corpus = ArrayCorpus(np.broadcast_to(np.int32(0), tokens), counts)  # only its length counts
     plan = prepare(settings, corpus, Layout(workers, 1, on_gpu, 1)).plan
     periods = Turns(counts * epochs, len(plan), workers, torch.device("cpu")).periods.numpy().astype(float)

@@ -68,7 +68,7 @@ def _scores(bench: Bench) -> Iterator[dict[str, Any]]:
     settings, corpus = bench.chosen, bench.corpus
     # A small corpus gives many threads no working sets, so the last run shortens its rounds to get them.
     short = {
-        "train.round_tokens": corpus.length * settings.train.epochs // rounds_for_merging(settings, MANY)
+        "train.round_tokens": corpus.length * int(settings.train.epochs) // rounds_for_merging(settings, MANY)
     }
     for name, count, changes in (
         ("1 thread", 1, {}),

@@ -18,7 +18,7 @@ from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.mappers import ThreadMapper
 from w2v.corpus.sources.memory import MemorySource
 from w2v.errors import CorpusError, SettingsError
-from w2v.inputs import Inputs
+from w2v.inputs import SCORES_NOTE, Inputs, unheard
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal
 from w2v.training.earlier import EarlierTables
@@ -50,8 +50,9 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
     `init` is a path, or a model or vectors of w2v or of gensim. `progress` shows or hides the bar, which by
     default appears in a terminal and in a notebook.
 
-    The model's `info` holds each epoch's mean `loss`, the default `strategy` and any `warnings`. It also
-    holds `scores` if the options give a holdout or a benchmark file, or ask for the best strategy.
+    The model's `info` holds each epoch's mean `loss`, the default `strategy`, an account of the `input` and
+    any `warnings`. It also holds `scores` if the options give a holdout or a benchmark file, or ask for the
+    best strategy.
     """
     path, earlier_model = _path_of(corpus), _model_of(options.get("init"))
     settings = settings_from(options | {"init": IN_MEMORY} if earlier_model else options, path)
@@ -69,7 +70,9 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
 
         threads = machine.cores if layout.gpu else layout.threads
         mapper = ThreadMapper(threads, partial(terminal.stage_bar, inputs.source.name))
-        encoded = inputs.encode(Folder.at(settings.corpus.cache or scratch), mapper, warnings.warn)
+        cache = Folder.at(settings.corpus.cache or scratch)
+        encoded = inputs.encode(cache, mapper, warnings.warn)
+        with_holdout = inputs.encode_for_scoring(cache, mapper, warnings.warn)
         for sentence in encoded.sentences():
             terminal.say(sentence)
         check_memory(settings, encoded.vocab_size, layout, [machine])
@@ -78,7 +81,13 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
             warnings.warn(warning, stacklevel=2)
 
         model = inputs.completed(_fit(job, encoded, inputs.earlier_tables(encoded, warnings.warn), terminal))
-        _judge(model, settings, encoded, benchmarks)
+        scored = model
+        if with_holdout:
+            terminal.say(SCORES_NOTE)
+            model.info["note_on_scores"] = SCORES_NOTE
+            job, encoded = prepare(job.settings.with_holdout(), with_holdout, layout), with_holdout
+            scored = _fit(job, encoded, inputs.earlier_tables(encoded, unheard), terminal)
+        _judge(model, scored, job.settings, encoded, benchmarks)
     return model
 
 
@@ -160,13 +169,18 @@ def _benchmarks(settings: Settings) -> list[Any] | None:
     return asked_benchmarks(scoring)
 
 
-def _judge(model: Model, settings: Settings, corpus: EncodedCorpus, benchmarks: list[Any] | None) -> None:
-    """Put the model's strategy, its warnings and any scores into its `info`, and issue the warnings."""
+def _judge(
+    model: Model, scored: Model, settings: Settings, corpus: EncodedCorpus, benchmarks: list[Any] | None
+) -> None:
+    """Put the model's strategy, its warnings and any scores into its `info`, and issue the warnings.
+
+    The scores are those of `scored`, which was trained with `settings` on `corpus`. Usually it is `model`.
+    """
     from w2v.evaluation.findings import findings
     from w2v.evaluation.run import choose_strategy, score, with_heldout
 
     evaluation = score(
-        model, [] if benchmarks is None else with_heldout(benchmarks, settings, corpus), settings
+        scored, [] if benchmarks is None else with_heldout(benchmarks, settings, corpus), settings
     )
     if benchmarks is not None:
         model.info["scores"] = evaluation.scores

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 from w2v.config.groups import EarlierCorpusSettings
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
-from w2v.corpus.encoding import corpus_key, encode_corpus
+from w2v.corpus.encoding import NothingToTrain, corpus_key, encode_corpus
 from w2v.corpus.mappers import Mapper
 from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import MadeSource, Source
@@ -21,6 +22,14 @@ from w2v.training.earlier import EarlierTables
 from w2v.vectors.model import Model
 
 Warn = Callable[[str], None]
+SCORES_NOTE = (
+    "The scores belong to a second model, which was trained in the same way but without the held-out data. "
+    "The delivered model has trained on everything."
+)
+
+
+def unheard(_warning: str) -> None:
+    """The `Warn` for a second pass over the same input, whose warnings the user has already seen."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +77,21 @@ class Inputs:
         return encode_corpus(
             self.source, self.tokenizer, self.settings, cache, mapper, warn, self._known_words
         )
+
+    def encode_for_scoring(self, cache: Folder, mapper: Mapper, warn: Warn) -> EncodedCorpus | None:
+        """The corpus with a holdout, for the model that `corpus.holdout=auto` trains in order to score it.
+
+        Returns None if there is no such model: the user has test sequences, or the holdout leaves too little.
+        """
+        if self.settings.corpus.holdout != "auto" or self.settings.evaluation.sequences:
+            return None
+        with suppress(NothingToTrain):
+            inputs = replace(self, settings=self.settings.with_holdout())
+            corpus = inputs.encode(cache, mapper, unheard)
+            if corpus.heldout_parts:
+                return corpus
+        warn(f"{self.source.name} is too short to hold some of it out, so there are no held-out scores.")
+        return None
 
     def earlier_tables(self, corpus: EncodedCorpus, warn: Warn) -> EarlierTables | None:
         """The tables that training starts from, if it continues a model."""

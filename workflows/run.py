@@ -20,13 +20,16 @@ def run(config: dict[str, Any], overrides: list[str], sweep_name: str | None = N
     request = read_request(config, overrides)
     with open_session(request, sweep_name) as session, TrainingStage(session) as training:
         settings, corpus = session.settings, session.encode()
+        with_holdout = session.encode_for_scoring()
         result = training.train(corpus)
+        scored = training.train_for_scoring(result, with_holdout) if with_holdout else result
 
-        evaluation = score(result.model, with_heldout(session.benchmarks, settings, corpus), settings)
+        benchmarks = with_heldout(session.benchmarks, scored.settings, scored.corpus)
+        evaluation = score(scored.model, benchmarks, settings)
         strategy = choose_strategy(evaluation, settings)
 
         log_strategies(session, result, evaluation)
-        publish(session, result, evaluation, strategy)
+        publish(session, result, evaluation, strategy, scored_apart=scored is not result)
     return session.folder.path
 
 

@@ -68,7 +68,7 @@ class Bundle:
         scores = evaluate(model, self.benchmarks, intervals=False, strategies=["W"]).scores["W"]
         return {
             "loss": trained.progress.epoch_losses[-1],
-            "tokens_per_second": self.tokens * settings.train.epochs / trained.progress.seconds,
+            "tokens_per_second": self.tokens * int(settings.train.epochs) / trained.progress.seconds,
             "scores": {name: score for name, score in scores.items() if score is not None},
         }
 

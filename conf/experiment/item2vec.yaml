@@ -4,7 +4,7 @@ defaults:
   - override /loss: negative_sampling
   - override /tokenizer: whitespace
 corpus:
-  holdout: 0.05
+  holdout: auto
 model:
   architecture: skipgram
   dim: 64

@@ -6,6 +6,7 @@ import json
 import mlflow
 import numpy as np
 import pytest
+import yaml
 
 import w2v
 from tests.planted import events_csv, model_purity, planted_edges, planted_events, planted_text
@@ -32,6 +33,10 @@ def test_from_a_log_to_recommendations(train, log, store, tmp_path, capfd):
     assert metrics["recommend/next_hit_rate"] > max(
         metrics["popularity/next_hit_rate"], metrics["next_hit_rate"]
     )
+    assert w2v.load(folder).counts.sum() == len(planted_events())
+    for text in (said, page, run_of(folder, store).data.tags["note_on_scores"]):
+        assert "The scores belong to a second model" in text
+    assert all("Corpus: 1 file, " in text and "First line: item " in text for text in (said, page))
     assert "cooccurrence" in said and "(<Film" in said and "wordsim353" not in said
     assert "cooccurrence" in page and "(&lt;Film" in page and ">wordsim353" not in page
     assert w2v.load_vectors(folder / "vectors.parquet").words == w2v.load(folder).words
@@ -53,6 +58,7 @@ def test_a_search_on_a_log_ranks_by_recommend(search, log, tmp_path):
     )
     found = json.loads((folder / "metrics.json").read_text())
     winner = found["search"]["reporting_half"]["winner"]["objective"]
+    assert w2v.load(folder).counts.sum() == len(planted_events()) and "note_on_scores" in found
     assert found["search"]["objective"] == ["next_hit_rate", "next_ndcg"]
     assert winner == pytest.approx(np.mean(list(found["scorers"]["recommend"].values())))
     with (folder / "trials.csv").open() as file:
@@ -63,6 +69,15 @@ def test_from_an_edge_list_to_vectors(train, store, tmp_path):
     np.savetxt(tmp_path / "graph.edgelist", planted_edges(), "%d")
     given = [f"corpus.path={tmp_path}/graph.edgelist", f"tracking.uri={store}", f"run.dir={tmp_path}/run"]
     assert model_purity(w2v.load(train("+experiment=node2vec", "model.dim=16", "corpus.q=2", *given))) > 0.9
+
+
+def test_a_search_without_a_benchmark_delivers_a_model_of_the_whole_corpus(search, store, tmp_path):
+    np.savetxt(tmp_path / "graph.edgelist", planted_edges(), "%d")
+    given = [f"corpus.path={tmp_path}/graph.edgelist", f"tracking.uri={store}", f"run.dir={tmp_path}/search"]
+    folder = search("corpus=graph", "corpus.length=20", "model.dim=16", "tune.trials=1", "tune.seeds=1", *given)
+    model, best = w2v.load(folder), yaml.safe_load((folder / "best.yaml").read_text())
+    assert model.counts.sum() == len(model.words) * 10 * 20
+    assert best["objective"] == ["hit_rate"] and "holdout" not in best["command"]
 
 
 def test_subwords_and_phrases_are_continued_by_a_run_and_by_a_search(train, search, planted, store, tmp_path):

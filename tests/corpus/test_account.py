@@ -19,7 +19,8 @@ def trained(corpus, **options):
 def test_files_rows_and_tokens_are_counted(tmp_path, capsys):
     files = {"a.txt": "\nThe cat, the hat\n \n" * 5, "b.txt": "rare words\n", "README.md": "about"}
     model, _ = trained(fill(tmp_path, files), progress=True)
-    assert capsys.readouterr().err.splitlines()[-5:-2] == [
+    said = capsys.readouterr().err.splitlines()
+    assert [line for line in said if line.startswith(("Corpus", "Kept", "First"))] == [
         "Corpus: 2 files (1 more passed over), 16 rows (10 empty), 22 tokens, 5 words",
         "Kept: 20 tokens (90.9%), 3 words",
         "First line: the | cat | the | hat",

@@ -72,9 +72,9 @@ class CorpusSettings(Group):
         "auto"
     )
     """Whether `"` encloses a field of a CSV or TSV file, or is plain text. `auto` takes what fits."""
-    holdout: Annotated[float, _of_corpus(low=0, high=0.5, cache_key=True)] = 0.0
+    holdout: Annotated[float | Auto, _of_corpus(low=0, high=0.5, cache_key=True)] = 0.0
     """The share of rows that is kept out of training, and scored by hit rate. For an event log, any value
-    above 0 holds out each user's last item."""
+    above 0 holds out each user's last item. `auto` trains on all rows, and scores a second model."""
     cache: Annotated[str | None, _of_corpus(reported=False)] = None
     """The folder that keeps encoded corpora. If it is null, a workflow uses `cache/` in `run.storage` or else
     the user's cache, and `w2v.train` uses a temporary folder."""
@@ -101,6 +101,11 @@ class CorpusSettings(Group):
 
     reads_all: ClassVar[bool] = True
     """Whether input that would be skipped is read or refused. Only `EarlierCorpusSettings` says no."""
+
+    @property
+    def heldout_share(self) -> float:
+        """The share of rows that the model which is delivered does not train on."""
+        return 0.0 if self.holdout == "auto" else self.holdout
 
     @property
     def location(self) -> str | None:

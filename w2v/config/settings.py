@@ -19,7 +19,7 @@ from w2v.errors import SettingsError
 KIND_PRESETS: dict[str, dict[str, Any]] = {
     "events": {
         "corpus.source": "local",
-        "corpus.holdout": 0.05,  # any share above 0 holds out each user's last item
+        "corpus.holdout": "auto",
         "model.dim": 64,
         "vocab.min_count": 1,
         "evaluation.builtin": False,
@@ -27,6 +27,8 @@ KIND_PRESETS: dict[str, dict[str, Any]] = {
     "graph": {"corpus.source": None, "vocab.min_count": 1, "model.sample": 0.0, "evaluation.builtin": False},
 }
 """The defaults that differ for an event log and for a graph."""
+OWN_HOLDOUT = 0.05
+"""The share of the rows that w2v holds out in order to score or to search."""
 AUTOGRAD_RATES = {"adagrad": 0.2, "adam": 0.01}
 """The default learning rates of the autograd engine's adaptive optimizers."""
 LOWEST_SUBWORD_RATE = 0.035
@@ -108,6 +110,10 @@ class Settings(Group):
     def with_defaults(self, defaults: Mapping[str, Any]) -> Self:
         """A checked copy that has these values for those of the dotted keys that were not given."""
         return self.from_dict(self.given(), self.values() | dict(defaults))
+
+    def with_holdout(self) -> Self:
+        """The settings of a model that is trained only to be scored, on data that w2v holds out itself."""
+        return self.changed({"corpus.holdout": OWN_HOLDOUT})
 
     def resolved(self) -> Self:
         """A copy with the values of `chosen` in place of `auto`."""

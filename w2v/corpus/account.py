@@ -8,7 +8,7 @@ FIRST_TOKENS = 20
 
 @dataclass(frozen=True)
 class Account:
-    """The figures of one encoding. The cache and `Model.info` keep them, so its fields are a stored format."""
+    """The figures of one encoding. The cache and `Model.info` keep them, so they are a stored format."""
 
     files: int
     passed_over_files: int

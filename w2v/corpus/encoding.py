@@ -38,6 +38,10 @@ MOST_CLAUSES = 0.1
 """The share of a text that may be in uncut clauses, as the names and quotations of an encyclopedia are."""
 
 
+class NothingToTrain(CorpusError):
+    """The corpus was read, and leaves no vocabulary or no pair of words to train on."""
+
+
 def corpus_key(
     source: Source | MadeSource, tokenizer: Tokenizer, settings: Settings, known: KnownWords | None = None
 ) -> str:
@@ -101,7 +105,7 @@ def _encode_anew(
     known: KnownWords | None,
 ) -> EncodedCorpus:
     """Encode the corpus, and enter it in the cache under `key`."""
-    if tokenizer.version == 1 and settings.corpus.holdout:
+    if tokenizer.version == 1 and settings.corpus.heldout_share:
         raise CorpusError(
             f"Cannot resume: {cache / key} is gone, and this w2v would hold out other rows than the one that "
             "wrote it. Put that folder back, or start a new run."
@@ -150,7 +154,7 @@ def _build(
         scratch, scan.parts, scan.dictionary_rows, settings.vocab, mapper, known_folder
     )
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
-        raise CorpusError(
+        raise NothingToTrain(
             f"{source.name} leaves {len(vocabulary):,} words to train: {scan.rows:,} rows and {tokens:,} "
             f"tokens were read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
             f"{limits.MAX_VOCABULARY:,} words.{hint}"
@@ -169,7 +173,7 @@ def _build(
             advice = "Each session or walk needs two, apart from any that are held out."
         else:
             advice = "A context ends at a line break, so put a whole sentence on each line."
-        raise CorpusError(
+        raise NothingToTrain(
             f"No line of {source.name} holds two words of the vocabulary ({scan.rows:,} rows and {tokens:,} "
             f"tokens were read). {advice}{hint}"
         )

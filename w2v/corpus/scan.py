@@ -92,7 +92,7 @@ def scan_shard(
     scan = Scan()
     if isinstance(shard, KeyShard):
         scan.has_lists = True
-        all_lines = shard.lines()
+        all_lines = shard.lines(settings.heldout_share)
     else:
         all_lines = _tokenized(shard, index, tokenizer, settings, scan)
     train = _PartWriter(scratch, f"train-{index:05}")
@@ -129,9 +129,9 @@ def _tokenized(
             scan.has_lists = True
         elif rows.null_count < len(rows):
             scan.has_texts = True
-        if settings.holdout:
+        if settings.heldout_share:
             rows = _passages_of_lists(rows) if is_token_list(rows.type) else _passages_of_texts(rows)
-        in_holdout = random.random(len(rows)) < settings.holdout
+        in_holdout = random.random(len(rows)) < settings.heldout_share
         for heldout, chosen in ((False, ~in_holdout), (True, in_holdout)):
             if chosen.any():
                 chosen_rows = rows if chosen.all() else rows.filter(chosen)

@@ -82,7 +82,7 @@ def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: Encode
     """
     k = settings.evaluation.k
     benchmarks = list(benchmarks)
-    if settings.corpus.holdout:
+    if settings.corpus.heldout_share:
         if settings.corpus.kind != "events":  # a held-out user's history was trained on
             benchmarks.append(HeldOut(corpus.heldout_ids(), corpus.counts(), k))
         if are_items(settings, corpus.tokenizer.name) and not settings.evaluation.sequences:

@@ -21,7 +21,7 @@ class _Cache(FunctionCache):
     def __init__(self, function: Any) -> None:
         super().__init__(function)
         source_stamp = self._impl.locator.get_source_stamp()
-        self._cache_file = _IndexForEachKey(self.cache_path, self._impl.filename_base, source_stamp)
+        self._cache_file: Any = _IndexForEachKey(self.cache_path, self._impl.filename_base, source_stamp)
 
 
 class _IndexForEachKey:

@@ -11,6 +11,7 @@ from w2v.evaluation.findings import findings
 from w2v.evaluation.run import worth_showing
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import score_table
+from w2v.inputs import SCORES_NOTE
 from w2v.io.folder import Folder
 from w2v.io.text import labelled, visible
 from w2v.orchestration.session import Session
@@ -53,15 +54,18 @@ def publish(
     evaluation: Evaluation,
     strategy: str,
     comparison: Comparison | None = None,
+    scored_apart: bool = False,
     **extra: Any,
 ) -> None:
     """Write the run's folder, log it to MLflow, and show the scores.
 
     `strategy` gives the exported vectors, and becomes the model's default. `comparison` is a search's
-    comparison of the losses, for the report. `extra` is added to `metrics.json`.
+    comparison of the losses, for the report. `scored_apart` says that the evaluation is of a second model,
+    which was trained with a holdout. `extra` is added to `metrics.json`.
     """
     path, model, settings = session.folder.path, result.model, result.settings
-    model.info["strategy"] = strategy
+    notes = {"note_on_scores": SCORES_NOTE} if scored_apart else {}
+    model.info.update(notes, strategy=strategy)
     vectors = model.vectors(strategy, center=settings.evaluation.center)
     _write_model(session, result, vectors)
 
@@ -80,9 +84,9 @@ def publish(
         warnings,
         session.labels,
     )
-    write_comparison(path / "comparison.html", shown, strategy, title, comparison)
+    write_comparison(path / "comparison.html", shown, model, title, comparison)
     metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "strategy": strategy}
-    metrics |= evaluation.to_json() | {"shown": shown.covered_names(), "warnings": warnings} | extra
+    metrics |= evaluation.to_json() | {"shown": shown.covered_names(), "warnings": warnings} | notes | extra
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
     _log_results(session, result, evaluation, metrics)
 
@@ -90,8 +94,10 @@ def publish(
         session.terminal.show(score_table(shown, strategy))
     else:
         session.terminal.say(
-            "The English benchmarks do not cover this vocabulary. corpus.holdout=0.05 scores any corpus."
+            "The English benchmarks do not cover this vocabulary. corpus.holdout=auto scores any corpus."
         )
+    if scored_apart:
+        session.terminal.say(SCORES_NOTE)
     _show_examples(session, model, vectors)
     for warning in warnings:
         session.warn(warning)
@@ -123,6 +129,8 @@ def _log_results(session: Session, result: Result, evaluation: Evaluation, metri
         totals |= {f"{scorer}/{name}": score for name, score in scores.items() if score is not None}
     if metrics["warnings"]:
         tracker.set_tags(run, {"warnings": " ".join(metrics["warnings"])})
+    if "note_on_scores" in metrics:
+        tracker.set_tags(run, {"note_on_scores": metrics["note_on_scores"]})
     losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]
     tracker.log_metrics(run, [(0, totals), *losses])
     names = "config.yaml", "metrics.json", "report.html", "comparison.html"

@@ -14,11 +14,12 @@ from w2v.cluster.connection import Cluster, address_of, connect, connected
 from w2v.cluster.credentials import secrets_shared
 from w2v.config.settings import Settings, idle_warnings
 from w2v.corpus.encoded import EncodedCorpus
+from w2v.corpus.mappers import Mapper
 from w2v.errors import W2VError
 from w2v.evaluation.delimited import read_labels
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import asked_benchmarks
-from w2v.inputs import Inputs
+from w2v.inputs import Inputs, unheard
 from w2v.io.addresses import masked
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal, quiet_terminal
@@ -66,24 +67,34 @@ class Session:
             self.warn(warning)
 
     def encode(self) -> EncodedCorpus:
-        """The corpus from the cache, or encoded now by Ray Data."""
+        """The corpus from the cache, or encoded now by Ray Data. Its account is shown."""
+        with self._encoding() as mapper:
+            corpus = self.inputs.encode(cache_folder(self.settings), mapper, self.warn)
+        for sentence in corpus.sentences():
+            self.terminal.say(sentence)
+        return corpus
+
+    def encode_for_scoring(self, inputs: Inputs | None = None) -> EncodedCorpus | None:
+        """The corpus with w2v's own holdout, if `inputs`, by default the session's, ask for that."""
+        with self._encoding() as mapper:
+            return (inputs or self.inputs).encode_for_scoring(cache_folder(self.settings), mapper, self.warn)
+
+    @contextmanager
+    def _encoding(self) -> Iterator[Mapper]:
+        """Yield the mapper that runs on the cluster, and add the block's time to `encode_seconds`."""
         from w2v.cluster.data import RayMapper  # imports Ray
 
         started = time.perf_counter()
-        mapper = RayMapper(
+        yield RayMapper(
             sum(node.cores for node in self.nodes),
             not self.cluster.private,
             partial(self.terminal.stage_bar, self.inputs.source.name),
         )
-        corpus = self.inputs.encode(cache_folder(self.settings), mapper, self.warn)
-        for sentence in corpus.sentences():
-            self.terminal.say(sentence)
         self.encode_seconds += time.perf_counter() - started
-        return corpus
 
     def share_earlier_tables(self, corpus: EncodedCorpus) -> Folder | None:
         """Save the tables of `train.init` for the workers. Returns their folder, or None if it is unset."""
-        self.earlier = self.inputs.earlier_tables(corpus, self.warn)
+        self.earlier = self.inputs.earlier_tables(corpus, unheard if self.earlier else self.warn)
         if self.earlier is None:
             return None
         folder = self.folder.state / "earlier"
@@ -187,15 +198,13 @@ def _import_slow_libraries() -> None:
 def _open_inputs(request: Request) -> Inputs:
     """The inputs. Those of a resumed run are taken as they were when it began."""
     record = request.resumed
-    inputs = Inputs.open(request.settings, inherit=record is None)
     if record is None:
-        return inputs
+        return Inputs.open(request.settings)
+    inputs = Inputs.open(request.settings, inherit=False, rules_version=record.tokenizer_version)
     earlier = inputs.earlier
     if earlier and not record.keeps_tree:
         earlier = replace(earlier, model=replace(earlier.model, nodes=None))
-    return replace(
-        inputs, tokenizer=replace(inputs.tokenizer, version=record.tokenizer_version), earlier=earlier
-    )
+    return replace(inputs, earlier=earlier)
 
 
 def _tracking_uri(request: Request) -> str:

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 from w2v.cluster.mailbox import Assignment, Mailbox
+from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.orchestration.publishing import write_config
 from w2v.orchestration.session import Session
-from w2v.training.job import Job, prepare
+from w2v.training.job import Job, prepare, prepare_once
 from w2v.training.layout import Layout, check_memory, fit_layout
 from w2v.training.progress import Progress, TrainingBar
 from w2v.training.result import Result
@@ -59,18 +61,21 @@ class TrainingStage:
 
         assignment = Assignment(job, corpus, session.share_earlier_tables(corpus))
         workers = self._workers = self._workers or self._start_workers()
-        try:
+        with _saved_on_interrupt(session, workers):
             session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
             session.folder.remember(job=job.to_json(), workers=layout.workers)
             workers.mailbox.post_assignment(assignment)
             write_config(session.folder.path / "config.yaml", settings.to_dict())
             session.terminal.say(f"Training: {job}, {layout}")
             self._follow(workers, job.plan.epochs, corpus.tokens)
-        except KeyboardInterrupt:
-            session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
-            workers.stop()
-            raise
         return session.result(settings, corpus, session.folder.state)
+
+    def train_for_scoring(self, result: Result, corpus: EncodedCorpus) -> Result:
+        """Train as for `result`, on the corpus with a holdout."""
+        assert self._workers
+        self._workers.stop()  # the new workers need their cores
+        self.session.terminal.say("Training a second model without the held-out data, to score it")
+        return train_aside(self.session, result.settings.with_holdout(), corpus, self.layout, "scoring")
 
     def _start_workers(self) -> WorkerGroup:
         from w2v.cluster.nodes import await_free  # these import Ray
@@ -107,3 +112,42 @@ class TrainingStage:
             last_values.update(exchange_share=progress.exchange_seconds / progress.seconds)
         session.tracker.log_metrics(session.run, list(points))
         session.folder.remember(durable=False, logged=last_step)
+
+
+def train_aside(
+    session: Session, settings: Settings, corpus: EncodedCorpus, layout: Layout, name: str
+) -> Result:
+    """Train a further model of a run or a search, whose curves are not logged.
+
+    Its job and its checkpoints are in the folder `name` of the session's state, so it resumes too.
+    """
+    from w2v.cluster.nodes import await_free  # these import Ray
+    from w2v.cluster.worker_group import WorkerGroup
+
+    folder = session.folder.state / name
+    job = prepare_once(settings, corpus, layout, folder)
+    assignment = Assignment(job, corpus, session.share_earlier_tables(corpus))
+    if not session.cluster.private:
+        await_free(layout, settings, session.terminal.say)
+    workers = WorkerGroup(job.settings, layout, Mailbox(folder), prefix=f"{name}, ")
+    bar = TrainingBar(session.terminal, job.plan.epochs, corpus.tokens)
+    try:
+        with _saved_on_interrupt(session, workers), bar:
+            workers.mailbox.post_assignment(assignment)
+            for progress in workers.follow(session.terminal.say):
+                bar.show(progress)
+    except Exception:
+        workers.stop()
+        raise
+    workers.stop()
+    return session.result(job.settings, corpus, folder)
+
+
+@contextmanager
+def _saved_on_interrupt(session: Session, workers: WorkerGroup) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
+        workers.stop()
+        raise

@@ -71,7 +71,7 @@ def write_report(
     charts = _Charts()
     words = [labelled(word, labels) for word in model.words] if labels else model.words
     sections = [
-        _opening(evaluation, comparison),
+        _opening(model, evaluation, comparison),
         _warnings(warnings),
         _comparison(comparison, charts),
         _strategies(evaluation, strategy, charts),
@@ -89,15 +89,12 @@ def write_report(
 
 
 def write_comparison(
-    path: Path, evaluation: Evaluation, chosen: str, title: str, comparison: Comparison | None
+    path: Path, evaluation: Evaluation, model: Model, title: str, comparison: Comparison | None
 ) -> None:
-    """Write a short page: the verdict, and the comparison of models or else that of the strategies.
-
-    `chosen` is the exported strategy, which the table of strategies tags as the default.
-    """
+    """Write a short page: the verdict, and the comparison of models or else that of the strategies."""
     charts = _Charts()
-    scores = _comparison(comparison, charts) or _strategies(evaluation, chosen, charts)
-    _write_page(path, title, [], [_opening(evaluation, comparison), scores], charts)
+    scores = _comparison(comparison, charts) or _strategies(evaluation, model.default_strategy, charts)
+    _write_page(path, title, [], [_opening(model, evaluation, comparison), scores], charts)
 
 
 def _write_page(path: Path, title: str, facts: list[str], sections: list[str], charts: "_Charts") -> None:
@@ -129,12 +126,14 @@ class _Charts:
         return f'<div class="chart {kind}" id="{name}" style="height:{figure["layout"]["height"]}px"></div>'
 
 
-def _opening(evaluation: Evaluation, comparison: Comparison | None) -> str:
-    """The verdict, and what the names of the strategies on the page mean."""
+def _opening(model: Model, evaluation: Evaluation, comparison: Comparison | None) -> str:
+    """The verdict, which model the scores belong to, and what the names of the strategies on the page mean."""
     verdict = comparison.verdict if comparison else strategy_verdict(evaluation)
     names = MEANINGS if comparison else evaluation.strategies
     terms = "".join(f"<dt>{name}</dt><dd>{MEANINGS[name]}</dd>" for name in names)
-    return f'<p id="verdict">{tables.escape(verdict)}</p><dl id="terms">{terms}</dl>'
+    whose_scores = model.info.get("note_on_scores")
+    note = f"<p>{tables.escape(whose_scores)}</p>" if whose_scores else ""
+    return f'<p id="verdict">{tables.escape(verdict)}</p>{note}<dl id="terms">{terms}</dl>'
 
 
 def _warnings(warnings: Sequence[str]) -> str:

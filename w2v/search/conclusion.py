@@ -3,12 +3,14 @@
 from dataclasses import asdict, astuple, dataclass, replace
 from typing import Any
 
+from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import W2VError
 from w2v.evaluation.run import score, with_heldout
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import text_table
 from w2v.orchestration.publishing import publish, write_config
 from w2v.orchestration.session import Session
+from w2v.orchestration.training import train_aside
 from w2v.report.page import Comparison
 from w2v.search.comparison import NOTE, LossResult, as_rows, compare_losses, loss_verdict
 from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
@@ -46,6 +48,8 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
     winner = _score(session, runner, best)
     reported["winner"] = winner.summary
     losses = _compare_finalists(runner, trials, repeats)
+    whole = runner.objective.whole
+    result = _retrained(session, runner, best, whole) if whole else winner.result
     if runner.earlier:
         runner.earlier.delete()
 
@@ -64,7 +68,8 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
     _log_losses(session, trials, losses)
 
     terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
-    publish(session, winner.result, winner.evaluation, winner.strategy, _for_report(losses), search=summary)
+    comparison = _for_report(losses)
+    publish(session, result, winner.evaluation, winner.strategy, comparison, bool(whole), search=summary)
     figures = ", ".join(f"{name} {value:.4f}" for name, value in objectives.items())
     terminal.say(f"Objective on that half: {figures}")
     terminal.say(f"\n{NOTE}")
@@ -89,12 +94,19 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
     return _Scored(result, evaluation, strategy, summary)
 
 
+def _retrained(session: Session, runner: TrialRunner, trial: Trial, whole: EncodedCorpus) -> Result:
+    """Train a trial's model again, on the whole corpus."""
+    session.terminal.say(f"Training trial {trial.number} again, with the held-out data too")
+    changes = {"corpus.holdout": session.settings.corpus.holdout, "export.strategy": trial.strategy}
+    settings = trial.settings(runner.settings).changed(changes)
+    return train_aside(session, settings, whole, runner.layout, f"whole-{trial.number:04}")
+
+
 def _retraining_command(session: Session, runner: TrialRunner, trial: Trial) -> str:
     settings = trial.settings(runner.settings)
     extra: dict[str, object] = {"export.strategy": trial.strategy, "train.workers": runner.layout.workers}
-    extra["train.epochs"] = settings.train.epochs  # all losses got the same, which a run would not give them
-    if settings.corpus.holdout:  # the search may have added it
-        extra["corpus.holdout"] = settings.corpus.holdout
+    # The search chose these once for all its trials, and perhaps on less of the corpus than a run reads.
+    extra |= {"model.sample": settings.model.sample, "train.epochs": settings.train.epochs}
     return retraining_command(trial, runner.settings, session.folder.record.overrides, extra)
 
 

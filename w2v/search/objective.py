@@ -68,6 +68,8 @@ class Objective:
     """How many times a trial is scored, at equal shares of its training."""
     settings: Settings
     """The source of the scoring options. `score_milestones` needs the trial's own, to build its model."""
+    whole: EncodedCorpus | None = None
+    """The whole corpus, on which the winner is trained again, if w2v itself held data out of `corpus`."""
 
     def score_milestones(self, trained: Trained) -> None:
         """Add a score to `trained.progress` for each milestone that the latest round has passed."""

@@ -6,8 +6,9 @@
 from dataclasses import replace
 
 from w2v.cluster.nodes import await_free, self_tested
-from w2v.config.settings import Settings
+from w2v.config.settings import OWN_HOLDOUT, Settings
 from w2v.config.tune import TuneSettings
+from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import SettingsError
 from w2v.evaluation.run import with_heldout
 from w2v.io.folder import Folder
@@ -20,8 +21,6 @@ from w2v.search.tuner import Tuner
 from w2v.training.defaults import for_corpus
 from w2v.training.layout import check_memory, fit_layout
 
-HOLDOUT = 0.05
-"""The share of rows held out when no benchmark covers the corpus."""
 SHARED_GPU_WARNING = (
     "Trials that share a GPU take turns on it, so their seconds do not compare. The finalists' other seeds "
     "each get a whole GPU."
@@ -31,25 +30,41 @@ SHARED_GPU_WARNING = (
 def choose_objective(session: Session, tune: TuneSettings) -> Objective:
     """Encode the corpus, and choose the scores that rank the trials.
 
-    If no benchmark covers the corpus, it is encoded again with a holdout, which enters `session.settings`.
+    If no benchmark covers the corpus, or `corpus.holdout` is `auto`, the trials train on it with a holdout.
     """
-    corpus = session.encode()
-    settings = session.settings
+    settings, whole = session.settings, session.encode()
+    with_holdout = session.encode_for_scoring()
+    objective = None if with_holdout else _objective(session, tune, settings, whole)
+    if objective is None and settings.corpus.holdout == 0:
+        session.terminal.say(
+            f"No benchmark covers this corpus, so {OWN_HOLDOUT:.0%} of its rows are held out."
+        )
+        asking = replace(session.inputs, settings=settings.changed({"corpus.holdout": "auto"}))
+        with_holdout = session.encode_for_scoring(asking)
+    if with_holdout:
+        objective = _objective(session, tune, settings.with_holdout(), with_holdout, whole)
+    if objective is None:
+        raise SettingsError(
+            f"Nothing can rank the trials: no benchmark covers this corpus, and a holdout of its "
+            f"{whole.rows:,} rows leaves no pairs of words to score. "
+            "Raise corpus.holdout, or give evaluation.similarity."
+        )
+    return objective
+
+
+def _objective(
+    session: Session,
+    tune: TuneSettings,
+    settings: Settings,
+    corpus: EncodedCorpus,
+    whole: EncodedCorpus | None = None,
+) -> Objective | None:
+    """The objective for trials on this corpus, or None if nothing can rank them."""
     benchmarks = with_heldout(session.benchmarks, settings, corpus)
     unranked = session.folder.record.unranked_scores
     names = objective_names(tune.objective, benchmarks, settings, corpus, unranked)
-    if names:
-        used = [benchmark for benchmark in benchmarks if set(benchmark.score_names) & set(names)]
-        return Objective(corpus, used, names, tune.milestones, settings)
-    if settings.corpus.holdout:
-        raise SettingsError(
-            f"Nothing can rank the trials: no benchmark covers this corpus, and corpus.holdout="
-            f"{settings.corpus.holdout} of its {corpus.rows:,} rows leaves no pairs of words to score. "
-            "Raise corpus.holdout, or give evaluation.similarity."
-        )
-    session.terminal.say(f"No benchmark covers this corpus, so {HOLDOUT:.0%} of its rows are held out.")
-    session.inputs = replace(session.inputs, settings=settings.changed({"corpus.holdout": HOLDOUT}))
-    return choose_objective(session, tune)
+    used = [benchmark for benchmark in benchmarks if set(benchmark.score_names) & set(names)]
+    return Objective(corpus, used, names, tune.milestones, settings, whole) if names else None
 
 
 def search(session: Session, tune: TuneSettings, space: Space, objective: Objective) -> tuple[Tuner, Ledger]:
@@ -58,7 +73,7 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
     Returns the tuner, which `repeat_finalists` uses again, and the ledger of the trials.
     """
     corpus, terminal = objective.corpus, session.terminal
-    settings = for_corpus(_base_settings(session), corpus)
+    settings = for_corpus(_base_settings(objective.settings), corpus)
     largest = list(space.largest(settings))
     # All trials share one layout, so they use GPUs only if every kind of model among them can.
     session.nodes = self_tested(session.nodes, largest)
@@ -84,16 +99,16 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
     return tuner, trials
 
 
-def _base_settings(session: Session) -> Settings:
+def _base_settings(settings: Settings) -> Settings:
     """The settings that each trial applies its changes to."""
     # Each trial finds its best strategy. W stands in until then, since every loss has it.
     changes: dict[str, object] = {"export.strategy": "W"}
     # Small trials side by side use a cluster better than one large trial at a time.
-    if session.settings.train.workers == "auto":
+    if settings.train.workers == "auto":
         changes["train.workers"] = 1
-    if session.settings.train.threads == "auto":
+    if settings.train.threads == "auto":
         changes["train.threads"] = 1
-    return session.settings.changed(changes)
+    return settings.changed(changes)
 
 
 def _check_against_earlier_model(session: Session, space: Space) -> None:

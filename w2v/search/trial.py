@@ -17,12 +17,11 @@ from w2v.search.ledger import Kind
 from w2v.search.objective import Objective
 from w2v.training.checkpoint import checkpoint_names
 from w2v.training.earlier import EarlierTables
-from w2v.training.job import Job, prepare
+from w2v.training.job import prepare_once, stored_job
 from w2v.training.layout import Layout
 from w2v.training.progress import Progress
 from w2v.training.result import Result
 
-JOB_FILE = "prepared.json"
 OnProgress = Callable[[Progress], None]
 
 
@@ -48,8 +47,8 @@ class TrialRunner:
     def trained_settings(self, number: int, changes: dict[str, Any]) -> Settings:
         """A trial's settings, with the choices of its job if it stored one."""
         settings = self.settings.changed(changes)
-        stored = self.folder(number).read_json(JOB_FILE)
-        return settings.changed(Job.from_json(stored).settings.fixed_on_resume()) if stored else settings
+        job = stored_job(self.folder(number))
+        return settings.changed(job.settings.fixed_on_resume()) if job else settings
 
     def reported(self, number: int, changes: dict[str, Any]) -> Reported | None:
         """A finished trial's result on the reporting half. `changes` is its `Trial.resolved_changes`.
@@ -79,7 +78,8 @@ class TrialRunner:
             # A trial saves a checkpoint by the clock and at its end, but not after each epoch.
             settings = self.settings.changed(changes | {"train.checkpoint_epochs": 0})
             folder = self.folder(number)
-            assignment = Assignment(self._job(settings, folder), self.objective.corpus, self.earlier)
+            job = prepare_once(settings, self.objective.corpus, self.layout, folder)
+            assignment = Assignment(job, self.objective.corpus, self.earlier)
             train = self._train_here if self.layout.workers == 1 else self._train_on_workers
             progress = train(assignment, folder, f"{self.kind} {number}", reporter.report_all_but_last)
             self.reported(number, changes)
@@ -87,16 +87,6 @@ class TrialRunner:
             reporter.report_failure(error)
         else:
             reporter.report_all(progress)
-
-    def _job(self, settings: Settings, folder: Folder) -> Job:
-        """Prepare a trial's job, or take the one that it stored before it was cut off."""
-        stored = folder.read_json(JOB_FILE)
-        if stored is None:
-            folder.delete()  # a checkpoint without its job cannot be placed in the data
-        resumed = Job.from_json(stored) if stored else None
-        job = prepare(settings, self.objective.corpus, self.layout, resumed=resumed)
-        folder.write_json(JOB_FILE, job.to_json(), durable=True)
-        return job
 
     def _train_here(
         self, assignment: Assignment, folder: Folder, name: str, on_progress: OnProgress

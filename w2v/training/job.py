@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from w2v.training.defaults import for_corpus
 from w2v.training.layout import Layout
 from w2v.training.plan import Plan
 
+if TYPE_CHECKING:
+    from w2v.io.folder import Folder
+
+JOB_FILE = "prepared.json"
 HELD_EPOCHS = 0.7
 """The epochs for which a window kernel keeps its first learning rate. The vectors start near zero and learn
 little until they have grown, so a learning rate that falls from the start leaves a short run undertrained."""
@@ -84,6 +88,22 @@ def prepare(
     if final_lr_share is not None:
         plan = replace(plan, final_rate=final_lr_share, held_epochs=0)
     return Job(settings.changed({"train.round_tokens": plan.round_tokens}), plan)
+
+
+def prepare_once(settings: Settings, corpus: Corpus, layout: Layout, folder: Folder) -> Job:
+    """Prepare a job and store it beside its checkpoints in `folder`, or go on with the one that is there."""
+    stored = stored_job(folder)
+    if stored is None:
+        folder.delete()  # a checkpoint without its job cannot be placed in the data
+    job = prepare(settings, corpus, layout, resumed=stored)
+    folder.write_json(JOB_FILE, job.to_json(), durable=True)
+    return job
+
+
+def stored_job(folder: Folder) -> Job | None:
+    """The job that `prepare_once` stored in this folder, if any."""
+    stored = folder.read_json(JOB_FILE)
+    return Job.from_json(stored) if stored else None
 
 
 def _make_plan(settings: Settings, length: int, words: int, layout: Layout) -> Plan:

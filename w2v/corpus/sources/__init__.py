@@ -22,7 +22,7 @@ def open_source(settings: CorpusSettings, in_memory: Any = None) -> Source | Mad
     if settings.path == IN_MEMORY:
         from w2v.corpus.sources.memory import MemorySource
 
-        return MemorySource(in_memory, settings.column)
+        return MemorySource(in_memory, settings.column, read_twice=settings.holdout == "auto")
     if settings.source == "hub":
         from w2v.corpus.sources.hub import HubSource
 

@@ -66,7 +66,7 @@ class Lines(NamedTuple):
 class KeyShard(Protocol):
     """The share of a `MadeSource`'s sessions or walks that one task makes. They need no tokenizer."""
 
-    def lines(self) -> Iterator[Lines]: ...
+    def lines(self, heldout_share: float) -> Iterator[Lines]: ...
 
 
 @runtime_checkable

@@ -117,7 +117,7 @@ class _UserShard:
     skipped: int = 0
     """The number of the log's rows that lack a user or an item. The first shard reports them all."""
 
-    def lines(self) -> Iterator[Lines]:
+    def lines(self, heldout_share: float) -> Iterator[Lines]:
         """A line for each session and, with a holdout, a held-out line for each user.
 
         A held-out line is all of a user's items, of which only the last is not trained on.
@@ -142,7 +142,7 @@ class _UserShard:
         gap = np.inf if self.settings.gap is None else self.settings.gap * 1e9
         starts_session = starts_user | np.append(True, np.diff(times[order]) > gap)
         heldout = np.zeros(len(ids), bool)
-        if self.settings.holdout:
+        if heldout_share:
             ends_user = np.append(starts_user[1:], True)
             heldout = ends_user & ~starts_user  # a user's only event is trained on
         advance()

@@ -140,7 +140,7 @@ class _WalkShard:
     rows: int
     """The number of input rows to report. The first shard reports all the edges, and the others none."""
 
-    def lines(self) -> Iterator[Lines]:
+    def lines(self, heldout_share: float) -> Iterator[Lines]:
         """A line for each walk."""
         from w2v.corpus.sources.walks import running_sums, walk
 
@@ -155,7 +155,7 @@ class _WalkShard:
         for offset in range(0, len(self.walks), batch_size):
             walks = np.array(self.walks[offset : offset + batch_size])
             origins = shuffled_nodes[walks % len(names)]
-            in_holdout = random.random(len(origins)) < settings.holdout
+            in_holdout = random.random(len(origins)) < heldout_share
             for heldout, chosen in ((False, origins[~in_holdout]), (True, origins[in_holdout])):
                 ids = np.full(len(chosen) * (settings.length + 1), BREAK, np.int32)
                 size = walk(*graph, chosen, settings.length, 1 / settings.p, 1 / settings.q, random, ids)

@@ -34,12 +34,14 @@ class _MemoryShard:
 
 
 class MemorySource:
-    """An iterable, a table or a HuggingFace dataset that a caller gave. Its shards can be read only once."""
+    """An iterable, a table or a HuggingFace dataset that a caller gave."""
 
     name = NAME
     listing = Listing()
 
-    def __init__(self, corpus: Any, column: str | None = None) -> None:
+    def __init__(self, corpus: Any, column: str | None = None, read_twice: bool = False) -> None:
+        """Only with `read_twice` are the rows kept, so that `shards` can be called again."""
+        self._read_twice = read_twice
         self.fingerprint = (
             self.listing.fingerprint()
         )  # reading the content to hash it would use up a generator
@@ -66,7 +68,11 @@ class MemorySource:
             self._shard_batches = [self._batches(corpus)]
 
     def shards(self) -> list[_MemoryShard]:
-        return list(map(_MemoryShard, self._shard_batches))
+        if not self._read_twice:
+            return list(map(_MemoryShard, self._shard_batches))
+        kept = list(map(list, self._shard_batches))
+        self._shard_batches = list(map(iter, kept))
+        return list(map(_MemoryShard, kept))
 
     def first_rows(self) -> list[Any]:
         """The rows of the first batch, without missing ones. A later call of `shards` still gives them."""
