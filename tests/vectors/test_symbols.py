@@ -78,6 +78,10 @@ def test_ngrams_compose_a_query_with_its_symbols(with_ngrams):
     assert vectors.similarity("C++", "C#") < 0.9
 
 
+def test_a_cased_model_keeps_the_case_too():
+    assert model_of(["C"], Tokenizer("cased")).wv.tokens("C++,") == ["C++"]
+
+
 def test_korean_morphemes_do_not_hide_a_symbol():
     pytest.importorskip("kiwipiepy")
     vectors = model_of(["c", "한국", "은", "3.14"], Tokenizer("korean")).wv

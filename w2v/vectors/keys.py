@@ -120,7 +120,7 @@ class Keys:
         if as_written:
             return tokens if len(tokens) == 1 else []
         if self._check.loses(text, tokens):
-            return [_with_symbols(text)]
+            return [_with_symbols(text, tokens)]
         return tokens
 
     def row(self, key: Key) -> int:
@@ -147,7 +147,7 @@ class Keys:
         tokens = self._split(text)
         is_one_word = len(tokens) <= 1 and len(text.split()) == 1
         if is_one_word and self._check.loses(text, tokens):
-            return [_with_symbols(text)]
+            return [_with_symbols(text, tokens)]
         return tokens
 
     def lost_words(self, text: str) -> list[str]:
@@ -222,9 +222,12 @@ def _letters(word: str) -> str:
     return word.lower() if word.isascii() else unicodedata.normalize("NFD", word.casefold())
 
 
-def _with_symbols(text: str) -> str:
-    """A key in lower case and NFC, which keeps its symbols but not the sentence punctuation around it."""
-    return unicodedata.normalize("NFC", bare(text.strip()).lower())
+def _with_symbols(text: str, tokens: list[str]) -> str:
+    """A key with its symbols, in NFC and in the case of its tokens, without the punctuation around it."""
+    word = bare(text.strip())
+    if all(token == token.lower() for token in tokens):
+        word = word.lower()
+    return unicodedata.normalize("NFC", word)
 
 
 def _is_marks(token: str) -> bool:
