@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 LOADER = "w2v_pyfunc"
 
 _REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors")
-_TOKENIZER_REQUIREMENTS = {"korean": ("kiwipiepy",), "huggingface": ("tokenizers",)}
+_TOKENIZER_REQUIREMENTS = {"korean": ("kiwipiepy",), "icu": ("icu4py",), "huggingface": ("tokenizers",)}
 _FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code", "data")
 _CENTER = "center"
 """The name of an empty file, whose presence says that the mean vector is to be subtracted."""
