@@ -5,6 +5,7 @@ import pytest
 from w2v.workflows.run import run
 from w2v.workflows.tune import tune
 
+from tests.cluster.leaks import Bucket
 from tests.planted import planted_text
 from tests.tracking.server import mlflow_server
 from w2v.cluster import connection
@@ -33,6 +34,12 @@ def pytest_runtest_teardown(item, nextitem):
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
     return f"sqlite:///{tmp_path_factory.mktemp('mlflow')}/mlflow.db"
+
+
+@pytest.fixture(scope="module")
+def s3():
+    with Bucket() as bucket:
+        yield bucket
 
 
 @pytest.fixture(scope="session")

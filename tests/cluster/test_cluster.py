@@ -6,49 +6,35 @@ import re
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
-import boto3
 import psutil
 import pytest
 import requests
-from moto.server import ThreadedMotoServer
 
 import w2v
 from tests.cluster.commands import WORKFLOWS, finish, is_worker, start, wait_for
+from tests.cluster.leaks import holding, holding_in_bucket
 from tests.planted import model_purity
 
 KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test", "AWS_REGION": "us-east-1"}
 
 
 @pytest.fixture(scope="module")
-def s3():
-    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    address = f"127.0.0.1:{server.get_host_and_port()[1]}"
-    client = boto3.client(
-        "s3",
-        "us-east-1",
-        endpoint_url=f"http://{address}",
-        aws_access_key_id="test",
-        aws_secret_access_key="test",
-    )
-    client.create_bucket(Bucket="shared")
-    yield (
-        f"s3://test:hunter2@shared/w2v?endpoint_override={address}&scheme=http&region=us-east-1",
-        lambda: [item["Key"] for item in client.list_objects_v2(Bucket="shared").get("Contents", [])],
-        lambda key: client.get_object(Bucket="shared", Key=key)["Body"].read(),
-    )
-    server.stop()
+def ray_folder():
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own are too long for Ray's sockets
+        yield Path(folder)
 
 
 @pytest.fixture(scope="module")
-def two_nodes():
+def two_nodes(s3, ray_folder):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, Path(__file__).with_name("two_nodes.py"), str(port)]
+    variables = os.environ | KEYS | {"STORAGE": s3.address, "RAY_TMPDIR": str(ray_folder)}
     with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=os.environ | KEYS
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=variables
     ) as holder:
         address, dashboard, token = holder.stdout.readline().split()
         access = {
@@ -61,12 +47,17 @@ def two_nodes():
             print(line, file=holder.stdin, flush=True)
             assert holder.stdout.readline() == "done\n"
 
-        yield address, dashboard, os.environ | KEYS | access, change
+        yield address, dashboard, os.environ | KEYS | access | {"RAY_TMPDIR": str(ray_folder)}, change
 
 
 @pytest.mark.slow
-def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted, tmp_path):
-    (address, dashboard, environment, _), (storage, keys, read), folder = two_nodes, s3, tmp_path / "run"
+def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, ray_folder, planted, tmp_path):
+    (address, dashboard, environment, _), storage, keys, folder = (
+        two_nodes,
+        s3.address,
+        s3.names,
+        tmp_path / "run",
+    )
     slow = ["train.round_tokens=100", "train.checkpoint_seconds=1e-9"]
     given = [*planted, *slow, f"run.storage={storage}", f"run.dir={folder}", f"ray.address={address}"]
     driver = start("run.py", *given, cwd=tmp_path, env=environment)
@@ -83,6 +74,7 @@ def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted
         f"run.dir={folder}",
         "run.resume=true",
         "ray.address=null",
+        "run.storage=${oc.env:STORAGE}",  # Ray records a submitted command
         "train.checkpoint_seconds=9",
     ]
     submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", dashboard, "--", *job]
@@ -106,12 +98,32 @@ def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, planted
     assert json.loads((folder / "metrics.json").read_text())["train"]["bytes_sent"] > 0
     assert any(key.endswith("manifest.json") for key in keys())
     assert not any("checkpoint-" in key for key in keys())
-    left = [
-        done.stdout.encode(),
-        *map(read, keys()),
-        *(f.read_bytes() for f in folder.rglob("*") if f.is_file()),
+    assert s3.secret not in done.stdout
+    assert not holding(s3.secret, folder, ray_folder) and not holding_in_bucket(s3)
+
+
+@pytest.mark.slow
+def test_a_search_on_two_nodes_leaves_its_secrets_in_no_file(
+    two_nodes, s3, server, ray_folder, planted, tmp_path
+):
+    """The trial has two workers, so Ray Data, Tune and Train all need the storage on both nodes."""
+    secret = s3.secret
+    given = [
+        *planted,
+        *["loss=negative_sampling", "tune.trials=1", "tune.seeds=1", "train.workers=2"],
+        f"ray.address={two_nodes[0]}",
+        f"run.storage={s3.address}",
+        f"corpus.cache={s3.address.replace('/w2v?', '/other-cache?')}",
+        f"tracking.uri={server.uri}",
+        f"tracking.name=from https://{secret}@host/a?api_key={secret}&sig={secret}&sslpassword={secret}",
     ]
-    assert not any(b"hunter2" in content for content in left)
+    driver = start("tune.py", *given, cwd=tmp_path, env=two_nodes[2] | {"TMPDIR": str(tmp_path)})
+    output = finish(driver)
+    assert "Trial 0 wins" in output and any(key.startswith("other-cache/") for key in s3.names())
+    assert any(ray_folder.rglob("*.pkl")), "Tune's pickles are among the files that are searched"
+    for sought in (secret, server.password):
+        assert sought not in output and not holding(sought, tmp_path, ray_folder, server.folder)
+    assert not holding_in_bucket(s3)
 
 
 @pytest.mark.slow

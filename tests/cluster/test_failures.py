@@ -14,6 +14,7 @@ import pytest
 
 import w2v
 from tests.cluster.commands import finish, is_worker, start, wait_for
+from tests.cluster.leaks import holding
 from tests.planted import planted_text
 from tests.training.checkpoints import negate_checkpoint
 from tests.training.group import on_ranks
@@ -23,6 +24,7 @@ from w2v.corpus.encoding import encode_corpus
 from w2v.corpus.mappers import map_here
 from w2v.corpus.sources import open_source
 from w2v.corpus.tokenizers import load_tokenizer
+from w2v.io.addresses import masked
 from w2v.io.folder import Folder
 from w2v.orchestration.command_line import compose
 from w2v.training.engine import Worker
@@ -85,11 +87,6 @@ def test_a_run_bound_to_one_core_has_one_thread_and_the_bits_of_w2v_train(plante
     assert json.loads(json.dumps(model.info["settings"])) == run.info["settings"]
 
 
-def holding(password, *folders):
-    files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
-    return [file.name for file in files if password.encode() in file.read_bytes()]
-
-
 def test_a_run_outlives_its_driver_two_signals_and_a_worker_and_shows_no_password(
     planted, unbroken, server, tmp_path
 ):
@@ -106,8 +103,9 @@ def test_a_run_outlives_its_driver_two_signals_and_a_worker_and_shows_no_passwor
         wait_for(lambda: not any(map(is_alive, children)), 30)  # Ray's agents would stay for a minute
         output = driver.communicate()[0]
         negate_checkpoint(Folder.at(folder / "state"))  # a fresh start at any later point would undo this
-        assert holding(password, folder) == [".passwords.json"]
-        assert (folder / ".passwords.json").stat().st_mode & 0o777 == 0o600
+        assert not holding(password, folder)
+        assert f"'tracking.uri={masked(uri)}'" in finish(start("run.py", *resume, **options), 2)
+        resume.append(f"tracking.uri={uri}")
 
         (tmp_path / "other.txt").write_text("a b c")
         for change, message in [("model.dim=8", "model.dim was 16"), ("corpus.path=other.txt", "the corpus")]:

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import w2v
+from tests.cluster.leaks import holding
 from w2v.errors import W2VError
 
 ONE_TRIAL = ["loss=negative_sampling", "tune.trials=1", "tune.seeds=1"]
@@ -38,6 +39,7 @@ def test_refused_uploads_fail_and_resuming_sends_the_model_even_from_another_dis
     client, run_id = mlflow.MlflowClient(server.uri), read(folder / "run.json")["mlflow_run"]
     assert client.get_run(run_id).info.status == "FAILED"
 
+    assert not holding(server.password, tmp_path)
     shutil.rmtree(folder)  # as the end of a pod does
     (backup,) = storage.glob("runs/*/output")
     assert str(backup) in str(caught.value) and server.password not in str(caught.value)

@@ -1,3 +1,4 @@
+import json
 import pickle
 
 import pytest
@@ -8,6 +9,7 @@ from w2v.errors import SettingsError
 from w2v.io import addresses
 from w2v.io.addresses import hidden, masked, revealed
 from w2v.io.folder import Folder
+from w2v.orchestration.record import stored_json
 
 
 @pytest.mark.parametrize(
@@ -15,14 +17,32 @@ from w2v.io.folder import Folder
     [
         ("postgresql://ann:s@cret@db:5432/runs", "postgresql://ann:***@db:5432/runs"),
         ("s3://key:a/b+c@bucket/w2v?region=x", "s3://key:***@bucket/w2v?region=x"),
-        ("https://ann@example.com:p%40ss@host", "https://ann@example.com:***@host"),
-        ("postgresql://db/runs?user=ann&password=pw&a=1", "postgresql://db/runs?user=ann&password=***&a=1"),
+        ("https://ann@example.com:p%40ss@host", "https://***@example.com:***@host"),
+        ("https://TOKEN@host/a", "https://***@host/a"),
+        ("https://TOKEN:@host/a", "https://***:@host/a"),
+        (
+            "https://host/a?api_key=k&sig=a%2Fb&new-kind=it's",
+            "https://host/a?api_key=***&sig=***&new-kind=***",
+        ),
+        (
+            "postgresql://ann@db/r?sslmode=require&sslpassword=p",
+            "postgresql://ann@db/r?sslmode=require&sslpassword=***",
+        ),
+        ("postgresql://db:5432/runs?password=a@b", "postgresql://db:***"),
+        ("mssql://db/runs?driver=x;PWD=p", "mssql://db/runs?driver=x;PWD=***"),
+        ("s3://k:s@b?endpoint_override=http://h:1&x=y", "s3://k:***@b?endpoint_override=http://h:1&x=***"),
+        ("s3://k:one@a,s3://k:two@b", "s3://k:***@a,s3://k:***@b"),
+        ("hf://datasets/a/b@main/c", "hf://datasets/a/b@main/c"),
+        (
+            "postgresql://db/runs?user=ann&password=pw&port=1",
+            "postgresql://db/runs?user=ann&password=***&port=1",
+        ),
         ("tracking.uri='http://:pw@host'", "tracking.uri='http://:***@host'"),
         ("http://host:5000/a", "http://host:5000/a"),
         ("notes: a:b@c.txt", "notes: a:b@c.txt"),
     ],
 )
-def test_a_password_is_hidden_and_comes_back(address, shown):
+def test_a_secret_is_hidden_and_comes_back(address, shown):
     assert hidden({"a": [address], "seed": 1}) == {"a": [shown], "seed": 1}
     assert masked(f"no answer from {address} (refused)") == f"no answer from {shown} (refused)"
     assert revealed(hidden(shown)) == address
@@ -31,14 +51,37 @@ def test_a_password_is_hidden_and_comes_back(address, shown):
 @given(st.text(st.characters(exclude_categories=["Z", "C"]), min_size=1).filter(lambda p: "://" not in p))
 def test_any_password(password):
     address = f"mysql://ann:{password}@db/runs"
-    assert hidden(address) == "mysql://ann:***@db/runs" and revealed(hidden(address)) == address
+    assert hidden(address) in ("mysql://ann:***@db/runs", "mysql://ann:***")  # the second if it holds `?a=`
+    assert revealed(hidden(address)) == address
 
 
-def test_a_folder_shows_no_password_and_takes_it_to_other_processes(monkeypatch):
-    folder = Folder.at("s3://key:secret@bucket/w2v") / "cache"
-    assert "secret" not in f"{folder} {folder!r}"
-    sent = pickle.dumps(folder)
+def test_a_password_may_hold_a_space():
+    assert hidden("mysql://ann:two words@db/runs") == "mysql://ann:***@db/runs"
+
+
+def test_two_addresses_keep_their_own_value_of_one_parameter():
+    given = ["abfs://one/w2v?sig=first", "abfs://two/w2v?sig=second"]
+    assert [revealed(address) for address in hidden(given)] == given
+
+
+def test_a_folder_holds_no_secret_even_as_a_pickle(monkeypatch):
+    folder = Folder.at("s3://key:hunter2@bucket/w2v") / "cache"
+    assert "hunter2" not in f"{folder} {folder!r} {pickle.dumps(folder)}"
     monkeypatch.setattr(addresses, "known", {})
     with pytest.raises(SettingsError, match="Give that address again"):
         revealed(folder.root)
-    assert pickle.loads(sent) == folder and revealed(folder.root) == "s3://key:secret@bucket/w2v"
+
+
+def test_the_passwords_that_a_release_saved_are_read_and_newer_ones_win(monkeypatch, tmp_path):
+    stored = {"storage": "s3://key:***@bucket/w2v", "tracking_uri": "postgresql://db/runs?password=***"}
+    (tmp_path / "run.json").write_text(json.dumps(stored))
+    (tmp_path / ".passwords.json").write_text(
+        json.dumps({"://key:***@bucket": "old", "?password=***": 'p"é'})
+    )
+    monkeypatch.setattr(addresses, "known", {})
+    hidden("s3://key:new@bucket/w2v")
+    assert stored_json(tmp_path) == stored
+    assert list(map(revealed, stored.values())) == [
+        "s3://key:new@bucket/w2v",
+        'postgresql://db/runs?password=p"é',
+    ]

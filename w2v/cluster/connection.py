@@ -25,7 +25,7 @@ from w2v.cluster.interfaces import LOOPBACK, interface_with
 from w2v.cluster.reaper import reaper
 from w2v.config.groups import RaySettings
 from w2v.errors import SettingsError, W2VError
-from w2v.io.addresses import masked
+from w2v.io.addresses import without_secrets
 
 WORKER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -228,11 +228,11 @@ def _joined_cluster(address: str) -> Iterator[Cluster]:
 
 
 def _variables_to_forward() -> Variables:
-    """The driver's variables for the workers of an existing cluster, without any that holds a password."""
+    """The driver's variables for the workers of an existing cluster, without any that holds a secret."""
     variables = {}
     for name in (*WORKER_ENVIRONMENT, *FORWARDED_VARIABLES):
         value = os.environ.get(name)
-        if value is None or masked(value) != value:
+        if value is None or without_secrets(value) != value:
             continue
         # A submitted job's own variables reach the workers anyway, and naming one again is an error.
         if not ray_internals.submitted_job_sets(name):

@@ -15,6 +15,7 @@ from ray import cloudpickle
 from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
+from w2v.cluster.credentials import secret_fetcher
 from w2v.cluster.ray_internals import on_node
 from w2v.corpus.mappers import StageBars, StageProgress, call_watched, no_bar
 from w2v.errors import W2VError
@@ -27,7 +28,13 @@ class Calls(Datasource):
 
     def __init__(self, name: str, read: Callable[[Any], Iterator[pa.Table]], items: Sequence[Any]) -> None:
         super().__init__()
-        self._name, self._read, self._items = name, read, items
+        fetch_secrets = secret_fetcher()
+
+        def read_with_secrets(item: Any) -> Iterator[pa.Table]:
+            fetch_secrets()
+            return read(item)
+
+        self._name, self._read, self._items = name, read_with_secrets, items
 
     def get_name(self) -> str:
         return self._name

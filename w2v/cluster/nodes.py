@@ -13,6 +13,7 @@ import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from w2v.cluster import ray_internals
+from w2v.cluster.credentials import secret_fetcher
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.io.folder import Folder
@@ -150,7 +151,8 @@ def check_shared(folders: list[Folder]) -> None:
     sees = ray.remote(num_cpus=0)(_sees)
     for folder in folders:
         folder.write_json(probe, {})
-        seen = ray.get([_pinned_to(node, sees).remote(folder, probe) for node in remote_nodes])
+        tasks = [_pinned_to(node, sees).remote(folder, probe, secret_fetcher()) for node in remote_nodes]
+        seen = ray.get(tasks)
         folder.remove(probe)
         if not all(seen):
             raise SettingsError(
@@ -159,7 +161,8 @@ def check_shared(folders: list[Folder]) -> None:
             )
 
 
-def _sees(folder: Folder, name: str) -> bool:
+def _sees(folder: Folder, name: str, fetch_secrets: Callable[[], None]) -> bool:
+    fetch_secrets()
     try:
         folder.check()
         return folder.has(name)

@@ -5,6 +5,7 @@ as it is imported, so it is imported only inside the functions here.
 """
 
 import os
+import shlex
 import socket
 import subprocess
 import threading
@@ -15,8 +16,10 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import psutil
+
 from w2v.cluster.interfaces import LOOPBACK
-from w2v.io.addresses import masked
+from w2v.io.addresses import without_secrets
 
 START_SECONDS = 300
 """How long each part of a private cluster may take to start on a busy machine."""
@@ -71,14 +74,14 @@ tokens_wanted = threading.Event()
 def init(address: str, **options: Any) -> Any:
     """Call `ray.init`. The address `local` starts a private cluster.
 
-    Ray logs the driver's command line and shows it in the dashboard, so it is given one without passwords.
+    Ray logs the driver's command line and shows it in the dashboard, so it is given one without secrets.
     """
     import ray
     from ray._private import utils
 
     if address == "local":
         options |= {"_node_ip_address": LOOPBACK, "_system_config": SYSTEM_CONFIG}
-    command_line = masked(utils.get_entrypoint_name())
+    command_line = shlex.join(without_secrets(psutil.Process().cmdline()))
     with mock.patch.object(utils, "get_entrypoint_name", lambda: command_line):
         return ray.init(address=address, **options)
 

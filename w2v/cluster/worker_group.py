@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 import threading
 import time
 import traceback
@@ -13,11 +14,11 @@ from typing import TYPE_CHECKING, Any
 
 from w2v.cluster import ray_internals
 from w2v.cluster.connection import KEEP_FREED_MEMORY
+from w2v.cluster.credentials import secret_fetcher
 from w2v.cluster.mailbox import Mailbox
 from w2v.cluster.nodes import WaitLimit, lost_node_problem
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
-from w2v.io import addresses
 from w2v.training.layout import Layout
 from w2v.training.progress import Progress
 
@@ -93,7 +94,8 @@ class WorkerGroup:
 
     def _fit(self, after_round: AfterRound | None, prefix: str) -> None:
         try:
-            _trainer(self.settings, self.layout, self.mailbox, after_round, prefix).fit()
+            with tempfile.TemporaryDirectory(prefix="w2v-train-", ignore_cleanup_errors=True) as scratch:
+                _trainer(self.settings, self.layout, self.mailbox, after_round, prefix, scratch).fit()
             self._fitted.set_result(None)
         except BaseException as error:
             traceback.print_exception(error)
@@ -101,22 +103,27 @@ class WorkerGroup:
 
 
 def _trainer(
-    settings: Settings, layout: Layout, mailbox: Mailbox, after_round: AfterRound | None, prefix: str
+    settings: Settings,
+    layout: Layout,
+    mailbox: Mailbox,
+    after_round: AfterRound | None,
+    prefix: str,
+    scratch: str,
 ) -> Any:
+    """Ray Train's trainer. It gets no checkpoints, so its storage is the local folder `scratch`."""
     from ray.train import FailureConfig, RunConfig, ScalingConfig
     from ray.train.torch import TorchTrainer
 
     from w2v.cluster.torch_backend import local_torch_config
 
-    # The settings hold addresses with their passwords masked, so the passwords travel with the function.
-    passwords = dict(addresses.known)
+    fetch_secrets = secret_fetcher()
     # Ray Train would count each minute of waiting for a lost node as a failure. `follow` limits that wait.
     os.environ[ray_internals.WORKER_START_SECONDS] = str(60 + settings.ray.wait_seconds)
 
     def work() -> None:
         from w2v.cluster.worker import ray_train_worker
 
-        addresses.known.update(passwords)
+        fetch_secrets()
         ray_train_worker(settings, layout.threads, mailbox, after_round, prefix)
 
     exchanges_on_cpus = layout.workers > 1 and not layout.gpu
@@ -133,8 +140,7 @@ def _trainer(
         run_config=RunConfig(  # type: ignore[call-arg]  # Ray's annotations name its older API
             # A name used before would make Ray Train resume on its own.
             name=f"w2v-{settings.model.architecture}-{uuid.uuid4().hex[:8]}",
-            storage_filesystem=mailbox.folder.filesystem,
-            storage_path=mailbox.folder.path,
+            storage_path=scratch,
             worker_runtime_env={"env_vars": KEEP_FREED_MEMORY} if exchanges_on_cpus else {},
             failure_config=FailureConfig(max_failures=failures, controller_failure_limit=failures),  # type: ignore[call-arg]
         ),

@@ -48,7 +48,7 @@ class Folder:
     """The address of a folder. It is plain data, and each process that uses it opens its own connection."""
 
     root: str
-    """An absolute path, or an address whose password is masked."""
+    """An absolute path, or an address whose secrets are masked. `w2v.cluster.credentials` passes them on."""
     inner: str = ""
     """The path below `root`, which starts with a slash."""
 
@@ -58,10 +58,6 @@ class Folder:
         if "://" in str(location):
             return cls(hidden(str(location)))
         return cls(str(Path(location).expanduser().resolve()))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Pickle the password too, since Ray's tasks need it. Ray keeps such pickles in memory."""
-        return _unpickled, (revealed(self.root), self.inner)
 
     def __truediv__(self, name: str) -> Folder:
         return Folder(self.root, f"{self.inner}/{name}")
@@ -177,10 +173,6 @@ class Folder:
         """Remove the folder with all that it holds, if it exists."""
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
-
-
-def _unpickled(root: str, inner: str) -> Folder:
-    return Folder(hidden(root), inner)
 
 
 class Draft:

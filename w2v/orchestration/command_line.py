@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from w2v.config.overrides import config_of, quoted, quoted_text, with_defaults
 from w2v.errors import W2VError
-from w2v.io.addresses import hidden, masked
+from w2v.io.addresses import hidden, masked, without_secrets
 from w2v.orchestration.request import AlreadyFinished
 from w2v.orchestration.sweep import Composed
 from w2v.version import __version__
@@ -76,8 +76,7 @@ def run_command(
     signal.signal(signal.SIGTERM, _terminate)
 
     is_sweep = bool({"-m", "--multirun"} & set(sys.argv))
-    # Hydra repeats overrides in its errors. An interpolation is hidden later, once it has a value.
-    words = [word if "${" in word else hidden(word) for word in sys.argv[1:]]
+    words = _hidden_from_hydra(sys.argv[1:], is_sweep)
     sys.argv[1:] = _reporting(lambda: [quoted(word, is_sweep) for word in words])
     if {"--cfg", "-c", "--help", "-h"} & set(words):
         # Hydra prints a config with all its interpolations resolved or with none. We want only the defaults.
@@ -94,6 +93,26 @@ def run_command(
         run_hydra()
     if sweep and swept:
         _reporting(lambda: sweep(swept))
+
+
+def _hidden_from_hydra(words: list[str], is_sweep: bool) -> list[str]:
+    """The command line without its secrets, since Hydra repeats overrides in its errors and its files.
+
+    A word that Hydra has yet to split or to interpolate is no whole address, so it cannot be `hidden`. Its
+    secrets become interpolations instead.
+    """
+    secrets: list[str] = []
+
+    def as_interpolation(secret: str) -> str:
+        interpolated, brace, literal = secret.rpartition("}")  # the user's own interpolations stay
+        secrets.append(literal)
+        return f"{interpolated}{brace}${{secret:{len(secrets) - 1}}}"
+
+    OmegaConf.register_new_resolver("secret", lambda index: secrets[index], replace=True)
+    return [
+        without_secrets(word, as_interpolation) if is_sweep or "${" in word else hidden(word)
+        for word in words
+    ]
 
 
 def _with_overrides(arguments: list[str], overrides: list[str]) -> list[str]:

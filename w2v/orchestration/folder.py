@@ -1,6 +1,5 @@
 """The output folder of a run or a search, which keeps its record and is locked against other processes."""
 
-import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,8 +11,8 @@ from filelock import FileLock, Timeout
 
 from w2v.config.settings import Settings
 from w2v.errors import DivergedError, SettingsError
-from w2v.io import addresses
-from w2v.io.atomic import DRAFT_SUFFIX, new_file
+from w2v.io.addresses import MASK
+from w2v.io.atomic import DRAFT_SUFFIX
 from w2v.io.cache import user_cache
 from w2v.io.commands import shell_command
 from w2v.io.folder import Folder
@@ -29,7 +28,6 @@ class RunFolder:
 
     def __init__(self, path: Path, record: Record, request: Request) -> None:
         self.path, self.record, self._request = path, record, request
-        self._saved_passwords: dict[str, str] = {}
 
     def accept(self, **facts: Any) -> None:
         """Mark the run as started, once this command has passed every check.
@@ -40,19 +38,11 @@ class RunFolder:
         self.remember(started=True, **_asked_for(self._request), **facts)
 
     def remember(self, durable: bool = True, **facts: Any) -> None:
-        """Set the record's fields that `facts` names, and save it with the passwords that it needs.
+        """Set the record's fields that `facts` names, and save it.
 
         With `durable`, the write waits until the record is on the disk.
         """
         self.record = replace(self.record, **facts)
-        text = json.dumps(asdict(self.record), ensure_ascii=False)
-        passwords = {address: password for address, password in addresses.known.items() if address in text}
-        if passwords != self._saved_passwords:
-            # It is written in a scratch folder that only its owner can enter.
-            with new_file(self.path / PASSWORDS_FILE) as file:
-                file.write_text(json.dumps(passwords))
-                file.chmod(0o600)
-            self._saved_passwords = passwords
         Folder.at(self.path).write_json(RECORD_FILE, asdict(self.record), durable)
 
     @property
@@ -78,7 +68,11 @@ class RunFolder:
     def how_to_resume(self) -> str:
         """The end of a sentence, with the command that resumes this run or search."""
         program = "w2v-tune" if self.record.kind == "search" else "w2v-train"
-        return f"run: {shell_command(program, [f'run.dir={self.path}', 'run.resume=true'])}"
+        addresses = [f"{key}={address}" for key, address in self.record.masked_addresses().items()]
+        command = shell_command(program, [f"run.dir={self.path}", "run.resume=true", *addresses])
+        if addresses:
+            return f"put the secrets, which are not saved, in place of {MASK} and run: {command}"
+        return f"run: {command}"
 
 
 def cache_folder(settings: Settings) -> Folder:

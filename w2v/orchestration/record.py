@@ -1,17 +1,21 @@
 """`run.json`: the record from which a run or a search is resumed."""
 
+import json
 import time
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from w2v.config.dotted import flatten
 from w2v.corpus.tokenizers import RULES_VERSION
 from w2v.errors import SettingsError
 from w2v.io import addresses
 from w2v.io.folder import Folder
 
-RECORD_FILE, PASSWORDS_FILE = "run.json", ".passwords.json"
+RECORD_FILE = "run.json"
+PASSWORDS_FILE = ".passwords.json"
+"""The file in which earlier releases kept an unfinished run's passwords. It is read, and never written."""
 VERSION = 2
 
 
@@ -57,20 +61,32 @@ class Record:
     unranked_scores: list[str] = field(default_factory=list)
     """The scores that a search's `auto` objective must pass over."""
 
+    def masked_addresses(self) -> dict[str, str]:
+        """The addresses that a resume connects to and whose secrets are not saved, by their setting's key."""
+        values = flatten(self.settings)
+        given = {key: values.get(key) or "" for key in ("run.storage", "corpus.cache", "tracking.uri")}
+        return {key: address for key, address in given.items() if addresses.is_masked(address)}
+
 
 def stored_json(path: Path) -> dict[str, Any] | None:
     """The record in a folder as it is stored, whatever its version. None if there is none.
 
-    The passwords saved beside it become known, except where this process has been given newer ones.
+    The secrets that an earlier release saved become known, unless this process has been given newer ones.
     """
     if not path.is_dir():
         return None
-    given, folder = dict(addresses.known), Folder.at(path)
+    folder = Folder.at(path)
     try:
-        stored = addresses.hidden(folder.read_json(RECORD_FILE))  # the first release wrote passwords out
-        addresses.known.update((folder.read_json(PASSWORDS_FILE) or {}) | given)
+        text = json.dumps(folder.read_json(RECORD_FILE))
+        passwords = folder.read_json(PASSWORDS_FILE) or {}
     except ValueError as error:
         raise SettingsError(f"{path / RECORD_FILE} is damaged: {error}") from None
+    for masked_part, password in passwords.items():  # a part such as `://user:***@host`
+        full_part = masked_part.replace(addresses.MASK, password)
+        text = text.replace(json.dumps(masked_part)[1:-1], json.dumps(full_part)[1:-1])
+    given = dict(addresses.known)
+    stored = addresses.hidden(json.loads(text))
+    addresses.known.update(given)
     return stored
 
 

@@ -1,5 +1,7 @@
 """What a command asks for: a new run or search, or the rest of a stored one."""
 
+import os
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from w2v.config.overrides import override_key, settings_of
 from w2v.config.settings import RULES, Settings
 from w2v.config.tune import TuneSettings
 from w2v.errors import SettingsError, W2VError
-from w2v.io.addresses import hidden
+from w2v.io import addresses
 from w2v.orchestration.migrate import migrate
 from w2v.orchestration.record import Record, stored_json
 
@@ -37,7 +39,7 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
 
     A config with the group `tune` asks for a search. Resuming a finished run raises `AlreadyFinished`.
     """
-    config, overrides = hidden(config), hidden(overrides)
+    config, overrides = addresses.hidden(config), addresses.without_secrets(overrides)
     overrides = [
         override for override in overrides if override_key(override) not in ("run.dir", "run.resume")
     ]
@@ -59,6 +61,7 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
     )
     if record.finished:
         raise AlreadyFinished(f"The run in {path} has already finished.")
+    _require_secrets(record, settings)
     tune = _resumed_tune(record.tune, config["tune"], given_keys) if record.tune else None
     return Request(settings, tune, [*earlier_overrides, *overrides], record)
 
@@ -82,6 +85,22 @@ def _resumed_settings(record: Record, given: dict[str, Any]) -> Settings:
             changes.append(f"{key} was {stored_values[key]} and is now {value}")
     refuse_changes(changes)
     return settings.changed(decided)
+
+
+def _require_secrets(record: Record, settings: Settings) -> None:
+    """Refuse to resume unless each stored address that is still in use has been given again in full."""
+    addresses.hidden(os.environ.get("MLFLOW_TRACKING_URI"))
+    values = settings.values()
+    missing = [
+        f"{key}={address}"
+        for key, address in record.masked_addresses().items()
+        if values[key] == address and address not in addresses.known
+    ]
+    if missing:
+        raise SettingsError(
+            f"Cannot resume without the secrets, which are not saved. Put them in place of {addresses.MASK}, "
+            f"and add this to the command: {shlex.join(missing)}"
+        )
 
 
 def _may_change(key: str, record: Record) -> bool:

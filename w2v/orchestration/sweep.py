@@ -16,7 +16,7 @@ from w2v.config.settings import RULES
 from w2v.corpus.sources import open_source
 from w2v.errors import SettingsError, W2VError
 from w2v.evaluation.table import text_table
-from w2v.io.addresses import hidden, masked
+from w2v.io.addresses import masked, without_secrets
 from w2v.io.terminal import Terminal
 from w2v.io.text import visible
 from w2v.orchestration.record import has_started, mlflow_run_of, new_identity, stored_json
@@ -105,7 +105,7 @@ def job_names(overrides: Sequence[list[str]]) -> list[str]:
             raise SettingsError(
                 f"{key} cannot be swept. Put a value that has a comma in quotes: \"{key}='a,b'\""
             )
-    return [",".join(hidden(o).lstrip("+").replace("'", "") for o in job) or "job" for job in varied]
+    return [",".join(without_secrets(o).lstrip("+").replace("'", "") for o in job) or "job" for job in varied]
 
 
 def job_folders(root: Path, jobs: Sequence[Composed], names: Sequence[str]) -> list[Path]:
@@ -115,7 +115,7 @@ def job_folders(root: Path, jobs: Sequence[Composed], names: Sequence[str]) -> l
         if has_started(folder):
             earlier.setdefault(_identity((stored_json(folder) or {})["overrides"]), folder)
     return [
-        earlier.pop(_identity(hidden(job.overrides)), root / folder_name)
+        earlier.pop(_identity(without_secrets(job.overrides)), root / folder_name)
         for job, folder_name in zip(jobs, folder_names(names), strict=True)
     ]
 

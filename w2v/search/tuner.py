@@ -2,9 +2,10 @@
 
 import math
 import os
+import tempfile
 import uuid
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 from ray import tune
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
+from w2v.cluster.credentials import secret_fetcher
 from w2v.config.tune import TuneSettings
 from w2v.orchestration.session import Session
 from w2v.search.ledger import Ledger
@@ -55,15 +57,18 @@ class Tuner:
         experiment = f"tune-{uuid.uuid4().hex[:8]}"
         retries = min(1, runner.settings.train.max_failures)
 
-        def trial(config: dict[str, Any], runner: TrialRunner) -> None:
+        def trial(config: dict[str, Any], runner: TrialRunner, fetch_secrets: Callable[[], None]) -> None:
+            fetch_secrets()
             runner.run(config)
 
         # The losses are compared by the seconds of their repeats, which therefore never share a GPU.
         per_gpu = self.settings.sharing_a_gpu if runner.kind == "trial" else 1
         resources, at_once = trial_slots(runner.layout, self.session.nodes, per_gpu)
+        trainable = tune.with_parameters(trial, runner=runner, fetch_secrets=secret_fetcher())
+        # Tune pickles its storage, keys included. Nothing reads its files, so it gets a local folder.
+        scratch = tempfile.TemporaryDirectory(prefix="w2v-tune-", ignore_cleanup_errors=True)
         tuner = tune.Tuner(
-            # As a parameter, the runner and its passwords stay out of the files that Tune pickles.
-            tune.with_resources(tune.with_parameters(trial, runner=runner), resources),
+            tune.with_resources(trainable, resources),
             tune_config=tune.TuneConfig(
                 metric="score",
                 mode="max",
@@ -75,17 +80,14 @@ class Tuner:
             ),
             run_config=tune.RunConfig(
                 name=experiment,
-                storage_filesystem=runner.state.filesystem,
-                storage_path=runner.state.path,
+                storage_path=scratch.name,
                 failure_config=tune.FailureConfig(max_failures=retries),
                 callbacks=[Recorder(self.session, runner, ledger, total)],
                 verbose=0,
             ),
         )
-        try:
+        with scratch:
             tuner.fit()
-        finally:
-            (runner.state / experiment).delete()
 
 
 def trial_slots(layout: Layout, nodes: Sequence[Node], per_gpu: int) -> tuple[dict[str, float], int]:

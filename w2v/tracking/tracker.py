@@ -34,17 +34,23 @@ MAX_PARAM_LENGTH, MAX_DATASET_NAME_LENGTH = 6000, 500
 
 
 def tracking_uri(settings: TrackingSettings) -> str:
-    """The checked address of the MLflow store, with an absolute path and with its password hidden."""
+    """The checked address of the MLflow store, with an absolute path and with its secrets hidden."""
     uri = hidden(settings.uri or os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}mlflow.db")
     if uri.startswith(_SQLITE):
-        path = Path(uri.removeprefix(_SQLITE)).expanduser().resolve()
+        path = _database_file(uri).expanduser().resolve()
         path.parent.mkdir(parents=True, exist_ok=True)
         if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
             raise SettingsError(f"tracking.uri={uri}: cannot write a database at {path}")
-        return f"{_SQLITE}{path}"
+        _, question_mark, parameters = revealed(uri).partition("?")
+        return hidden(f"{_SQLITE}{path}{question_mark}{parameters}")
     if not uri.startswith(("http://", "https://", "databricks", "postgresql", "mysql", "mssql")):
         raise SettingsError(f"tracking.uri={uri} must be a server or a database, such as sqlite:///mlflow.db")
     return uri
+
+
+def _database_file(uri: str) -> Path:
+    """The file that a SQLite address names."""
+    return Path(uri.removeprefix(_SQLITE).partition("?")[0])
 
 
 def known_run(run_id: str | None) -> Run:
@@ -79,7 +85,7 @@ class Tracker:
         os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print the password too
         self.uri = uri
         self.failures: list[str] = []
-        """The message of each call that has failed, without passwords."""
+        """The message of each call that has failed, without secrets."""
         self._uploads: list[Future[None]] = []
         self._thread = ThreadPoolExecutor(1, "w2v-mlflow")
         self._experiment_name = experiment
@@ -241,7 +247,7 @@ class Tracker:
         from mlflow import MlflowClient
         from mlflow.exceptions import MlflowException
 
-        file = Path(self.uri.removeprefix(_SQLITE)) if self.uri.startswith(_SQLITE) else None
+        file = _database_file(self.uri) if self.uri.startswith(_SQLITE) else None
         # Two runs that open a new database together must not both create its tables.
         lock = FileLock(f"{file}.lock") if file else nullcontext()
         with lock:
