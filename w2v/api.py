@@ -19,6 +19,7 @@ from w2v.corpus.mappers import ThreadMapper
 from w2v.corpus.sources.memory import MemorySource
 from w2v.errors import CorpusError, SettingsError
 from w2v.inputs import SCORES_NOTE, Inputs, unheard
+from w2v.io.addresses import hidden
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal
 from w2v.training.earlier import EarlierTables
@@ -55,7 +56,9 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
     best strategy.
     """
     path, earlier_model = _path_of(corpus), _model_of(options.get("init"))
-    settings = settings_from(options | {"init": IN_MEMORY} if earlier_model else options, path)
+    if earlier_model:
+        options["init"] = IN_MEMORY
+    settings = settings_from(hidden(options), hidden(path))
     if settings.corpus.cache and not path:
         raise SettingsError("cache is for files. A corpus in memory is encoded anew each time.")
     terminal = _terminal(progress)

@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from w2v.errors import SettingsError
+import w2v
+from w2v.errors import SettingsError, W2VError
 from w2v.io import addresses
 from w2v.io.addresses import hidden, masked, revealed
 from w2v.io.folder import Folder
@@ -85,3 +86,11 @@ def test_the_passwords_that_a_release_saved_are_read_and_newer_ones_win(monkeypa
         "s3://key:new@bucket/w2v",
         'postgresql://db/runs?password=p"é',
     ]
+
+
+@pytest.mark.parametrize("option", ["corpus", "init"])
+def test_train_refuses_an_address_without_showing_its_secret(option):
+    options = {"corpus": ["a b"] * 9, option: "https://hunter2@127.0.0.1/a?sig=hunter2"}
+    with pytest.raises(W2VError, match=r"\*\*\*@") as caught:
+        w2v.train(options.pop("corpus"), **options)
+    assert "hunter2" not in str(caught.value)
