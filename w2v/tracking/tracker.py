@@ -291,7 +291,7 @@ def _copy_into(folder: Path, paths: list[Path]) -> None:
     def copy(source: str | Path, target: str | Path) -> None:
         Path(target).unlink(missing_ok=True)
         inode = os.stat(source).st_ino
-        with new_file(Path(target)) as draft:  # nobody else can open it before it has its mode
+        with new_file(Path(target), [Path(source)]) as draft:  # never more open than its source
             if inode in copies_by_inode:
                 link_or_copy(copies_by_inode[inode], draft)
             else:
