@@ -22,6 +22,7 @@ from w2v.inputs import SCORES_NOTE, Inputs, unheard
 from w2v.io.addresses import hidden
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal
+from w2v.io.text import visible
 from w2v.training.earlier import EarlierTables
 from w2v.training.job import Job, prepare
 from w2v.training.layout import check_memory, fit_layout, this_machine
@@ -69,21 +70,21 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
         machine = this_machine(settings)
         layout = fit_layout(settings, [machine])
         if layout.notice:
-            warnings.warn(layout.notice, stacklevel=2)
+            _warn(layout.notice)
 
         threads = machine.cores if layout.gpu else layout.threads
         mapper = ThreadMapper(threads, partial(terminal.stage_bar, inputs.source.name))
         cache = Folder.at(settings.corpus.cache or scratch)
-        encoded = inputs.encode(cache, mapper, warnings.warn)
-        with_holdout = inputs.encode_for_scoring(cache, mapper, warnings.warn)
+        encoded = inputs.encode(cache, mapper, _warn)
+        with_holdout = inputs.encode_for_scoring(cache, mapper, _warn)
         for sentence in encoded.sentences():
             terminal.say(sentence)
         check_memory(settings, encoded.vocab_size, layout, [machine])
         job = prepare(settings, encoded, layout)
         for warning in idle_warnings(settings, [job.settings]):
-            warnings.warn(warning, stacklevel=2)
+            _warn(warning)
 
-        model = inputs.completed(_fit(job, encoded, inputs.earlier_tables(encoded, warnings.warn), terminal))
+        model = inputs.completed(_fit(job, encoded, inputs.earlier_tables(encoded, _warn), terminal))
         scored = model
         if with_holdout:
             terminal.say(SCORES_NOTE)
@@ -92,6 +93,14 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
             scored = _fit(job, encoded, inputs.earlier_tables(encoded, unheard), terminal)
         _judge(model, scored, job.settings, encoded, benchmarks)
     return model
+
+
+def _warn(text: str) -> None:
+    """Issue a warning at the line that called `train`. The text may hold a file's name, so it is escaped."""
+    level, frame = 1, sys._getframe()
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("w2v."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(visible(text), stacklevel=level)
 
 
 def _path_of(corpus: Any) -> str | None:
@@ -190,7 +199,7 @@ def _judge(
     model.info["strategy"] = choose_strategy(evaluation, settings)
     model.info["warnings"] = findings(model, evaluation, model.default_strategy)
     for text in model.info["warnings"]:
-        warnings.warn(text, stacklevel=3)
+        _warn(text)
 
 
 def _terminal(progress: bool | None) -> Terminal:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from w2v.config.groups import EarlierCorpusSettings
@@ -16,6 +17,7 @@ from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import MadeSource, Source
 from w2v.corpus.tokenizers import RULES_VERSION, Tokenizer, load_tokenizer
 from w2v.corpus.vocabulary import KnownWords
+from w2v.io import privacy
 from w2v.io.folder import Folder
 from w2v.training.continued import EarlierModel, open_earlier_model
 from w2v.training.earlier import EarlierTables
@@ -74,6 +76,7 @@ class Inputs:
 
     def encode(self, cache: Folder, mapper: Mapper, warn: Warn) -> EncodedCorpus:
         """The corpus from the cache, encoded now by `mapper` if it is not there."""
+        self.keep_private(cache / self.corpus_key())
         return encode_corpus(
             self.source, self.tokenizer, self.settings, cache, mapper, warn, self._known_words
         )
@@ -93,6 +96,12 @@ class Inputs:
         warn(f"{self.source.name} is too short to hold some of it out, so there are no held-out scores.")
         return None
 
+    def keep_private(self, folder: Folder) -> None:
+        """Make a folder on a disk for what derives from the inputs, closed to those who cannot read them."""
+        if self._paths and "://" not in folder.root:
+            Path(folder.path).mkdir(parents=True, exist_ok=True)
+            privacy.keep_private(Path(folder.path), self._paths)
+
     def earlier_tables(self, corpus: EncodedCorpus, warn: Warn) -> EarlierTables | None:
         """The tables that training starts from, if it continues a model."""
         return self.earlier.tables(self.settings, corpus, warn) if self.earlier else None
@@ -100,10 +109,16 @@ class Inputs:
     def completed(self, model: Model) -> Model:
         """The trained model, with the earlier model's n-gram vectors that no word uses now.
 
-        A model that was trained on lists of tokens also takes the earlier model's tokenizer. Without an
-        earlier model, `model` is returned as it is.
+        A model that was trained on lists of tokens also takes the earlier model's tokenizer. Any model learns
+        which files it came from, so that it is saved as privately as they are.
         """
+        model = replace(model, sources=self._paths)
         return self.earlier.completed(model) if self.earlier else model
+
+    @property
+    def _paths(self) -> tuple[Path, ...]:
+        """The files that are read."""
+        return (*self.source.listing.paths, *(self.earlier.model.sources if self.earlier else ()))
 
     @property
     def _known_words(self) -> KnownWords | None:

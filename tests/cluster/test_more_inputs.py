@@ -2,6 +2,7 @@
 
 import csv
 import json
+from pathlib import Path
 
 import mlflow
 import numpy as np
@@ -27,7 +28,10 @@ def run_of(folder, store):
 def test_from_a_log_to_recommendations(train, log, store, tmp_path, capfd):
     (tmp_path / "names.csv").write_text("".join(f"item {i},<Film {i}>\n" for i in range(200)))
     more = ["model.context=right", "evaluation.builtin=true", f"evaluation.labels={tmp_path}/names.csv"]
+    (tmp_path / "log.csv").chmod(0o600)
     folder = train(*log, *more, f"run.dir={tmp_path}/run")
+    artifacts = Path(run_of(folder, store).info.artifact_uri.removeprefix("file://"))
+    assert not (folder.stat().st_mode | artifacts.stat().st_mode) & 0o077
     said, page = capfd.readouterr().out, (folder / "report.html").read_text()
     metrics = run_of(folder, store).data.metrics
     assert metrics["recommend/next_hit_rate"] > max(

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+import w2v
 from tests.corpus.streams import lines
 from tests.planted import planted_text
 
@@ -67,3 +68,15 @@ def test_every_task_may_run_again_after_it_finished(file, encode):
         return results
 
     assert lines(encode(file, twice)) == [line.split() for line in planted_text(400).splitlines()]
+
+
+@pytest.mark.parametrize(("mode", "is_private"), [(0o600, True), (0o644, False)])
+def test_the_cache_and_the_model_are_as_private_as_the_corpus(mode, is_private, tmp_path):
+    (tmp_path / "log.csv").write_text(
+        "user,item,time\n" + "".join(f"{n % 9},{n % 7},{n}\n" for n in range(99))
+    )
+    (tmp_path / "log.csv").chmod(mode)
+    model = w2v.train(tmp_path / "log.csv", kind="events", dim=4, cache=tmp_path / "cache")
+    model.save(tmp_path / "model")
+    outputs = [*(tmp_path / "cache").iterdir(), tmp_path / "model"]
+    assert [not output.stat().st_mode & 0o077 for output in outputs] == [is_private] * 3

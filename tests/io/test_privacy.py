@@ -2,7 +2,7 @@ import stat
 
 import pytest
 
-from w2v.io.privacy import is_private, keep_private
+from w2v.io.privacy import keep_private
 
 
 def mode(path):
@@ -21,7 +21,6 @@ def test_an_output_is_closed_to_those_who_cannot_read_its_source(tmp_path, folde
     output.touch()
     for path, wanted in ((source, file_mode), (source.parent, folder_mode), (output, 0o664)):
         path.chmod(wanted)
-    assert is_private(link, output) == (expected == 0o600)
     keep_private(output, [link, tmp_path / "gone"])
     assert mode(output) == expected
 
@@ -30,5 +29,8 @@ def test_a_closed_folder_that_holds_both_changes_no_mode(tmp_path):
     tmp_path.chmod(0o700)
     (tmp_path / "source").touch()
     (tmp_path / "source").chmod(0o644)
-    assert not is_private(tmp_path / "source", tmp_path / "new/output")
-    assert is_private(tmp_path / "source", tmp_path.parent / "output")
+    for output, expected in ((tmp_path / "output", 0o644), (tmp_path.parent / "outside", 0o600)):
+        output.touch()
+        output.chmod(0o644)
+        keep_private(output, [tmp_path / "source"])
+        assert mode(output) == expected

@@ -11,11 +11,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 
-def is_private(source: Path, output: Path) -> bool:
-    """Whether only its owner can read `source`, a file or a folder from which `output` is to be made."""
-    return _denied_bits(source, output) == stat.S_IRWXG | stat.S_IRWXO
-
-
 def keep_private(output: Path, sources: Iterable[Path]) -> None:
     """Close `output` to its group, and to others, unless they can read all the sources.
 

@@ -108,7 +108,7 @@ def publish(
 def _write_model(session: Session, result: Result, vectors: Vectors) -> None:
     """Write the model, its settings, its exported vectors and its keys' labels."""
     path, model = session.folder.path, result.model
-    model.save(path / "model")
+    model.save(path / "model", force=True)
     write_config(path / "config.yaml", result.settings.to_dict())
     if warning := _export(vectors, path / "vectors.bin"):
         session.warn(warning)
@@ -140,6 +140,8 @@ def _log_results(session: Session, result: Result, evaluation: Evaluation, metri
 def _show_examples(session: Session, model: Model, vectors: Vectors) -> None:
     """Show a few words with their nearest neighbours."""
     for word in example_words(model, 5):
+        if not vectors[word].any():
+            continue
         neighbours = [labelled(key, session.labels) for key, _ in vectors.most_similar(word, topn=6)]
         session.terminal.say(visible(f"  {labelled(word, session.labels)} → {', '.join(neighbours)}"))
 
@@ -179,12 +181,12 @@ def _export(vectors: Vectors, file: Path) -> str | None:
     """Write the vectors. If the format cannot hold every key, write Parquet too, and return a warning."""
     whole = file.with_suffix(".parquet")
     try:
-        skipped = write_vectors(vectors, file, unwritable="skip")
+        skipped = write_vectors(vectors, file, unwritable="skip", force=True)
     except FormatError:
         skipped = vectors.words
     if not skipped:
         return None
-    write_vectors(vectors, whole, unwritable="skip")
+    write_vectors(vectors, whole, unwritable="skip", force=True)
     lack = f"{file.name} leaves out" if file.exists() else f"there is no {file.name}, for"
     return (
         f"{lack} {len(skipped):,} keys with a space or a line break, such as {skipped[0]!r}, which its "

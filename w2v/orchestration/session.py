@@ -159,6 +159,8 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
         open_run_folder(replace(request, settings=settings), inputs.corpus_key()) as folder,
         quiet_terminal(folder.path / "ray.log") as terminal,
     ):
+        for output in (Folder.at(folder.path), folder.state):
+            inputs.keep_private(output)
         tracker = Tracker(uri, settings.tracking.experiment)
         imports = threading.Thread(target=_import_slow_libraries, daemon=True)
         imports.start()  # while Ray's servers start

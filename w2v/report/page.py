@@ -127,7 +127,7 @@ class _Charts:
 
 
 def _opening(model: Model, evaluation: Evaluation, comparison: Comparison | None) -> str:
-    """The verdict, which model the scores belong to, and what the names of the strategies on the page mean."""
+    """The verdict, which model the scores belong to, and what the names of the strategies mean."""
     verdict = comparison.verdict if comparison else strategy_verdict(evaluation)
     names = MEANINGS if comparison else evaluation.strategies
     terms = "".join(f"<dt>{name}</dt><dd>{MEANINGS[name]}</dd>" for name in names)

@@ -23,6 +23,7 @@ from w2v.errors import SettingsError
 from w2v.io.addresses import hidden, masked, revealed
 from w2v.io.atomic import link_or_copy, new_file
 from w2v.io.commands import shell_command
+from w2v.io.privacy import keep_private
 from w2v.io.text import visible
 
 Run = Future[str]
@@ -299,6 +300,8 @@ def _copy_into(folder: Path, paths: list[Path]) -> None:
             shutil.copymode(source, draft)
         copies_by_inode[inode] = Path(target)
 
+    folder.mkdir(parents=True, exist_ok=True)
+    keep_private(folder, paths)
     for path in paths:
         if path.is_dir():
             shutil.copytree(path, folder / path.name, copy_function=copy, dirs_exist_ok=True)

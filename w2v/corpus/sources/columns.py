@@ -1,17 +1,15 @@
-"""The protocols that every source follows, and the rules for choosing a dataset's splits and column."""
+"""The protocols that every source follows, and the rules for choosing a dataset's column."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import pyarrow as pa
 
 from w2v.corpus.mappers import Mapper
+from w2v.corpus.sources.listing import Listing
 from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
-
-if TYPE_CHECKING:
-    from w2v.corpus.sources.listing import Listing
 
 BATCH_ROWS = 256
 """The number of rows in a batch of texts or token lists, wherever a reader chooses it."""
@@ -39,7 +37,7 @@ class Source(Protocol):
     """A dataset whose rows are texts or lists of tokens."""
 
     name: str
-    listing: "Listing"
+    listing: Listing
 
     @property
     def fingerprint(self) -> str:
@@ -74,7 +72,7 @@ class MadeSource(Protocol):
     """A log or an edge list. Its lines are not read but made: sessions from events, or walks from edges."""
 
     name: str
-    listing: "Listing"
+    listing: Listing
 
     @property
     def fingerprint(self) -> str: ...
@@ -95,20 +93,6 @@ def shard_bytes(total: int) -> int:
     return min(max(total // 8, least), most)
 
 
-def choose_splits(wanted: str, present: Sequence[str], where: str) -> list[str]:
-    """The names of the splits in `wanted`, such as `train+test`. Each must be in `present`, and named once.
-
-    Throughout this module, `where` names the dataset in error messages.
-    """
-    names = [name.strip() for name in wanted.split("+")]
-    if not set(names) <= set(present) or len(set(names)) < len(names):
-        raise CorpusError(
-            f"{where} has the splits {list(present)}, so corpus.split={wanted} cannot be read. Name one, or "
-            "join several with +. Slices such as train[:10%] are not read."
-        )
-    return names
-
-
 def alike_columns(name: str, present: Iterable[str]) -> list[str]:
     """The columns that have this name, apart from letter case and surrounding spaces."""
     return [column for column in present if column.strip().casefold() == name.strip().casefold()]
@@ -117,7 +101,8 @@ def alike_columns(name: str, present: Iterable[str]) -> list[str]:
 def choose_column(wanted: str | None, present: Sequence[str], where: str) -> str:
     """The name of the column to read: the one wanted, or else the only one, or else `text`.
 
-    Letter case and surrounding spaces count only where two names differ in nothing else.
+    Letter case and surrounding spaces count only where two names differ in nothing else. Throughout this
+    module, `where` names the dataset in error messages.
     """
     if wanted is None and len(present) == 1:
         return present[0]

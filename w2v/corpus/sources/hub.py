@@ -20,8 +20,8 @@ import pyarrow.parquet as pq
 from huggingface_hub import HfFileSystem, get_token
 
 from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.columns import Shard, checked_column, choose_splits, shard_bytes, stream_column
-from w2v.corpus.sources.listing import Listing
+from w2v.corpus.sources.columns import Shard, checked_column, shard_bytes, stream_column
+from w2v.corpus.sources.listing import Listing, choose_splits
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
 from w2v.errors import CorpusError
 

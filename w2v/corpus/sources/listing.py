@@ -6,7 +6,7 @@ import os
 import re
 import uuid
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path, PurePath
@@ -15,7 +15,6 @@ from typing import Any
 import xxhash
 
 from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.columns import choose_splits
 from w2v.corpus.sources.files import FORMATS, CorpusFile, open_archive, reading, stamp_of
 from w2v.errors import CorpusError
 from w2v.io.text import name_keys
@@ -108,6 +107,20 @@ def find_files(settings: CorpusSettings) -> Listing:
         raise CorpusError(f"corpus.path={settings.path} names no corpus file. {folder} holds: {nearby}")
     filled = tuple(file for file in files if file.size)
     return Listing(_common_format(files, settings), filled, found - len(filled))
+
+
+def choose_splits(wanted: str, present: Sequence[str], where: str) -> list[str]:
+    """The names of the splits in `wanted`, such as `train+test`. Each must be in `present`, and named once.
+
+    `where` names the dataset in error messages.
+    """
+    names = [name.strip() for name in wanted.split("+")]
+    if not set(names) <= set(present) or len(set(names)) < len(names):
+        raise CorpusError(
+            f"{where} has the splits {list(present)}, so corpus.split={wanted} cannot be read. Name one, or "
+            "join several with +. Slices such as train[:10%] are not read."
+        )
+    return names
 
 
 def _common_format(files: list[CorpusFile], settings: CorpusSettings) -> str:
