@@ -186,3 +186,10 @@ def test_the_neighbors_command(name, tmp_path):
         ["whole milk", 1, formula, pytest.approx(0.5**0.5)],
         ["whole milk", 2, 'a,"b', 0],
     ]
+
+
+def test_test_sequences_find_keys_with_spaces(tmp_path):
+    (tmp_path / "test.txt").write_text("whole milk sour cream\n")
+    baskets = [["whole milk", "sour cream"], ["tea", "jam"]] * 200
+    model = w2v.train(baskets, dim=4, k=1, sequences=tmp_path / "test.txt")
+    assert model.info["scores"]["recommend"]["next_hit_rate"] == 1

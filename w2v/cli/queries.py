@@ -164,9 +164,10 @@ def info(arguments: Namespace) -> Answer:
 
 def _read_histories(path: str, model: Model) -> list[list[str]]:
     """The histories in a file. One in which the model knows no item was misread, and is refused."""
-    from w2v.vectors.histories import read_histories
+    from w2v.corpus.sources.local import read_rows
+    from w2v.vectors.histories import histories_in
 
-    histories = read_histories(path, model.words)
+    histories = histories_in(read_rows(path), model.words)
     items = [key for history in histories for key in history]
     if items and not _has_known_item(model, items):
         raise SettingsError(

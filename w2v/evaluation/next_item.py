@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -13,13 +13,14 @@ import pyarrow as pa
 
 from w2v.config.limits import BREAK
 from w2v.corpus.encoded import EncodedCorpus
-from w2v.corpus.sources.local import read_sequences
+from w2v.corpus.sources.local import read_rows
 from w2v.corpus.tokens import Tokens
 from w2v.errors import FormatError, SettingsError
 from w2v.evaluation.cooccurrence import Cooccurrence
 from w2v.evaluation.outcomes import Outcomes, search_half
 from w2v.evaluation.space import MISSING, Space
 from w2v.vectors.chunks import chunks
+from w2v.vectors.histories import histories_in
 from w2v.vectors.recommender import recent_means
 
 NAMES = ("next_hit_rate", "next_ndcg")
@@ -42,6 +43,8 @@ class NextItem:
     k: int = 10
     baselines: dict[str, np.ndarray] = field(default_factory=dict)
     """The rank of each sequence's last item, by the name of a baseline that needs no model."""
+    cut_at_spaces: bool = False
+    """Whether the sequences come from text, so that several neighbours may make up one key of a model."""
     name = "next_item"
     score_names = NAMES
 
@@ -59,13 +62,14 @@ class NextItem:
     @classmethod
     def read(cls, path: str | os.PathLike[str], k: int = 10, encoding: str = "utf-8") -> NextItem:
         """Read sequences from any file that could be a corpus: one on each line, or in each list."""
-        tokens = Tokens.from_lists(pa.array(read_sequences(path, encoding), pa.list_(pa.string())))
+        rows = read_rows(path, encoding)
+        tokens = Tokens.from_lists(pa.array(histories_in(rows, []), pa.list_(pa.string())))
         benchmark = cls.of(tokens.words.to_pylist(), tokens.ids, k)
         if not benchmark.sequences:
             raise FormatError(
                 f"{path} holds no sequence of two items. Put one on each line, with spaces between its items."
             )
-        return benchmark
+        return replace(benchmark, cut_at_spaces=any(isinstance(row, str) for row in rows))
 
     def with_cooccurrence(self, corpus: EncodedCorpus, forward: bool) -> NextItem:
         """A copy that also scores the `Cooccurrence` baseline, counted in the training corpus.
@@ -77,7 +81,7 @@ class NextItem:
         if histories:
             scorer = Cooccurrence(corpus, histories, forward)
             ranks[covered] = _ranks(scorer, histories, targets, corpus.vocab_size)
-        return NextItem(self.keys, self.sequences, self.k, {"cooccurrence": ranks})
+        return replace(self, baselines={"cooccurrence": ranks})
 
     @property
     def in_search(self) -> np.ndarray:
@@ -107,16 +111,17 @@ class NextItem:
         A sequence needs a known item in its history, and a known last item that is not a repeat.
         """
         row_of = {word: row for row, word in enumerate(words)}
-        rows = np.array([row_of.get(key, MISSING) for key in self.keys], np.intp)
+        sequences = [[self.keys[index] for index in sequence] for sequence in self.sequences]
+        if self.cut_at_spaces:
+            sequences = histories_in([" ".join(sequence) for sequence in sequences], words)
         covered = np.zeros(len(self.sequences), bool)
         histories = []
         targets = []
-        for number, sequence in enumerate(self.sequences):
+        for number, sequence in enumerate(sequences):
             if asked is not None and not asked[number]:
                 continue
-            history = rows[sequence[:-1]]
-            history = history[history != MISSING]
-            target = rows[sequence[-1]]
+            rows = np.array([row_of.get(key, MISSING) for key in sequence], np.intp)
+            history, target = rows[:-1][rows[:-1] != MISSING], rows[-1]
             if len(history) and target != MISSING and target not in history:
                 covered[number] = True
                 histories.append(history)

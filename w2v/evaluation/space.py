@@ -2,10 +2,11 @@
 
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
+from w2v.config import limits
 from w2v.vectors.chunks import chunks
 from w2v.vectors.model import Model
 from w2v.vectors.strategies import SAME_COSINES, combine, mean_row, unit
@@ -19,12 +20,17 @@ ANALOGY_VOCABULARY = 30_000
 
 def fold(word: str) -> str:
     """The loosest spelling under which words match: upper case, as in gensim, and NFC."""
-    return word.upper() if word.isascii() else unicodedata.normalize("NFC", word.upper())
+    return _composed(word.upper())
 
 
 def lower(word: str) -> str:
     """The word in lower case. Unlike `fold`, this keeps `maße` apart from `masse`, and `sık` from `sik`."""
-    return word.lower() if word.isascii() else unicodedata.normalize("NFC", word.lower())
+    return _composed(word.lower())
+
+
+def _composed(word: str) -> str:
+    """The word in NFC, unless it is so long that this might take quadratic time."""
+    return word if word.isascii() or len(word) > limits.MAX_MARKS else unicodedata.normalize("NFC", word)
 
 
 class Space:
@@ -136,7 +142,7 @@ class Space:
                 rows = self._folded_rows[fold(word)]
         # The exact spelling is best, then the same letters in another case, then any word that folds alike.
         # Of equals, the most frequent wins.
-        exact = () if ignore_case else (str, partial(unicodedata.normalize, "NFC"))
+        exact = () if ignore_case else (str, _composed)
         for spelled in (*exact, lower, fold):
             for row in rows:
                 if spelled(words[row]) == spelled(word):

@@ -19,6 +19,7 @@ from omegaconf import DictConfig, OmegaConf
 from w2v.config.overrides import config_of, quoted, quoted_text, with_defaults
 from w2v.errors import W2VError
 from w2v.io.addresses import hidden, masked, without_secrets
+from w2v.io.terminal import visible_lines
 from w2v.orchestration.request import AlreadyFinished
 from w2v.orchestration.sweep import Composed
 from w2v.version import __version__
@@ -131,7 +132,7 @@ def _reporting(action: Callable[[], Any]) -> Any:
     except (W2VError, OSError) as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
-        print(masked(f"Error: {error}"), file=sys.stderr)
+        print(visible_lines(masked(f"Error: {error}")), file=sys.stderr)
         sys.exit(2)
     except KeyboardInterrupt as stop:
         sys.exit(128 + (signal.SIGTERM if isinstance(stop, _Terminated) else signal.SIGINT))

@@ -1,16 +1,10 @@
-"""Reading histories from a file, in which a model's keys may hold spaces."""
+"""Cuts the rows of a file into histories, where a model's keys may hold spaces."""
 
-import os
-
-from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.local import LocalSource
+from w2v.corpus.sources.values import Row
 
 
-def read_histories(path: str | os.PathLike[str], keys: list[str]) -> list[list[str]]:
-    """Read a history from each row of a corpus. A list is taken as it is, and a text is cut into `keys`."""
-    settings = CorpusSettings.checked({"source": "local", "path": os.fspath(path)}, "corpus.")
-    shards = LocalSource(settings).shards()
-    rows = [row for shard in shards for batch in shard.rows() for row in batch.to_pylist()]
+def histories_in(rows: list[Row], keys: list[str]) -> list[list[str]]:
+    """A history for each row. A list is taken as it is, and a text is cut into `keys`."""
     cutter = _Cutter(keys)
     histories = []
     for row in rows:

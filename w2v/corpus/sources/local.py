@@ -146,21 +146,11 @@ class LocalSource:
             ]
 
 
-def read_sequences(path: str | os.PathLike[str], encoding: str = "utf-8") -> list[list[str]]:
-    """Read a small corpus into memory, as a list of keys for each row.
-
-    `path` is a file, a folder or a glob, as for `corpus.path`. A text is split at white space, and a blank
-    line of a text file gives an empty list.
-    """
+def read_rows(path: str | os.PathLike[str], encoding: str = "utf-8") -> list[Row]:
+    """Read a small corpus into memory. `path` is a file, a folder or a glob, as for `corpus.path`."""
     given = {"source": "local", "path": os.fspath(path), "encoding": encoding}
     shards = LocalSource(CorpusSettings.checked(given, "corpus.")).shards()
-    return [_keys(row) for shard in shards for batch in shard.rows() for row in batch.to_pylist()]
-
-
-def _keys(row: Row) -> list[str]:
-    if isinstance(row, str):
-        return row.split()
-    return [str(key) for key in row or [] if key is not None]
+    return [row for shard in shards for batch in shard.rows() for row in batch.to_pylist()]
 
 
 def _is_json_line(line: str) -> bool:
