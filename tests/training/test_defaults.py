@@ -50,7 +50,7 @@ def test_a_loss_that_never_moved_is_reported(loss):
 
 
 def test_a_small_text_gets_more_epochs_and_a_large_one_the_classic_values():
-    assert chosen(10_000, 500_000)[1] > 20
+    assert chosen(10_000, 500_000)[1] >= 15
     assert chosen(70_000, 17_000_000) == chosen(3_000_000, 20_000_000_000) == (1e-4, 5)
 
 

@@ -19,8 +19,8 @@ SLOW_TRAINED_TOKENS = 5_000_000
 TRAINED_TOKENS_A_WORD = 5000
 """A small vocabulary is learned after this many tokens for each word, so it needs no more."""
 SMALL_VOCABULARY = 1000
-LEAST_EPOCHS, MOST_EPOCHS = 5, 30
-"""Rare words need several epochs however large the corpus is, and a small text gains little past 30."""
+LEAST_EPOCHS, MOST_EPOCHS = 5, 20
+"""Rare words need several epochs however large the corpus is, and a small text gains little past 20."""
 
 
 def for_corpus(settings: Settings, corpus: Corpus) -> Settings:
