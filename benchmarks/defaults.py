@@ -7,6 +7,8 @@ import argparse
 import time
 import warnings
 from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -16,14 +18,17 @@ import pyarrow.parquet as pq
 from gensim.models import Word2Vec
 
 import w2v
+from w2v.config.limits import BREAK
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.scores import evaluate
 
 Lines = list[list[str]]
-Scorer = Callable[[w2v.Vectors], dict[str, float]]
+Scorer = Callable[[w2v.Model], dict[str, float]]
 CLASS_SIZE = 10
 LINE = 20
+HELDOUT_TOKENS = 100_000
 
 
 def planted_lines(keys: int, tokens: int, zipf: bool) -> Lines:
@@ -44,55 +49,67 @@ def planted_lines(keys: int, tokens: int, zipf: bool) -> Lines:
 def class_scorer(keys: int) -> Scorer:
     """A scorer of the share of keys whose nearest neighbour is of their class, over up to 2,000 keys."""
 
-    def score(vectors: w2v.Vectors) -> dict[str, float]:
-        asked = sorted(vectors.words, key=int)[:: 1 + len(vectors) // 2000]
-        nearest = [answer[0][0] for answer in vectors.most_similar_batch(asked, topn=1)]
+    def score(model: w2v.Model) -> dict[str, float]:
+        asked = sorted(model.words, key=int)[:: 1 + len(model.words) // 2000]
+        nearest = [answer[0][0] for answer in model.wv.most_similar_batch(asked, topn=1)]
         same_class = (np.array(asked, int) - np.array(nearest, int)) % (keys // CLASS_SIZE) == 0
         return {"class": float(same_class.mean())}
 
     return score
 
 
-def text_lines(folder: Path, tokens: int) -> Lines:
-    """The first so many tokens of a folder of Parquet files with the column `text`."""
+def text_lines(folder: Path, tokens: int) -> tuple[Lines, Lines]:
+    """The first so many tokens of a folder of Parquet files with the column `text`, and some that follow."""
     lines: Lines = []
+    heldout: Lines = []
     for text in pq.read_table(folder, columns=["text"])["text"].to_pylist():
         for line in filter(None, map(Tokenizer().split, text.splitlines())):
-            lines.append(line)
+            (lines if tokens > 0 else heldout).append(line)
             tokens -= len(line)
-            if tokens <= 0:
-                return lines
-    return lines
+            if tokens <= -HELDOUT_TOKENS:
+                return lines, heldout
+    return lines, heldout
 
 
-def text_scorer(similarity: list[str], analogy: list[str]) -> Scorer:
-    """A scorer on these benchmark files, or else on the built-in ones."""
-    benchmarks = load_benchmarks(similarity, analogy, builtin=not (similarity or analogy))
+def text_scorer(heldout: Lines) -> Scorer:
+    """A scorer of the hit rate@100 on these lines, and on the English benchmarks that are well covered."""
+    benchmarks = load_benchmarks()
 
-    def score(vectors: w2v.Vectors) -> dict[str, float]:
-        scores = evaluate(vectors, benchmarks, intervals=False).scores["W"]
-        return {name: value for name, value in scores.items() if value is not None}
+    def score(model: w2v.Model) -> dict[str, float]:
+        rows = model.keys.rows
+        ids = [row for line in heldout for row in (*(rows[word] for word in line if word in rows), BREAK)]
+        evaluation = evaluate(
+            model, [*benchmarks, HeldOut(np.array(ids), model.counts, 100)], intervals=False
+        )
+        names = evaluation.covered_names(at_least=0.05)
+        return {name: evaluation.scores["W"][name] or 0.0 for name in names if name != "mrr"}
 
     return score
 
 
 def compared(lines: Lines, score: Scorer, epochs: list[int]) -> Iterator[str]:
-    """A line for our defaults, for gensim's, for untrained vectors and for each of `epochs`."""
-
-    def ours(**options: Any) -> tuple[w2v.Vectors, str]:
-        model = w2v.train(lines, progress=False, **options)
-        settings = model.info["settings"]
-        return model.wv, f"w2v sample={settings['model']['sample']} epochs={settings['train']['epochs']}"
-
-    def theirs() -> tuple[w2v.Vectors, str]:
-        return w2v.Model.from_gensim(Word2Vec(lines, sg=1)).wv, "gensim"
-
-    for train in (ours, theirs, *(lambda number=number: ours(epochs=number) for number in epochs)):
-        started = time.perf_counter()
-        vectors, name = train()
-        yield f"{name}: {time.perf_counter() - started:.2f} s, {_shown(score(vectors))}"
-    noise = np.random.default_rng(0).standard_normal(vectors.matrix.shape, np.float32)
-    yield f"untrained: {_shown(score(w2v.Vectors(vectors.words, noise)))}"
+    """A line for our defaults, for gensim's, for each of `epochs` and for untrained vectors."""
+    trainers: dict[str, Callable[[], Any]] = {
+        "w2v": partial(w2v.train, lines, progress=False),
+        "gensim": partial(Word2Vec, lines, sg=1),
+        **{f"w2v epochs={number}": partial(w2v.train, lines, epochs=number) for number in epochs},
+    }
+    for name, train in trainers.items():
+        seconds: list[float] = []
+        while len(seconds) < 5 and sum(seconds) < 2:  # a short training is repeated, and its median taken
+            started = time.perf_counter()
+            trained = train()
+            seconds.append(time.perf_counter() - started)
+        model = w2v.Model.from_gensim(trained) if name == "gensim" else trained
+        chosen = model.info["settings"]
+        defaults = (
+            f" (sample {chosen['model']['sample']}, epochs {chosen['train']['epochs']})"
+            if name == "w2v"
+            else ""
+        )
+        yield f"{name}{defaults}: {np.median(seconds):.2f} s, {_shown(score(model))}"
+    noise = np.random.default_rng(0).standard_normal(model.W.shape, np.float32)
+    yield f"untrained: {_shown(score(replace(model, W=noise)))}"
 
 
 def _shown(scores: dict[str, float]) -> str:
@@ -101,13 +118,13 @@ def _shown(scores: dict[str, float]) -> str:
 
 def _corpora(arguments: argparse.Namespace) -> Iterator[tuple[str, Lines, Scorer]]:
     if arguments.corpus:
-        score = text_scorer(arguments.similarity, arguments.analogy)
         for tokens in arguments.tokens or (200_000, 500_000, 2_000_000):
-            yield f"{tokens:,} tokens", text_lines(arguments.corpus, tokens), score
+            lines, heldout = text_lines(arguments.corpus, tokens)
+            yield f"{sum(map(len, lines)):,} tokens", lines, text_scorer(heldout)
         return
     sizes = arguments.tokens or (10_000, 100_000, 1_000_000, 10_000_000)
     for keys, tokens, zipf in product((20, 200, 2000, 50_000), sizes, (False, True)):
-        if tokens >= 5 * keys:
+        if tokens >= 2 * keys:
             title = f"{keys:,} keys, {tokens:,} tokens, {'Zipf' if zipf else 'even'}"
             yield title, planted_lines(keys, tokens, zipf), class_scorer(keys)
 
@@ -117,8 +134,6 @@ def main() -> None:
     parser.add_argument("corpus", nargs="?", type=Path, help="a folder of Parquet files (default: planted)")
     parser.add_argument("--tokens", nargs="+", type=int, help="the sizes of the corpora")
     parser.add_argument("--epochs", nargs="+", type=int, default=[], help="other epochs to try")
-    parser.add_argument("--similarity", action="append", default=[], metavar="FILE")
-    parser.add_argument("--analogy", action="append", default=[], metavar="FILE")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     list(compared(planted_lines(20, 1000, False), class_scorer(20), []))  # to warm both up

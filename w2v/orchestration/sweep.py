@@ -163,7 +163,7 @@ def _show_scores(outcomes: Sequence[_Outcome], terminal: Terminal) -> None:
     if benchmarks:
         terminal.say("± is half the width of a 95% bootstrap interval.")
     else:
-        terminal.say("No benchmark covers these vocabularies. corpus.holdout=0.05 scores any corpus.")
+        terminal.say("No benchmark covers these vocabularies. corpus.holdout=auto scores any corpus.")
 
 
 def _cell(score: float | None, interval: list[float] | None) -> str:
