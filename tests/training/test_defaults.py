@@ -54,6 +54,13 @@ def test_a_small_text_gets_more_epochs_and_a_large_one_the_classic_values():
     assert chosen(70_000, 17_000_000) == chosen(3_000_000, 20_000_000_000) == (1e-4, 5)
 
 
+@pytest.mark.parametrize(
+    "given", [{"corpus.kind": "events", "corpus.path": "log"}, {"model.context": "right"}]
+)
+def test_nothing_is_subsampled_where_the_next_item_is_predicted(given):
+    assert chosen(2000, 400_000, given)[0] == 0
+
+
 def test_given_values_are_obeyed():
     assert chosen(200, 10_000, {"model.sample": 1e-5, "train.epochs": 2}) == (1e-5, 2)
 

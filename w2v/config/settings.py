@@ -24,7 +24,7 @@ KIND_PRESETS: dict[str, dict[str, Any]] = {
         "vocab.min_count": 1,
         "evaluation.builtin": False,
     },
-    "graph": {"corpus.source": None, "vocab.min_count": 1, "model.sample": 0.0, "evaluation.builtin": False},
+    "graph": {"corpus.source": None, "vocab.min_count": 1, "evaluation.builtin": False},
 }
 """The defaults that differ for an event log and for a graph."""
 OWN_HOLDOUT = 0.05

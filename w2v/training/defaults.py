@@ -26,10 +26,20 @@ LEAST_EPOCHS, MOST_EPOCHS = 5, 20
 def for_corpus(settings: Settings, corpus: Corpus) -> Settings:
     """The settings with values in place of `auto` for the sample and the epochs."""
     if settings.model.sample == "auto":
-        settings = settings.changed({"model.sample": default_sample(corpus.counts())})
+        sample = 0.0 if _predicts_next_steps(settings) else default_sample(corpus.counts())
+        settings = settings.changed({"model.sample": sample})
     if settings.train.epochs == "auto":
         settings = settings.changed({"train.epochs": default_epochs(settings, corpus)})
     return settings
+
+
+def _predicts_next_steps(settings: Settings) -> bool:
+    """Whether the model is to learn what directly follows what, as in a log or a walk.
+
+    Each dropped token makes neighbours of two that were not. Keeping only half of a generated log cost a
+    third of its next-item hit rate.
+    """
+    return settings.corpus.kind != "text" or settings.model.context in ("left", "right")
 
 
 def default_sample(counts: np.ndarray) -> float:
