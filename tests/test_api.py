@@ -140,7 +140,7 @@ def test_a_fresh_process_sees_a_bar_and_is_left_as_it_was(tmp_path):
     done = subprocess.run([sys.executable, "-c", FRESH, written(tmp_path)], stderr=theirs, env=bare)
     shown = os.read(ours, 1 << 16).decode()
     assert done.returncode == 0, shown
-    assert f"\r{'█' * 20} epoch 2.0/2" in shown and shown.count("\n") == 1
+    assert f"\r{'█' * 20} epoch 2.0/2" in shown and shown.count("\n") == 5  # with the account and the job
 
 
 def test_a_pipe_gets_no_bar_unless_asked(capsys):

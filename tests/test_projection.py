@@ -6,7 +6,7 @@ from benchmarks.simulation import simulate_workers
 from w2v.config.settings import Settings
 from w2v.training.corpus import ArrayCorpus
 
-SETTINGS = Settings().changed({"model.dim": 16, "train.epochs": 2})
+SETTINGS = Settings().changed({"model.dim": 16, "model.sample": 1e-4, "train.epochs": 2})
 COSTS = {"counting": 1.1, "seconds_a_round": 0.01, "seconds_a_row": 0, "copy_bytes_a_second": np.inf}
 SHARES = 1 / np.arange(10, 5010)
 IDS = np.sort(np.random.default_rng(0).choice(5000, 400_000, p=SHARES / SHARES.sum())).astype(np.int32)

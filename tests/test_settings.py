@@ -41,7 +41,7 @@ def test_a_printed_config_shows_the_defaults_but_no_password(flags, tmp_path, mo
     )
     monkeypatch.setenv("PASSWORD", "hunter2")
     output = finish(start("run.py", *flags, f"--config-dir={tmp_path}", "+experiment=mine", cwd=tmp_path))
-    assert "epochs: 15" in output and "similarity: []" in output
+    assert "min_count: 5" in output and "similarity: []" in output
     assert "me:${oc.env:PASSWORD}@" in output and "hunter2" not in output
 
 

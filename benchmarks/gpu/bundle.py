@@ -36,6 +36,7 @@ class Bundle:
     benchmarks: list[Benchmark]
     name = "bundle"
     tokenizer = Tokenizer()
+    account = None
 
     @property
     def length(self) -> int:

@@ -38,10 +38,10 @@ def test_every_option_composes(option):
 
 
 def test_the_defaults_are_the_reference_settings():
-    assert settings_of().values() == Settings().changed({"train.epochs": 15}).values()
+    assert settings_of().values() == Settings().values()
     s = settings_of("+experiment=sgns", "corpus=text8").resolved()
-    assert (s.model.dim, s.model.window, s.loss.negatives, s.model.sample) == (128, 5, 5, 1e-4)
-    assert (s.vocab.min_count, s.train.lr, s.train.epochs, s.train.engine) == (5, 0.025, 5, "fused")
+    assert (s.model.dim, s.model.window, s.loss.negatives, s.model.sample) == (128, 5, 5, "auto")
+    assert (s.vocab.min_count, s.train.lr, s.train.epochs, s.train.engine) == (5, 0.025, "auto", "fused")
     assert settings_of("+experiment=skipgram_softmax").train.epochs < 5
 
 

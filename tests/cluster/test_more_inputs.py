@@ -78,7 +78,9 @@ def test_from_an_edge_list_to_vectors(train, store, tmp_path):
 def test_a_search_without_a_benchmark_delivers_a_model_of_the_whole_corpus(search, store, tmp_path):
     np.savetxt(tmp_path / "graph.edgelist", planted_edges(), "%d")
     given = [f"corpus.path={tmp_path}/graph.edgelist", f"tracking.uri={store}", f"run.dir={tmp_path}/search"]
-    folder = search("corpus=graph", "corpus.length=20", "model.dim=16", "tune.trials=1", "tune.seeds=1", *given)
+    folder = search(
+        "corpus=graph", "corpus.length=20", "model.dim=16", "tune.trials=1", "tune.seeds=1", *given
+    )
     model, best = w2v.load(folder), yaml.safe_load((folder / "best.yaml").read_text())
     assert model.counts.sum() == len(model.words) * 10 * 20
     assert best["objective"] == ["hit_rate"] and "holdout" not in best["command"]

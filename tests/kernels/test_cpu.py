@@ -80,7 +80,7 @@ def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives,
     random, counts, lr = np.random.default_rng(0), 2 ** np.arange(12, 0, -1), 0.0001
     tokens = np.where(random.random(90) < 0.12, -1, random.integers(12, size=90))
     reach, noise = random.integers(1, window + 1, 90), random.integers(12, size=(90, negatives))
-    sizes = {"model.dim": dim, "model.window": window, "loss.negatives": negatives}
+    sizes = {"model.dim": dim, "model.window": window, "loss.negatives": negatives, "model.sample": 1e-4}
     settings, band = Settings().changed(changes | sizes), band or (-window, window)
     spec = replace(step_spec(settings, Lexicon.of_counts(settings, counts)), given_bands=(band,))
     model = Word2Vec(settings.model, settings.loss, counts).double()

@@ -39,7 +39,7 @@ def test_line_pairs_every_two_tokens_of_a_line(more):
 
 @pytest.mark.parametrize("context", ["left", "right"])
 def test_every_changed_row_is_counted_for_the_exchange(context):
-    chosen = settings(context, {})
+    chosen = settings(context, {"train.epochs": 1})
     engine = ReplicatedEngine(chosen, Lexicon.of(chosen, CORPUS), Worker(workers=2), 1)
     before = engine.tables[0].clone()
     engine.step(IDS, (0.05, 0.05), 0)

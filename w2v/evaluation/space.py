@@ -20,15 +20,15 @@ ANALOGY_VOCABULARY = 30_000
 
 def fold(word: str) -> str:
     """The loosest spelling under which words match: upper case, as in gensim, and NFC."""
-    return _composed(word.upper())
+    return _nfc(word.upper())
 
 
 def lower(word: str) -> str:
     """The word in lower case. Unlike `fold`, this keeps `maße` apart from `masse`, and `sık` from `sik`."""
-    return _composed(word.lower())
+    return _nfc(word.lower())
 
 
-def _composed(word: str) -> str:
+def _nfc(word: str) -> str:
     """The word in NFC, unless it is so long that this might take quadratic time."""
     return word if word.isascii() or len(word) > limits.MAX_MARKS else unicodedata.normalize("NFC", word)
 
@@ -142,7 +142,7 @@ class Space:
                 rows = self._folded_rows[fold(word)]
         # The exact spelling is best, then the same letters in another case, then any word that folds alike.
         # Of equals, the most frequent wins.
-        exact = () if ignore_case else (str, _composed)
+        exact = () if ignore_case else (str, _nfc)
         for spelled in (*exact, lower, fold):
             for row in rows:
                 if spelled(words[row]) == spelled(word):
