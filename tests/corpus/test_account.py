@@ -21,7 +21,7 @@ def test_files_rows_and_tokens_are_counted(tmp_path, capsys):
     model, _ = trained(fill(tmp_path, files), progress=True)
     said = capsys.readouterr().err.splitlines()
     assert [line for line in said if line.startswith(("Corpus", "Kept", "First"))] == [
-        "Corpus: 2 files (1 more passed over), 16 rows (10 empty), 22 tokens, 5 words",
+        "Corpus: 2 files (passed over: 'README.md'), 16 rows (10 empty), 22 tokens, 5 words",
         "Kept: 20 tokens (90.9%), 3 words",
         "First line: the | cat | the | hat",
     ]
@@ -32,7 +32,7 @@ def test_files_rows_and_tokens_are_counted(tmp_path, capsys):
 
 def test_a_second_run_has_the_account_and_the_warnings_of_the_first(tmp_path):
     log = fill(tmp_path, {"log.csv": "user,item\nu,a\nu,b\n,c\nu,d\n"}) / "log.csv"
-    options = {"kind": "events", "holdout": 0, "cache": tmp_path / "cache"}
+    options = {"kind": "events", "holdout": 0, "min_count": 1, "cache": tmp_path / "cache"}
     (first, first_warnings), (second, second_warnings) = trained(log, **options), trained(log, **options)
     assert len(list((tmp_path / "cache").glob("*/*/"))) == 1
     assert len(first_warnings) == 2 and second_warnings == first_warnings

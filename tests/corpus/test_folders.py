@@ -22,6 +22,14 @@ STRAYS = {
     "Thumbs.db": "\0\1" * 1000,
     ".DS_Store": "\0",
     "empty.csv": "",
+    "dataset-metadata.json": "{}",
+    "stats.json": '{\n "rows": 1\n}',
+    "CODE_OF_CONDUCT.md": "be kind",
+    "download.log": "200 OK",
+    "a.txt~": "an older draft",
+    "a.txt:Zone.Identifier": "[ZoneTransfer]",
+    "a.tar.gz": "packed",
+    "paper.pdf": "%PDF",
 }
 
 
@@ -49,7 +57,29 @@ def test_stray_files_do_not_get_a_folder_refused(tmp_path, encode):
     assert first_words(encode(fill(tmp_path, {"a.txt": "a x"} | STRAYS))) == ["a"]
 
 
-@pytest.mark.parametrize("name", ["b.md", "b.html", "b.jsonl", "b.docx"])
+@pytest.mark.parametrize("name", ["_posts/b.txt", "linked/b.txt", "2024.zip"])
+def test_a_small_part_of_a_folder_is_not_skipped(name, tmp_path, encode):
+    folder = fill(tmp_path / "site", {"2023/b.txt": "a x", "long.txt": "c x " * 1000})
+    if name.startswith("linked"):
+        (folder / "linked").symlink_to(fill(tmp_path / "elsewhere", {"b.txt": "b x"}))
+    elif name.endswith(".zip"):  # its member has the name and the size of another file
+        (folder / name).write_bytes(zipped({"2024/b.txt": "b x"}))
+    else:
+        fill(folder, {name: "b x"})
+    assert first_words(encode(folder)) == list("abc")
+
+
+@pytest.mark.parametrize("name", ["b.sqlite", "b.yaml", "metadata.jsonl", "_data.json"])
+def test_a_side_file_that_outweighs_the_corpus_is_named(name, tmp_path, encode):
+    with pytest.raises(CorpusError, match=f"{name} may hold text"):
+        encode(fill(tmp_path, {"a.txt": "a x", name: "\0b x" * 100_000}))
+
+
+def test_a_folder_of_programs_can_be_the_corpus(tmp_path, encode):
+    assert first_words(encode(fill(tmp_path, {"a.py": "import os"}), corpus__format="text")) == ["import"]
+
+
+@pytest.mark.parametrize("name", ["_posts.md", "b.md", "b.html", "b.jsonl", "b.docx"])
 def test_a_small_file_of_other_text_is_named_and_the_advice_works(name, tmp_path, encode):
     fill(tmp_path, {"a.txt": "a x " * 1000, name: "b x"})
     with pytest.raises(CorpusError, match=f"{name}.*glob"):

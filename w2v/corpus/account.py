@@ -11,8 +11,8 @@ class Account:
     """The figures of one encoding. The cache and `Model.info` keep them, so they are a stored format."""
 
     files: int
-    passed_over_files: int
-    """The number of files beside those that were read. They are empty, or hold no corpus text."""
+    passed_over: str
+    """A short list of the other files, which are empty or hold no corpus text."""
     rows: int
     empty_rows: int
     """How many of `rows` have no text. In a log, they are those without a user or an item."""
@@ -30,7 +30,7 @@ class Account:
         """The figures and the first line, for the terminal and the report."""
         files = ""
         if self.files:
-            passed_over = f" ({self.passed_over_files:,} more passed over)" if self.passed_over_files else ""
+            passed_over = f" (passed over: {self.passed_over})" if self.passed_over else ""
             files = f"{self.files:,} file{'s' if self.files > 1 else ''}{passed_over}, "
         empty = f" ({self.empty_rows:,} empty)" if self.empty_rows else ""
         return [

@@ -31,6 +31,7 @@ from w2v.corpus.tokens import Tokens, renumber
 from w2v.corpus.vocabulary import KnownWords, combined, count_words, read_part
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
+from w2v.io.text import name_keys
 
 LEAST_KEPT = 0.75
 """The share of the tokens under which the default `vocab.min_count` gets a warning."""
@@ -91,8 +92,9 @@ def encode_corpus(
         return corpus
     for warning in corpus.account.warnings:
         warn(warning)
-    # The stray files are counted anew, since the key does not cover them.
-    return replace(corpus, account=replace(corpus.account, passed_over_files=source.listing.passed_over))
+    # The stray files are named anew, since the key does not cover them.
+    passed_over = name_keys(list(source.listing.passed_over))
+    return replace(corpus, account=replace(corpus.account, passed_over=passed_over))
 
 
 def _encode_anew(
@@ -186,7 +188,7 @@ def _build(
         )
     account = Account(
         files=len(source.listing.files) + source.listing.remote_files,
-        passed_over_files=source.listing.passed_over,
+        passed_over="",
         rows=scan.rows,
         empty_rows=scan.empty_rows,
         tokens=tokens,

@@ -4,8 +4,8 @@ import glob
 import json
 import os
 import re
-import uuid
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from importlib import metadata
@@ -15,27 +15,13 @@ from typing import Any
 import xxhash
 
 from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.files import FORMATS, CorpusFile, open_archive, reading, stamp_of
+from w2v.corpus.sources.files import FORMATS, CorpusFile, open_archive, stamp_of
+from w2v.corpus.sources.strays import DOCUMENTS, TOOL_FOLDERS, is_never_corpus, looks_like_side_file
 from w2v.errors import CorpusError
 from w2v.io.text import name_keys
 
-TOOL_FOLDERS = re.compile(r"\.[^.].*|__MACOSX|__pycache__|_temporary|_delta_log|_spark_metadata")
-"""The folders that tools keep for themselves."""
-NEVER_CORPUS = re.compile(
-    r"\..*|_[^.]*|~\$.*|makefile|dockerfile"
-    r"|(readme|licen[cs]e|copying|dataset_infos?|(md5|sha\d+)sums?)(\..*)?"
-)
-"""The names, in lower case, of hidden files, of markers such as Spark's `_SUCCESS`, and of READMEs."""
-ABOUT_CORPUS = re.compile(
-    r"(_.*|(readme|licen[cs]e)[-_].*|change(s|log)|citation|authors|contributing|notice|meta(data)?|manifest"
-    r"|config|requirements|checksums?)(\..*)?"
-)
-"""The names of files that usually describe a corpus. They are read only if they end as its other files do."""
-CODE = re.compile(r"\.(py|ipynb|r|sh|bat|js|css|svg|ya?ml|toml|ini|cfg|lock|bib|cff|md5|sha\d+|crc|dvc)")
-"""The endings of programs and of their settings."""
-MEDIA = re.compile(r"\.(png|jpe?g|gif|webp|ico|tiff?|bmp|mp[34]|wav|flac|ogg|mov|webm|[ot]tf|woff2?)")
-DOCUMENTS = re.compile(r"\.(pdf|docx?|odt|epub|hwpx?|xlsx?|tar|tgz|zip|7z|rar|zst|lz4|arrow|avro|orc)")
-"""The endings of binary files that may hold text, which w2v cannot read."""
+MOST_SIDE_BYTES = 100_000
+"""Side files are passed over unless they are larger than both this and the corpus."""
 NAME_THE_FILES = "name the files to read with a glob, such as corpus.path='FOLDER/**/*.txt'"
 
 
@@ -46,8 +32,8 @@ class Listing:
     format: str = ""
     files: tuple[CorpusFile, ...] = ()
     """The local files that are read, in order of name."""
-    passed_over: int = 0
-    """The number of other files, which are empty or hold no corpus text."""
+    passed_over: tuple[str, ...] = ()
+    """The names of the other files, which are empty or hold no corpus text."""
     remote_files: int = 0
     """The number of files that are read from the Hub."""
 
@@ -57,12 +43,7 @@ class Listing:
         return list(dict.fromkeys(file.path for file in self.files))
 
     def fingerprint(self) -> str:
-        """A hash of the format and of the files' stored bytes. Their names and times do not enter it.
-
-        A corpus in memory gets a random text, so that it is never found in a cache.
-        """
-        if not self.format:
-            return uuid.uuid4().hex
+        """A hash of the format and of the files' stored bytes. Their names and times do not enter it."""
         digest = xxhash.xxh3_128(self.format.encode())
         for path in self.paths:
             digest.update(f"/{path.stat().st_size}/".encode())
@@ -92,21 +73,23 @@ def find_files(settings: CorpusSettings) -> Listing:
         return Listing("text", tuple(map(CorpusFile.at, sorted(speeches.glob("*.txt")))))
 
     files: list[CorpusFile] = []
-    found = 0
+    found: list[CorpusFile] = []
     for named in [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True))):
         if path.is_dir() or named.suffix.lower() == ".zip":
             inside = _in_folder(named, settings) if named.is_dir() else _in_archive(named)
             files += _corpus_among(inside, settings)
-            found += len(inside)
+            found += inside.values()
         elif named.is_file():
-            files.append(CorpusFile.at(named))
-            found += 1
+            found.append(CorpusFile.at(named))
+            files.append(found[-1])
     if not files:
         folder = next(folder for folder in (path, *path.parents) if folder.is_dir())
         nearby = ", ".join(sorted(entry.name for entry in folder.iterdir())[:20]) or "nothing"
         raise CorpusError(f"corpus.path={settings.path} names no corpus file. {folder} holds: {nearby}")
     filled = tuple(file for file in files if file.size)
-    return Listing(_common_format(files, settings), filled, found - len(filled))
+    is_read = set(filled)
+    passed_over = tuple(file.name for file in found if file not in is_read)
+    return Listing(_common_format(files, settings), filled, passed_over)
 
 
 def choose_splits(wanted: str, present: Sequence[str], where: str) -> list[str]:
@@ -173,13 +156,10 @@ def _in_folder(folder: Path, settings: CorpusSettings) -> dict[PurePath, CorpusF
     inside: dict[PurePath, CorpusFile] = {path.relative_to(folder): CorpusFile.at(path) for path in paths}
     if not settings.reads_all:
         return inside
-    unpacked = {(file.name, file.size) for file in inside.values()}
     for name, file in list(inside.items()):
-        if name.suffix.lower() == ".zip" and not NEVER_CORPUS.fullmatch(name.name.lower()):
+        if name.suffix.lower() == ".zip" and not is_never_corpus(name, file):
             del inside[name]
-            for inner_name, member in _in_archive(file.path).items():
-                if (member.name, member.size) not in unpacked:  # an archive often stays beside its content
-                    inside[name / inner_name] = member
+            inside |= {name / inner_name: member for inner_name, member in _in_archive(file.path).items()}
     return inside
 
 
@@ -203,12 +183,18 @@ def _corpus_among(inside: dict[PurePath, CorpusFile], settings: CorpusSettings) 
     """The files of a folder or an archive that may hold corpus text. The caller checks their format."""
     if not settings.reads_all:
         return _of_known_formats(inside, settings)
-    files = [inside[name] for name in sorted(inside) if not _is_stray(name, inside[name], settings)]
-    endings = {file.ending for file in files if not ABOUT_CORPUS.fullmatch(file.name.lower())}
-    files = [file for file in files if file.ending in endings] or files
-    if documents := [str(file) for file in files if DOCUMENTS.fullmatch(file.ending)]:
+    candidates = [inside[name] for name in sorted(inside) if not is_never_corpus(name, inside[name])]
+    candidates = _without_packed_copies(candidates)
+    # A file that looks like a side file is still read if it ends as the others do, or if there are no others.
+    endings = {file.ending for file in candidates if not looks_like_side_file(file, settings)}
+    files = [file for file in candidates if file.ending in endings or not endings]
+    side_files = [file for file in candidates if file.ending not in endings and endings]
+    unread = [file for file in files if DOCUMENTS.fullmatch(file.ending)]
+    if sum(file.size for file in side_files) > max(MOST_SIDE_BYTES, sum(file.size for file in files)):
+        unread.append(max(side_files, key=lambda file: file.size))
+    if unread:
         raise CorpusError(
-            f"{documents[0]} may hold text, in a format that w2v does not read. Save it as text, or "
+            f"{unread[0]} may hold text, which would not be read. Save it as the other files are, or "
             f"{NAME_THE_FILES}."
         )
     if any(file.format == settings.format for file in files):  # the user has chosen among the known formats
@@ -216,22 +202,32 @@ def _corpus_among(inside: dict[PurePath, CorpusFile], settings: CorpusSettings) 
     return files
 
 
-def _is_stray(name: PurePath, file: CorpusFile, settings: CorpusSettings) -> bool:
-    """Whether a file plainly holds no corpus text: it is empty, a note, a program, a picture or the like."""
-    if not file.size or any(map(TOOL_FOLDERS.fullmatch, name.parent.parts)):
-        return True
-    if (
-        NEVER_CORPUS.fullmatch(file.name.lower())
-        or CODE.fullmatch(file.ending)
-        or MEDIA.fullmatch(file.ending)
-    ):
-        return True
-    if file.ending in FORMATS or DOCUMENTS.fullmatch(file.ending) or settings.format == "parquet":
-        return False
-    with reading(file, settings), file.open() as stream:
-        start = stream.read(4096)
-    is_wide_text = start.startswith((b"\xff\xfe", b"\xfe\xff")) or b"\0" in "a".encode(settings.encoding)
-    return b"\0" in start and not is_wide_text
+def _without_packed_copies(files: list[CorpusFile]) -> list[CorpusFile]:
+    """The files, less those archives and members of archives whose content lies unpacked among them."""
+    loose: dict[tuple[str, int], list[CorpusFile]] = {}
+    unpacked_paths = set()
+    for file in files:
+        if not file.member:
+            loose.setdefault((file.name, file.size), []).append(file)
+            if not DOCUMENTS.fullmatch(file.ending):
+                unpacked_paths |= {file.path.with_suffix(""), *file.path.parents}
+
+    def is_copy(file: CorpusFile) -> bool:
+        if file.member:
+            checksum = open_archive(file.path).getinfo(file.member).CRC
+            return any(_crc(twin) == checksum for twin in loose.get((file.name, file.size), ()))
+        stem = re.sub(r"\.(tar(\.\w+)?|tgz|7z|rar)$", "", file.name)
+        return stem != file.name and file.path.with_name(stem) in unpacked_paths
+
+    return [file for file in files if not is_copy(file)]
+
+
+def _crc(file: CorpusFile) -> int:
+    checksum = 0
+    with file.path.open("rb") as stream:
+        while data := stream.read(1 << 20):
+            checksum = zlib.crc32(data, checksum)
+    return checksum
 
 
 def _of_known_formats(inside: dict[PurePath, CorpusFile], settings: CorpusSettings) -> list[CorpusFile]:

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -42,9 +43,7 @@ class MemorySource:
     def __init__(self, corpus: Any, column: str | None = None, read_twice: bool = False) -> None:
         """Only with `read_twice` are the rows kept, so that `shards` can be called again."""
         self._read_twice = read_twice
-        self.fingerprint = (
-            self.listing.fingerprint()
-        )  # reading the content to hash it would use up a generator
+        self.fingerprint = uuid.uuid4().hex  # reading the content to hash it would use up a generator
         self._column = column
         if isinstance(corpus, Mapping):
             raise CorpusError(f"The corpus is a mapping. Pass one of its values: {list(corpus)[:10]}")
