@@ -375,14 +375,16 @@ def test_the_cache_follows_content_and_settings(tmp_path, encode):
     assert lines(encode(file)) == [["a", "b", "d"]]
 
 
+@pytest.mark.parametrize("absent", [{}, {"text": None}, {"text": ""}], ids=str)
 @pytest.mark.parametrize("rows", [10, 40_000], ids=["one block", "several tasks"])
-def test_a_json_key_that_changes_part_way_is_refused_and_the_advice_works(rows, tmp_path, encode):
+def test_a_json_key_that_changes_part_way_is_refused_and_the_advice_works(rows, absent, tmp_path, encode):
     file = tmp_path / "a.jsonl"
-    early, late = ({"id": "x1", key: f"{key} " * 8} for key in ("text", "content"))
-    file.write_text(f"{json.dumps(early)}\n" * rows + f"{json.dumps(late)}\n" * rows)
+    early, late = {"id": "x1", "text": "a b " * 8}, {"id": "x2", **absent, "content": "c d " * 8}
+    both = json.dumps(early | {"content": late["content"]})
+    file.write_text(f"{both}\n" + f"{json.dumps(early)}\n" * rows + f"{json.dumps(late)}\n" * rows)
     with pytest.raises(CorpusError, match=r"a\.jsonl.*corpus\.column=text\+content"):
         encode(file)
-    assert encode(file, corpus__column="text+content").counts().tolist() == [8 * rows] * 2
+    assert encode(file, corpus__column="text+content").counts().tolist() == [8 * (rows + 1)] * 4
 
 
 def test_a_json_row_that_only_lacks_its_text_is_empty(tmp_path, encode):

@@ -9,8 +9,9 @@ from contextlib import suppress
 from typing import IO, Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from w2v.corpus.sources.columns import alike_columns, choose_column
+from w2v.corpus.sources.columns import alike_columns, choose_column, is_text
 from w2v.corpus.sources.values import Row, as_arrow, is_missing
 from w2v.errors import CorpusError
 
@@ -27,7 +28,7 @@ class JsonReader:
     """Reads one column of a JSON file. `where` names the file in errors."""
 
     def __init__(self, column: str | None, where: str, chosen: bool = False, reads_all: bool = True) -> None:
-        """`column` may join several keys with `+`, of which each row has one.
+        """`column` may join several keys with `+`, whose texts are then all read.
 
         `chosen` says that it is already known to be in the file, under this very name. With `reads_all`, rows
         that have their text under another key are refused.
@@ -36,8 +37,8 @@ class JsonReader:
         self.where = where
         self.chosen = chosen
         self._reads_all = reads_all
-        self._other_keys: set[str] = set()
-        """The keys that have been seen beside the column, and so do not stand in for it."""
+        self._usual_keys: set[str] = set()
+        """The keys that most rows fill beside the column, and so do not stand in for it."""
 
     def rows(self, text: IO[str], one_a_line: bool) -> Iterator[pa.Array]:
         """Batches of the column.
@@ -90,35 +91,42 @@ class JsonReader:
         names = list(dict.fromkeys(name for row in values if type(row) is dict for name in row))
         if not names:
             return
-        if "+" not in str(self.column) or not self._key_in(names):
+        if "+" not in str(self.column) or not self._keys_in(names):
             self.column = choose_column(self.column, names, self.where)
         self.chosen = True
 
-    def _key_in(self, keys: Collection[str]) -> str | None:
-        """The key under which a row has the column, if it has it."""
+    def _keys_in(self, keys: Collection[str]) -> list[str]:
+        """The keys under which a row has the column."""
         if self.column in keys:
-            return self.column
-        wanted = [str(self.column), *str(self.column).split("+")]
-        return next((key for name in wanted for key in alike_columns(name, keys)), None)
+            return [str(self.column)]
+        for names in ([str(self.column)], str(self.column).split("+")):
+            if found := [key for name in names for key in alike_columns(name, keys)[:1]]:
+                return found
+        return []
 
     def _refuse_renamed_column(self, values: list[Any], block_size: int) -> None:
-        """Refuse a block whose rows lack the column, and have text under a key that the others do not."""
-        lacking = []
+        """Refuse rows that have nothing in the column, and text under a key that most other rows lack."""
+        filled, lacking = [], []
         for row in values:
-            if type(row) is dict and self._key_in(row):
-                self._other_keys.update(row)
-            elif type(row) is dict:
-                lacking.append(row)
+            if type(row) is dict:
+                (lacking if self._row(row) in (None, "", []) else filled).append(row)
+        if not lacking and self._usual_keys:
+            return
+        uses = Counter(key for row in filled for key, value in row.items() if value)
+        self._usual_keys |= {key for key, count in uses.items() if 2 * count > len(filled)}
         sizes: Counter[str] = Counter()
         for row in lacking:
-            for key in row.keys() - self._other_keys:
-                if type(row[key]) in (str, list):
-                    sizes[key] += len(str(row[key]))
+            for key in row.keys() - self._usual_keys:
+                if type(row[key]) in (str, list) or (type(row[key]) is dict and self.column in row[key]):
+                    sizes[key] += len(str(row[key])) if row[key] else 0
         if sizes and max(sizes.values()) > MOST_UNREAD * block_size:
             key = sizes.most_common(1)[0][0]
+            advice = f"To read both keys, set corpus.column={self.column}+{key[:60]}"
+            if any(type(row.get(key)) is dict for row in lacking):
+                advice = f"Move it up to {self.column!r}."
             raise CorpusError(
                 f"Some rows of {self.where} have no {self.column!r} but {key[:60]!r}, so their text would be "
-                f"skipped. To read both keys, set corpus.column={self.column}+{key[:60]}"
+                f"skipped. {advice}"
             )
 
     def _uniform_rows(self, block: str, kind: pa.DataType) -> pa.Array | None:
@@ -132,16 +140,32 @@ class JsonReader:
         one_block = arrow.ReadOptions(use_threads=False, block_size=len(data) + 1)
         with suppress(pa.ArrowInvalid):
             rows = arrow.read_json(pa.BufferReader(data), one_block, parsing).column(0)
-            return None if rows.null_count else rows.combine_chunks()
+            empty = pc.equal(rows, "").combine_chunks().true_count if is_text(kind) else 0
+            # Rows without text are left to Python, which looks whether they have it under another key.
+            return None if rows.null_count or empty > MOST_UNREAD * len(rows) else rows.combine_chunks()
         return None
 
     def _row(self, value: Any) -> Row:
         """The text or the list of tokens in one JSON value."""
         if type(value) is dict:
-            value = value.get(self._key_in(value))
+            parts = [self._plain(value[key]) for key in self._keys_in(value)]
+            return parts[0] if len(parts) == 1 else _joined([part for part in parts if part])
+        return self._plain(value)
+
+    @staticmethod
+    def _plain(value: Any) -> Row:
         if type(value) in (int, float):  # a text such as 1984, saved as a number
             return None if is_missing(value) else str(value).removesuffix(".0")
         return value
+
+
+def _joined(parts: list[Any]) -> Row:
+    """The texts or the lists of one row's keys as one. Each text keeps a line of its own."""
+    if not parts:
+        return None
+    if all(type(part) is str for part in parts):
+        return "\n".join(parts)
+    return [token for part in parts for token in (part if type(part) is list else [part])]
 
 
 def _values(block: str) -> Iterator[Any]:
