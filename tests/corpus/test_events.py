@@ -123,7 +123,7 @@ def test_rows_without_a_key_and_logs_without_times_are_mentioned():
     assert sequences(pd.DataFrame({"user": [1, 1, None, 1], "item": [5, 4, 3, None]}), said.append)[0] == [
         ["5", "4"]
     ]
-    assert "taken in order" in said[0] and said[1].startswith("2 rows")
+    assert "taken in order" in said[0] and said[1].endswith("2 in all.")
 
 
 @pytest.mark.parametrize("options", [{}, {"column": "user"}])

@@ -27,7 +27,7 @@ def test_a_long_line_is_refused_before_it_is_read(name, start, tmp_path, encode,
 
 
 def test_text_without_white_space_is_refused_before_it_is_tokenized(tmp_path, encode):
-    (tmp_path / "a.txt").write_text("a," * 6_000_000)
+    (tmp_path / "a.txt").write_text("a,b," * 3_000_000)
     with pytest.raises(CorpusError, match=r"no white space.*limit is 8,388,608"):
         encode(tmp_path / "a.txt")
 

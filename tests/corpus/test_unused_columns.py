@@ -44,6 +44,8 @@ def share_of_steps_to_near(edges, **options):
         ("주문일시", MOMENTS),
         ("t", [1_700_000_300, 1_700_000_200, 1_700_000_100]),
         ("viewedAt", [3, 2, 1]),
+        ("x", [20240203, 20240202, 20240201]),
+        ("y", [900_000_300, 900_000_200, 900_000_100]),
     ],
 )
 def test_times_under_any_name_are_asked_for(name, times, saved):
@@ -65,14 +67,26 @@ def test_a_date_and_a_time_of_day_in_two_columns(name, clock, saved):
     assert sequences(log, time=f"date+{name}")[0] == IN_ORDER
 
 
+@pytest.mark.parametrize("written", ["Feb 3, 2024", "03-Feb-24", "2024年2月3日", "3.2.2024"])
+def test_dates_in_any_spelling_are_not_passed_over(written):
+    with pytest.raises(CorpusError, match="times in 'bought'"):
+        sequences(pd.DataFrame(NEWEST_FIRST | {"bought": written}))
+
+
+def test_a_duration_named_time_is_not_taken_for_the_order(saved):
+    with pytest.raises(CorpusError, match="small numbers, and 'bought'"):
+        sequences(saved(NEWEST_FIRST | {"time": [5, 80, 12], "bought": MOMENTS}))
+
+
 def test_other_columns_are_no_error(saved):
     others = {"rating": [5, 3, 4], "order_id": [1_700_000_300] * 3, "candidate": ["a1", "b2", "c3"]}
+    others["sentiment"] = [1, 0, 1]
     assert sequences(saved(NEWEST_FIRST | others))[0] == [NEWEST_FIRST["item"]]
     assert sequences(saved(NEWEST_FIRST | {"time": MOMENTS, "signup_date": DAYS}))[0] == IN_ORDER
     assert 0.4 < share_of_steps_to_near(saved(EDGES | {"id": [9, 1], "kind": "xy", "day": DAYS[:2]})) < 0.6
 
 
-@pytest.mark.parametrize("name", ["count", "value", "횟수"])
+@pytest.mark.parametrize("name", ["count", "value", "횟수", "times_cited", "travel_time"])
 def test_weights_under_any_name_are_asked_for(name, saved):
     edges = saved(EDGES | {name: [9, 1]})
     with pytest.raises(CorpusError, match=rf"'{name}'.*corpus\.weight"):

@@ -26,7 +26,7 @@ _SPELLING_MARKS = "\u200c\u200d\u180e"
 """Characters that are invisible, but part of the spelling in Persian, Indic scripts and Mongolian."""
 _STRAY_MARKS = r"(^| )[\pM\p{Cf}]+|[\x{FE00}-\x{FE0F}\x{E0100}-\x{E01EF}]"
 """A pattern for marks that follow no letter, as those of an emoji do, and for variation selectors."""
-_CLAUSE = r"[\p{Han}\p{Hiragana}]{6}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
+_CLAUSE = r"[\p{Han}\p{Hiragana}]{5}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
 """A pattern for more letters than most words have, in the scripts that put no space between words."""
 
 

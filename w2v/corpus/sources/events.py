@@ -45,7 +45,7 @@ class EventSource(TableSource):
         if forms == [_UNTIMED] and self.settings.time != "none":
             warn(f"{self.name} has no column of times, so its rows are taken in order. Else set corpus.time.")
         if skipped := sum(result.skipped for result in results):
-            warn(f"{skipped:,} rows of {self.name} have no user or no item, and are left out.")
+            warn(f"Rows of {self.name} that have no user or no item are left out: {skipped:,} in all.")
         rows = sum(result.rows for result in results)
         if not rows:
             return []

@@ -120,7 +120,7 @@ def _weights(column: pa.Array, where: TableShard) -> np.ndarray:
         weights = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
     except pa.ArrowException as error:
         raise CorpusError(
-            f"A weight in {where} is no number ({error}). To ignore them, set corpus.weight=none."
+            f"A weight in {where} is no number ({error}). Write them as 1234.5, or set corpus.weight=none."
         ) from None
     is_valid = (weights >= 0) & (weights < np.inf)
     if not is_valid.all():

@@ -5,7 +5,9 @@ role, or else by the role's usual names.
 """
 
 import re
+import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -83,8 +85,11 @@ class TableShard:
             unused[:] = [name for name in dict.fromkeys(names) if name not in used]
             return used + unused
 
-        with reading(file, self.settings):
-            columns = next(self._read(file, choose_all, SAMPLE_ROWS), [])
+        try:
+            with reading(file, self.settings):
+                columns = next(self._read(file, choose_all, SAMPLE_ROWS), [])
+        except CorpusError:  # the columns that are used have been read, so the fault lies in another
+            return Sample({}, {})
         return _sample_of(dict(zip(used + unused, columns, strict=False)), used)
 
     def choose(self, names: Sequence[str], where: str) -> list[str]:
@@ -155,7 +160,8 @@ class TableSource:
 
     @cached_property
     def fingerprint(self) -> str:
-        return self.listing.fingerprint()
+        """A hash of the files. Rows in memory get a random one, so they are never found in a cache."""
+        return self.listing.fingerprint() if self.listing.files else uuid.uuid4().hex
 
 
 def as_keys(column: pa.Array, role: str, where: object) -> pa.Array:
@@ -243,11 +249,11 @@ def _as_table(rows: Any, shard: TableShard) -> pa.Table:
 
 def _sample_of(columns: Mapping[str, Any], used: list[str]) -> Sample:
     """The first values of these columns, of which those named in `used` have a role."""
-    texts = {}
+    texts: dict[str, list[str]] = {name: [] for name in columns}
     for name, column in columns.items():
-        is_arrow = isinstance(column, pa.Array | pa.ChunkedArray)
-        values = islice(column, SAMPLE_ROWS) if isinstance(column, Iterable) else []
-        texts[name] = [
-            str(value) for value in values if (value.is_valid if is_arrow else not is_missing(value))
-        ]
+        if isinstance(column, pa.Array | pa.ChunkedArray):
+            with suppress(pa.ArrowException):  # lists and structs hold no times or weights
+                texts[name] = column[:SAMPLE_ROWS].drop_null().cast(pa.string()).to_pylist()
+        elif isinstance(column, Iterable):
+            texts[name] = [str(value) for value in islice(column, SAMPLE_ROWS) if not is_missing(value)]
     return Sample({name: texts.pop(name, []) for name in used}, texts)

@@ -7,14 +7,18 @@ from w2v.config.groups import CorpusSettings
 from w2v.errors import CorpusError
 
 SAMPLE_ROWS = 100
-_TIME_NAME = re.compile(
-    r"(?i:time|(?<!candi)(?<!up)date|stamp|epoch|created|(\b|_)(at|ts|day|hour|when)\b)|[a-z]At$"
+_TIME_WORD = re.compile(
+    r"\w*(time|stamp)|(?!candi|up)\w*date|epoch|created|datum|at|on|ts|dt|day|hour|when|year"
 )
-_ID_NAME = re.compile(r"(?i:(^|_| )(id|index|key)$|^$|^unnamed|^__index)|[a-z]I[dD]$")
-_DATE = r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d"
+_ID_WORD = re.compile(r"id|index|key|unnamed")
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATE = (
+    r"\d{4} ?[-/.年년] ?\d\d? ?[-/.月월] ?\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d|(19|20)\d\d[01]\d[0-3]\d\b"
+    rf"|\d\d?[- ]{_MONTH}[- ,]+\d\d|{_MONTH} \d\d?,? \d\d"
+)
 _CLOCK = r".{0,30}\d:\d\d"
-_SINCE_1970 = r"1\d{9}(\d{3})*(\.\d+)?$"
-_NUMBER = r"[\d.]+([eE][-+]?\d+)?$"
+_SINCE_1970 = r"(1\d|[6-9])\d{8}(\d{3})*(\.\d+)?$"
+_NUMBER = r"[$€£]?[\d.,]+([eE][-+]?\d+| ?%)?$"
 
 
 class Sample(NamedTuple):
@@ -40,8 +44,16 @@ def _refuse_unused_times(sample: Sample, where: object) -> None:
             f"{where} seems to have its times in {', '.join(map(repr, names))}. Set corpus.time to that "
             "column, or to DATE+CLOCK if two share them. To keep the order of the rows, set corpus.time=none."
         )
+    if len(sample.used) < 3:
+        return
     time_name, times = list(sample.used.items())[-1]
-    if not _mostly(rf"({_DATE})\d*( 00:00:00\S*)?$|\d{{8}}$", times):
+    moments = [name for name in names if _mostly(_CLOCK, sample.unused[name])]
+    if moments and _mostly(r"\d{1,6}(\.\d+)?$", times):
+        raise CorpusError(
+            f"{time_name!r} of {where} holds small numbers, and {moments[0]!r} times. Set corpus.time to the "
+            "one that orders the events."
+        )
+    if not _mostly(rf"({_DATE})\d*( 00:00:00\S*)?$", times):
         return
     for name in names:
         if _mostly(_CLOCK, sample.unused[name]) or not _mostly(_DATE, sample.unused[name]):
@@ -53,7 +65,8 @@ def _refuse_unused_times(sample: Sample, where: object) -> None:
 
 def _refuse_unused_weights(sample: Sample, where: object) -> None:
     for name, values in sample.unused.items():
-        if _mostly(_NUMBER, values) and not _ID_NAME.search(name) and not _holds_times(name, values):
+        is_moment = _mostly(f"{_DATE}|{_SINCE_1970}", values) or name.lower() in ("time", "timestamp", "year")
+        if _mostly(_NUMBER, values) and not _names_an_id(name) and not is_moment:
             raise CorpusError(
                 f"{name!r} of {where} holds numbers, which may be the edges' weights. Set corpus.weight to "
                 "that column, or to none."
@@ -61,11 +74,20 @@ def _refuse_unused_weights(sample: Sample, where: object) -> None:
 
 
 def _holds_times(name: str, values: list[str]) -> bool:
-    if _mostly(f"{_DATE}|{_CLOCK}", values):
-        return True
-    if _ID_NAME.search(name):
+    if _names_an_id(name):
         return False
-    return _mostly(_SINCE_1970, values) or (bool(_TIME_NAME.search(name)) and _mostly(r".*\d", values))
+    if _mostly(f"{_DATE}|{_CLOCK}|{_SINCE_1970}", values):
+        return True
+    return any(map(_TIME_WORD.fullmatch, _words(name))) and _mostly(r".*\d", values)
+
+
+def _names_an_id(name: str) -> bool:
+    return not name.strip() or any(map(_ID_WORD.fullmatch, _words(name)))
+
+
+def _words(name: str) -> list[str]:
+    """The words of a name such as `created_at` or `viewedAt`, in lower case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
 
 
 def _mostly(pattern: str, values: list[str]) -> bool:
