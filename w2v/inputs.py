@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -44,6 +45,8 @@ class Inputs:
     """The corpus before encoding. A `MadeSource` is an event log or a graph, whose lines are generated."""
     tokenizer: Tokenizer
     earlier: EarlierModel | None
+    guarded: tuple[Path, ...] = ()
+    """Those of the files to be read that are not open to everyone, with one of each kind of access."""
 
     @classmethod
     def open(
@@ -68,7 +71,14 @@ class Inputs:
         tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
         tokenizer = earlier.tokenizer(tokenizer) if earlier else tokenizer
         corpus = settings.corpus if rules_version >= 3 else EarlierCorpusSettings(**dict(settings.corpus))
-        return cls(settings, open_source(corpus, data), replace(tokenizer, version=rules_version), earlier)
+        source = open_source(corpus, data)
+        named = [
+            getattr(data, "name", None) if isinstance(data, io.IOBase) else None,
+            settings.evaluation.labels,
+        ]
+        paths = [*source.listing.paths, *(Path(name).expanduser() for name in named if isinstance(name, str))]
+        guarded = privacy.guarded([*paths, *(earlier.model.sources if earlier else ())])
+        return cls(settings, source, replace(tokenizer, version=rules_version), earlier, guarded)
 
     def corpus_key(self) -> str:
         """The key under which the cache keeps the encoded corpus."""
@@ -93,14 +103,14 @@ class Inputs:
             corpus = inputs.encode(cache, mapper, unheard)
             if corpus.heldout_parts:
                 return corpus
-        warn(f"{self.source.name} is too short to hold some of it out, so there are no held-out scores.")
+        warn(f"A holdout leaves too little of {self.source.name} to use, so there are no held-out scores.")
         return None
 
     def keep_private(self, folder: Folder) -> None:
         """Make a folder on a disk for what derives from the inputs, closed to those who cannot read them."""
-        if self._paths and "://" not in folder.root:
+        if self.guarded and "://" not in folder.root:
             Path(folder.path).mkdir(parents=True, exist_ok=True)
-            privacy.keep_private(Path(folder.path), self._paths)
+            privacy.keep_private(Path(folder.path), self.guarded)
 
     def earlier_tables(self, corpus: EncodedCorpus, warn: Warn) -> EarlierTables | None:
         """The tables that training starts from, if it continues a model."""
@@ -112,13 +122,8 @@ class Inputs:
         A model that was trained on lists of tokens also takes the earlier model's tokenizer. Any model learns
         which files it came from, so that it is saved as privately as they are.
         """
-        model = replace(model, sources=self._paths)
+        model = replace(model, sources=self.guarded)
         return self.earlier.completed(model) if self.earlier else model
-
-    @property
-    def _paths(self) -> tuple[Path, ...]:
-        """The files that are read."""
-        return (*self.source.listing.paths, *(self.earlier.model.sources if self.earlier else ()))
 
     @property
     def _known_words(self) -> KnownWords | None:
