@@ -1,7 +1,9 @@
 """Settings carry their own rules, and know which of them were given."""
 
+import json
 import re
 import tracemalloc
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +14,10 @@ from tests.cluster.commands import finish, start
 from tests.planted import planted_text
 from w2v.config.overrides import settings_of
 from w2v.config.settings import RULES, Settings, idle_warnings
+from w2v.errors import SettingsError
 from w2v.orchestration.command_line import compose
+from w2v.orchestration.record import Record
+from w2v.orchestration.request import read_request
 
 TEXTS = planted_text(200).splitlines()
 DOCS = Path(__file__).parents[1] / "docs"
@@ -100,3 +105,23 @@ def test_the_manual_names_every_setting():
     assert [
         key for key in RULES if f"`{key}`" not in manual and not key.endswith((".name", ".kind", ".source"))
     ] == []
+
+
+def test_a_resume_may_repeat_an_experiment_whose_file_has_changed(tmp_path):
+    overrides = ["+experiment=item2vec", "corpus=local", "corpus.path=baskets.txt"]
+    began = settings_of(compose(overrides)).changed({"vocab.min_count": 5, "corpus.holdout": 0.05})
+    record = Record(
+        kind="run",
+        id="a",
+        storage=None,
+        overrides=overrides,
+        settings=began.to_dict(),
+        tune=None,
+        corpus_key="k",
+    )
+    (tmp_path / "run.json").write_text(json.dumps(asdict(record)))
+    again = [*overrides, f"run.dir={tmp_path}", "run.resume=true"]
+    resumed = read_request(compose(again), again).settings
+    assert (resumed.vocab.min_count, resumed.corpus.holdout, resumed.run.resume) == (5, 0.05, True)
+    with pytest.raises(SettingsError, match="min_count was 5 and is now 2"):
+        read_request(compose([*again, "vocab.min_count=2"]), [*again, "vocab.min_count=2"])

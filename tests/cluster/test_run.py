@@ -140,7 +140,7 @@ def test_a_finished_run_is_never_overwritten(demo, tmp_path):
         start("run.py", f"run.dir={demo[1]}", "run.resume=true", cwd=tmp_path)
     )
     other = start("run.py", f"run.dir={demo[1]}", "run.resume=true", "train.epochs=1", cwd=tmp_path)
-    assert "train.epochs was 15 and is now 1" in finish(other, 2)
+    assert "train.epochs was 20 and is now 1" in finish(other, 2)
     assert (demo[1] / "vectors.bin").stat().st_mtime_ns == before
 
 

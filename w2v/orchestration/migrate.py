@@ -1,4 +1,4 @@
-"""Brings what an older release stored up to date. No other code knows the rules of those releases.
+"""Brings what an older release stored up to date.
 
 Version 1 of `run.json` held a config whose `auto`s were resolved anew on each resume. Two releases wrote it.
 The second named its rules in `train.version` and `corpus.version`, and the first had those of version 1.

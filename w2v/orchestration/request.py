@@ -56,9 +56,7 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
     earlier_overrides = [
         override for override in record.overrides if override_key(override) not in given_keys
     ]
-    settings = _resumed_settings(
-        record, {group: values for group, values in config.items() if group != "tune"}
-    )
+    settings = _resumed_settings(record, _newly_given(record, config, overrides))
     if record.finished:
         raise AlreadyFinished(f"The run in {path} has already finished.")
     _require_secrets(record, settings)
@@ -66,10 +64,23 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
     return Request(settings, tune, [*earlier_overrides, *overrides], record)
 
 
+def _newly_given(record: Record, config: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
+    """The settings that a resuming command gives, by dotted key.
+
+    An experiment or a preset that the run began with gives nothing anew, though its file may have changed.
+    """
+    given = flatten({group: values for group, values in config.items() if group != "tune"})
+    keys = {override: override_key(override) for override in overrides}
+    presets = {override for override, key in keys.items() if key not in RULES and not key.startswith("tune.")}
+    if presets and presets <= set(record.overrides):
+        return {key: value for key, value in given.items() if key in keys.values() or key.startswith("run.")}
+    return given
+
+
 def _resumed_settings(record: Record, given: dict[str, Any]) -> Settings:
     """The stored settings, with the given ones on top, and with what the run has already decided."""
     before = Settings.restored(record.settings)
-    settings = before.changed(flatten(given))
+    settings = before.changed(given)
     stored_values = before.values()
     trained_values = flatten(record.job["settings"]) if record.job else {}
     decided = {key: trained_values[key] for key in before.chosen() if key in trained_values}
@@ -82,7 +93,7 @@ def _resumed_settings(record: Record, given: dict[str, Any]) -> Settings:
         if key in decided:
             as_before += [decided[key], "auto"]
         if value not in as_before and not _may_change(key, record):
-            changes.append(f"{key} was {stored_values[key]} and is now {value}")
+            changes.append(f"{key} was {decided.get(key, stored_values[key])} and is now {value}")
     refuse_changes(changes)
     return settings.changed(decided)
 

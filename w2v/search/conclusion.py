@@ -4,6 +4,7 @@ from dataclasses import asdict, astuple, dataclass, replace
 from typing import Any
 
 from w2v.corpus.encoded import EncodedCorpus
+from w2v.corpus.tokenizers import RULES_VERSION
 from w2v.errors import W2VError
 from w2v.evaluation.run import score, with_heldout
 from w2v.evaluation.scores import Evaluation
@@ -107,6 +108,11 @@ def _retraining_command(session: Session, runner: TrialRunner, trial: Trial) -> 
     extra: dict[str, object] = {"export.strategy": trial.strategy, "train.workers": runner.layout.workers}
     # The search chose these once for all its trials, and perhaps on less of the corpus than a run reads.
     extra |= {"model.sample": settings.model.sample, "train.epochs": settings.train.epochs}
+    if session.folder.record.tokenizer_version < RULES_VERSION:  # the presets were others when it began
+        extra |= {
+            "corpus.holdout": session.settings.corpus.holdout,
+            "vocab.min_count": settings.vocab.min_count,
+        }
     return retraining_command(trial, runner.settings, session.folder.record.overrides, extra)
 
 
