@@ -12,6 +12,7 @@ from w2v.vectors.strategies import SAME_COSINES
 
 COLLAPSED = 0.9
 """The mean cosine between keys, past which their neighbours say little."""
+RARE = 5
 UNTRAINED_SCORE = 0.1
 """Training starts with every score W·V near 0. If all are still below this, the loss has not moved."""
 
@@ -20,6 +21,7 @@ def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
     """The warnings about a model that is exported with `strategy`. Usually there are none."""
     warnings = (
         _untrained(model) or _collapse(model, evaluation, strategy),
+        _rare_neighbours(model, evaluation, strategy),
         _popularity(evaluation, strategy),
         _rival(evaluation, strategy),
     )
@@ -74,6 +76,23 @@ def _collapse(model: Model, evaluation: Evaluation, strategy: str) -> str | None
         f"The vectors have collapsed: under {strategy}, the mean cosine between two keys is {cosine:.3f}. "
         "Train more epochs, rank with recommend, or centre them: evaluation.center=true in a workflow, and "
         "model.vectors(center=True) in Python."
+    )
+
+
+def _rare_neighbours(model: Model, evaluation: Evaluation, strategy: str) -> str | None:
+    """A warning if the nearest neighbour of most frequent keys is one that was hardly seen."""
+    is_rare = model.counts[:200_000] < RARE
+    frequent = np.flatnonzero(~is_rare)[:50]
+    if not is_rare.any() or not len(frequent):
+        return None
+    cosines = Space(model, [strategy], evaluation.center).cosines(strategy, frequent.tolist(), len(is_rare))
+    cosines[np.arange(len(frequent)), frequent] = -1
+    if is_rare[cosines.argmax(1)].mean() <= 0.5:
+        return None
+    return (
+        f"Most nearest neighbours are keys that occur fewer than {RARE} times, whose vectors say little. To "
+        f"leave them out, search with --restrict-vocab {np.count_nonzero(model.counts >= RARE)} "
+        f"(restrict_vocab in Python), or train with vocab.min_count={RARE}."
     )
 
 

@@ -18,7 +18,8 @@ SLOW_TRAINED_TOKENS = 5_000_000
 """The same figure for full softmax and the autograd engine, which are over ten times slower."""
 TRAINED_TOKENS_A_WORD = 5000
 """A small vocabulary is learned after this many tokens for each word, so it needs no more."""
-SMALL_VOCABULARY = 1000
+SMALL_VOCABULARY, COMMON = 1000, 500
+"""One epoch may do for fewer words than this if each occurs this often, as nodes do in their walks."""
 LEAST_EPOCHS, MOST_EPOCHS = 5, 20
 """Rare words need several epochs however large the corpus is, and a small text gains little past 20."""
 
@@ -54,9 +55,8 @@ def default_sample(counts: np.ndarray) -> float:
 def default_epochs(settings: Settings, corpus: Corpus) -> int:
     """The epochs in which a corpus is trained to near its best."""
     budget = TRAINED_TOKENS if settings.window_kernel else SLOW_TRAINED_TOKENS
-    words = len(corpus.counts())
-    wanted_tokens = min(budget, TRAINED_TOKENS_A_WORD * words)
-    # A graph's walks pass each node hundreds of times, and a small vocabulary has no long tail.
-    has_rare_words = settings.corpus.kind != "graph" and words >= SMALL_VOCABULARY
-    least = LEAST_EPOCHS if has_rare_words else 1
+    counts = corpus.counts()
+    wanted_tokens = min(budget, TRAINED_TOKENS_A_WORD * len(counts))
+    is_soon_learned = len(counts) < SMALL_VOCABULARY and counts.min() >= COMMON
+    least = 1 if is_soon_learned or settings.corpus.kind == "graph" else LEAST_EPOCHS
     return int(np.clip(round(wanted_tokens / corpus.length), least, MOST_EPOCHS))
