@@ -84,7 +84,7 @@ def test_histories_may_be_many_seen_or_unknown(model):
         len(one) == 5 and not set(history) & set(dict(one)) and one == sorted(one, key=lambda pair: -pair[1])
     )
     assert "item 0" in dict(model.recommend(history, keep_seen=True))
-    with pytest.warns(match="left out: 'nothing'. The most popular items answer 2"):
+    with pytest.warns(match="left out: 'nothing'. Histories with no known item get the most popular ones: 2"):
         many = model.recommend([[*history, "nothing"], ["nothing"], []], 5)
     assert [list(dict(own)) for own in many] == [list(dict(one)), model.words[:5], model.words[:5]]
     with pytest.raises(w2v.W2VError, match="needs output vectors"):

@@ -55,7 +55,7 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     assert set(best["reporting_half"]) == {"winner", "defaults"}
     assert best["reporting_half"]["winner"]["hit_rate"] > 0.9
     model = w2v.load(folder)
-    assert model_purity(model) > 0.9
+    assert model_purity(model) > 0.9 and model.counts.sum() == planted_lines().size
     with pytest.raises(KeyError):
         model.vectors("W")[1]
 

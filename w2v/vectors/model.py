@@ -232,7 +232,7 @@ class Model:
                     rows.append(row)
             known.append(np.array(rows, np.intp))
         empty = sum(len(rows) == 0 for rows in known)
-        note = f"The most popular items answer {empty:,} with no known item." if empty else ""
+        note = f"Histories with no known item get the most popular ones: {empty:,} in all." if empty else ""
         warn_left_out(unknown, note, stacklevel=4)
         return known
 

@@ -41,8 +41,9 @@ def is_written(stream: IO[bytes], format: str) -> bool:
     if format == "glove":
         dim = first_line.count(b" ")
         keys = _keys_of_rows(sample, dim, format)
-        # With no header, only fractions tell vectors from ids and counts.
-        fits = bool(re.search(rb" -?\d+\.\d", sample))
+        # With no header, only fractions tell vectors from ids and counts. One or two numbers to a key are
+        # more likely scores or weighted edges.
+        fits = dim > 2 and bool(re.search(rb" -?\d+\.\d", sample))
     elif header := re.fullmatch(rb"(\d+) (\d{1,5})", first_line):
         keys = _keys_of_rows(rest, int(header[2]), format)
         announced = int(header[1])
