@@ -58,7 +58,7 @@ def test_the_terminal_tells_the_story_without_rays_noise(demo):
 
 def test_the_workers_log_shows_the_training(demo):
     log = (demo[1].parents[1] / "workers.log").read_text()
-    assert re.search(r"^worker 0: epoch 15\.0/15, loss \d\.\d+, [\d,]+ tokens/s$", log, re.MULTILINE)
+    assert re.search(r"^worker 0: epoch 20\.0/20, loss \d\.\d+, [\d,]+ tokens/s$", log, re.MULTILINE)
 
 
 def test_the_folder_holds_the_public_files(demo):
@@ -66,8 +66,8 @@ def test_the_folder_holds_the_public_files(demo):
     metrics, model = json.loads((run_dir / "metrics.json").read_text()), w2v.load(run_dir)
     train = metrics["train"]
     assert metrics["vocab_size"] == len(model.words) and metrics["tokens"] > model.counts.sum() > 1_900_000
-    assert train["tokens_per_second"] == pytest.approx(metrics["tokens"] * 15 / train["seconds"])
-    assert len(train["loss"]) == 15 and train["loss"][-1] < train["loss"][0] and train["bytes_sent"] == 0
+    assert train["tokens_per_second"] == pytest.approx(metrics["tokens"] * 20 / train["seconds"])
+    assert len(train["loss"]) == 20 and train["loss"][-1] < train["loss"][0] and train["bytes_sent"] == 0
     assert list(metrics["strategies"]) == ["W", "V", "concat", "mean", "sum"]
     assert metrics["strategies"]["W"]["wordsim353"] > 0.3
     assert yaml.safe_load((run_dir / "config.yaml").read_text())["train"]["lr"] == 0.025
@@ -92,7 +92,7 @@ def test_mlflow_has_a_parent_and_comparable_children(demo):
     assert next(iter(children["W"].data.metrics)) == "wordsim353"  # on which the Compare view opens
     assert parent.data.params["model.dim"] == "128" and parent.inputs.dataset_inputs
     for curve in ("loss", "tokens_per_second", "epoch_loss"):
-        assert len(client.get_metric_history(parent.info.run_id, curve)) == 15
+        assert len(client.get_metric_history(parent.info.run_id, curve)) == 20
     artifacts = {file.path for file in client.list_artifacts(parent.info.run_id)}
     assert parent.info.run_name == f"State of the Union addresses skipgram-negative_sampling ({demo[1].name})"
     assert artifacts >= {

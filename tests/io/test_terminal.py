@@ -18,6 +18,8 @@ class Screen(io.StringIO):
 @pytest.mark.parametrize("kind", [io.StringIO, Screen])
 def test_messages_bars_and_tables_are_escaped(kind, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
+    # tqdm hides a bar that does not fit below those which other tests' libraries have left open.
+    monkeypatch.setenv("LINES", "1000")
     stream = kind()
     terminal = Terminal(stream)
     terminal.say(f"first\n{NAME}")

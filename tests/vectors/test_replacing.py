@@ -138,7 +138,7 @@ def test_a_large_export_is_recognized_by_its_start(format, shape):
         max_size=3,
         unique=True,
     ),
-    matrix=arrays(np.float32, (3, 2), elements=st.floats(width=32)),
+    matrix=arrays(np.float32, (3, 3), elements=st.floats(width=32)),
 )
 def test_any_export_is_recognized(tmp_path_factory, format, keys, matrix):
     matrix[0, 0] = 0.5

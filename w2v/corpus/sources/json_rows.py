@@ -106,7 +106,8 @@ class JsonReader:
 
     def _refuse_renamed_column(self, values: list[Any], block_size: int) -> None:
         """Refuse rows that have nothing in the column, and text under a key that most other rows lack."""
-        filled, lacking = [], []
+        filled: list[dict[str, Any]] = []
+        lacking: list[dict[str, Any]] = []
         for row in values:
             if type(row) is dict:
                 (lacking if self._row(row) in (None, "", []) else filled).append(row)
