@@ -102,7 +102,15 @@ class Bench:
         scoring = self.settings.evaluation
         benchmarks = load_benchmarks(scoring.similarity, scoring.analogy, scoring.builtin)
         size = scoring.analogy_vocabulary
-        result = evaluate(vectors, benchmarks, intervals=False, analogy_vocabulary=size, strategies=())
+        result = evaluate(
+            vectors,
+            benchmarks,
+            intervals=False,
+            analogy_vocabulary=size,
+            strategies=(),
+            centred_too=False,
+            controls=False,
+        )
         return result.scores["W"]
 
     def train(

@@ -157,6 +157,7 @@ def _fit(job: Job, corpus: EncodedCorpus, earlier: EarlierTables | None, termina
         trained = fit(job, corpus, Worker(device, threads), Showing(), earlier=earlier)
     model = model_of(job.settings, corpus, trained.tables, earlier)
     model.info["loss"] = trained.progress.epoch_losses
+    model.info["seconds"] = trained.progress.seconds
     return model
 
 
@@ -196,8 +197,8 @@ def _judge(
     )
     if benchmarks is not None:
         model.info["scores"] = evaluation.scores
-    model.info["strategy"] = choose_strategy(evaluation, settings)
-    model.info["warnings"] = findings(model, evaluation, model.default_strategy)
+    model.set_default(choose_strategy(evaluation, settings))
+    model.info["warnings"] = findings(model, evaluation, model.default_scorer)
     for text in model.info["warnings"]:
         _warn(text)
 

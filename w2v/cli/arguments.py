@@ -81,7 +81,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("-n", "--topn", type=_positive, default=10, metavar="N", help="for each key (default: 10)")
     add("--device", choices=("auto", "cpu", "gpu"), default="auto", help="default: a GPU if there is one")
 
-    evaluate = command("evaluate", "scores on benchmarks, for several sources side by side", sources="+")
+    evaluate = command("evaluate", "scores on benchmarks, and the differences between sources", sources="+")
     _evaluate_options(evaluate)
 
     add = command("export", "write the vectors for another tool").add_argument
@@ -116,7 +116,13 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     add("-k", type=_positive, default=10, metavar="N", help="of the next item's hit rate (default: 10)")
     add("--benchmark-encoding", default="utf-8", metavar="NAME", help="of those files (default: utf-8)")
     add("--no-builtin", action="store_true", help="skip WordSim-353, SimLex-999 and the Google analogies")
-    add("--shared", action="store_true", help="score only the items that every source covers")
+    add(
+        "--shared",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="score only the items that every source covers (the default)",
+    )
+    add("--table", choices=("markdown", "latex", "csv"), help="print the table in this format")
     add("--half", choices=("search", "report"), help="score one half of each benchmark")
     add("--analogy-vocabulary", type=_positive, default=30_000, metavar="N", help="default: 30000 words")
 

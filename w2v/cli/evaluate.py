@@ -1,6 +1,9 @@
 """The command `w2v evaluate`, which scores one or more sources on the same benchmarks."""
 
+import warnings
 from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from rich.console import RenderableType
@@ -8,10 +11,14 @@ from rich.console import RenderableType
 from w2v.cli.sources import open_source
 from w2v.errors import SettingsError
 from w2v.evaluation import scores
-from w2v.evaluation.benchmarks import BUILTIN, load_benchmarks
-from w2v.evaluation.outcomes import Benchmark
-from w2v.evaluation.run import worth_showing
-from w2v.evaluation.table import comparison_table, score_table
+from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.heldout import HeldOut
+from w2v.evaluation.next_item import NextItem
+from w2v.evaluation.paper import paper_table
+from w2v.evaluation.stored import load_outcomes
+from w2v.evaluation.study import Run, Study
+from w2v.evaluation.table import study_table
+from w2v.vectors.model import Model
 
 
 def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
@@ -19,31 +26,6 @@ def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
 
     `--strategy` limits the scoring to W and that strategy. A source that has only W is scored on W alone.
     """
-    benchmarks = _benchmarks(arguments)
-    models = {source: open_source(source, arguments) for source in arguments.source}
-    strategy = None
-    if arguments.strategy:  # it is enough that one of the models has it
-        fullest = max(models.values(), key=lambda model: len(model.strategies))
-        strategy = fullest.checked_strategy(arguments.strategy)
-    results = [
-        scores.evaluate(
-            model,
-            benchmarks,
-            strategies=[strategy] if strategy in model.strategies else None,
-            half=arguments.half,
-            center=arguments.center,
-            analogy_vocabulary=arguments.analogy_vocabulary,
-        )
-        for model in models.values()
-    ]
-    if arguments.shared:
-        results = scores.on_shared_items(results)
-    evaluations = dict(zip(models, results, strict=True))
-    data = {source: evaluation.to_json() for source, evaluation in evaluations.items()}
-    return data, _table(evaluations, scores_items=bool(arguments.sequences or arguments.classes))
-
-
-def _benchmarks(arguments: Namespace) -> list[Benchmark]:
     benchmarks = load_benchmarks(
         arguments.similarity,
         arguments.analogy,
@@ -53,27 +35,55 @@ def _benchmarks(arguments: Namespace) -> list[Benchmark]:
         classes=arguments.classes,
         k=arguments.k,
     )
-    if not benchmarks:
+    models = {source: open_source(source, arguments) for source in arguments.source}
+    strategy = None
+    if arguments.strategy:  # it is enough that one of the models has it
+        fullest = max(models.values(), key=lambda model: len(model.strategies))
+        strategy = fullest.checked_strategy(arguments.strategy)
+    evaluations = {
+        source: scores.evaluate(
+            model,
+            benchmarks,
+            strategies=[strategy] if strategy in model.strategies else None,
+            half=arguments.half,
+            center=arguments.center,
+            analogy_vocabulary=arguments.analogy_vocabulary,
+        )
+        for source, model in models.items()
+    }
+    evaluations = _with_heldout_scores(evaluations, models, arguments)
+    if not any(evaluation.names for evaluation in evaluations.values()):
         raise SettingsError(
             "--no-builtin leaves nothing to score. Add --similarity, --analogy, --sequences or --classes."
         )
-    return benchmarks
+    runs = [Run.of(source, model, evaluations[source]) for source, model in models.items()]
+    study = Study(runs, arguments.shared)
+    if arguments.json:
+        return study.to_json(), ""
+    return {}, paper_table(study, arguments.table) if arguments.table else study_table(study)
 
 
-def _table(evaluations: dict[str, scores.Evaluation], scores_items: bool) -> RenderableType:
-    """The table to print.
-
-    `scores_items` says that `--sequences` or `--classes` was given. The built-in English benchmarks are then
-    left out, unless some source covers enough of one of them.
-    """
-    if scores_items and not any(map(_covers_english, evaluations.values())):
-        evaluations = {source: evaluation.without(BUILTIN) for source, evaluation in evaluations.items()}
-    if len(evaluations) > 1:
-        return comparison_table(evaluations)
-    (evaluation,) = evaluations.values()
-    return score_table(evaluation)
-
-
-def _covers_english(evaluation: scores.Evaluation) -> bool:
-    """Whether the vocabulary has more than a few stray words of some built-in benchmark."""
-    return any(name in BUILTIN for name in worth_showing(evaluation, "keys").names)
+def _with_heldout_scores(
+    evaluations: dict[str, scores.Evaluation], models: dict[str, Model], arguments: Namespace
+) -> dict[str, scores.Evaluation]:
+    """Add the held-out scores that the sources' runs saved, if all have them on the same items."""
+    stored = [load_outcomes(Path(source).expanduser()) for source in evaluations]
+    saved = [found for found in stored if found and found.center == arguments.center]
+    if len(saved) < len(stored):
+        return evaluations
+    saved = [found.half(arguments.half) if arguments.half else found for found in saved]
+    of_holdout = {*HeldOut.score_names, *([] if arguments.sequences else NextItem.score_names)}
+    names = [name for name in scores.shared_names(saved) if name in of_holdout]
+    if not names and any(of_holdout & set(found.names) for found in saved):
+        warnings.warn("the held-out scores are left out, since these runs had different ones.", stacklevel=1)
+    if names and any("note_on_scores" in model.info for model in models.values()):
+        warnings.warn(
+            f"{', '.join(names)} are of a run's second model, which lacked that data.", stacklevel=1
+        )
+    completed = {}
+    for (source, evaluation), found in zip(evaluations.items(), saved, strict=True):
+        heldout = found.with_strategies(evaluation.strategies).outcomes
+        completed[source] = replace(
+            evaluation, outcomes=evaluation.outcomes | {name: heldout[name] for name in names}
+        )
+    return completed

@@ -191,7 +191,7 @@ def _output(arguments: Namespace) -> Path:
 
 
 def _vectors(arguments: Namespace) -> Vectors:
-    return open_source(arguments.source, arguments).vectors(arguments.strategy, arguments.center)
+    return open_source(arguments.source, arguments).vectors(arguments.strategy, arguments.center or None)
 
 
 def _key(vectors: Vectors, word: str) -> str:

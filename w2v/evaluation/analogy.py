@@ -52,26 +52,39 @@ class Analogies:
         # Questions that end in the same pair c : d mostly succeed or fail together.
         groups = rows[:, 2] * (rows.max() + 2) + rows[:, 3]
 
-        # The composed words are candidate answers too, and are numbered after the analogy vocabulary.
-        composed_rows = np.unique(rows[is_composed & answerable[:, None]])
-        candidates = np.append(np.arange(size), composed_rows) if len(composed_rows) else slice(size)
-        spellings = np.append(space.spellings(rows, size), size + np.arange(len(composed_rows)))
-        questions = np.where(is_composed, size + np.searchsorted(composed_rows, rows), rows)
-
         categories = np.array(self.categories)
-        batches: list[np.ndarray] = []
-        for category in np.unique(categories[covered]):  # the questions of a category share the most terms
-            numbers = np.flatnonzero(covered & (categories == category))
-            batches += _fitting_batches(numbers, questions, len(spellings))
+        has_composed = is_composed.any(axis=1)
+        # Composed words are candidate answers only to the questions that have one, so that they leave the
+        # score on known words alone.
+        no_rows, composed_rows = np.zeros(0, np.intp), np.unique(rows[is_composed & answerable[:, None]])
+        on_known = _answer_among(space, no_rows, rows, covered & ~has_composed, categories)
+        on_composed = _answer_among(space, composed_rows, rows, covered & has_composed, categories)
+        correct = {strategy: on_known[strategy] + on_composed[strategy] for strategy in on_known}
         outcomes = Outcomes(
-            _answer(space, candidates, spellings, questions, batches),
-            covered,
-            self.in_search,
-            groups=groups,
-            categories=categories,
-            composed=questions.max(1) >= size,
+            correct, covered, self.in_search, groups=groups, categories=categories, composed=has_composed
         )
         return {self.name: outcomes}
+
+
+def _answer_among(
+    space: Space, composed_rows: np.ndarray, rows: np.ndarray, asked: np.ndarray, categories: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Answer the asked questions, from the analogy vocabulary and these composed words.
+
+    `rows` is [questions, 4]. Returns, by strategy, 1 for each correct answer.
+    """
+    if not asked.any():
+        return {strategy: np.zeros(len(rows)) for strategy in space.strategies}
+    # The composed words are numbered after the analogy vocabulary.
+    size = space.analogy_size
+    candidates = np.append(np.arange(size), composed_rows) if len(composed_rows) else slice(size)
+    spellings = np.append(space.spellings(rows, size), size + np.arange(len(composed_rows)))
+    questions = np.where(rows >= space.size, size + np.searchsorted(composed_rows, rows), rows)
+    batches: list[np.ndarray] = []
+    for category in np.unique(categories[asked]):  # the questions of a category share the most terms
+        numbers = np.flatnonzero(asked & (categories == category))
+        batches += _fitting_batches(numbers, questions, len(spellings))
+    return _answer(space, candidates, spellings, questions, batches)
 
 
 def _answer(
@@ -83,8 +96,6 @@ def _answer(
 ) -> dict[str, np.ndarray]:
     """Answer each batch of question numbers, on threads. Returns, by strategy, 1 for each correct answer."""
     correct = {strategy: np.zeros(len(questions)) for strategy in space.strategies}
-    if not batch_numbers:
-        return correct
     batches = [(numbers, QuestionBatch(questions[numbers], spellings)) for numbers in batch_numbers]
     batches.sort(key=lambda entry: -entry[1].terms)  # the largest first, so that the threads end together
     most_terms = max(batch.terms for _, batch in batches)
@@ -97,13 +108,11 @@ def _answer(
         return batch.answer(vectors, this_thread.buffer)
 
     with task_threads() as pool:
-        tables = pool.map(space.unit, space.strategies, repeat(candidates))
-        tasks = []
-        for strategy, table in zip(space.strategies, tables, strict=True):
-            for numbers, batch in batches:
-                tasks.append((strategy, numbers, pool.submit(answer, table, batch)))
-        for strategy, numbers, future in tasks:
-            correct[strategy][numbers] = future.result()
+        for strategy in space.strategies:
+            table = space.unit(strategy, candidates)
+            answers = pool.map(answer, repeat(table), (batch for _, batch in batches))
+            for (numbers, _), is_right in zip(batches, answers, strict=True):
+                correct[strategy][numbers] = is_right
     return correct
 
 

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from w2v.evaluation.benchmarks import BUILTIN
+from w2v.evaluation.controls import UNTRAINED
 from w2v.evaluation.next_item import NAMES
 from w2v.evaluation.run import trusted_names
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.vectors.model import Model
-from w2v.vectors.strategies import SAME_COSINES
+from w2v.vectors.strategies import strategy_and_centring
 
 COLLAPSED = 0.9
 """The mean cosine between keys, past which their neighbours say little."""
@@ -18,7 +18,7 @@ UNTRAINED_SCORE = 0.1
 
 
 def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
-    """The warnings about a model that is exported with `strategy`. Usually there are none."""
+    """The warnings about a model that is exported with `strategy`, perhaps `centred`. Usually there are none."""
     warnings = (
         _untrained(model) or _collapse(model, evaluation, strategy),
         _rare_neighbours(model, evaluation, strategy),
@@ -31,23 +31,40 @@ def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
 def strategy_verdict(evaluation: Evaluation) -> str:
     """One sentence on which strategy is best.
 
-    The leader on the search half is tested on the reporting half, against W. If W leads, it is tested against
-    the runner-up.
+    The leader on the search half is tested on the reporting half. It must beat the better of W and centred W,
+    since centring alone may explain a lead over W. If it is that one itself, it must beat the runner-up.
     """
-    names = _judging_names(evaluation)
+    names = trusted_names(evaluation)
     if not names:
         return "No benchmark covers enough of this vocabulary to say which vectors are best."
     measure = names[0] if len(names) == 1 else f"the mean of {', '.join(names)}"
-    leader, *others = _ranked(evaluation, names)
-    if not others:
+    ranked = evaluation.half("search").ranked(names)
+    leader, reported = ranked[0], evaluation.half("report")
+    better_W = next(name for name in ranked if strategy_and_centring(name)[0] == "W")
+
+    def lead(scorer: str, rival: str) -> float | None:
+        versus = reported.difference(scorer, rival, names)
+        return versus.difference if versus and not versus.noise and versus.difference > 0 else None
+
+    if len(ranked) == 1:
         return f"This model has only W, which scores {evaluation.objective('W', names):.3f} on {measure}."
-    rival = others[0] if leader == "W" else "W"
-    versus = evaluation.half("report").difference(leader, rival, names)
-    if versus is None:
+    if reported.difference(leader, "W", names) is None:
         return f"Too few items of {', '.join(names)} are covered to say which vectors are best."
-    if versus.noise or versus.difference < 0:
-        return f"No vectors are clearly best on {measure}: {leader} leads, but is not reliably above {rival}."
-    return f"The best vectors are {leader}, which beat {rival} by {versus.difference:.3f} on {measure}."
+    if UNTRAINED in evaluation.scorers and not lead(leader, UNTRAINED):
+        return f"With one seed, no vectors are clearly better than untrained ones on {measure}."
+    rival = ranked[1] if leader == better_W else better_W
+    if margin := lead(leader, rival):
+        return (
+            f"With one seed, the best vectors are {leader}, which beat {rival} by {margin:.3f} on {measure}."
+        )
+    if better_W != "W" and (margin := lead(better_W, "W")):
+        return (
+            f"With one seed, centring raises W by {margin:.3f} on {measure}, and no strategy is clearly best."
+        )
+    return (
+        f"With one seed, no vectors are clearly best on {measure}: {leader} leads, but is not reliably above "
+        f"{rival}."
+    )
 
 
 def _untrained(model: Model) -> str | None:
@@ -102,7 +119,7 @@ def _popularity(evaluation: Evaluation, strategy: str) -> str | None:
     popular, recommended, cosine = (
         hit_rates.get("popularity"),
         hit_rates.get("recommend"),
-        hit_rates[strategy],
+        hit_rates.get(strategy),
     )
     if popular is None or cosine is None:
         return None
@@ -130,27 +147,16 @@ def _popularity(evaluation: Evaluation, strategy: str) -> str | None:
 
 def _rival(evaluation: Evaluation, strategy: str) -> str | None:
     """A warning if another strategy leads on the search half, and clearly wins on the reporting half."""
-    names = _judging_names(evaluation)
-    best = _ranked(evaluation, names)[0]
+    names = trusted_names(evaluation)
+    best = evaluation.half("search").ranked(names)[0]
     if not names or best == strategy:
         return None
     versus = evaluation.half("report").difference(best, strategy, names)
     if not versus or versus.noise or versus.difference < 0:
         return None
+    name, is_centred = strategy_and_centring(best)
+    options = f"--strategy {name} --center" if is_centred else f"--strategy {name}"
     return (
         f"The export uses {strategy}, but {best} clearly beats it: by {versus.difference:.3f} in the mean of "
-        f"{', '.join(names)}. Export with --strategy {best}, or set export.strategy=best."
+        f"{', '.join(names)}. Export with {options}, or set export.strategy=best."
     )
-
-
-def _judging_names(evaluation: Evaluation) -> list[str]:
-    """The scores by which strategies are ranked."""
-    return trusted_names(evaluation) or evaluation.without(BUILTIN).covered_names()
-
-
-def _ranked(evaluation: Evaluation, names: list[str]) -> list[str]:
-    """The strategies whose cosines differ, the best on the search half first. Of equals W comes first."""
-    searched = evaluation.half("search")
-    judged = searched if searched.covered_names() else evaluation
-    distinct = [strategy for strategy in evaluation.strategies if strategy not in SAME_COSINES]
-    return sorted(distinct, key=lambda strategy: -round(judged.objective(strategy, names) or 0, 12))

@@ -32,6 +32,20 @@ class Outcomes:
     composed: np.ndarray | None = None
     """Whether an item has a word that the vocabulary lacks, and whose vector was composed."""
 
+    def of_kind(self, composed: bool) -> Self:
+        """A copy that covers only the items with a composed word, or only those of known words."""
+        is_composed = np.zeros_like(self.covered) if self.composed is None else self.composed
+        return replace(self, covered=self.covered & (is_composed == composed))
+
+    def has_items_of(self, other: "Outcomes") -> bool:
+        """Whether both come from the same list of items. `in_search` has a bit of each item's hash."""
+        return np.array_equal(self.in_search, other.in_search)
+
+    @property
+    def independent_items(self) -> int:
+        """The number of covered items, in which those of one group count once."""
+        return int(self.covered.sum()) if self.groups is None else len(np.unique(self.groups[self.covered]))
+
     def subset(self, keep: np.ndarray) -> Self:
         """The outcomes of the items for which `keep` is true."""
         arrays = {name: array[keep] for name, array in vars(self).items() if isinstance(array, np.ndarray)}

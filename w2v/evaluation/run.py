@@ -1,6 +1,7 @@
 """Scoring a run as its settings ask: which benchmarks it gets, and which strategy it exports."""
 
 import warnings
+from typing import Any
 
 from w2v.config.groups import EvaluationSettings
 from w2v.config.settings import Settings
@@ -15,6 +16,8 @@ from w2v.vectors.model import Model
 _LEAST_COVERAGE = 0.15
 """A built-in benchmark with less coverage than this has met only stray English words, as in Korean text or
 among groceries. They are too few to go by."""
+_LEAST_ITEMS = 30
+"""Any other benchmark counts at a lower coverage too, if that leaves it so many items."""
 
 
 def asked_benchmarks(scoring: EvaluationSettings) -> list[Benchmark]:
@@ -40,39 +43,32 @@ def are_items(settings: Settings, tokenizer: str) -> bool:
     return tokenizer == "keys" or (tokenizer == "whitespace" and not settings.evaluation.builtin)
 
 
-def _hardly_covered(evaluation: Evaluation) -> set[str]:
-    """The built-in benchmarks that the vocabulary hardly covers."""
-    return set(BUILTIN) - set(evaluation.covered_names(at_least=_LEAST_COVERAGE))
+def barely_covered(evaluation: Evaluation) -> set[str]:
+    """The names of the scores that rest on too few items to go by."""
+    names = set()
+    for name, items in evaluation.scored.items():
+        has_few_items = name in BUILTIN or items.covered.sum() < _LEAST_ITEMS
+        if evaluation.scores["W"][name] is None or (
+            has_few_items and evaluation.coverage[name] < _LEAST_COVERAGE
+        ):
+            names.add(name)
+    return names
 
 
 def trusted_names(evaluation: Evaluation) -> list[str]:
-    """The names of the scores by which a strategy may be chosen.
-
-    They are the scores that have a value on the search half, less any built-in benchmark whose coverage is
-    below `_LEAST_COVERAGE`.
-    """
-    too_few_items = _hardly_covered(evaluation)
+    """The names of the scores that may choose a strategy: those well covered, also on the search half."""
+    too_few_items = barely_covered(evaluation)
     return [name for name in evaluation.half("search").covered_names() if name not in too_few_items]
 
 
-def worth_showing(evaluation: Evaluation, tokenizer: str) -> Evaluation:
-    """The evaluation, less the built-in English benchmarks if the vocabulary covers none of their items.
-
-    `tokenizer` is the name of the model's tokenizer. With `keys` or `whitespace` the keys may be items, so
-    one of those benchmarks must reach `_LEAST_COVERAGE` for them to be kept.
-    """
-    if tokenizer in ("keys", "whitespace") and _hardly_covered(evaluation) == set(BUILTIN):
-        return evaluation.without(BUILTIN)
-    if not any(evaluation.coverage.get(name) for name in BUILTIN):
-        return evaluation.without(BUILTIN)
-    return evaluation
-
-
 def choose_strategy(evaluation: Evaluation, settings: Settings) -> str:
-    """The strategy to export: the one that the settings name, or for `best` the best on the search half."""
+    """The strategy to export: the one that the settings name, or for `best` the best on the search half.
+
+    The best one may be `centred`.
+    """
     if settings.export.strategy != "best":
         return settings.export.strategy
-    return evaluation.half("search").best_strategy(trusted_names(evaluation))
+    return evaluation.half("search").ranked(trusted_names(evaluation))[0]
 
 
 def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: EncodedCorpus) -> list[Benchmark]:
@@ -99,14 +95,14 @@ def score(
     benchmarks: list[Benchmark],
     settings: Settings,
     half: Half | None = None,
-    intervals: bool = True,
+    **options: Any,
 ) -> Evaluation:
-    """Call `evaluate` with the options that the settings give."""
+    """Call `evaluate` with the options that the settings give, and any further ones."""
     return evaluate(
         model,
         benchmarks,
         half=half,
         center=settings.evaluation.center,
-        intervals=intervals,
         analogy_vocabulary=settings.evaluation.analogy_vocabulary,
+        **options,
     )

@@ -1,6 +1,6 @@
 """`evaluate`, which runs every strategy of a model on every benchmark, and the `Evaluation` that it gives."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -9,14 +9,18 @@ import numpy as np
 
 from w2v.errors import SettingsError
 from w2v.evaluation import bootstrap
+from w2v.evaluation.controls import CONTROLS, UNTRAINED, controls_of
+from w2v.evaluation.estimates import Estimate, estimate
 from w2v.evaluation.outcomes import Benchmark, Outcomes
 from w2v.evaluation.space import ANALOGY_VOCABULARY, Space
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
-from w2v.vectors.strategies import SAME_COSINES
+from w2v.vectors.strategies import SAME_COSINES, centred
 
 Half = Literal["search", "report"]
 Interval = tuple[float, float]
+Names = Sequence[str] | Mapping[str, float]
+"""The names of the scores that an objective averages. A mapping gives each its weight."""
 
 
 @dataclass(frozen=True)
@@ -28,13 +32,23 @@ class Difference:
     noise: bool
     """Whether the interval includes zero."""
 
+    @classmethod
+    def of(cls, found: Estimate | None) -> "Difference | None":
+        if found is None or found.margin is None:
+            return None
+        interval = found.value - found.margin, found.value + found.margin
+        return cls(found.value, interval, found.verdict == "noise")
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"interval": list(self.interval)}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation:
     """A model's results, item by item. Scores and intervals are worked out when they are first read.
 
-    A scorer is a strategy, or another way to rank items, such as `recommend` or `popularity`. An objective is
-    the mean of several of a scorer's scores.
+    A scorer is a strategy, a centred strategy such as `W centred`, a control such as `untrained`, or another
+    way to rank items, such as `recommend`. An objective is the mean of several of a scorer's scores.
     """
 
     strategies: tuple[str, ...]
@@ -43,7 +57,9 @@ class Evaluation:
     with_intervals: bool = True
     """Whether to run the bootstrap. Without it, every interval and every `Difference` is None."""
     center: bool = False
-    """Whether the mean vector was subtracted before scoring."""
+    """Whether the mean vector was subtracted for every strategy, so that none is scored raw."""
+    of_composed: bool = False
+    """Whether the scores are on the items that have a composed word. Otherwise they are on known words."""
 
     def __repr__(self) -> str:
         return f"Evaluation({self.scores})"
@@ -55,25 +71,46 @@ class Evaluation:
 
     @cached_property
     def scorers(self) -> tuple[str, ...]:
-        """The strategies, and then the other ways to rank items that a benchmark scored."""
+        """The strategies, and then the other scorers that any benchmark has."""
         others = (scorer for items in self.outcomes.values() for scorer in items.values)
         return tuple(dict.fromkeys([*self.strategies, *others]))
 
     @cached_property
+    def candidates(self) -> list[str]:
+        """The strategies whose cosines differ, each followed by its centred form if that was scored."""
+        both_forms = (name for strategy in self.strategies for name in (strategy, centred(strategy)))
+        return [name for name in both_forms if name in self.scorers and name not in SAME_COSINES]
+
+    @cached_property
+    def rows(self) -> list[str]:
+        """The scorers that a table shows, in its order. The controls come last."""
+        return self.candidates + self.rankers + [name for name in CONTROLS if name in self.scorers]
+
+    @cached_property
+    def on_composed(self) -> Self:
+        """The results on the items that have a composed word. They enter no objective and no verdict."""
+        return replace(self, of_composed=True)
+
+    @cached_property
+    def scored(self) -> dict[str, Outcomes]:
+        """The outcomes, covering only the kind of items that the scores are on."""
+        return {name: items.of_kind(self.of_composed) for name, items in self.outcomes.items()}
+
+    @cached_property
     def scores(self) -> dict[str, dict[str, float | None]]:
         """The scores, by scorer and then by name. None means that the benchmark is not covered."""
-        by_name = {name: bootstrap.point_scores(items) for name, items in self.outcomes.items()}
+        by_name = {name: bootstrap.point_scores(items) for name, items in self.scored.items()}
         return self._by_scorer(by_name, absent=None)
 
     @cached_property
     def coverage(self) -> dict[str, float]:
-        """The share of each benchmark's items that were scored on known words alone."""
-        return {name: _share(items.covered & ~_is_composed(items)) for name, items in self.outcomes.items()}
+        """The share of each benchmark's items that the scores are on."""
+        return {name: _share(items.covered) for name, items in self.scored.items()}
 
     @cached_property
     def composed(self) -> dict[str, float]:
         """The share of each benchmark's items that were scored with a composed word."""
-        return {name: _share(items.covered & _is_composed(items)) for name, items in self.outcomes.items()}
+        return self.on_composed.coverage
 
     @cached_property
     def intervals(self) -> dict[str, dict[str, Interval | None]]:
@@ -82,9 +119,13 @@ class Evaluation:
 
     @cached_property
     def versus_W(self) -> dict[str, dict[str, Difference | None]]:
-        """Each score less that of W, by scorer and then by score name."""
+        """Each score less that of W, by scorer and then by score name.
+
+        The intervals of one score name are widened, so that they all hold together.
+        """
+        comparisons = len(self.rows) - 1
         return {
-            scorer: {name: self.difference(scorer, "W", [name]) for name in self.outcomes}
+            scorer: {name: self.difference(scorer, "W", [name], comparisons) for name in self.outcomes}
             for scorer in self.scorers
             if scorer != "W"
         }
@@ -93,7 +134,7 @@ class Evaluation:
     def analogy_categories(self) -> dict[str, dict[str, dict[str, Any]]]:
         """The `questions`, `covered` and `accuracy` of each analogy category, by benchmark and category."""
         by_benchmark: dict[str, dict[str, dict[str, Any]]] = {}
-        for name, items in self.outcomes.items():
+        for name, items in self.scored.items():
             if items.categories is None:
                 continue
             by_benchmark[name] = {}
@@ -120,12 +161,22 @@ class Evaluation:
             self, outcomes={name: items for name, items in self.outcomes.items() if name not in names}
         )
 
+    def with_strategies(self, strategies: tuple[str, ...]) -> Self:
+        """A copy without the scores of any other strategy, raw or centred."""
+        dropped = set(self.strategies) - set(map(_scored_as, strategies))
+        dropped |= set(map(centred, dropped))
+        outcomes = {}
+        for name, items in self.outcomes.items():
+            kept = {scorer: values for scorer, values in items.values.items() if scorer not in dropped}
+            outcomes[name] = replace(items, values=kept)
+        return replace(self, strategies=strategies, outcomes=outcomes)
+
     def covered_names(self, at_least: float = 0.0) -> list[str]:
         """The names of the scores that have a value for W, and whose `coverage` is `at_least` or more."""
         scored = [name for name, score in self.scores["W"].items() if score is not None]
         return [name for name in scored if self.coverage[name] >= at_least]
 
-    def objective(self, strategy: str, names: Sequence[str] | None = None) -> float | None:
+    def objective(self, strategy: str, names: Names | None = None) -> float | None:
         """The mean of the named scores, by default of all. `strategy` may be any scorer.
 
         A score that is not covered is left out, and the result is None if none is covered.
@@ -133,48 +184,59 @@ class Evaluation:
         for name in names or ():
             if name not in self.outcomes:
                 raise SettingsError(f"No score named {name!r}. There are: {', '.join(self.outcomes)}.")
-        scores = [self.scores[strategy][name] for name in (self.outcomes if names is None else names)]
-        covered = [score for score in scores if score is not None]
-        return sum(covered) / len(covered) if covered else None
+        weights = self._weights(strategy, self.names if names is None else names)
+        if not weights:
+            return None
+        return sum(weight * (self.scores[strategy][name] or 0.0) for name, weight in weights.items())
 
-    def resampled_objective(self, strategy: str, names: Sequence[str]) -> np.ndarray:
-        """The objective on each resample, or an empty array if there are too few items.
+    def with_resamples(self, scorer: str, names: Names) -> np.ndarray | None:
+        """The objective followed by its value on each resample, or None if none of its scores is covered.
 
-        All models with one vocabulary get the same resamples, so their objectives can be subtracted.
+        With too few items there are no resamples. Models that cover the same items get the same resamples,
+        so their results can be subtracted.
         """
-        covered = [name for name in names if self.scores[strategy][name] is not None]
-        resampled = [self._resampled[strategy][name] for name in covered]
-        if not resampled or not all(map(len, resampled)):
-            return np.empty(0)
-        return np.mean(resampled, 0)
+        value, weights = self.objective(scorer, names), self._weights(scorer, names)
+        if value is None:
+            return None
+        resampled = [weight * self._resampled[scorer][name] for name, weight in weights.items()]
+        return np.append(value, np.sum(resampled, 0) if all(map(len, resampled)) else [])
 
-    def difference(self, scorer: str, base: str, names: Sequence[str]) -> Difference | None:
+    def difference(self, scorer: str, base: str, names: Names, comparisons: int = 1) -> Difference | None:
         """The objective of `scorer` less that of `base`, or None if that has no interval."""
-        score = self.objective(scorer, names)
-        base_score = self.objective(base, names)
-        resampled = self.resampled_objective(scorer, names)
-        base_resampled = self.resampled_objective(base, names)
-        if score is None or base_score is None or not len(resampled) or not len(base_resampled):
+        first, second = self.with_resamples(scorer, names), self.with_resamples(base, names)
+        if first is None or second is None:
             return None
-        interval = bootstrap.interval(resampled - base_resampled)
-        if interval is None:
-            return None
-        low, high = interval
-        return Difference(score - base_score, interval, noise=low <= 1e-12 and high >= -1e-12)
+        return Difference.of(estimate(first[None], -second[None], comparisons=comparisons))
 
-    def best_strategy(self, names: Sequence[str] | None = None) -> str:
-        """The strategy with the highest objective. Of equals the first wins, and that is W."""
-        objectives = {strategy: self.objective(strategy, names) for strategy in self.strategies}
-        known = {strategy: value for strategy, value in objectives.items() if value is not None}
-        return max(known, key=lambda strategy: round(known[strategy], 12), default="W")
+    def ranked(self, names: Names | None = None) -> list[str]:
+        """The `candidates` by falling objective. Of equals the first stays first, and that is W."""
+
+        def objective(scorer: str) -> float:
+            value = self.objective(scorer, names)
+            return -np.inf if value is None else round(value, 12)
+
+        return sorted(self.candidates, key=objective, reverse=True)
+
+    def best_strategy(self, names: Names | None = None) -> str:
+        """The strategy with the highest objective, leaving the centred forms aside."""
+        return next(scorer for scorer in self.ranked(names) if scorer in self.strategies)
 
     def metrics(self, strategy: str) -> dict[str, float]:
         """One strategy's numbers under names that MLflow accepts. What is not covered is left out.
 
-        Each score `NAME` comes with `coverage/NAME`, any `composed/NAME`, and its interval as `low/NAME` and
-        `high/NAME`. The scores come first, since MLflow's Compare view opens on the first metric logged.
+        Each score `NAME` comes with `centred/NAME`, `untrained/NAME`, `coverage/NAME`, and its interval as
+        `low/NAME` and `high/NAME`. Composed items have their share in `composed/NAME`, and their score in
+        `on_composed/NAME`. The scores come first, since MLflow's Compare view opens on the first metric.
         """
-        flat = {name: score for name, score in self.scores[strategy].items() if score is not None}
+        by_prefix = {
+            "": self.scores[strategy],
+            "centred/": self.scores.get(centred(_scored_as(strategy)), {}),
+            "untrained/": self.scores.get(UNTRAINED, {}),
+            "on_composed/": self.on_composed.scores[strategy],
+        }
+        flat = {}
+        for prefix, scores in by_prefix.items():
+            flat |= {prefix + name: score for name, score in scores.items() if score is not None}
         for name in self.scores[strategy]:
             flat[f"coverage/{name}"] = self.coverage[name]
             if self.composed[name]:
@@ -187,20 +249,38 @@ class Evaluation:
         """All the figures as plain data, as `w2v evaluate --json` prints them."""
         return {
             "strategies": {strategy: self.scores[strategy] for strategy in self.strategies},
+            "centred": {
+                strategy: self.scores[centred(_scored_as(strategy))]
+                for strategy in self.strategies
+                if centred(_scored_as(strategy)) in self.scores
+            },
+            "controls": {control: self.scores[control] for control in CONTROLS if control in self.scores},
             "coverage": self.coverage,
             "intervals": _each_cell(self.intervals, _interval_as_json),
-            "versus_W": _each_cell(self.versus_W, _difference_as_json),
+            "versus_W": differences_as_json(self.versus_W),
             "analogy_categories": self.analogy_categories,
             "composed": self.composed,
-            "scorers": {scorer: self.scores[scorer] for scorer in self.scorers[len(self.strategies) :]},
+            "on_composed": self.on_composed.scores if any(self.composed.values()) else {},
+            "scorers": {scorer: self.scores[scorer] for scorer in self.rankers},
         }
+
+    @cached_property
+    def rankers(self) -> list[str]:
+        """The scorers that are neither a strategy nor a control, such as `recommend` and its baselines."""
+        return [name for name in self.scorers if name not in (*self.strategies, *self.candidates, *CONTROLS)]
+
+    def _weights(self, scorer: str, names: Names) -> dict[str, float]:
+        """The weight of each of the named scores that this scorer has. They add up to 1."""
+        given = names if isinstance(names, Mapping) else dict.fromkeys(names, 1.0)
+        covered = {name: weight for name, weight in given.items() if self.scores[scorer][name] is not None}
+        return {name: weight / sum(covered.values()) for name, weight in covered.items()}
 
     @cached_property
     def _resampled(self) -> dict[str, dict[str, np.ndarray]]:
         """The scores on each resample, by scorer and then by score name."""
         by_name = {
             name: bootstrap.resampled_scores(items) if self.with_intervals else {}
-            for name, items in self.outcomes.items()
+            for name, items in self.scored.items()
         }
         return self._by_scorer(by_name, absent=np.empty(0))
 
@@ -221,11 +301,14 @@ def evaluate(
     intervals: bool = True,
     analogy_vocabulary: int = ANALOGY_VOCABULARY,
     strategies: Sequence[str] | None = None,
+    centred_too: bool = True,
+    controls: bool = True,
 ) -> Evaluation:
     """Score all the model's strategies, or W and the given ones.
 
-    `half` scores only that half of each benchmark, and `center` first subtracts the mean vector. Analogies
-    are asked, and answered, within the `analogy_vocabulary` most frequent words.
+    Each is scored raw and, with `centred_too`, once the mean vector is subtracted. With `center` it is scored
+    only in that way, under its plain name. `controls` adds untrained vectors. `half` scores only that half of
+    each benchmark. Analogies are asked, and answered, within the `analogy_vocabulary` most frequent words.
     """
     if analogy_vocabulary < 1:
         raise SettingsError(f"The analogy vocabulary must hold at least 1 word, not {analogy_vocabulary}.")
@@ -235,7 +318,12 @@ def evaluate(
         strategies = model.strategies
     wanted = {"W", *map(model.checked_strategy, strategies)}
     chosen = tuple(strategy for strategy in model.strategies if strategy in wanted)
-    space = Space(model, chosen, center, analogy_vocabulary)
+    scorers = list(chosen)
+    if centred_too and not center:
+        scorers += [centred(_scored_as(strategy)) for strategy in chosen]
+    if controls:
+        scorers += controls_of(model)
+    space = Space(model, scorers, center, analogy_vocabulary)
     outcomes: dict[str, Outcomes] = {}
     for benchmark in benchmarks:
         if repeated := outcomes.keys() & benchmark.score_names:
@@ -247,16 +335,34 @@ def evaluate(
 
 
 def on_shared_items(evaluations: Sequence[Evaluation]) -> list[Evaluation]:
-    """Limit the evaluations of several models, on the same benchmarks, to the items that all cover."""
-    shared = {
-        name: np.logical_and.reduce([evaluation.outcomes[name].covered for evaluation in evaluations])
-        for name in evaluations[0].outcomes
-    }
-    limited = []
-    for evaluation in evaluations:
-        outcomes = {name: replace(items, covered=shared[name]) for name, items in evaluation.outcomes.items()}
-        limited.append(replace(evaluation, outcomes=outcomes))
-    return limited
+    """Limit several models' evaluations to the items that all cover, and give them the same resamples.
+
+    An item counts as composed if any of the models composes a word of it. A score that they do not all have
+    on the same list of items stays as it is.
+    """
+    limited = [dict(evaluation.outcomes) for evaluation in evaluations]
+    for name in shared_names(evaluations):
+        all_items = [evaluation.outcomes[name] for evaluation in evaluations]
+        covered = np.logical_and.reduce([items.covered for items in all_items])
+        composed = np.logical_or.reduce([items.of_kind(composed=True).covered for items in all_items])
+        for outcomes in limited:
+            outcomes[name] = replace(
+                outcomes[name], covered=covered, composed=composed, groups=all_items[0].groups
+            )
+    return [replace(old, outcomes=new) for old, new in zip(evaluations, limited, strict=True)]
+
+
+def shared_names(evaluations: Sequence[Evaluation]) -> list[str]:
+    """The names of the scores that all the evaluations have, on the same list of items."""
+    return [
+        name
+        for name, items in evaluations[0].outcomes.items()
+        if all(name in other.outcomes and other.outcomes[name].has_items_of(items) for other in evaluations)
+    ]
+
+
+def differences_as_json(table: dict[str, dict[str, Difference | None]]) -> dict[str, dict[str, Any]]:
+    return _each_cell(table, lambda difference: difference and difference.to_json())
 
 
 def _scored_as(scorer: str) -> str:
@@ -264,18 +370,8 @@ def _scored_as(scorer: str) -> str:
     return SAME_COSINES.get(scorer, scorer)
 
 
-def _is_composed(items: Outcomes) -> np.ndarray:
-    return np.zeros_like(items.covered) if items.composed is None else items.composed
-
-
 def _interval_as_json(interval: Interval | None) -> list[float] | None:
     return None if interval is None else list(interval)
-
-
-def _difference_as_json(difference: Difference | None) -> dict[str, Any] | None:
-    if difference is None:
-        return None
-    return asdict(difference) | {"interval": list(difference.interval)}
 
 
 def _share(flags: np.ndarray) -> float:

@@ -7,9 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from w2v.config import limits
+from w2v.evaluation.controls import CONTROLS, RandomVectors
 from w2v.vectors.chunks import chunks
 from w2v.vectors.model import Model
-from w2v.vectors.strategies import SAME_COSINES, combine, mean_row, unit
+from w2v.vectors.strategies import SAME_COSINES, combine, mean_row, strategy_and_centring, unit
 
 _INPUT, _OUTPUT = 0, 1
 MISSING = -1
@@ -47,7 +48,7 @@ class Space:
         self.size = len(model.words)
         self.analogy_size = min(analogy_size, self.size)
         self.strategies = list(dict.fromkeys(SAME_COSINES.get(name, name) for name in strategies))
-        """The strategies whose cosines differ."""
+        """The strategies whose cosines differ. Among them may be `centred` ones, and the `CONTROLS`."""
         self._composed: dict[tuple[int | str, ...], int] = {}
         """The row of each composed word, by the parts that it is composed of."""
         self._composed_vectors = np.zeros((2, 0, model.dim), np.float32)
@@ -55,12 +56,15 @@ class Space:
 
     def unit(self, strategy: str, rows: np.ndarray | slice) -> np.ndarray:
         """The unit vectors of some rows. Only those rows of the strategy's table are built."""
+        if strategy in CONTROLS:
+            return unit(self._untrained(strategy, rows))
+        strategy, is_centred = strategy_and_centring(strategy)
         W = self._take(self.model.W, _INPUT, rows)
         V = None
         if self.model.V is not None and strategy != "W":
             V = self._take(self.model.V, _OUTPUT, rows)
         vectors = combine(strategy, W, V)
-        if self.center:
+        if self.center or is_centred:
             vectors = vectors - combine(strategy, *self._means)
         return unit(vectors.astype(np.float32, copy=False))
 
@@ -128,6 +132,20 @@ class Space:
         composed = rows >= self.size
         vectors[composed] = self._composed_vectors[side, rows[composed] - self.size]
         return vectors
+
+    def _untrained(self, control: str, rows: np.ndarray | slice) -> np.ndarray:
+        """A control's vectors for some rows, among which may be those of composed words."""
+        if isinstance(rows, slice):
+            rows = np.arange(*rows.indices(self.size))
+        vectors = self._random.of_words(control, np.minimum(rows, self.size - 1))
+        all_parts = list(self._composed)
+        for row in np.unique(rows[rows >= self.size]):
+            vectors[rows == row] = self._random.of_parts(control, all_parts[row - self.size])
+        return vectors
+
+    @cached_property
+    def _random(self) -> RandomVectors:
+        return RandomVectors(self.model)
 
     def _row(self, word: str, ignore_case: bool) -> int:
         """The row of the word's closest spelling in the vocabulary, or `MISSING`."""

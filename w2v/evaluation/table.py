@@ -1,36 +1,93 @@
-"""Scores as tables for the terminal."""
+"""A study's scores as rows of cells, and as tables for the terminal. `paper.py` has the other formats."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from w2v.evaluation.benchmarks import BUILTIN
+from w2v.evaluation.estimates import Estimate
 from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.study import Study
 from w2v.io.text import visible
 
-BETTER, WORSE, NOISE = "▲", "▼", "≈"
-LEGEND = f"Against W on the same items: {BETTER} better, {WORSE} worse, {NOISE} the difference is only noise."
-
-_NOT_COVERED = Text("not covered", "dim")
-
-
-def verdict(evaluation: Evaluation, strategy: str, name: str) -> str:
-    """`BETTER`, `WORSE` or `NOISE`, for how a scorer's score called `name` compares with W's.
-
-    The result is empty for W itself, and if the difference has no interval.
-    """
-    versus = evaluation.versus_W.get(strategy, {}).get(name)
-    if versus is None:
-        return ""
-    if versus.noise:
-        return NOISE
-    return BETTER if versus.difference > 0 else WORSE
+MARKS = {"better": "▲", "worse": "▼", "noise": "≈"}
+COMPOSED_TITLE = "Items with a composed word, which enter no verdict. Compare them with the untrained row."
+NOTHING_COVERED = "No benchmark covers this vocabulary. Train with corpus.holdout=auto to score any corpus."
+NOTHING_SHARED = "No benchmark has enough items that all these models cover. w2v evaluate has --no-shared."
 
 
-def percent(share: float) -> str:
+class Cell(NamedTuple):
+    estimate: Estimate | None = None
+    verdict: str | None = None
+    """The key in `MARKS` for how the score compares with W's, or for what a difference says."""
+    is_difference: bool = False
+
+    def __str__(self) -> str:
+        if self.estimate is None:
+            return ""
+        number = format(self.estimate, "+.3f" if self.is_difference else ".3f")
+        return f"{number} {MARKS[self.verdict]}" if self.verdict else number
+
+
+class Block(NamedTuple):
+    """The rows of one group, or those of its differences from the first group."""
+
+    label: str
+    rows: dict[str, list[Cell]]
+    """The cells of each scorer, one for each of the study's columns."""
+    coverage: list[float | None]
+    seeds: int | None = None
+    seconds: float | None = None
+
+
+def blocks(study: Study) -> Iterator[Block]:
+    """A block for each group, and then one for each later group's differences from the first."""
+    columns = study.columns
+    for group in study.groups:
+        rows: dict[str, list[Cell]] = {scorer: [] for scorer in group.first.rows}
+        for scorer, cells in rows.items():
+            for names in columns.values():
+                versus = group.versus_W(scorer, names)
+                cells.append(Cell(group.score(scorer, names), versus.verdict if versus else None))
+        coverage = [group.first.coverage.get(title) for title in columns]
+        yield Block(group.label, rows, coverage, len(group.runs), group.seconds)
+    for number, group in enumerate(study.groups[1:], 1):
+        rows = {}
+        for scorer in study.compared_rows(group):
+            found = [study.versus_first(number, scorer, names) for names in columns.values()]
+            rows[scorer] = [Cell(each, each.verdict if each else None, is_difference=True) for each in found]
+        yield Block(f"{group.label} − {study.groups[0].label}", rows, [])
+
+
+def notes(study: Study) -> list[str]:
+    """The sentences that explain a study's table."""
+    seeds = {len(group.runs) for group in study.groups}
+    covered = "the items and the seeds" if seeds != {1} else "the items, for one seed"
+    found = [
+        f"± is half the width of a 95% interval over {covered}.",
+        "Against W on the same items: ▲ better, ▼ worse, ≈ the difference is only noise.",
+    ]
+    if len(study.groups) > 1:
+        found.append("Each difference is from the first group's row of that name, or else from its W.")
+    if seeds != {1} and 1 in seeds:
+        found.append("A group of one seed shows nothing of the noise between seeds.")
+    return [*found, "The marks of a column are corrected for the number of its comparisons."]
+
+
+def left_out_note(study: Study) -> str | None:
+    """The sentence on the user's own benchmarks that the table lacks, if there are any."""
+    names = [name for name in study.left_out if name not in BUILTIN]
+    return f"Left out, since known words cover too few items: {', '.join(names)}." if names else None
+
+
+def percent(share: float | None) -> str:
     """A share as a percentage, which is 0% or 100% only if it is exactly that."""
+    if share is None:
+        return ""
     if 0 < share < 0.01:
         return "<1%"
     if 0.99 < share < 1:
@@ -38,34 +95,22 @@ def percent(share: float) -> str:
     return f"{share:.0%}"
 
 
-def share_rows(evaluation: Evaluation) -> dict[str, dict[str, float]]:
-    """The rows that go under the scores, by title: the coverage, and the composed share if there is any."""
-    rows = {"coverage": evaluation.coverage}
-    if any(evaluation.composed.values()):
-        rows["composed"] = evaluation.composed
-    return rows
-
-
 def score_table(evaluation: Evaluation, chosen: str | None = None) -> RenderableType:
     """A table with a row for each scorer, and then the coverage. The `chosen` strategy is set in bold."""
-    return comparison_table({"": evaluation}, chosen=chosen)
+    return study_table(Study.of_one(evaluation), chosen)
 
 
-def comparison_table(evaluations: Mapping[str, Evaluation], chosen: str | None = None) -> RenderableType:
-    """A table of several evaluations on the same benchmarks, one under another, each with its label."""
-    names = next(iter(evaluations.values())).names
-    if not names:
+def study_table(study: Study, chosen: str | None = None) -> RenderableType:
+    """The scores on known words, then any on composed words, and the notes."""
+    if not study.names and not study.left_out:
         return Text("No benchmarks were run.", "dim")
-    # A terminal of 80 characters has room for four scores, or for three and the labels.
-    has_labels = any(evaluations)
-    fits_one_table = len(names) <= (3 if has_labels else 4)
-    scores_a_table = len(names) if fits_one_table else 3
-    parts: list[RenderableType] = []
-    for start in range(0, len(names), scores_a_table):
-        if parts:
-            parts.append(Text())
-        parts.append(_table(evaluations, names[start : start + scores_a_table], chosen))
-    return Group(*parts, *_notes(list(evaluations.values())))
+    parts = _tables(study, chosen)
+    if composed := _tables(study.on_composed(), chosen):
+        parts += [Text(), Text(COMPOSED_TITLE), *composed]
+    sentences = notes(study) if parts else [NOTHING_COVERED if len(study.groups) == 1 else NOTHING_SHARED]
+    if left_out := left_out_note(study):
+        sentences.append(left_out)
+    return Group(*parts, *(Text(visible(sentence), "dim") for sentence in sentences))
 
 
 def text_table(rows: list[list[str]]) -> Table:
@@ -78,50 +123,49 @@ def text_table(rows: list[list[str]]) -> Table:
     return table
 
 
-def _table(evaluations: Mapping[str, Evaluation], names: list[str], chosen: str | None) -> Table:
-    """One table, with a column for each of the named scores."""
-    has_labels = any(evaluations)
+def _tables(study: Study, chosen: str | None) -> list[RenderableType]:
+    """The study's columns, in as many tables as a terminal of 80 characters needs."""
+    titles, all_blocks = list(study.columns), list(blocks(study))
+    at_once = 4 if len(titles) == 4 else 3
+    parts: list[RenderableType] = []
+    for start in range(0, len(titles), at_once):
+        parts += [Text()] if parts else []
+        parts.append(_table(titles, all_blocks, slice(start, start + at_once), chosen))
+    return parts
+
+
+def _table(titles: list[str], all_blocks: list[Block], columns: slice, chosen: str | None) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
+    has_labels = len(all_blocks) > 1 or all_blocks[0].seeds != 1
     if has_labels:
         table.add_column("vectors", overflow="fold")
     table.add_column("strategy", no_wrap=True)
-    for name in names:
-        table.add_column(Text(visible(name)), overflow="fold", min_width=15)
-
-    def add_row(label: str, cells: list[RenderableType], style: str | None) -> None:
-        if has_labels:
-            cells = [Text(visible(label)), *cells]
-        table.add_row(*cells, style=style)
-
-    for label, evaluation in evaluations.items():
-        for row, scorer in enumerate(evaluation.scorers):
-            scores = [_cell(evaluation, scorer, name) for name in names]
-            add_row(label if row == 0 else "", [scorer, *scores], "bold" if scorer == chosen else None)
-        for title, shares in share_rows(evaluation).items():
-            add_row("", [title, *(percent(shares[name]) for name in names)], "dim")
+    for title in titles[columns]:
+        table.add_column(Text(visible(title)), overflow="fold", min_width=14)
+    for block in all_blocks:
+        rows = [[Text(scorer), *map(_styled, cells[columns])] for scorer, cells in block.rows.items()]
+        if block.coverage:
+            rows.append([Text(text, "dim") for text in ("coverage", *map(percent, block.coverage[columns]))])
+        labels = iter(_label_lines(block))
+        for row in rows:
+            label = [Text(visible(next(labels, "")))] if has_labels else []
+            table.add_row(*label, *row, style="bold" if row[0].plain == chosen else None)
         table.add_section()
     return table
 
 
-def _cell(evaluation: Evaluation, strategy: str, name: str) -> Text:
-    score = evaluation.scores[strategy][name]
-    interval = evaluation.intervals[strategy][name]
-    if score is None:
-        return _NOT_COVERED if strategy in evaluation.strategies else Text()
-    cell = Text(f"{score:.3f}")
-    if interval:
-        low, high = interval
-        cell.append(f" ±{(high - low) / 2:.3f}", "dim")
-    if symbol := verdict(evaluation, strategy, name):
-        cell.append(f" {symbol}", {BETTER: "green", WORSE: "red", NOISE: "dim"}[symbol])
-    return cell
+def _label_lines(block: Block) -> list[str]:
+    lines = [block.label]
+    if block.seeds and block.seeds > 1:
+        lines.append(f"{block.seeds} seeds")
+    if block.seconds is not None:
+        lines.append(f"trained in {block.seconds:.1f} s")
+    return lines
 
 
-def _notes(evaluations: list[Evaluation]) -> list[Text]:
-    """The notes that explain the signs which the table has."""
-    notes = []
-    if any(any(row.values()) for evaluation in evaluations for row in evaluation.intervals.values()):
-        notes.append(Text("± is half the width of a 95% bootstrap interval.", "dim"))
-    if any(any(row.values()) for evaluation in evaluations for row in evaluation.versus_W.values()):
-        notes.append(Text(LEGEND, "dim"))
-    return notes
+def _styled(cell: Cell) -> Text:
+    text = Text(str(cell))
+    text.highlight_regex(r"±\S+|≈", "dim")
+    text.highlight_words(["▲"], "green")
+    text.highlight_words(["▼"], "red")
+    return text

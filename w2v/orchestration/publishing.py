@@ -7,9 +7,10 @@ from typing import Any
 import yaml
 
 from w2v.errors import FormatError
-from w2v.evaluation.findings import findings
-from w2v.evaluation.run import worth_showing
+from w2v.evaluation.findings import findings, strategy_verdict
+from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.stored import save_outcomes
 from w2v.evaluation.table import score_table
 from w2v.inputs import SCORES_NOTE
 from w2v.io.folder import Folder
@@ -35,14 +36,16 @@ def write_config(path: Path, config: dict[str, Any]) -> None:
 def log_strategies(session: Session, result: Result, evaluation: Evaluation) -> None:
     """Log a child run for each strategy, and for each other scorer such as `recommend` or `popularity`.
 
-    The runs all use the same metric names, so that MLflow's Compare view lines them up.
+    The runs all use the same metric names, so that MLflow's Compare view lines them up. Each also has its
+    scores once it is centred, and those of untrained vectors.
     """
     assert session.run
     session.tracker.drop_children(session.run, "strategy")
     model = result.settings.model
-    for strategy in evaluation.scorers:
+    evaluation = evaluation.without(barely_covered(evaluation))
+    for strategy in [*evaluation.strategies, *evaluation.rankers]:
         params = {"strategy": strategy, "dim": model.dim * (2 if strategy == "concat" else 1)}
-        child = session.tracker.start_run(strategy, params, {"strategy": strategy}, session.run)
+        child = session.track_child(strategy, result.settings, {"strategy": strategy}, params)
         session.tracker.log_metrics(child, [(0, evaluation.metrics(strategy))])
         session.tracker.end_run(child)
         session.tracker.compared.append(child)
@@ -59,24 +62,24 @@ def publish(
 ) -> None:
     """Write the run's folder, log it to MLflow, and show the scores.
 
-    `strategy` gives the exported vectors, and becomes the model's default. `comparison` is a search's
+    `strategy`, which may be `centred`, gives the exported vectors and the default. `comparison` is a search's
     comparison of the losses, for the report. `scored_apart` says that the evaluation is of a second model,
     which was trained with a holdout. `extra` is added to `metrics.json`.
     """
     path, model, settings = session.folder.path, result.model, result.settings
     notes = {"note_on_scores": SCORES_NOTE} if scored_apart else {}
-    model.info.update(notes, strategy=strategy)
-    vectors = model.vectors(strategy, center=settings.evaluation.center)
+    model.info.update(notes)
+    model.set_default(strategy)
+    vectors = model.vectors(center=settings.evaluation.center or None)
     _write_model(session, result, vectors)
 
     warnings = findings(model, evaluation, strategy)
-    shown = worth_showing(evaluation, model.tokenizer.name)
     history = result.progress.history(int(settings.train.epochs), result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
     write_report(
         path / "report.html",
         model,
-        shown,
+        evaluation,
         history,
         title,
         settings.reported(),
@@ -84,18 +87,17 @@ def publish(
         warnings,
         session.labels,
     )
-    write_comparison(path / "comparison.html", shown, model, title, comparison)
-    metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "strategy": strategy}
-    metrics |= evaluation.to_json() | {"shown": shown.covered_names(), "warnings": warnings} | notes | extra
+    write_comparison(path / "comparison.html", evaluation, model, title, comparison)
+    metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "warnings": warnings}
+    metrics |= {key: model.info[key] for key in ("strategy", "center")}
+    metrics |= evaluation.to_json() | notes | extra
+    save_outcomes(evaluation, path)
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
     _log_results(session, result, evaluation, metrics)
 
-    if shown.names or not evaluation.names:
-        session.terminal.show(score_table(shown, strategy))
-    else:
-        session.terminal.say(
-            "The English benchmarks do not cover this vocabulary. corpus.holdout=auto scores any corpus."
-        )
+    session.terminal.show(score_table(evaluation, strategy))
+    if evaluation.names and not comparison:
+        session.terminal.say(strategy_verdict(evaluation))
     if scored_apart:
         session.terminal.say(SCORES_NOTE)
     _show_examples(session, model, vectors)
@@ -123,7 +125,8 @@ def _log_results(session: Session, result: Result, evaluation: Evaluation, metri
     assert run
     totals = {f"train/{key}": value for key, value in metrics["train"].items() if key != "loss"}
     totals |= {key: metrics[key] for key in ("tokens", "vocab_size")}
-    totals |= evaluation.metrics(metrics["strategy"])
+    evaluation = evaluation.without(barely_covered(evaluation))
+    totals |= evaluation.metrics(result.model.default_scorer)
     for scorer in evaluation.scorers:
         scores = evaluation.scores[scorer]
         totals |= {f"{scorer}/{name}": score for name, score in scores.items() if score is not None}

@@ -23,6 +23,7 @@ from w2v.inputs import Inputs, unheard
 from w2v.io.addresses import masked
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal, quiet_terminal
+from w2v.io.text import visible
 from w2v.orchestration.folder import RunFolder, cache_folder, open_run_folder
 from w2v.orchestration.record import mlflow_run_of
 from w2v.orchestration.request import Request
@@ -131,6 +132,19 @@ class Session:
             if earlier_uri == tracker.uri:
                 tracker.link_runs(earlier_id, run_id)
         self.folder.accept(mlflow_run=run_id, tracking_uri=tracker.uri)
+
+    def track_child(
+        self, name: str, settings: Settings, tags: dict[str, str], params: dict[str, Any] | None = None
+    ) -> Run:
+        """Start an MLflow run under the parent. It has its model's settings, so that a filter can find it."""
+        groups = settings.to_dict()
+        shaping = {group: groups[group] for group in groups if group not in ("run", "tracking", "ray")}
+        identity = {
+            "loss": settings.loss.name,
+            "seed": str(settings.seed),
+            "corpus": visible(self.inputs.source.name),
+        }
+        return self.tracker.start_run(name, shaping | (params or {}), identity | tags, self.run)
 
     def _run_name(self, model_name: str, corpus: EncodedCorpus) -> str:
         given, path = self.settings.tracking.name, self.folder.path

@@ -1,7 +1,6 @@
 """A Hydra sweep: jobs that run one after another in one folder, and end with one table and one link."""
 
 import copy
-import json
 import re
 import shlex
 import sys
@@ -15,14 +14,17 @@ from w2v.config.overrides import override_key, settings_of
 from w2v.config.settings import RULES
 from w2v.corpus.sources import open_source
 from w2v.errors import SettingsError, W2VError
-from w2v.evaluation.table import text_table
+from w2v.evaluation.stored import load_outcomes
+from w2v.evaluation.study import Run, Study
+from w2v.evaluation.table import study_table
 from w2v.io.addresses import masked, without_secrets
+from w2v.io.commands import shell_command
 from w2v.io.terminal import Terminal
 from w2v.io.text import visible
 from w2v.orchestration.record import has_started, mlflow_run_of, new_identity, stored_json
 from w2v.orchestration.request import AlreadyFinished, read_request
 from w2v.tracking.tracker import Tracker, known_run
-from w2v.vectors.strategies import SAME_COSINES
+from w2v.vectors.model import load
 
 SHARED_KEYS = ("run.dir", "run.resume", "tracking.uri", "tracking.experiment")
 """The settings that all jobs of a sweep must have in common."""
@@ -79,7 +81,7 @@ def run_sweep(workflow: Workflow, jobs: Sequence[Composed]) -> None:
         terminal.say()
 
     if finished_jobs := [outcome for outcome in outcomes if not outcome.error]:
-        _show_scores(outcomes, terminal)
+        _show_scores(finished_jobs, terminal)
         terminal.say(f"Output: {root}")
         terminal.say(_viewing(finished_jobs, settings.tracking.experiment))
     if failed := [outcome for outcome in outcomes if outcome.error]:
@@ -139,37 +141,16 @@ def folder_names(names: Sequence[str]) -> list[str]:
     return folders
 
 
-def _show_scores(outcomes: Sequence[_Outcome], terminal: Terminal) -> None:
-    """Show a row for each job and strategy, with the benchmarks that any job's own table showed."""
-    metrics = {
-        outcome.folder: json.loads((outcome.folder / "metrics.json").read_bytes())
-        for outcome in outcomes
-        if not outcome.error
-    }
-    benchmarks = list(dict.fromkeys(name for job in metrics.values() for name in job["shown"]))
-    rows = [["job", "strategy", *benchmarks, "train seconds"]]
-    for outcome in outcomes:
-        if outcome.error:
-            rows.append([outcome.name, "failed"])
-            continue
-        job = metrics[outcome.folder]
-        name, seconds = outcome.name, f"{job['train']['seconds']:.1f}"
-        for scorer, scores in (job["strategies"] | job["scorers"]).items():
-            if scorer not in SAME_COSINES:
-                cells = [_cell(scores.get(b), job["intervals"][scorer].get(b)) for b in benchmarks]
-                rows.append([name, scorer, *cells, seconds])
-                name = seconds = ""
-    terminal.show(text_table(rows))
-    if benchmarks:
-        terminal.say("± is half the width of a 95% bootstrap interval.")
-    else:
-        terminal.say("No benchmark covers these vocabularies. corpus.holdout=auto scores any corpus.")
-
-
-def _cell(score: float | None, interval: list[float] | None) -> str:
-    if score is None:
-        return "not covered"
-    return f"{score:.3f}" + (f" ±{(interval[1] - interval[0]) / 2:.3f}" if interval else "")
+def _show_scores(finished: Sequence[_Outcome], terminal: Terminal) -> None:
+    """Show the study of the jobs, and the command that gives its table for a paper."""
+    runs = []
+    for outcome in finished:
+        if evaluation := load_outcomes(outcome.folder):
+            runs.append(Run.of(outcome.name, load(outcome.folder), evaluation))
+    if runs:
+        terminal.show(study_table(Study(runs)))
+    folders = [str(outcome.folder) for outcome in finished]
+    terminal.say(f"For a paper: {shell_command('w2v', ['evaluate', *folders, '--table', 'markdown'])}")
 
 
 def _viewing(outcomes: Sequence[_Outcome], experiment: str) -> str:

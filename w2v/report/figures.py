@@ -12,12 +12,12 @@ from w2v.evaluation.scores import Evaluation
 from w2v.io.text import visible
 from w2v.report.projection import project, spaced_out
 from w2v.vectors.queries import best_rows
-from w2v.vectors.strategies import SAME_COSINES
+from w2v.vectors.strategies import SAME_COSINES, strategy_and_centring
 
 Figure = dict[str, Any]
 """A plotly.js figure: its traces under `data`, and its `layout`."""
 
-COLOURS = {"W": "#0072b2", "V": "#e69f00", "concat": "#009e73", "mean": "#cc79a7", "sum": "#8c8c8c"}
+COLOURS = {"W": "#0072b2", "V": "#e69f00", "concat": "#009e73", "mean": "#cc79a7"}
 """From Okabe and Ito's palette, which readers with colour blindness can tell apart."""
 
 _MOST_POINTS = 2000
@@ -31,7 +31,7 @@ _LIST_AXIS = {"type": "category", "autorange": "reversed"}
 
 def score_figure(evaluation: Evaluation, name: str) -> Figure:
     """A chart of each scorer's score called `name`, with its 95% interval as an error bar."""
-    scores = {strategy: evaluation.scores[strategy][name] for strategy in evaluation.scorers}
+    scores = {strategy: evaluation.scores[strategy][name] for strategy in evaluation.rows}
     traces = [
         _dot(strategy, strategy, score, evaluation.intervals[strategy][name])
         for strategy, score in scores.items()
@@ -53,7 +53,7 @@ def comparison_figure(points: Mapping[str, Mapping[str, tuple[float, float | Non
 def _dot(label: str, strategy: str, score: float, interval: tuple[float, float] | None) -> dict[str, Any]:
     """The trace of one score, with its interval as an error bar."""
     low, high = interval or (score, score)
-    colour = COLOURS.get(strategy, "#202124")
+    colour = COLOURS.get(strategy_and_centring(strategy)[0], "#202124")
     bars = {"array": [max(0, high - score)], "arrayminus": [max(0, score - low)], "visible": bool(interval)}
     hover = f"{label}: {score:.3f}"
     if interval:
@@ -83,7 +83,7 @@ def category_figure(evaluation: Evaluation, name: str) -> Figure:
             "hovertemplate": "%{x:.1%}",
         }
         for strategy in evaluation.strategies
-        if SAME_COSINES.get(strategy) not in evaluation.strategies
+        if strategy not in SAME_COSINES
     ]
     heading = name if shown == covered else f"{name}: the first {len(shown)} of {len(covered)} categories"
     accuracy_axis = {"tickformat": ".0%", "rangemode": "nonnegative", "title": {"text": "accuracy"}}

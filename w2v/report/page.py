@@ -12,16 +12,20 @@ from typing import Any, NamedTuple
 from threadpoolctl import threadpool_limits
 
 from w2v.corpus.account import Account
+from w2v.evaluation.controls import SPELLING
 from w2v.evaluation.findings import strategy_verdict
+from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
-from w2v.evaluation.table import LEGEND
+from w2v.evaluation.study import Study
+from w2v.evaluation.table import COMPOSED_TITLE, NOTHING_COVERED, left_out_note, notes
 from w2v.io.atomic import new_file
 from w2v.io.text import labelled
 from w2v.report import figures, tables
 from w2v.report.figures import Figure
 from w2v.vectors.examples import content_rows, example_words
 from w2v.vectors.model import Model
+from w2v.vectors.strategies import STRATEGIES
 
 MAP_WORDS = 500
 EXAMPLE_WORDS = 8
@@ -29,8 +33,10 @@ MEANINGS = {
     "W": "The input vectors, from which the model predicts. Most tools keep only these.",
     "V": "The output vectors, which stand for the words that are predicted.",
     "concat": "W⊕V: a word's input and output vector side by side, with twice the dimensions.",
-    "mean": "(W + V) / 2: the average of the two.",
-    "sum": "W + V. It points the same way as mean, so the two always score the same.",
+    "mean": "(W + V) / 2: the average of the two. Their sum points the same way, and scores the same.",
+    "centred": "The same vectors, once the mean vector of the vocabulary is subtracted from each.",
+    "untrained": "Random vectors for the same words: what a benchmark gives without any training.",
+    SPELLING: "Random vectors for their n-grams: what a benchmark gives for spelling alone.",
 }
 
 
@@ -66,7 +72,7 @@ def write_report(
     `settings` is a nested dict. `comparison` adds a section on several models, and its verdict replaces the
     one on the strategies. `warnings` are shown near the top. `labels` gives readable names to keys.
     """
-    strategy = model.checked_strategy(None)
+    strategy = model.default_scorer
     space = Space(model, model.strategies, evaluation.center)
     charts = _Charts()
     words = [labelled(word, labels) for word in model.words] if labels else model.words
@@ -93,7 +99,7 @@ def write_comparison(
 ) -> None:
     """Write a short page: the verdict, and the comparison of models or else that of the strategies."""
     charts = _Charts()
-    scores = _comparison(comparison, charts) or _strategies(evaluation, model.default_strategy, charts)
+    scores = _comparison(comparison, charts) or _strategies(evaluation, model.default_scorer, charts)
     _write_page(path, title, [], [_opening(model, evaluation, comparison), scores], charts)
 
 
@@ -129,7 +135,8 @@ class _Charts:
 def _opening(model: Model, evaluation: Evaluation, comparison: Comparison | None) -> str:
     """The verdict, which model the scores belong to, and what the names of the strategies mean."""
     verdict = comparison.verdict if comparison else strategy_verdict(evaluation)
-    names = MEANINGS if comparison else evaluation.strategies
+    on_page = [*evaluation.strategies, *evaluation.scorers, "centred", *(STRATEGIES if comparison else ())]
+    names = [name for name in MEANINGS if name in on_page]
     terms = "".join(f"<dt>{name}</dt><dd>{MEANINGS[name]}</dd>" for name in names)
     whose_scores = model.info.get("note_on_scores")
     note = f"<p>{tables.escape(whose_scores)}</p>" if whose_scores else ""
@@ -155,28 +162,31 @@ def _comparison(comparison: Comparison | None, charts: _Charts) -> str:
 def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
     if not evaluation.names:
         return _section("Strategies", "No benchmarks were run.", "")
-    note = (
-        "Training gives each word two vectors, and a strategy is a way to turn them into one. "
-        "Coverage is the share of a benchmark's questions whose words are in the vocabulary."
-    )
-    if any(evaluation.composed.values()):
-        note += " Composed is the further share that has unseen words."
-    if evaluation.with_intervals:
-        note += " Each score has a 95% bootstrap interval."
-        if len(evaluation.strategies) > 1:
-            note += f" {LEGEND}"
-    table = tables.scores_table(evaluation, chosen)
-    names = evaluation.covered_names()
-    plots = "".join(charts.add("score", figures.score_figure(evaluation, name)) for name in names)
-    return _section("Strategies", note, f'{table}<div class="row">{plots}</div>')
+    study = Study.of_one(evaluation)
+    sentences = [NOTHING_COVERED]
+    body = ""
+    if study.names:
+        sentences = [
+            "Training gives each word two vectors, and a strategy is a way to turn them into one.",
+            "Coverage is the share of a benchmark's items whose words are in the vocabulary.",
+        ]
+        if evaluation.with_intervals:
+            sentences += ["Each score has a 95% bootstrap interval, for one seed.", *notes(study)[1:]]
+        shown = evaluation.without(study.left_out)
+        plots = "".join(charts.add("score", figures.score_figure(shown, name)) for name in shown.names)
+        body = f'{tables.scores_table(shown, chosen)}<div class="row">{plots}</div>'
+    composed = study.on_composed()
+    if composed.names:
+        table = tables.scores_table(composed.groups[0].first.without(composed.left_out), chosen)
+        body += f'<p class="dim">{COMPOSED_TITLE}</p>{table}'
+    note = " ".join(filter(None, [*sentences, left_out_note(study)]))
+    return _section("Strategies", tables.escape(note), body)
 
 
 def _analogies(evaluation: Evaluation, charts: _Charts) -> str:
-    names = [name for name in evaluation.analogy_categories if evaluation.scores["W"][name] is not None]
+    names = [name for name in evaluation.analogy_categories if name not in barely_covered(evaluation)]
     plots = "".join(charts.add("categories", figures.category_figure(evaluation, name)) for name in names)
     note = "Beside each category: how many of its questions could be asked."
-    if "sum" in evaluation.strategies:
-        note += " Sum scores the same as mean."
     return _section("Analogies by category", note, plots) if plots else ""
 
 

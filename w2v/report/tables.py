@@ -6,7 +6,7 @@ from typing import Any
 
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
-from w2v.evaluation.table import BETTER, NOISE, WORSE, percent, share_rows, verdict
+from w2v.evaluation.table import MARKS, percent
 from w2v.io.text import as_typed, visible
 from w2v.vectors.queries import best_rows
 
@@ -14,7 +14,6 @@ NEIGHBOUR_WORDS = 100_000
 """Neighbours are looked for among this many of the most frequent words."""
 
 _NEIGHBOURS = 6
-_CSS_CLASSES = {BETTER: "better", WORSE: "worse", NOISE: "dim"}
 
 
 def escape(text: object) -> str:
@@ -25,16 +24,17 @@ def escape(text: object) -> str:
 def scores_table(evaluation: Evaluation, chosen: str) -> str:
     """A table with a row for each scorer and a column for each score. The `chosen` strategy is tagged."""
     rows = []
-    for scorer in evaluation.scorers:
+    for scorer in evaluation.rows:
         title = f'{scorer} <span class="tag">default</span>' if scorer == chosen else scorer
         rows.append([title, *(_score_cell(evaluation, scorer, name) for name in evaluation.names)])
-    for title, shares in share_rows(evaluation).items():
-        cells = (
-            f'{escape(percent(shares[name]))} <span class="dim">of {len(items.covered):,}</span>'
-            for name, items in evaluation.outcomes.items()
-        )
-        rows.append([title, *cells])
-    return _table("scores", ["strategy", *map(escape, evaluation.names)], rows)
+    shares = (
+        f'{escape(percent(evaluation.coverage[name]))} <span class="dim">of {len(items.covered):,}</span>'
+        for name, items in evaluation.outcomes.items()
+    )
+    rows.append(["coverage", *shares])
+    return _table(
+        "composed" if evaluation.of_composed else "scores", ["strategy", *map(escape, evaluation.names)], rows
+    )
 
 
 def neighbours_table(space: Space, rows: list[int], words: Sequence[str]) -> str:
@@ -49,8 +49,7 @@ def neighbours_table(space: Space, rows: list[int], words: Sequence[str]) -> str
             nearest = [near for near in best_rows(cosines, _NEIGHBOURS + 1) if near != row][:_NEIGHBOURS]
             spans = [f'<bdi title="cosine {cosines[i]:.3f}">{escape(words[i][:80])}</bdi>' for i in nearest]
             line.append(", ".join(spans))
-    titles = ["mean, sum" if strategy == "mean" else strategy for strategy in space.strategies]
-    return _table("neighbours", ["word", *titles], cells)
+    return _table("neighbours", ["word", *space.strategies], cells)
 
 
 def text_table(rows: list[list[str]]) -> str:
@@ -77,12 +76,12 @@ def _score_cell(evaluation: Evaluation, scorer: str, name: str) -> str:
     if interval := evaluation.intervals[scorer][name]:
         cell += f' <span class="dim">{interval[0]:.3f} to {interval[1]:.3f}</span>'
     if versus := evaluation.versus_W.get(scorer, {}).get(name):
-        symbol = verdict(evaluation, scorer, name)
+        verdict = "noise" if versus.noise else "better" if versus.difference > 0 else "worse"
         low, high = versus.interval
         noise = " (noise)" if versus.noise else ""
         cell += (
-            f'<small class="{_CSS_CLASSES[symbol]}" title="95% interval: {low:+.3f} to {high:+.3f}">'
-            f"{symbol} {versus.difference:+.3f}{noise}</small>"
+            f'<small class="{"dim" if versus.noise else verdict}" title="95% interval: {low:+.3f} to {high:+.3f}">'
+            f"{MARKS[verdict]} {versus.difference:+.3f}{noise}</small>"
         )
     return cell
 

@@ -118,7 +118,7 @@ def _load_pyfunc(data_path: str) -> Embedder:
         sys.path.append(str(Path(data_path, "source.zip")))
     from w2v.vectors.model import load
 
-    return Embedder(load(data_path).vectors(center=Path(data_path, _CENTER).exists()))
+    return Embedder(load(data_path).vectors(center=Path(data_path, _CENTER).exists() or None))
 
 
 def _entries(model_input: Any) -> list[Any]:

@@ -75,7 +75,9 @@ class Result:
         if checkpoint is None:
             raise W2VError(f"The trained tables are missing from {folder}")
         progress, arrays = checkpoint
-        return cls(settings, corpus, model_of(settings, corpus, arrays, earlier), progress)
+        model = model_of(settings, corpus, arrays, earlier)
+        model.info["seconds"] = progress.seconds
+        return cls(settings, corpus, model, progress)
 
     def metrics(self) -> dict[str, Any]:
         """The corpus's size and the training's figures, as JSON data. `train.loss` has a mean per epoch."""

@@ -27,7 +27,7 @@ from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
 from w2v.vectors.keys import Key, Keys, warn_left_out
 from w2v.vectors.queries import Neighbours, Vectors, best_rows
 from w2v.vectors.recommender import LAST, Recommender
-from w2v.vectors.strategies import STRATEGIES, combine, mean_row
+from w2v.vectors.strategies import STRATEGIES, centred, combine, mean_row, strategy_and_centring
 from w2v.vectors.subwords import Subwords
 
 if TYPE_CHECKING:
@@ -122,6 +122,15 @@ class Model:
     def keys(self) -> Keys:
         return Keys(self.words, self.tokenizer)
 
+    def set_default(self, scorer: str) -> None:
+        """Record a strategy, which may be `centred`, as the one that `vectors` gives by default."""
+        self.info["strategy"], self.info["center"] = strategy_and_centring(scorer)
+
+    @property
+    def default_scorer(self) -> str:
+        """The default strategy as an evaluation names it, which tells whether it is centred."""
+        return centred(self.default_strategy) if self.info.get("center") else self.default_strategy
+
     def checked_strategy(self, strategy: str | None) -> str:
         """The strategy's name as `STRATEGIES` spells it. None stands for the default strategy.
 
@@ -134,8 +143,13 @@ class Model:
         reason = " (it has no output vector for each word)" if self.V is None else ""
         raise SettingsError(f"No strategy {asked!r}: this model has {', '.join(self.strategies)}{reason}.")
 
-    def vectors(self, strategy: str | None = None, center: bool = False) -> Vectors:
-        """The strategy's vector for each word, ready for queries. `center` subtracts their mean from each."""
+    def vectors(self, strategy: str | None = None, center: bool | None = None) -> Vectors:
+        """The strategy's vector for each word, ready for queries. `center` subtracts their mean from each.
+
+        With neither argument, these are the vectors that the run chose, which `best` may have centred.
+        """
+        if center is None:
+            center = strategy is None and bool(self.info.get("center"))
         strategy = self.checked_strategy(strategy)
         matrix = combine(strategy, self.W, self.V)
         mean = None

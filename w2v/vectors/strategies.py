@@ -6,6 +6,17 @@ STRATEGIES = ("W", "V", "concat", "mean", "sum")
 
 SAME_COSINES = {"sum": "mean"}
 """Maps a strategy to the one from which it differs only in length, and so in no score."""
+_CENTRED = " centred"
+
+
+def centred(strategy: str) -> str:
+    """The name under which a strategy is scored once the mean vector is subtracted, such as `W centred`."""
+    return strategy + _CENTRED
+
+
+def strategy_and_centring(name: str) -> tuple[str, bool]:
+    """The strategy in a name that may come from `centred`, and whether it does."""
+    return name.removesuffix(_CENTRED), name.endswith(_CENTRED)
 
 
 def combine(strategy: str, W: np.ndarray, V: np.ndarray | None) -> np.ndarray:
