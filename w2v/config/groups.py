@@ -27,6 +27,7 @@ A_WINDOW = Needs("a model.context other than line", lambda s: s.model.context !=
 SUBWORDS = Needs("model.max_n", lambda s: s.model.max_n > 0)
 NOISE = Needs("a loss that draws noise words", lambda s: s.loss.kind.draws_noise)
 AUTOGRAD = Needs("train.engine=autograd", lambda s: s.engine == "autograd")
+WINDOW_KERNEL = Needs("the fused engine and a loss other than full softmax", lambda s: s.window_kernel)
 WORKERS = Needs("several workers", lambda s: s.train.workers != 1)
 FUSED_WORKERS = Needs(
     "several workers on the fused engine", lambda s: s.train.workers != 1 and s.engine == "fused"
@@ -220,6 +221,8 @@ class TrainSettings(Group):
     epochs: Annotated[int | Auto, Rules(low=1, searchable=True)] = "auto"
     """The passes over the corpus. `auto` gives a small corpus more."""
     lr: Annotated[float | Auto, Rules(above=0, high=1e38, searchable=True)] = "auto"
+    faster_rare_words: Annotated[bool | Auto, Rules(searchable=True, needs=WINDOW_KERNEL)] = "auto"
+    """Whether rare words get a higher learning rate. `auto` takes the loss's default."""
     batch: Annotated[int | Auto, Rules(low=1, searchable=True, needs=AUTOGRAD)] = "auto"
     """The windows in one autograd step, over all workers."""
     workers: Annotated[int | Auto, Rules(low=1, option=False)] = "auto"

@@ -50,7 +50,7 @@ class Loss:
     """Whether a window's scores enter one softmax. They then share `curvature`, and a kernel needs them all
     at once."""
     faster_rare_words: bool = False
-    """Whether rare words get a higher learning rate, as Adagrad would give them."""
+    """The default of `train.faster_rare_words`."""
 
     @property
     def draws_noise(self) -> bool:

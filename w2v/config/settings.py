@@ -128,6 +128,7 @@ class Settings(Group):
             "train.engine": self.engine,
             "train.optimizer": self.optimizer,
             "train.lr": self.lr,
+            "train.faster_rare_words": self.faster_rare_words,
             "model.sample": self.model.sample,
             "train.epochs": self.train.epochs,
         }
@@ -194,6 +195,12 @@ class Settings(Group):
         else:
             rate = rates.exact_cbow if self.model.cbow_gradient == "exact" else rates.cbow
         return max(rate, LOWEST_SUBWORD_RATE) if self.model.max_n else rate
+
+    @property
+    def faster_rare_words(self) -> bool:
+        if self.train.faster_rare_words == "auto":
+            return self.loss.kind.faster_rare_words
+        return self.train.faster_rare_words
 
     def _place(self, key: str) -> tuple[Group, str]:
         """The group that holds a dotted key, and the field's name in it."""

@@ -144,12 +144,15 @@ def step_spec(settings: Settings, lexicon: Lexicon) -> StepSpec:
 
 
 def _kernel_factors(settings: Settings, lexicon: Lexicon, lr_factors: np.ndarray | None) -> np.ndarray:
-    """`StepSpec.lr_factors`: those of continued training, times those of rare words if the loss has them."""
-    if not settings.loss.kind.faster_rare_words:
+    """`StepSpec.lr_factors`: those of continued training, times those of `train.faster_rare_words`."""
+    if not (settings.faster_rare_words and settings.window_kernel):
         return np.zeros((0, 2), np.float32) if lr_factors is None else lr_factors.copy()
-    if lr_factors is None:
-        lr_factors = np.ones((len(lexicon.counts), 2))
-    return (lr_factors * rare_word_lr_factors(lexicon.counts * lexicon.keep)[:, None]).astype(np.float32)
+    kept_counts = lexicon.counts * lexicon.keep
+    output_counts = kept_counts
+    if lexicon.tree:  # a node is used by all the words below it, and there is one node fewer than words
+        output_counts = np.resize(lexicon.tree.totals(kept_counts), len(kept_counts))
+    factors = rare_word_lr_factors(np.column_stack([kept_counts, output_counts]))
+    return (factors if lr_factors is None else factors * lr_factors).astype(np.float32)
 
 
 def _has_working_sets(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> bool:
