@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from w2v.config.overrides import override_key
-from w2v.evaluation.run import are_items
 from w2v.orchestration.command_line import run_command
 from w2v.orchestration.request import read_request
 from w2v.orchestration.session import open_session
@@ -27,10 +26,8 @@ def tune(config: dict[str, Any], overrides: list[str], sweep_name: str | None = 
         from w2v.search.conclusion import conclude
         from w2v.search.stages import choose_objective, repeat_finalists, search
 
-        objective = choose_objective(session, tuning)
-        items = settings.corpus.kind == "graph" or are_items(settings, objective.corpus.tokenizer.name)
-        space = Space(tuning, session.settings, pinned, items)
-        tuner, trials = search(session, tuning, space, objective)
+        objective = choose_objective(session, tuning, pinned)
+        tuner, trials = search(session, tuning, pinned, objective)
         repeats = repeat_finalists(tuner, trials)
         conclude(session, tuner.runner, trials, repeats)
     return session.folder.path

@@ -53,7 +53,7 @@ class Analogies:
         groups = rows[:, 2] * (rows.max() + 2) + rows[:, 3]
 
         categories = np.array(self.categories)
-        has_composed = is_composed.any(axis=1)
+        has_composed = rows.max(axis=1) >= space.size
         # Composed words are candidate answers only to the questions that have one, so that they leave the
         # score on known words alone.
         no_rows, composed_rows = np.zeros(0, np.intp), np.unique(rows[is_composed & answerable[:, None]])

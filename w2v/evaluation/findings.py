@@ -18,7 +18,7 @@ UNTRAINED_SCORE = 0.1
 
 
 def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
-    """The warnings about a model that is exported with `strategy`, perhaps `centred`. Usually there are none."""
+    """The warnings, usually none, about a model that is exported with `strategy`, which may be centred."""
     warnings = (
         _untrained(model) or _collapse(model, evaluation, strategy),
         _rare_neighbours(model, evaluation, strategy),

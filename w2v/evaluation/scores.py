@@ -234,7 +234,7 @@ class Evaluation:
             "untrained/": self.scores.get(UNTRAINED, {}),
             "on_composed/": self.on_composed.scores[strategy],
         }
-        flat = {}
+        flat: dict[str, float] = {}
         for prefix, scores in by_prefix.items():
             flat |= {prefix + name: score for name, score in scores.items() if score is not None}
         for name in self.scores[strategy]:

@@ -28,7 +28,7 @@ def save_outcomes(evaluation: Evaluation, folder: Path) -> None:
 
 
 def load_outcomes(folder: Path) -> Evaluation | None:
-    """The evaluation that a run saved in its folder. Any other source, and an earlier release's run, has none."""
+    """The evaluation that a run saved in its folder, if it is a run that saved one."""
     if not (folder / FILE).is_file():
         return None
     try:

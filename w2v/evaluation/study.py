@@ -6,10 +6,10 @@ A single run's table is that of a study with one group of one.
 from __future__ import annotations
 
 import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -203,9 +203,14 @@ def _grouped(runs: Sequence[Run]) -> list[Group]:
     if len(set(labels)) < len(labels):
         labels = [group[0].source for group in groups]
     if len(labels) > 1:  # the folder that holds them all tells them no further apart
-        folder = os.path.commonprefix(labels).rpartition("/")[0]
+        folder = _common_start(labels).rpartition("/")[0]
         labels = [label.removeprefix(f"{folder}/") if folder else label for label in labels]
     return [Group(label, group) for label, group in zip(labels, groups, strict=True)]
+
+
+def _common_start(texts: list[str]) -> str:
+    agreeing = takewhile(lambda letters: len(set(letters)) == 1, zip(*texts, strict=False))
+    return "".join(letters[0] for letters in agreeing)
 
 
 def _label(sources: list[str]) -> str:
@@ -213,7 +218,7 @@ def _label(sources: list[str]) -> str:
     if len(sources) == 1:
         return sources[0]
     without_seeds = [re.sub(r",?seed=\d+", "", source) for source in sources]
-    common = os.path.commonprefix(without_seeds)
+    common = _common_start(without_seeds)
     if len(set(without_seeds)) > 1:
         common = re.sub(r"(seed)?[-_. ]*\d*$", "", common)
     return common.rstrip(",-_. /").replace("/,", "/").lstrip(",") or "all"

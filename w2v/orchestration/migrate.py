@@ -73,6 +73,7 @@ def migrate(stored: dict[str, Any]) -> Record:
         },
         tokenizer_version=old["corpus.version"],
         keeps_tree=False,
+        weighs_scores=False,
         unranked_scores=["next_hit_rate", "next_ndcg"] if old["corpus.version"] == 1 else [],
     )
     if plan := stored.get("plan"):

@@ -60,6 +60,8 @@ class Record:
     """Whether continued training goes on with the earlier model's tree, or builds a new one."""
     unranked_scores: list[str] = field(default_factory=list)
     """The scores that a search's `auto` objective must pass over."""
+    weighs_scores: bool = True
+    """Whether that objective is a weighted mean with a held-out score, or the benchmarks' plain mean."""
 
     def masked_addresses(self) -> dict[str, str]:
         """The addresses that a resume connects to and whose secrets are not saved, by their setting's key."""

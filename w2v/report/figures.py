@@ -4,6 +4,7 @@ import html
 import math
 import unicodedata
 from collections.abc import Mapping, Sequence
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ Figure = dict[str, Any]
 COLOURS = {"W": "#0072b2", "V": "#e69f00", "concat": "#009e73", "mean": "#cc79a7"}
 """From Okabe and Ito's palette, which readers with colour blindness can tell apart."""
 
+_PALETTE = (*COLOURS.values(), "#d55e00", "#56b4e9", "#202124")
 _MOST_POINTS = 2000
 """A longer curve is thinned out to this many points."""
 _MOST_CATEGORIES = 40
@@ -110,6 +112,23 @@ def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -
     yaxis = {} if key == "loss" else {"rangemode": "tozero", "tickformat": "~s"}
     xaxis = {"title": {"text": "epoch"}, "rangemode": "tozero"}
     return _figure([trace], title, 280, xaxis=xaxis, yaxis=yaxis)
+
+
+def lines_figure(lines: Mapping[str, Sequence[tuple[float, float]]], title: str, x_title: str) -> Figure:
+    """A chart with a line through each list of (x, score). A strategy's line has the strategy's colour."""
+    traces = []
+    for (label, points), spare_colour in zip(lines.items(), cycle(_PALETTE)):
+        trace = {
+            "x": [x for x, _ in points],
+            "y": [y for _, y in points],
+            "name": _label(label),
+            "mode": "lines+markers",
+            "line": {"color": COLOURS.get(label, spare_colour)},
+            "hovertemplate": "%{y:.3f}",
+        }
+        traces.append(trace)
+    xaxis = {"title": {"text": x_title}, "rangemode": "tozero"}
+    return _figure(traces, title, 340, xaxis=xaxis, showlegend=True, legend={"orientation": "h", "y": -0.25})
 
 
 def map_figure(words: list[str], vectors: np.ndarray) -> Figure:

@@ -29,6 +29,10 @@ from w2v.vectors.strategies import STRATEGIES
 
 MAP_WORDS = 500
 EXAMPLE_WORDS = 8
+CURVES_NOTE = (
+    "Each finalist on the search half, as it trained. Its learning rate falls until the end, so a shorter "
+    "run would score more than a point on the way."
+)
 MEANINGS = {
     "W": "The input vectors, from which the model predicts. Most tools keep only these.",
     "V": "The output vectors, which stand for the words that are predicted.",
@@ -40,18 +44,25 @@ MEANINGS = {
 }
 
 
+class Curve(NamedTuple):
+    """A model's scores at equal shares of its training, with the tokens and the seconds of the whole."""
+
+    scores: list[float]
+    tokens: int
+    seconds: float
+
+
 class Comparison(NamedTuple):
     """A comparison of several models, such as a search's finalists."""
 
     title: str
     verdict: str
     """The sentence that opens the page."""
-    note: str
-    """The explanation above the table."""
-    rows: list[list[str]]
-    """The table, with its titles in the first row."""
+    tables: list[tuple[str, list[list[str]]]]
+    """Each table, with its titles in the first row, after the explanation that goes above it."""
     points: Mapping[str, Mapping[str, tuple[float, float | None]]]
     """The chart: `points[model][strategy]` is a score and half the width of its 95% interval, if any."""
+    curves: Mapping[str, Curve]
 
 
 @threadpool_limits.wrap(limits=1, user_api="blas")  # the products are too small to gain from threads
@@ -153,10 +164,19 @@ def _warnings(warnings: Sequence[str]) -> str:
 def _comparison(comparison: Comparison | None, charts: _Charts) -> str:
     if not (comparison and comparison.points):
         return ""
-    plot = charts.add("comparison", figures.comparison_figure(comparison.points))
-    return _section(
-        comparison.title, tables.escape(comparison.note), tables.text_table(comparison.rows) + plot
-    )
+    parts = []
+    for number, (note, rows) in enumerate(comparison.tables):
+        parts.append(f'<p class="dim">{tables.escape(note)}</p>{tables.text_table(rows, number)}')
+    plots = ""
+    for unit in ("seconds", "tokens"):
+        lines = {}
+        for label, curve in comparison.curves.items():
+            step = getattr(curve, unit) / max(1, len(curve.scores))
+            lines[label] = [(step * number, score) for number, score in enumerate(curve.scores, 1)]
+        plots += charts.add("progress", figures.lines_figure(lines, f"Objective against {unit}", unit))
+    parts.append(f'<p class="dim">{CURVES_NOTE}</p><div class="row">{plots}</div>')
+    parts.append(charts.add("comparison", figures.comparison_figure(comparison.points)))
+    return _section(comparison.title, "", "".join(parts))
 
 
 def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:

@@ -52,10 +52,10 @@ def neighbours_table(space: Space, rows: list[int], words: Sequence[str]) -> str
     return _table("neighbours", ["word", *space.strategies], cells)
 
 
-def text_table(rows: list[list[str]]) -> str:
-    """A table of plain text. The first row has the titles."""
+def text_table(rows: list[list[str]], number: int) -> str:
+    """The page's table of plain text with this number, from 0. The first row has the titles."""
     titles, *body = ([escape(cell) for cell in row] for row in rows)
-    return _table("comparison", titles, body)
+    return _table(f"comparison-table-{number}" if number else "comparison", titles, body)
 
 
 def settings_table(settings: Mapping[str, Any]) -> str:
@@ -79,8 +79,9 @@ def _score_cell(evaluation: Evaluation, scorer: str, name: str) -> str:
         verdict = "noise" if versus.noise else "better" if versus.difference > 0 else "worse"
         low, high = versus.interval
         noise = " (noise)" if versus.noise else ""
+        colour = "dim" if versus.noise else verdict
         cell += (
-            f'<small class="{"dim" if versus.noise else verdict}" title="95% interval: {low:+.3f} to {high:+.3f}">'
+            f'<small class="{colour}" title="95% interval: {low:+.3f} to {high:+.3f}">'
             f"{MARKS[verdict]} {versus.difference:+.3f}{noise}</small>"
         )
     return cell

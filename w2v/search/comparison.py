@@ -4,27 +4,40 @@ Each loss is represented by its finalist, scored on the reporting half. The inte
 benchmark items and the choice of seed.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
-from scipy.special import stdtrit
 
 from w2v.config.losses import DEFAULT_LOSS
-from w2v.search.ledger import Trial
+from w2v.config.settings import Settings
+from w2v.evaluation.controls import UNTRAINED
+from w2v.evaluation.estimates import Estimate, estimate
+from w2v.search.ledger import LEAST_RATES, Ledger
+from w2v.vectors.strategies import centred
 
 BASELINE = DEFAULT_LOSS.name
-"""The loss that the others are compared with."""
-STRATEGIES = ("W", "concat", "mean")
-"""The strategies that have a column in the comparison. A finalist may still have won with another."""
+"""The loss whose difference from each of the others is logged to MLflow."""
 RECOMMEND = "recommend"
 """The scorer that predicts the next item. Only a search over items has scores under this name."""
-NOTE = (
-    "Each loss's best trial, on the half of each benchmark that the search did not see, as the mean over "
-    "seeds. ± is half of a 95% interval over items and seeds. The difference from negative sampling is on "
-    "the same items, each loss under the strategy that won on the search half, or else under recommend."
+SCORERS = (
+    *(form for name in ("W", "concat", "mean") for form in (name, centred(name))),
+    RECOMMEND,
+    UNTRAINED,
 )
-"""The caption of the table that `as_rows` makes."""
+"""The scorers that the comparison shows. A finalist may still have won with another strategy."""
+UNTUNED = "untuned"
+"""The verdict on a difference that may be no more than one between learning rates."""
+NOTE = (
+    "Each loss's finalist, on the half of each benchmark that the search did not see, as the mean over "
+    "seeds. ± is half of a 95% interval over items and seeds."
+)
+PAIRS_NOTE = (
+    "Each pair of losses on the same items, each under the strategy that won on the search half, or else "
+    "under recommend. The intervals are corrected for the number of pairs."
+)
 
 
 @dataclass(frozen=True)
@@ -32,23 +45,9 @@ class Reported:
     """The result of one finished training on the reporting half."""
 
     seconds: float
-    """The training time, from `Progress.seconds`. It includes the pauses for scoring between rounds."""
+    """The training time, from `Progress.seconds`."""
     scores: dict[str, list[float]]
-    """For each strategy, the objective followed by its bootstrap resamples."""
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A value with its 95% interval."""
-
-    value: float
-    margin: float | None
-    """Half the width of the interval, or None if there are too few items for one."""
-
-    def __str__(self) -> str:
-        if self.margin is None:
-            return f"{self.value:.3f}"
-        return f"{self.value:.3f} ±{self.margin:.3f}"
+    """For each scorer, the objective followed by its bootstrap resamples."""
 
 
 @dataclass(frozen=True)
@@ -58,28 +57,31 @@ class LossResult:
     loss: str
     trial: int
     """The finalist's number in the ledger of trials."""
+    lr: float
+    epochs: int
     seeds: int
     """The number of seeds that finished, including the original."""
     seconds: float
-    """The shortest training time among the seeds. The original's includes its pauses for scoring."""
+    """The median training time over the seeds."""
     strategy: str
-    """The strategy that did best on the search half."""
+    """The strategy, perhaps centred, that did best on the search half."""
     scores: dict[str, Estimate]
-    """The objective under each strategy."""
-    difference: Estimate | None
-    """This loss's objective minus the baseline's, each under its own `strategy`, or under `recommend`.
-
-    It is None for the baseline itself, and for every loss if the baseline has no scores.
-    """
+    """The objective under each of `SCORERS` that this loss has."""
+    versus: dict[str, Estimate]
+    """This loss's objective less each other loss's, each under its own `strategy` or under `recommend`."""
+    is_tuned: bool
+    """Whether all the losses were tried at enough learning rates to be compared."""
 
     @property
-    def verdict(self) -> str | None:
-        """`better` or `worse` than the baseline, or `noise`. None if the difference has no interval."""
-        if self.difference is None or self.difference.margin is None:
+    def difference(self) -> Estimate | None:
+        """The difference from the baseline. The baseline itself has none."""
+        return self.versus.get(BASELINE)
+
+    def verdict(self, other: str = BASELINE) -> str | None:
+        """`better` or `worse` than another loss, `noise` or `UNTUNED`. None if that was not tested."""
+        if other not in self.versus:
             return None
-        if abs(self.difference.value) <= self.difference.margin:
-            return "noise"
-        return "better" if self.difference.value > 0 else "worse"
+        return self.versus[other].verdict if self.is_tuned else UNTUNED
 
     def metrics(self) -> dict[str, float]:
         """The figures under their names in MLflow."""
@@ -94,98 +96,98 @@ class LossResult:
         return metrics
 
 
-def estimate(*terms: np.ndarray) -> Estimate:
-    """Estimate the sum of the terms' means over seeds.
-
-    A term has a row for each seed, which holds the score followed by its bootstrap resamples. The variance
-    due to the items comes from the resamples, which are paired across the terms. The variance due to the
-    seeds comes from the rows. A few seeds say little about it, so the margin uses Student's t with
-    Satterthwaite's degrees of freedom.
-    """
-    total = np.sum([term.mean(0) for term in terms], 0)
-    value, resamples = float(total[0]), total[1:]
-    if not np.isfinite(resamples).any():
-        return Estimate(value, None)
-
-    seed_variance = uncertainty = 0.0
-    for term in terms:
-        seeds = len(term)
-        if seeds > 1:
-            variance_of_mean = term[:, 0].var(ddof=1) / seeds
-            seed_variance += variance_of_mean
-            uncertainty += variance_of_mean**2 / (seeds - 1)
-    variance = np.nanvar(resamples) + seed_variance
-    # The tiny constants make 0 / 0 come out at the cap, where Student's t is the normal distribution.
-    degrees_of_freedom = min((variance**2 + 1e-30) / (uncertainty + 1e-36), 1e6)
-    return Estimate(value, float(stdtrit(degrees_of_freedom, 0.975) * np.sqrt(variance)))
-
-
 def compare_losses(
-    finalists: Mapping[str, Trial], runs: Mapping[str, Sequence[Reported]]
+    trials: Ledger, base: Settings, runs: Mapping[str, Sequence[Reported]]
 ) -> list[LossResult]:
-    """The result of each loss that has scores, in the order of `finalists`.
+    """The result of each loss that has scores, the best on the search half first.
 
-    `runs` holds, for each loss, the result of its finalist on each seed.
+    `base` is the settings of the search. `runs` holds, for each loss, its finalist's result on each seed.
     """
+    finalists = trials.finalists(base.loss.name)
     scored = [loss for loss in finalists if runs[loss] and all(run.scores for run in runs[loss])]
+    pairs = math.comb(len(scored), 2)
 
-    def scores_by_seed(loss: str, strategy: str) -> np.ndarray:
-        return np.array([run.scores[strategy] for run in runs[loss]])
+    def by_seed(loss: str, scorer: str) -> np.ndarray:
+        return np.array([run.scores[scorer] for run in runs[loss]])
 
-    def ranking_scores(loss: str) -> np.ndarray:
-        if RECOMMEND in runs[loss][0].scores:
-            return scores_by_seed(loss, RECOMMEND)
-        return scores_by_seed(loss, str(finalists[loss].strategy))
+    def as_ranked(loss: str) -> np.ndarray:
+        return by_seed(
+            loss, RECOMMEND if RECOMMEND in runs[loss][0].scores else str(finalists[loss].strategy)
+        )
 
     results = []
     for loss in scored:
-        difference = None
-        if loss != BASELINE and BASELINE in scored:
-            difference = estimate(ranking_scores(loss), -ranking_scores(BASELINE))
-        strategies = [name for name in (*STRATEGIES, RECOMMEND) if name in runs[loss][0].scores]
+        settings = finalists[loss].settings(base)
+        scorers = [name for name in SCORERS if all(name in run.scores for run in runs[loss])]
+        others = [other for other in scored if other != loss]
         result = LossResult(
             loss=loss,
             trial=finalists[loss].number,
+            lr=settings.lr,
+            epochs=int(settings.train.epochs),
             seeds=len(runs[loss]),
-            seconds=min(run.seconds for run in runs[loss]),
+            seconds=float(np.median([run.seconds for run in runs[loss]])),
             strategy=str(finalists[loss].strategy),
-            scores={name: estimate(scores_by_seed(loss, name)) for name in strategies},
-            difference=difference,
+            scores={name: estimate(by_seed(loss, name)) for name in scorers},
+            versus={
+                other: estimate(as_ranked(loss), -as_ranked(other), comparisons=pairs) for other in others
+            },
+            is_tuned=trials.rates_tried(base.loss.name) >= LEAST_RATES,
         )
         results.append(result)
     return results
 
 
 def loss_verdict(results: Sequence[LossResult]) -> str:
-    """One sentence on which losses clearly beat the baseline. `results` must have the best trial first."""
-    if len(results) == 1:
-        return f"Only {results[0].loss} was compared, and its best vectors are {results[0].strategy}."
-    if not any(result.verdict for result in results):
-        return f"The best trial has the loss {results[0].loss}, but no difference between losses was tested."
-    better = [f"{result.loss} (by {result.difference})" for result in results if result.verdict == "better"]
-    if not better:
-        return f"No loss is clearly better than {BASELINE}, on the items that the search did not see."
-    verb = "is" if len(better) == 1 else "are"
-    return (
-        f"{' and '.join(better)} {verb} clearly better than {BASELINE}, on items that the search did not see."
-    )
+    """One sentence on which losses the leader clearly beats. `results` must have that leader first."""
+    leader, *others = results
+    if not others:
+        return f"Only {leader.loss} was tried, and its best vectors on the search half are {leader.strategy}."
+    if not leader.is_tuned:
+        return (
+            f"{leader.loss} leads, but that says nothing of the losses, since each was tried at fewer than "
+            f"{LEAST_RATES} learning rates."
+        )
+    fewest_seeds = min(result.seeds for result in results)
+    opening = f"With {'one seed' if fewest_seeds == 1 else f'{fewest_seeds} seeds'} and tuned learning rates"
+
+    def named(*verdicts: str | None) -> str:
+        chosen = [result for result in others if leader.verdict(result.loss) in verdicts]
+        return " and ".join(
+            result.loss + (" (which had fewer epochs)" if result.epochs < leader.epochs else "")
+            for result in chosen
+        )
+
+    beaten, level = named("better"), named("noise", "worse", None)
+    if not beaten:
+        return (
+            f"{opening}, no loss is clearly best: {leader.loss} leads, but is not reliably above any other."
+        )
+    if not level:
+        return f"{opening}, {leader.loss} is clearly the best loss: it beats {beaten}."
+    return f"{opening}, {leader.loss} clearly beats {beaten}, but is not reliably above {level}."
 
 
-def as_rows(results: Sequence[LossResult]) -> list[list[str]]:
-    """The comparison as a table of text: a row of titles, and then a row for each loss."""
-    strategies = list(STRATEGIES)
-    if any(RECOMMEND in result.scores for result in results):
-        strategies.append(RECOMMEND)
-    rows = [["loss", *strategies, "seconds", "seeds", "vs negative sampling"]]
-    for result in results:
-        scores = [str(result.scores.get(name, "")) for name in strategies]
-        rows.append([result.loss, *scores, f"{result.seconds:.1f}", str(result.seeds), _versus(result)])
-    return rows
+def score_rows(results: Sequence[LossResult]) -> list[list[str]]:
+    """The finalists as a table of text, with a column for each loss. The first row has the titles."""
+    rows = [["", *(result.loss for result in results)]]
+    for scorer in SCORERS:
+        if any(scorer in result.scores for result in results):
+            rows.append([scorer, *(str(result.scores.get(scorer, "")) for result in results)])
+    return [
+        *rows,
+        ["best strategy", *(result.strategy for result in results)],
+        ["learning rate", *(f"{result.lr:g}" for result in results)],
+        ["epochs", *(str(result.epochs) for result in results)],
+        ["seconds", *(f"{result.seconds:.1f}" for result in results)],
+        ["seeds", *(str(result.seeds) for result in results)],
+    ]
 
 
-def _versus(result: LossResult) -> str:
-    """The difference from the baseline as text, such as `+0.020 ±0.002 better`."""
-    if result.difference is None:
-        return ""
-    sign = "+" if result.difference.value >= 0 else ""
-    return f"{sign}{result.difference} {result.verdict or ''}".strip()
+def pair_rows(results: Sequence[LossResult]) -> list[list[str]]:
+    """The difference within each pair of losses as a table of text, or no rows if there is one loss."""
+    rows = [
+        [first.loss, second.loss, f"{first.versus[second.loss]:+.3f}", first.verdict(second.loss) or ""]
+        for first, second in combinations(results, 2)
+    ]
+    return [["loss", "against", "difference", "verdict"], *rows] if rows else []

@@ -6,19 +6,29 @@ from typing import Any
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.tokenizers import RULES_VERSION
 from w2v.errors import W2VError
+from w2v.evaluation.controls import UNTRAINED
 from w2v.evaluation.run import score, with_heldout
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import text_table
 from w2v.orchestration.publishing import publish, write_config
 from w2v.orchestration.session import Session
 from w2v.orchestration.training import train_aside
-from w2v.report.page import Comparison
-from w2v.search.comparison import NOTE, LossResult, as_rows, compare_losses, loss_verdict
+from w2v.report.page import Comparison, Curve
+from w2v.search.comparison import (
+    NOTE,
+    PAIRS_NOTE,
+    LossResult,
+    compare_losses,
+    loss_verdict,
+    pair_rows,
+    score_rows,
+)
 from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
 from w2v.search.ledger import Ledger, Trial
 from w2v.search.trial import TrialRunner
 from w2v.tracking.tracker import known_run
 from w2v.training.result import Result
+from w2v.vectors.strategies import strategy_and_centring
 
 
 @dataclass(frozen=True)
@@ -56,10 +66,12 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
 
     command = _retraining_command(session, runner, best)
     summary = {
-        "objective": runner.objective.names,
+        "objective": list(runner.objective.names),
+        "weights": dict(runner.objective.names),
         "search_score": best.score,
         "reporting_half": reported,
-        "losses": {result.loss: asdict(result) | {"verdict": result.verdict} for result in losses},
+        "verdict": loss_verdict(losses) if losses else None,
+        "losses": {result.loss: _as_data(result) for result in losses},
     }
     write_config(path / "best.yaml", {"command": command, "changes": best.changes} | summary)
     tracker.log_files(session.run, [path / "trials.csv", path / "best.yaml"])
@@ -69,12 +81,15 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
     _log_losses(session, trials, losses)
 
     terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
-    comparison = _for_report(losses)
+    comparison = _for_report(losses, trials, runner.objective.corpus.tokens)
     publish(session, result, winner.evaluation, winner.strategy, comparison, bool(whole), search=summary)
     figures = ", ".join(f"{name} {value:.4f}" for name, value in objectives.items())
     terminal.say(f"Objective on that half: {figures}")
-    terminal.say(f"\n{NOTE}")
-    terminal.show(text_table(as_rows(losses)))
+    if comparison:
+        for note, table in comparison.tables:
+            terminal.say(f"\n{note}")
+            terminal.show(text_table(table))
+        terminal.say(comparison.verdict)
     terminal.say(f"Retrain the winner: {command}")
 
 
@@ -82,15 +97,12 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
     """Load a finished trial's model, and score it on the reporting half of every benchmark."""
     objective, strategy = runner.objective, str(trial.strategy)
     settings = runner.trained_settings(trial.number, trial.resolved_changes).changed(
-        {"export.strategy": strategy}
+        {"export.strategy": strategy_and_centring(strategy)[0]}
     )
     result = session.result(settings, objective.corpus, runner.folder(trial.number))
     benchmarks = with_heldout(session.benchmarks, runner.settings, objective.corpus)
     evaluation = score(result.model, benchmarks, settings, "report")
-    as_ranked = evaluation
-    if result.model.subwords:  # the objective leaves out the unknown words that this model can compose
-        as_ranked = objective.evaluate(result.model, "report", intervals=False)
-    value = as_ranked.objective(objective.scorer(strategy), objective.names)
+    value = evaluation.objective(objective.scorer(strategy), objective.names)
     summary = {"trial": trial.number, "strategy": strategy, "objective": value, **evaluation.scores[strategy]}
     return _Scored(result, evaluation, strategy, summary)
 
@@ -98,14 +110,18 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
 def _retrained(session: Session, runner: TrialRunner, trial: Trial, whole: EncodedCorpus) -> Result:
     """Train a trial's model again, on the whole corpus."""
     session.terminal.say(f"Training trial {trial.number} again, with the held-out data too")
-    changes = {"corpus.holdout": session.settings.corpus.holdout, "export.strategy": trial.strategy}
+    strategy, _ = strategy_and_centring(str(trial.strategy))
+    changes = {"corpus.holdout": session.settings.corpus.holdout, "export.strategy": strategy}
     settings = trial.settings(runner.settings).changed(changes)
     return train_aside(session, settings, whole, runner.layout, f"whole-{trial.number:04}")
 
 
 def _retraining_command(session: Session, runner: TrialRunner, trial: Trial) -> str:
     settings = trial.settings(runner.settings)
-    extra: dict[str, object] = {"export.strategy": trial.strategy, "train.workers": runner.layout.workers}
+    strategy, is_centred = strategy_and_centring(str(trial.strategy))
+    extra: dict[str, object] = {"export.strategy": strategy, "train.workers": runner.layout.workers}
+    if is_centred:
+        extra["evaluation.center"] = "true"
     # The search chose these once for all its trials, and perhaps on less of the corpus than a run reads.
     extra |= {"model.sample": settings.model.sample, "train.epochs": settings.train.epochs}
     if session.folder.record.tokenizer_version < RULES_VERSION:  # the presets were others when it began
@@ -126,7 +142,7 @@ def _compare_finalists(runner: TrialRunner, trials: Ledger, repeats: Ledger) -> 
             if repeat.params["trial"] == trial.number and repeat.status == "finished":
                 by_seed.append(repeat_runner.reported(repeat.number, repeat.resolved_changes))
         runs[loss] = [run for run in by_seed if run is not None]
-    return compare_losses(finalists, runs)
+    return compare_losses(trials, runner.settings, runs)
 
 
 def _log_losses(session: Session, trials: Ledger, losses: list[LossResult]) -> None:
@@ -145,14 +161,31 @@ def _log_losses(session: Session, trials: Ledger, losses: list[LossResult]) -> N
             run = known_run(run_id)
             tracker.compared.append(run)
             tracker.log_metrics(run, [(0, metrics)])
-            tracker.set_tags(run, {"finalist": result.loss, "versus_negative_sampling": result.verdict or ""})
+            tracker.set_tags(
+                run, {"finalist": result.loss, "versus_negative_sampling": result.verdict() or ""}
+            )
 
 
-def _for_report(losses: list[LossResult]) -> Comparison | None:
-    """The section of `report.html` that compares the losses."""
+def _as_data(result: LossResult) -> dict[str, Any]:
+    """A loss's entry in `best.yaml`."""
+    data: dict[str, Any] = asdict(result) | {"verdict": result.verdict()}
+    for other, difference in data["versus"].items():
+        difference["verdict"] = result.verdict(other)
+    return data | {"difference": result.difference and asdict(result.difference)}
+
+
+def _for_report(losses: list[LossResult], trials: Ledger, tokens: int) -> Comparison | None:
+    """The comparison of the losses, for `report.html` and the terminal. `tokens` are those of an epoch."""
     if not losses:
         return None
-    points = {}
+    points, curves = {}, {}
     for result in losses:
-        points[result.loss] = {strategy: astuple(estimate) for strategy, estimate in result.scores.items()}
-    return Comparison("Losses", loss_verdict(losses), NOTE, as_rows(losses), points)
+        points[result.loss] = {
+            scorer: astuple(estimate) for scorer, estimate in result.scores.items() if scorer != UNTRAINED
+        }
+        scores = trials.trials[result.trial].scores
+        curves[result.loss] = Curve(scores, tokens * result.epochs, result.seconds)
+    tables = [
+        (note, rows) for note, rows in ((NOTE, score_rows(losses)), (PAIRS_NOTE, pair_rows(losses))) if rows
+    ]
+    return Comparison("Losses", loss_verdict(losses), tables, points, curves)

@@ -35,6 +35,8 @@ def leaderboard(ledger: Ledger, base: Settings) -> list[dict[str, Any]]:
         values = settings.values()
         if not settings.loss.kind.draws_noise:
             values |= {"loss.negatives": None, "loss.exponent": None}
+        if not settings.window_kernel:
+            values["train.faster_rare_words"] = None
         row = {
             "trial": trial.number,
             "score": trial.score,
@@ -59,7 +61,12 @@ def write_csv(rows: list[dict[str, Any]], path: Path) -> None:
 def leaderboard_table(rows: list[dict[str, Any]]) -> Table:
     """The leaderboard for the terminal, with shorter titles and without the errors."""
     columns = [name for name in rows[0] if name != "error"]
-    short_titles = {"architecture": "model", "negatives": "k", "exponent": "exp"}
+    short_titles = {
+        "architecture": "model",
+        "negatives": "k",
+        "exponent": "exp",
+        "train.faster_rare_words": "rare",
+    }
     text = [[short_titles.get(name, name) for name in columns]]
     for row in rows:
         text.append([_cell(name, row[name]) for name in columns])

@@ -11,6 +11,10 @@ from w2v.io.folder import Folder
 
 Kind = Literal["trial", "repeat"]
 """A repeat trains a finalist again on another seed."""
+Stage = Literal["given", "rate", "space"]
+"""A trial has the settings as given, tunes a loss's learning rate, or may vary the whole space."""
+LEAST_RATES = 3
+"""A loss's learning rate counts as tuned once this many have been tried."""
 
 
 @dataclass
@@ -20,7 +24,7 @@ class Trial:
     number: int
     """The trial's index in its ledger. Trial 0 has the settings as given, for comparison with the winner."""
     params: dict[str, Any]
-    """The values that Optuna drew, if it drew any. A repeat has its `seed` and the `trial` it repeats."""
+    """A repeat's `seed` and the `trial` that it repeats. An earlier release kept Optuna's draws here."""
     changes: dict[str, Any]
     """The trial's changes to the search's settings, by dotted key."""
     status: str = "running"
@@ -28,14 +32,15 @@ class Trial:
     scores: list[float] = field(default_factory=list)
     """The objective at each milestone, on the search half."""
     strategy: str | None = None
-    """The strategy that gave the last score."""
+    """The strategy, perhaps centred, that gave the last score."""
     seconds: float = 0.0
     """The wall time of the latest attempt up to its last report, including set-up and scoring."""
     error: str | None = None
     mlflow_run: str | None = None
-    """The id of the trial's MLflow run. A repeat has none."""
+    """The id of its MLflow run."""
     chosen: dict[str, Any] = field(default_factory=dict)
     """What `auto` stood for when the trial was proposed, as `Settings.chosen` gives it."""
+    stage: Stage = "space"
 
     @property
     def resolved_changes(self) -> dict[str, Any]:
@@ -69,9 +74,11 @@ class Ledger:
     def save(self) -> None:
         self.folder.write_json(f"{self.kind}s.json", [asdict(trial) for trial in self.trials], durable=True)
 
-    def add(self, params: dict[str, Any], changes: dict[str, Any], settings: Settings) -> Trial:
+    def add(
+        self, params: dict[str, Any], changes: dict[str, Any], settings: Settings, stage: Stage = "space"
+    ) -> Trial:
         """Record and save a new trial. `settings`, which include its `changes`, give its `chosen` values."""
-        trial = Trial(len(self.trials), params, changes, chosen=settings.chosen())
+        trial = Trial(len(self.trials), params, changes, chosen=settings.chosen(), stage=stage)
         self.trials.append(trial)
         self.save()
         return trial
@@ -93,10 +100,28 @@ class Ledger:
         """The finished trial with the highest score, if any has finished."""
         return next((trial for trial in self.ranked() if trial.status == "finished"), None)
 
+    def rate_trials(self, base_loss: str) -> dict[str, list[Trial]]:
+        """The trials that tune each loss's learning rate, by the name of the loss."""
+        by_loss: dict[str, list[Trial]] = {}
+        for trial in self.trials:
+            if trial.stage == "rate":
+                by_loss.setdefault(trial.loss(base_loss), []).append(trial)
+        return by_loss
+
+    def rates_tried(self, base_loss: str) -> int:
+        """The number of learning rates that every loss has been tried at."""
+        return min(map(len, self.rate_trials(base_loss).values()), default=0)
+
     def finalists(self, base_loss: str) -> dict[str, Trial]:
-        """Each loss's best finished trial, by the name of the loss, the best first."""
+        """The finished trial that stands for each loss, by the name of the loss, the best first.
+
+        It is the best of as many learning rates as every loss has had. For a loss with no trial of its
+        learning rate, any trial will do.
+        """
+        tuning, budget = self.rate_trials(base_loss), self.rates_tried(base_loss)
         finalists: dict[str, Trial] = {}
         for trial in self.ranked():
-            if trial.status == "finished":
-                finalists.setdefault(trial.loss(base_loss), trial)
+            loss = trial.loss(base_loss)
+            if trial.status == "finished" and trial in tuning.get(loss, [trial])[: budget or 1]:
+                finalists.setdefault(loss, trial)
         return finalists

@@ -1,9 +1,8 @@
-"""The objective that ranks the trials: the mean score of their vectors, on the search half."""
+"""The objective that ranks the trials: a mean of their vectors' scores, on the search half."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,10 +10,11 @@ import numpy as np
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import SettingsError
+from w2v.evaluation.controls import UNTRAINED
 from w2v.evaluation.next_item import NAMES as NEXT_ITEM
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import score, trusted_names
-from w2v.evaluation.scores import Evaluation, Half
+from w2v.orchestration.record import Record
 from w2v.training.result import model_of
 from w2v.vectors.model import Model
 
@@ -22,38 +22,38 @@ if TYPE_CHECKING:
     from w2v.training.fit import Trained
 
 
-def objective_names(
+def objective_weights(
     wanted: tuple[str, ...],
     benchmarks: list[Benchmark],
     settings: Settings,
     corpus: EncodedCorpus,
-    unranked: Collection[str] = (),
-) -> list[str]:
-    """The names of the scores that the objective averages. `wanted` is `tune.objective`.
+    record: Record,
+) -> dict[str, float]:
+    """The scores that the objective averages, with their weights. `wanted` is `tune.objective`.
 
-    `auto` takes the first of these that the vocabulary covers: the next-item scores that are not `unranked`,
-    the benchmarks with enough items to choose by, or the hit rate on the holdout. If it covers none, the list
-    is empty. `unranked` is empty except in a search that an older release began.
+    `auto` takes the next-item scores if there are any. Otherwise it takes all the benchmarks that are well
+    covered and the hit rate on any holdout, each by the root of its number of items, so that a thin benchmark
+    adds no more noise than a large one. If nothing is covered, the result is empty.
     """
     # Coverage depends only on the vocabulary, so random vectors show it before anything is trained.
     W = np.random.default_rng(0).standard_normal((corpus.vocab_size, 2), np.float32)
     untrained = Model(corpus.words(), corpus.counts(), W, None, corpus.tokenizer, {})
-    evaluation = score(untrained, benchmarks, settings, intervals=False)
-    covered = evaluation.half("search").covered_names()
+    evaluation = score(untrained, benchmarks, settings, centred_too=False, controls=False)
+    searched = evaluation.half("search")
+    covered = searched.covered_names()
     if wanted != ("auto",):
         if not wanted or set(wanted) - set(covered):
             raise SettingsError(
                 f"tune.objective={list(wanted)} must be among the scores that this corpus covers: {covered}. "
                 "hit_rate and mrr need corpus.holdout."
             )
-        return list(wanted)
-    next_item = [name for name in covered if name in NEXT_ITEM and name not in unranked]
-    if next_item:
-        return next_item
-    trusted = [name for name in trusted_names(evaluation) if name not in ("hit_rate", "mrr", *NEXT_ITEM)]
-    if trusted:
-        return trusted
-    return ["hit_rate"] if "hit_rate" in covered else []
+        return dict.fromkeys(wanted, 1.0)
+    if next_item := [name for name in covered if name in NEXT_ITEM and name not in record.unranked_scores]:
+        return dict.fromkeys(next_item, 1.0)
+    names = [name for name in trusted_names(evaluation) if name not in ("mrr", *NEXT_ITEM)]
+    if not record.weighs_scores:
+        return dict.fromkeys([name for name in names if name != "hit_rate"] or names, 1.0)
+    return {name: round(searched.scored[name].independent_items ** 0.5, 1) for name in names}
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,8 @@ class Objective:
 
     corpus: EncodedCorpus
     benchmarks: list[Benchmark]
-    names: list[str]
-    """The names of the scores that are averaged."""
+    names: dict[str, float]
+    """The names of the scores that are averaged, with their weights."""
     milestones: int
     """How many times a trial is scored, at equal shares of its training."""
     settings: Settings
@@ -78,18 +78,17 @@ class Objective:
         unscored = passed - len(progress.scores)
         if unscored <= 0:
             return
-        model = model_of(self.settings, self.corpus, trained.tables, trained.earlier)
-        evaluation = self.evaluate(model, "search", intervals=False)
-        progress.strategy = evaluation.best_strategy(self.names)
-        value = evaluation.objective(self.scorer(progress.strategy), self.names) or 0.0
+        with progress.paused():
+            model = model_of(self.settings, self.corpus, trained.tables, trained.earlier)
+            # Part way, W and mean are enough to show how a trial is doing, in half the time.
+            is_quick = passed < self.milestones and model.V is not None
+            strategies = ["mean"] if is_quick else None
+            evaluation = score(
+                model, self.benchmarks, self.settings, "search", strategies=strategies, controls=False
+            )
+            progress.strategy = evaluation.ranked(self.names)[0]
+            value = evaluation.objective(self.scorer(progress.strategy), self.names) or 0.0
         progress.scores += [value] * unscored
-
-    def evaluate(self, model: Model, half: Half, intervals: bool = True) -> Evaluation:
-        """Score a model on one half of the benchmarks.
-
-        Unknown words are not composed from n-grams, so trials with and without subwords get the same items.
-        """
-        return score(replace(model, subwords=None), self.benchmarks, self.settings, half, intervals)
 
     def scorer(self, strategy: str) -> str:
         """The name under which an evaluation holds the objective of a model that exports this strategy.
@@ -99,12 +98,11 @@ class Objective:
         return "recommend" if set(self.names) <= set(NEXT_ITEM) else strategy
 
     def on_reporting_half(self, model: Model) -> dict[str, list[float]]:
-        """For each strategy, the objective on the reporting half, followed by its bootstrap resamples."""
-        evaluation = self.evaluate(model, "report")
+        """For each scorer, the objective on the reporting half, followed by its bootstrap resamples."""
+        evaluation = score(model, self.benchmarks, self.settings, "report")
         scores = {}
-        for strategy in dict.fromkeys([*evaluation.strategies, self.scorer("W")]):
-            value = evaluation.objective(strategy, self.names)
-            if value is not None:
-                resamples = evaluation.resampled_objective(strategy, self.names)
-                scores[strategy] = [value, *resamples.round(5).tolist()]
+        for scorer in dict.fromkeys([*evaluation.candidates, self.scorer("W"), UNTRAINED]):
+            found = evaluation.with_resamples(scorer, self.names)
+            if found is not None:
+                scores[scorer] = [float(found[0]), *found[1:].round(5).tolist()]
         return scores

@@ -9,6 +9,7 @@ from w2v.orchestration.session import Session
 from w2v.search.ledger import Ledger, Trial
 from w2v.search.trial import TrialRunner
 from w2v.tracking.tracker import known_run
+from w2v.vectors.strategies import strategy_and_centring
 
 MLFLOW_STATUS = {"finished": "FINISHED", "stopped": "KILLED", "failed": "FAILED"}
 
@@ -30,11 +31,13 @@ class Recorder(tune.Callback):
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         record = self._record_of(trial)
         record.scores = []
-        if record.mlflow_run is None and self.ledger.kind == "trial":
-            settings = record.settings(self.runner.settings).to_dict()
-            params = {group: settings[group] for group in ("model", "loss", "train")}
-            tags = {"trial": str(record.number)}
-            run = self.session.tracker.start_run(f"trial-{record.number}", params, tags, self.session.run)
+        if record.mlflow_run is None:
+            settings = record.settings(self.runner.settings)
+            name, tags = f"trial-{record.number}", {"trial": str(record.number), "stage": record.stage}
+            if self.ledger.kind == "repeat":
+                repeated = record.params["trial"]
+                name, tags = f"trial-{repeated} seed {settings.seed}", {"repeats": str(repeated)}
+            run = self.session.track_child(name, settings, tags)
             record.mlflow_run = None if run.exception() else run.result()
             self.ledger.save()
 
@@ -50,7 +53,10 @@ class Recorder(tune.Callback):
         record.scores = [*record.scores[: milestone - 1], score]
         record.strategy = result["strategy"]
         if record.mlflow_run:
-            metrics = {"score": score, "seconds": record.seconds}
+            objective = self.runner.objective
+            epochs = int(record.settings(self.runner.settings).train.epochs)
+            tokens = objective.corpus.tokens * epochs * milestone / objective.milestones
+            metrics = {"score": score, "seconds": record.seconds, "tokens": tokens}
             self.session.tracker.log_metrics(known_run(record.mlflow_run), [(milestone, metrics)])
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
@@ -74,7 +80,11 @@ class Recorder(tune.Callback):
         record.status = status
         self.ledger.save()
         if record.mlflow_run:
-            self.session.tracker.end_run(known_run(record.mlflow_run), MLFLOW_STATUS[status])
+            run = known_run(record.mlflow_run)
+            if record.strategy:
+                strategy, is_centred = strategy_and_centring(record.strategy)
+                self.session.tracker.set_tags(run, {"strategy": strategy, "center": str(is_centred)})
+            self.session.tracker.end_run(run, MLFLOW_STATUS[status])
         self._delete_unneeded_tables()
         self._announce(record)
 
@@ -96,5 +106,6 @@ class Recorder(tune.Callback):
         outcome = record.error or f"score {record.score:.4f}"
         self.session.terminal.say(
             f"[{ended}/{self.total}] {name}, {settings.model.architecture} with "
-            f"{settings.loss.name}: {record.status} after {record.seconds:.0f} s, {outcome}"
+            f"{settings.loss.name} at lr {settings.lr:g}: "
+            f"{record.status} after {record.seconds:.0f} s, {outcome}"
         )

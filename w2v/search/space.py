@@ -9,25 +9,34 @@ from typing import Any
 
 from w2v.config.dotted import flatten
 from w2v.config.losses import LOSSES
-from w2v.config.settings import FIELDS, RULES, Settings
+from w2v.config.settings import RULES, Settings
 from w2v.config.tune import TuneSettings
 from w2v.errors import SettingsError
 
 Domains = dict[str, Any]
 """The domains of some settings, by dotted key."""
+SOFTMAX_WORDS = 2000
+"""On a vocabulary of this size, an epoch of full softmax takes about twice as long as one of another loss.
+Its time grows with the vocabulary, so on a larger one it gets fewer epochs."""
 
 
 class Space:
     """The losses to try, the domains common to all of them, and each loss's own domains."""
 
     def __init__(
-        self, tune: TuneSettings, base: Settings, pinned: Collection[str] = (), items: bool = False
+        self,
+        tune: TuneSettings,
+        base: Settings,
+        pinned: Collection[str] = (),
+        items: bool = False,
+        words: int | None = None,
     ) -> None:
         """Build the space, and refuse it if it holds an invalid setting.
 
         `base` is the settings of the search. `pinned` holds the keys of the user's overrides, and a pinned
         setting is not searched. `items` says that the corpus holds items or a graph, so that `tune.items`
-        replaces the domains that the user did not override.
+        replaces the domains that the user did not override. `words` is the size of the vocabulary, once
+        that is known.
         """
         item_domains = _item_domains(tune, pinned) if items else {}
 
@@ -43,6 +52,12 @@ class Space:
             Settings().changed({"loss.name": loss})  # this refuses a misspelt name
         self.per_loss = {loss: domains_in(tune.per_loss.get(loss)) for loss in self.losses}
         self._check(base)
+        self.notices: list[str] = []
+        """What the user should know about the losses that are searched."""
+        if words and len(self.losses) > 1:
+            self._fit_full_softmax(base, words, insists="tune.space.loss.name" in pinned)
+        self.alike = _alike(self.losses, base, pinned)
+        """The settings whose defaults differ by loss, at the one value with which all losses are compared."""
 
     def keys(self) -> set[str]:
         """The dotted keys of the searched settings, apart from the name of the loss."""
@@ -59,18 +74,36 @@ class Space:
                 model = {"model.dim": dim, "model.architecture": architecture}
                 yield base.changed({"loss.name": loss, **model, "train.optimizer": optimizer})
 
-    def draw(self, proposal: Any) -> dict[str, Any]:
-        """Draw one trial's changes to the settings. `proposal` is an `optuna.Trial`."""
-        loss = proposal.suggest_categorical("loss.name", self.losses)
-        loss_domains = self.per_loss[loss]
-        changes = {"loss.name": loss}
-        for key, domain in self.common.items():
-            if key not in loss_domains:
-                changes[key] = _suggest(proposal, key, key, domain)
-        for key, domain in loss_domains.items():
-            # The name holds the loss, so that Optuna models each loss's learning rate apart from the others.
-            changes[key] = _suggest(proposal, f"{loss}:{key}", key, domain)
-        return changes
+    def domains(self, loss: str) -> Domains:
+        """The domains of all the settings that are searched for a loss."""
+        return self.common | self.per_loss[loss]
+
+    def fixed(self, loss: str) -> dict[str, Any]:
+        """The changes that every trial of a loss starts from: its name, `alike`, and the plain values."""
+        kind = LOSSES[loss]
+        idle = {"loss.negatives": not kind.draws_noise, "train.faster_rare_words": kind.scores_all_words}
+        alike = {key: value for key, value in self.alike.items() if not idle[key]}
+        plain = {key: domain for key, domain in self.domains(loss).items() if not varies(domain)}
+        return {"loss.name": loss} | alike | plain
+
+    def _fit_full_softmax(self, base: Settings, words: int, insists: bool) -> None:
+        """Give full softmax the epochs that it can afford, or leave it out. With `insists` it gets one."""
+        epochs = int(base.train.epochs)
+        affordable = max(int(insists), epochs * SOFTMAX_WORDS // words)
+        for loss in [loss for loss in self.losses if LOSSES[loss].scores_all_words]:
+            if "train.epochs" in self.domains(loss) or affordable >= epochs:
+                continue
+            if affordable:
+                self.per_loss[loss]["train.epochs"] = affordable
+                outcome = f"gets {affordable} of the {epochs} epochs"
+            else:
+                self.losses.remove(loss)
+                del self.per_loss[loss]
+                outcome = "is left out"
+            self.notices.append(
+                f"loss={loss} {outcome}, since it scores all {words:,} words at every step. To choose its "
+                f"epochs, set tune.per_loss.{loss}.train.epochs."
+            )
 
     def _check(self, base: Settings) -> None:
         for loss, loss_domains in self.per_loss.items():
@@ -100,7 +133,7 @@ def _item_domains(tune: TuneSettings, pinned: Collection[str]) -> Domains:
 
 def _usable_losses(domain: Any, base: Settings) -> list[str]:
     """The losses in a domain, without those that have no V if the settings need one."""
-    losses = _extremes("loss.name", domain)
+    losses = list(_extremes("loss.name", domain))
     needs_V = base.model.tied or base.export.strategy not in ("W", "best")
     if not needs_V:
         return losses
@@ -132,15 +165,19 @@ def _is_valid_range(domain: Mapping[str, Any]) -> bool:
     return low <= high and set(domain) <= {"low", "high", "log"}
 
 
-def _suggest(proposal: Any, name: str, key: str, domain: Any) -> Any:
-    """Draw a value of the setting `key`, which Optuna knows as `name`."""
-    if isinstance(domain, list):
-        return proposal.suggest_categorical(name, domain)
-    if not isinstance(domain, Mapping):
-        return domain
-    low, high, log = domain["low"], domain["high"], domain.get("log", False)
-    group, field_name = FIELDS[key]
-    if int in group.types(field_name):
-        return proposal.suggest_int(name, int(low), int(high), log=log)
-    value = proposal.suggest_float(name, low, high, log=log)
-    return float(f"{value:.3g}")  # three digits are short enough to type again
+def varies(domain: Any) -> bool:
+    """Whether a domain is a choice or a range, and not one value."""
+    return isinstance(domain, list | Mapping)
+
+
+def _alike(losses: list[str], base: Settings, pinned: Collection[str]) -> dict[str, Any]:
+    """The most noise words of any of the losses, and faster rare words if any has them, unless given."""
+    alike: dict[str, Any] = {}
+    kinds = [LOSSES[loss] for loss in losses]
+    if len(kinds) == 1:
+        return alike
+    if "loss.negatives" not in pinned and base.loss.negatives == base.loss.kind.negatives:
+        alike["loss.negatives"] = max(kind.negatives for kind in kinds)
+    if base.train.faster_rare_words == "auto":
+        alike["train.faster_rare_words"] = any(kind.faster_rare_words for kind in kinds)
+    return alike

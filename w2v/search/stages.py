@@ -3,6 +3,7 @@
 `workflows/tune.py` calls them in this order, and ends with `conclusion.conclude`.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from w2v.cluster.nodes import await_free, self_tested
@@ -10,35 +11,42 @@ from w2v.config.settings import OWN_HOLDOUT, Settings
 from w2v.config.tune import TuneSettings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import SettingsError
-from w2v.evaluation.run import with_heldout
+from w2v.evaluation.run import are_items, with_heldout
 from w2v.io.folder import Folder
 from w2v.orchestration.session import Session
 from w2v.search.ledger import Ledger
-from w2v.search.objective import Objective, objective_names
+from w2v.search.objective import Objective, objective_weights
+from w2v.search.schedule import rate_trials
 from w2v.search.space import Space
 from w2v.search.trial import TrialRunner
 from w2v.search.tuner import Tuner
 from w2v.training.defaults import for_corpus
 from w2v.training.layout import check_memory, fit_layout
 
+SMALL_CORPUS = 10_000_000
+"""Under this many tokens, the benchmarks have too few known words to rank the trials alone."""
 SHARED_GPU_WARNING = (
     "Trials that share a GPU take turns on it, so their seconds do not compare. The finalists' other seeds "
     "each get a whole GPU."
 )
 
 
-def choose_objective(session: Session, tune: TuneSettings) -> Objective:
-    """Encode the corpus, and choose the scores that rank the trials.
+def choose_objective(session: Session, tune: TuneSettings, pinned: Collection[str]) -> Objective:
+    """Encode the corpus, and choose the scores that rank the trials. `pinned` has the overridden keys.
 
-    If no benchmark covers the corpus, or `corpus.holdout` is `auto`, the trials train on it with a holdout.
+    The trials train with a holdout if `corpus.holdout` is `auto`, if no benchmark covers the corpus, or if it
+    is so small that the benchmarks alone could not tell them apart.
     """
     settings, whole = session.settings, session.encode()
     with_holdout = session.encode_for_scoring()
     objective = None if with_holdout else _objective(session, tune, settings, whole)
-    if objective is None and settings.corpus.holdout == 0:
-        session.terminal.say(
-            f"No benchmark covers this corpus, so {OWN_HOLDOUT:.0%} of its rows are held out."
-        )
+    is_free = (
+        tune.objective == ("auto",) and "corpus.holdout" not in pinned and session.folder.record.weighs_scores
+    )
+    is_thin = is_free and whole.tokens < SMALL_CORPUS and not settings.evaluation.sequences
+    if settings.corpus.holdout == 0 and (objective is None or is_thin):
+        reason = "The benchmarks cover too little of" if objective else "No benchmark covers"
+        session.terminal.say(f"{reason} this corpus, so {OWN_HOLDOUT:.0%} of its rows are held out.")
         asking = replace(session.inputs, settings=settings.changed({"corpus.holdout": "auto"}))
         with_holdout = session.encode_for_scoring(asking)
     if with_holdout:
@@ -61,19 +69,22 @@ def _objective(
 ) -> Objective | None:
     """The objective for trials on this corpus, or None if nothing can rank them."""
     benchmarks = with_heldout(session.benchmarks, settings, corpus)
-    unranked = session.folder.record.unranked_scores
-    names = objective_names(tune.objective, benchmarks, settings, corpus, unranked)
+    names = objective_weights(tune.objective, benchmarks, settings, corpus, session.folder.record)
     used = [benchmark for benchmark in benchmarks if set(benchmark.score_names) & set(names)]
     return Objective(corpus, used, names, tune.milestones, settings, whole) if names else None
 
 
-def search(session: Session, tune: TuneSettings, space: Space, objective: Objective) -> tuple[Tuner, Ledger]:
+def search(
+    session: Session, tune: TuneSettings, pinned: Collection[str], objective: Objective
+) -> tuple[Tuner, Ledger]:
     """Choose the trials' hardware, start the parent MLflow run, and run the trials.
 
     Returns the tuner, which `repeat_finalists` uses again, and the ledger of the trials.
     """
     corpus, terminal = objective.corpus, session.terminal
     settings = for_corpus(_base_settings(objective.settings), corpus)
+    items = settings.corpus.kind == "graph" or are_items(settings, corpus.tokenizer.name)
+    space = Space(tune, settings, pinned, items, corpus.vocab_size)
     largest = list(space.largest(settings))
     # All trials share one layout, so they use GPUs only if every kind of model among them can.
     session.nodes = self_tested(session.nodes, largest)
@@ -88,7 +99,8 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
     session.track("search", settings.to_dict() | {"tune": tune.model_dump()}, corpus)
     session.folder.remember(workers=layout.workers)
     terminal.say(f"Searching: {tune.trials} trials of {layout}, ranked by {', '.join(objective.names)}")
-    terminal.say(f"Unless searched: sample {settings.model.sample:g}, epochs {settings.train.epochs}")
+    for sentence in _plan(space, settings, tune):
+        terminal.say(sentence)
     if layout.gpu and layout.workers == 1 and tune.sharing_a_gpu > 1:
         session.warn(SHARED_GPU_WARNING)
     earlier = session.share_earlier_tables(corpus)
@@ -97,6 +109,23 @@ def search(session: Session, tune: TuneSettings, space: Space, objective: Object
     trials = Ledger(Folder.at(session.folder.path))
     tuner.search(space, trials)
     return tuner, trials
+
+
+def _plan(space: Space, settings: Settings, tune: TuneSettings) -> list[str]:
+    """The sentences that say what the trials share, and how they are spent."""
+    shared = {"model.sample": settings.model.sample, "train.epochs": settings.train.epochs} | space.alike
+    sentences = [
+        f"Unless searched: {' '.join(f'{key}={value}' for key, value in shared.items())}",
+        *space.notices,
+    ]
+    if each := rate_trials(space):
+        needed = 1 + each * len(space.losses)
+        sentences.append(f"After trial 0, each loss gets {each} in which only its learning rate varies.")
+        if tune.trials <= needed:
+            sentences.append(
+                f"Only the trials past the first {needed} vary other settings. Raise tune.trials."
+            )
+    return sentences
 
 
 def _base_settings(settings: Settings) -> Settings:

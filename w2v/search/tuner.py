@@ -17,8 +17,9 @@ from w2v.cluster.credentials import secret_fetcher
 from w2v.config.tune import TuneSettings
 from w2v.orchestration.session import Session
 from w2v.search.ledger import Ledger
-from w2v.search.proposals import InOrderSearcher, trial_searcher
+from w2v.search.proposals import LedgerSearcher
 from w2v.search.recorder import Recorder
+from w2v.search.schedule import add_next_trial
 from w2v.search.space import Space
 from w2v.search.trial import TrialRunner
 from w2v.training.layout import Layout, Node
@@ -41,14 +42,15 @@ class Tuner:
         if not remaining:
             return
         scheduler = _ASHAByLoss(self.settings.milestones)
-        searcher = trial_searcher(space, ledger, self.runner.settings)
+        base = self.runner.settings
+        searcher = LedgerSearcher(ledger, base.loss.name, partial(add_next_trial, space, ledger, base))
         self._run(self.runner, ledger, total, num_samples=remaining, search_alg=searcher, scheduler=scheduler)
 
     def repeat(self, ledger: Ledger) -> None:
         """Run the ledger's repeats that have not ended. A repeat is scored only at its end."""
         waiting = ledger.unended()
         runner = replace(self.runner, kind="repeat", objective=replace(self.runner.objective, milestones=1))
-        searcher = InOrderSearcher(waiting)
+        searcher = LedgerSearcher(ledger, runner.settings.loss.name)
         self._run(runner, ledger, len(ledger.trials), num_samples=len(waiting), search_alg=searcher)
 
     def _run(self, runner: TrialRunner, ledger: Ledger, total: int, **tune_options: Any) -> None:

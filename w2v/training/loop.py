@@ -87,6 +87,7 @@ class _ProgressMeter:
         """The same two sums over all workers, since the last point of the loss curve."""
         self._traffic_read = replace(traffic)
         self._read_at = time.perf_counter()
+        self._paused_read = progress.paused_seconds
 
     def due(self) -> bool:
         lone_gpu = self.worker.workers == 1 and self.worker.device.type != "cpu"
@@ -104,12 +105,13 @@ class _ProgressMeter:
         now = time.perf_counter()
         progress.rounds = round_.index + 1
         progress.done = round_.done[1]
-        progress.seconds += now - self._read_at
+        progress.seconds += now - self._read_at - (progress.paused_seconds - self._paused_read)
         progress.exchange_seconds += traffic.seconds - before.seconds
         progress.rows_sent += int(rows_sent)
         progress.bytes_sent += int(bytes_sent)
         self._traffic_read = replace(traffic)
         self._read_at = now
+        self._paused_read = progress.paused_seconds
         self._record_loss(round_.epoch, loss, predictions)
         return Wishes(stops > 0, saves > 0), loss / max(predictions, 1)
 

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import TYPE_CHECKING, Self
@@ -33,6 +36,15 @@ class Progress:
     """In a trial of a search, the objective's value at each milestone that the trial has passed."""
     strategy: str | None = None
     """The strategy that gave the last of `scores`."""
+    paused_seconds: float = 0.0
+    """The time spent on scoring between rounds, which `seconds` leaves out."""
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """Count the block's time as no part of training."""
+        started = time.perf_counter()
+        yield
+        self.paused_seconds += time.perf_counter() - started
 
     @property
     def epoch_losses(self) -> list[float]:
