@@ -4,12 +4,12 @@ import io
 import os
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from w2v.config.groups import IN_MEMORY
 from w2v.config.options import settings_from
@@ -31,13 +31,23 @@ from w2v.training.result import model_of
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
 
+if TYPE_CHECKING:
+    from w2v.training.fit import Trained
+
+AfterRound = Callable[["Trained"], None]
 SET_BY_LIBRARIES = ("KMP_DUPLICATE_LIB_OK", "KMP_INIT_AT_FORK", "TORCHINDUCTOR_CACHE_DIR")
 """The environment variables that our libraries set as they are imported."""
 _FORKED_WITHOUT_EXEC = 0x40
 """Linux's PF_FORKNOEXEC, among the flags of a process."""
 
 
-def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model:
+def train(
+    corpus: Any,
+    *,
+    progress: bool | None = None,
+    on_epoch: Callable[[int, Model], object] | None = None,
+    **options: Any,
+) -> Model:
     """Train a model on this machine's cores or on a GPU. Returns a `Model`, as `w2v.load` does.
 
     `corpus` is a path or glob, an iterable of texts or of token lists, a pandas or Arrow column or table, or
@@ -50,7 +60,8 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
     An option is the last part of its config key: `architecture`, `loss`, `dim`, `window`, `sample`,
     `negatives`, `min_count`, `epochs`, `lr`, `threads`, `device`, `seed`, `tokenizer`, `column` and so on.
     `init` is a path, or a model or vectors of w2v or of gensim. `progress` shows or hides the bar, which by
-    default appears in a terminal and in a notebook.
+    default appears in a terminal and in a notebook. `on_epoch(epoch, model)` is called after each epoch,
+    counted from 1, with a copy of the model as it stands.
 
     The model's `info` holds each epoch's mean `loss`, the default `strategy`, an account of the `input` and
     any `warnings`. It also holds `scores` if the options give a holdout or a benchmark file, or ask for the
@@ -84,13 +95,19 @@ def train(corpus: Any, *, progress: bool | None = None, **options: Any) -> Model
         for warning in idle_warnings(settings, [job.settings]):
             _warn(warning)
 
-        model = inputs.completed(_fit(job, encoded, inputs.earlier_tables(encoded, _warn), terminal))
+        callbacks = [
+            on_epoch and partial(_call_on_epoch, on_epoch, inputs, job, encoded),
+            None if with_holdout else _curve_scorer(job, encoded, benchmarks),
+        ]
+        earlier = inputs.earlier_tables(encoded, _warn)
+        model = inputs.completed(_fit(job, encoded, earlier, terminal, callbacks))
         scored = model
         if with_holdout:
             terminal.say(SCORES_NOTE)
             model.info["note_on_scores"] = SCORES_NOTE
             job, encoded = prepare(job.settings.with_holdout(), with_holdout, layout), with_holdout
-            scored = _fit(job, encoded, inputs.earlier_tables(encoded, unheard), terminal)
+            earlier = inputs.earlier_tables(encoded, unheard)
+            scored = _fit(job, encoded, earlier, terminal, [_curve_scorer(job, encoded, benchmarks)])
         _judge(model, scored, job.settings, encoded, benchmarks)
     return model
 
@@ -137,7 +154,35 @@ def _refuse_flat_list(inputs: Inputs) -> None:
         )
 
 
-def _fit(job: Job, corpus: EncodedCorpus, earlier: EarlierTables | None, terminal: Terminal) -> Model:
+def _call_on_epoch(
+    on_epoch: Callable[[int, Model], object],
+    inputs: Inputs,
+    job: Job,
+    corpus: EncodedCorpus,
+    trained: "Trained",
+) -> None:
+    if not trained.ended_epoch:
+        return
+    with trained.progress.paused():
+        tables = {name: table.copy() for name, table in trained.tables.items()}
+        model = inputs.completed(model_of(job.settings, corpus, tables, trained.earlier))
+        model.info["loss"] = trained.progress.epoch_losses
+        on_epoch(trained.ended_epoch, model)
+
+
+def _curve_scorer(job: Job, corpus: EncodedCorpus, benchmarks: list[Any] | None) -> AfterRound | None:
+    from w2v.evaluation.curve import CurveScorer
+
+    return CurveScorer.of(job.settings, corpus, benchmarks or [])
+
+
+def _fit(
+    job: Job,
+    corpus: EncodedCorpus,
+    earlier: EarlierTables | None,
+    terminal: Terminal,
+    callbacks: list[AfterRound | None],
+) -> Model:
     import torch  # only now, so that a mistake is reported without the seconds that this takes
 
     from w2v.training.engine import Worker
@@ -146,6 +191,8 @@ def _fit(job: Job, corpus: EncodedCorpus, earlier: EarlierTables | None, termina
     class Showing(Observer):
         def after_round(self, trained: Trained) -> None:
             bar.show(trained.progress)
+            for callback in filter(None, callbacks):
+                callback(trained)
 
     on_gpu = job.settings.train.device == "gpu"
     device = torch.device("cuda", torch.cuda.current_device()) if on_gpu else torch.device("cpu")
@@ -158,6 +205,8 @@ def _fit(job: Job, corpus: EncodedCorpus, earlier: EarlierTables | None, termina
     model = model_of(job.settings, corpus, trained.tables, earlier)
     model.info["loss"] = trained.progress.epoch_losses
     model.info["seconds"] = trained.progress.seconds
+    if trained.progress.curve:
+        model.info["curve"] = trained.progress.curve
     return model
 
 
@@ -175,7 +224,7 @@ def _benchmarks(settings: Settings) -> list[Any] | None:
     if scoring.center:
         raise SettingsError("A model is not centred. Ask it for model.vectors(center=True).")
     has_files = scoring.similarity or scoring.analogy or scoring.sequences or scoring.classes
-    if not (settings.export.strategy == "best" or settings.corpus.holdout or has_files):
+    if not (settings.export.strategy == "best" or settings.corpus.holdout or scoring.every or has_files):
         return None
     from w2v.evaluation.run import asked_benchmarks
 
@@ -197,6 +246,8 @@ def _judge(
     )
     if benchmarks is not None:
         model.info["scores"] = evaluation.scores
+    if "curve" in scored.info:
+        model.info["curve"] = scored.info["curve"]
     model.set_default(choose_strategy(evaluation, settings))
     model.info["warnings"] = findings(model, evaluation, model.default_scorer)
     for text in model.info["warnings"]:

@@ -21,7 +21,7 @@ def run(config: dict[str, Any], overrides: list[str], sweep_name: str | None = N
     with open_session(request, sweep_name) as session, TrainingStage(session) as training:
         settings, corpus = session.settings, session.encode()
         with_holdout = session.encode_for_scoring()
-        result = training.train(corpus)
+        result = training.train(corpus, is_scored=not with_holdout)
         scored = training.train_for_scoring(result, with_holdout) if with_holdout else result
 
         benchmarks = with_heldout(session.benchmarks, scored.settings, scored.corpus)
@@ -29,7 +29,7 @@ def run(config: dict[str, Any], overrides: list[str], sweep_name: str | None = N
         strategy = choose_strategy(evaluation, settings)
 
         log_strategies(session, result, evaluation)
-        publish(session, result, evaluation, strategy, scored_apart=scored is not result)
+        publish(session, result, evaluation, strategy, scored=scored)
     return session.folder.path
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from w2v.config.overrides import override_key
+from w2v.errors import SettingsError
 from w2v.orchestration.command_line import run_command
 from w2v.orchestration.request import read_request
 from w2v.orchestration.session import open_session
@@ -19,6 +20,8 @@ def tune(config: dict[str, Any], overrides: list[str], sweep_name: str | None = 
     request = read_request(config, overrides)
     settings, tuning = request.settings, request.tune
     assert tuning, "the config of a search has the group tune"
+    if settings.evaluation.every:
+        raise SettingsError("evaluation.every is for a run. A search scores each trial at tune.milestones.")
     pinned = _overridden_keys(request.overrides)
     Space(tuning, settings, pinned)  # this refuses a mistake in the space before Ray starts
     with open_session(request, sweep_name) as session:

@@ -266,6 +266,8 @@ class EvaluationSettings(Group):
     """The k of hit rate@k."""
     center: Annotated[bool, _of_evaluation()] = False
     """Whether the mean vector is subtracted before scoring and exporting."""
+    every: Annotated[int, _of_evaluation(low=0)] = 0
+    """The epochs between scores during training. With 0, only the finished model is scored."""
     sequences: Annotated[str | None, _of_evaluation()] = None
     """A file of test sequences, whose last items are to be predicted."""
     classes: Annotated[str | None, _of_evaluation()] = None

@@ -57,17 +57,20 @@ def publish(
     evaluation: Evaluation,
     strategy: str,
     comparison: Comparison | None = None,
-    scored_apart: bool = False,
+    *,
+    scored: Result,
     **extra: Any,
 ) -> None:
     """Write the run's folder, log it to MLflow, and show the scores.
 
     `strategy`, which may be `centred`, gives the exported vectors and the default. `comparison` is a search's
-    comparison of the losses, for the report. `scored_apart` says that the evaluation is of a second model,
-    which was trained with a holdout. `extra` is added to `metrics.json`.
+    comparison of the losses, for the report. `scored` is the result that `evaluation` is of. It is `result`,
+    or a second model that was trained with a holdout. `extra` is added to `metrics.json`.
     """
     path, model, settings = session.folder.path, result.model, result.settings
-    notes = {"note_on_scores": SCORES_NOTE} if scored_apart else {}
+    notes: dict[str, Any] = {} if scored is result else {"note_on_scores": SCORES_NOTE}
+    if scored.progress.curve:
+        notes["curve"] = scored.progress.curve
     model.info.update(notes)
     model.set_default(strategy)
     vectors = model.vectors(center=settings.evaluation.center or None)
@@ -98,7 +101,7 @@ def publish(
     session.terminal.show(score_table(evaluation, strategy))
     if evaluation.names and not comparison:
         session.terminal.say(strategy_verdict(evaluation))
-    if scored_apart:
+    if scored is not result:
         session.terminal.say(SCORES_NOTE)
     _show_examples(session, model, vectors)
     for warning in warnings:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from w2v.cluster.mailbox import Assignment, Mailbox
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
+from w2v.evaluation.curve import CurveScorer, lines_of
 from w2v.orchestration.publishing import write_config
 from w2v.orchestration.session import Session
 from w2v.training.job import Job, prepare, prepare_once
@@ -34,8 +35,9 @@ class TrainingStage:
         if self.layout.notice:
             session.terminal.say(self.layout.notice)
         # Workers import and compile while the corpus is encoded. On a shared cluster they start afterwards,
-        # since they would hold the cores that encoding needs.
-        self._workers = self._start_workers() if session.cluster.private else None
+        # since they would hold the cores that encoding needs. So do those that score, which need the corpus.
+        starts_early = session.cluster.private and not session.settings.evaluation.every
+        self._workers = self._start_workers() if starts_early else None
 
     def __enter__(self) -> TrainingStage:
         return self
@@ -50,8 +52,11 @@ class TrainingStage:
             session.folder.remember(finished=True)
             session.folder.state.delete()
 
-    def train(self, corpus: EncodedCorpus) -> Result:
-        """Prepare the job, or take the stored one, and have the workers train it. Ctrl-C saves first."""
+    def train(self, corpus: EncodedCorpus, is_scored: bool = True) -> Result:
+        """Prepare the job, or take the stored one, and have the workers train it. Ctrl-C saves first.
+
+        `is_scored` says that the run's scores are to be this model's, and not those of a second one.
+        """
         session, layout = self.session, self.layout
         check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
         stored = session.folder.record.job
@@ -60,7 +65,8 @@ class TrainingStage:
         session.warn_of_idle_settings([settings])
 
         assignment = Assignment(job, corpus, session.share_earlier_tables(corpus))
-        workers = self._workers = self._workers or self._start_workers()
+        scorer = CurveScorer.of(settings, corpus, session.benchmarks) if is_scored else None
+        workers = self._workers = self._workers or self._start_workers(scorer)
         with _saved_on_interrupt(session, workers):
             session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
             session.folder.remember(job=job.to_json(), workers=layout.workers)
@@ -77,20 +83,21 @@ class TrainingStage:
         self.session.terminal.say("Training a second model without the held-out data, to score it")
         return train_aside(self.session, result.settings.with_holdout(), corpus, self.layout, "scoring")
 
-    def _start_workers(self) -> WorkerGroup:
+    def _start_workers(self, scorer: CurveScorer | None = None) -> WorkerGroup:
         from w2v.cluster.nodes import await_free  # these import Ray
         from w2v.cluster.worker_group import WorkerGroup
 
         if not self.session.cluster.private:
             await_free(self.layout, self.session.settings, self.session.terminal.say)
-        return WorkerGroup(self.session.settings, self.layout, Mailbox(self.session.folder.state))
+        return WorkerGroup(self.session.settings, self.layout, Mailbox(self.session.folder.state), scorer)
 
     def _follow(self, workers: WorkerGroup, epochs: int, tokens: int) -> None:
         """Show the workers' progress, and log it to MLflow, until they have finished."""
-        logged_at = -math.inf
+        logged_at, logged_scores = -math.inf, 0
         with TrainingBar(self.session.terminal, epochs, tokens) as bar:
             for progress in workers.follow(self.session.terminal.say):
                 bar.show(progress)
+                logged_scores = _log_scores(self.session, progress, logged_scores)
                 if progress.done == 1 or time.monotonic() - logged_at > LOG_SECONDS:
                     self._log_curves(progress, epochs, tokens)
                     logged_at = time.monotonic()
@@ -129,18 +136,31 @@ def train_aside(
     assignment = Assignment(job, corpus, session.share_earlier_tables(corpus))
     if not session.cluster.private:
         await_free(layout, settings, session.terminal.say)
-    workers = WorkerGroup(job.settings, layout, Mailbox(folder), prefix=f"{name}, ")
+    scorer = CurveScorer.of(job.settings, corpus, session.benchmarks)
+    workers = WorkerGroup(job.settings, layout, Mailbox(folder), scorer, f"{name}, ")
+    logged = 0
     bar = TrainingBar(session.terminal, job.plan.epochs, corpus.tokens)
     try:
         with _saved_on_interrupt(session, workers), bar:
             workers.mailbox.post_assignment(assignment)
             for progress in workers.follow(session.terminal.say):
                 bar.show(progress)
+                logged = _log_scores(session, progress, logged)
     except Exception:
         workers.stop()
         raise
     workers.stop()
     return session.result(job.settings, corpus, folder)
+
+
+def _log_scores(session: Session, progress: Progress, logged: int) -> int:
+    """Log the points of `Progress.curve` past the first `logged`, by epoch. Returns how many there now are."""
+    assert session.run
+    for name, by_scorer in lines_of(progress.curve[logged:]).items():
+        for scorer, points in by_scorer.items():
+            metrics = [(int(epoch), {f"curve/{scorer}/{name}": value}) for epoch, value in points]
+            session.tracker.log_metrics(session.run, list(metrics))
+    return len(progress.curve)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from w2v.corpus.account import Account
 from w2v.evaluation.controls import SPELLING
+from w2v.evaluation.curve import lines_of
 from w2v.evaluation.findings import strategy_verdict
 from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Evaluation
@@ -93,6 +94,7 @@ def write_report(
         _comparison(comparison, charts),
         _strategies(evaluation, strategy, charts),
         _analogies(evaluation, charts),
+        _curves(model, charts),
         _input(model),
         _training(history, charts),
         _neighbours(space, words),
@@ -208,6 +210,13 @@ def _analogies(evaluation: Evaluation, charts: _Charts) -> str:
     plots = "".join(charts.add("categories", figures.category_figure(evaluation, name)) for name in names)
     note = "Beside each category: how many of its questions could be asked."
     return _section("Analogies by category", note, plots) if plots else ""
+
+
+def _curves(model: Model, charts: _Charts) -> str:
+    lines = lines_of(model.info.get("curve", ()))
+    plots = "".join(charts.add("curve", figures.lines_figure(lines[name], name, "epoch")) for name in lines)
+    note = "The learning rate falls until the end, so a shorter run would score more than a point on the way."
+    return _section("Scores during training", note, f'<div class="row">{plots}</div>') if plots else ""
 
 
 def _input(model: Model) -> str:

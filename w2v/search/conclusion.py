@@ -82,7 +82,9 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
 
     terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
     comparison = _for_report(losses, trials, runner.objective.corpus.tokens)
-    publish(session, result, winner.evaluation, winner.strategy, comparison, bool(whole), search=summary)
+    publish(
+        session, result, winner.evaluation, winner.strategy, comparison, scored=winner.result, search=summary
+    )
     figures = ", ".join(f"{name} {value:.4f}" for name, value in objectives.items())
     terminal.say(f"Objective on that half: {figures}")
     if comparison:

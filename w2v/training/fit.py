@@ -47,6 +47,8 @@ class Trained:
     """The mean loss of this worker's predictions since it was last observed. It is NaN in `fit`'s result."""
     earlier: EarlierTables | None = None
     """The tables that training started from, if it continues a model."""
+    ended_epoch: int | None = None
+    """The number of epochs that are done, if the latest round has just ended one."""
 
     @property
     def tables(self) -> dict[str, np.ndarray]:
@@ -123,7 +125,10 @@ def fit(
             return Wishes(observer.wants_stop(), bool(wants_save))
 
         def trained(loss: float = math.nan) -> Trained:
-            return Trained(engine.state(), len(lexicon.counts), settings.has_V, progress, loss, earlier)
+            latest = plan[progress.rounds - 1] if progress.rounds else None
+            ended_epoch = latest.epoch + 1 if latest and latest.ends_epoch else None
+            words = len(lexicon.counts)
+            return Trained(engine.state(), words, settings.has_V, progress, loss, earlier, ended_epoch)
 
         for is_last, save, loss in run_rounds(engine, settings, plan, worker, rounds, progress, wishes):
             observer.after_round(trained(loss))

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -36,6 +36,8 @@ class Progress:
     """In a trial of a search, the objective's value at each milestone that the trial has passed."""
     strategy: str | None = None
     """The strategy that gave the last of `scores`."""
+    curve: list[dict[str, Any]] = field(default_factory=list)
+    """The scores that `evaluation.every` asks for. Each entry has an `epoch`, `seconds` and `scores`."""
     paused_seconds: float = 0.0
     """The time spent on scoring between rounds, which `seconds` leaves out."""
 

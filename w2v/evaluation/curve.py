@@ -1,0 +1,56 @@
+"""Scores during training, which `evaluation.every` asks for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from w2v.config.settings import Settings
+from w2v.corpus.encoded import EncodedCorpus
+from w2v.evaluation.outcomes import Benchmark
+from w2v.evaluation.run import barely_covered, score, with_heldout
+from w2v.training.result import model_of
+
+if TYPE_CHECKING:
+    from w2v.training.fit import Trained
+
+
+@dataclass(frozen=True)
+class CurveScorer:
+    """A callback for after each round, which adds to `Progress.curve`. It travels to the first worker."""
+
+    settings: Settings
+    """The settings of the job."""
+    corpus: EncodedCorpus
+    benchmarks: list[Benchmark]
+
+    @classmethod
+    def of(cls, settings: Settings, corpus: EncodedCorpus, benchmarks: list[Benchmark]) -> CurveScorer | None:
+        """The scorer on these benchmarks and on any holdout, or None if `evaluation.every` is off."""
+        if not settings.evaluation.every:
+            return None
+        return cls(settings, corpus, with_heldout(benchmarks, settings, corpus))
+
+    def __call__(self, trained: Trained) -> None:
+        epoch, progress = trained.ended_epoch, trained.progress
+        if not epoch or (epoch % self.settings.evaluation.every and epoch != self.settings.train.epochs):
+            return
+        with progress.paused():
+            model = model_of(self.settings, self.corpus, trained.tables, trained.earlier)
+            evaluation = score(model, self.benchmarks, self.settings, centred_too=False, controls=False)
+            evaluation = evaluation.without(barely_covered(evaluation))
+            scorers = [scorer for scorer in evaluation.rows if scorer not in ("popularity", "cooccurrence")]
+            scores = {scorer: evaluation.scores[scorer] for scorer in scorers}
+        progress.curve.append({"epoch": epoch, "seconds": progress.seconds, "scores": scores})
+
+
+def lines_of(curve: Sequence[dict[str, Any]]) -> dict[str, dict[str, list[tuple[float, float]]]]:
+    """The points of `Progress.curve` as (epoch, score), by the name of the score and then by scorer."""
+    lines: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    for point in curve:
+        for scorer, scores in point["scores"].items():
+            for name, value in scores.items():
+                if value is not None:
+                    lines.setdefault(name, {}).setdefault(scorer, []).append((point["epoch"], value))
+    return lines
