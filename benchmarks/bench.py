@@ -94,7 +94,7 @@ class Bench:
 
     def encode(self, settings: Settings, cache: Path, mapper: Mapper = map_here) -> EncodedCorpus:
         """Encode the corpus of `settings` into the folder `cache`, unless it is there already."""
-        tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
+        tokenizer = load_tokenizer(**dict(settings.tokenizer))
         return encode_corpus(open_source(settings.corpus), tokenizer, settings, Folder.at(cache), mapper)
 
     def scores(self, vectors: Model | Vectors) -> dict[str, float | None]:

@@ -68,7 +68,7 @@ class Inputs:
         if settings.train.init:
             earlier = EarlierModel(model or open_earlier_model(settings.train.init), settings.train.freeze)
             settings = earlier.inherited(settings) if inherit else settings
-        tokenizer = load_tokenizer(settings.tokenizer.name, settings.tokenizer.path)
+        tokenizer = load_tokenizer(**dict(settings.tokenizer))
         tokenizer = earlier.tokenizer(tokenizer) if earlier else tokenizer
         corpus = settings.corpus if rules_version >= 3 else EarlierCorpusSettings(**dict(settings.corpus))
         source = open_source(corpus, data)

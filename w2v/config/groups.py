@@ -21,6 +21,7 @@ IN_MEMORY = "(in memory)"
 FILES = Needs("local files", lambda s: s.corpus.location == "local" and s.corpus.path != IN_MEMORY)
 HUB = Needs("corpus=hub", lambda s: s.corpus.location == "hub")
 TEXT = Needs("a corpus of text", lambda s: s.corpus.kind == "text")
+KOREAN = Needs("tokenizer=korean", lambda s: s.tokenizer.name == "korean")
 PHRASES = Needs("phrases.passes", lambda s: s.phrases.passes > 0)
 CBOW = Needs("model.architecture=cbow", lambda s: s.model.architecture == "cbow")
 A_WINDOW = Needs("a model.context other than line", lambda s: s.model.context != "line")
@@ -151,6 +152,10 @@ class TokenizerSettings(Group):
     ] = "words"
     path: Annotated[str | None, _of_corpus(option="tokenizer_path")] = None
     """The `huggingface` tokenizer's Hub id, `tokenizer.json` or folder."""
+    tags: Annotated[bool, Rules(needs=KOREAN)] = False
+    """Whether each of the `korean` tokenizer's morphemes keeps its part of speech."""
+    content_only: Annotated[bool, Rules(needs=KOREAN)] = False
+    """Whether the `korean` tokenizer drops particles, endings and other function words."""
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

@@ -1,5 +1,6 @@
 """Tokenizers. The same rules cut the corpus and, later, the queries."""
 
+import json
 import re
 import unicodedata
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -22,12 +23,21 @@ RULES_VERSION = 3
 """The version of the rules by which text is cut and encoded. Models and cache keys record it."""
 JOINER = "_"
 """The character between the words of a phrase."""
+CONTENT_TAGS = frozenset({"NNG", "NNP", "VV", "VA", "MAG", "XR", "SL", "SH"})
+"""Kiwi's tags for nouns, names, verbs, adjectives, adverbs, roots, and words in Latin or Chinese letters."""
 _SPELLING_MARKS = "\u200c\u200d\u180e"
 """Characters that are invisible, but part of the spelling in Persian, Indic scripts and Mongolian."""
 _STRAY_MARKS = r"(^| )[\pM\p{Cf}]+|[\x{FE00}-\x{FE0F}\x{E0100}-\x{E01EF}]"
 """A pattern for marks that follow no letter, as those of an emoji do, and for variation selectors."""
 _CLAUSE = r"[\p{Han}\p{Hiragana}]{5}|[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]{16}"
 """A pattern for more letters than most words have, in the scripts that put no space between words."""
+
+
+class KoreanOptions(NamedTuple):
+    tags: bool = False
+    """Whether a morpheme keeps its part of speech, as in `가/JKS` and `가/VV`."""
+    content_only: bool = False
+    """Whether only the parts of speech in `CONTENT_TAGS` are kept."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +50,7 @@ class Tokenizer:
     `keys` cuts a text as `whitespace` does.
     """
     definition: str | None = None
-    """The content of `tokenizer.json`, for `huggingface`."""
+    """For `huggingface`, the content of `tokenizer.json`. For `korean`, any `KoreanOptions` as JSON."""
     version: int = RULES_VERSION
     """In version 1 of the rules, `words` ends a word at an invisible character, such as a soft hyphen.
     Before version 3 it keeps variation selectors, and marks that follow no letter."""
@@ -70,6 +80,14 @@ class Tokenizer:
     def _pairs(self) -> list[frozenset[tuple[str, str]]]:
         return list(map(frozenset, self.phrases))
 
+    @cached_property
+    def korean_options(self) -> KoreanOptions:
+        return (
+            KoreanOptions(**json.loads(self.definition))
+            if self.name == "korean" and self.definition
+            else KoreanOptions()
+        )
+
     def tokenize(self, text: str) -> Tokens:
         """Cut a text of any number of lines into tokens. Phrases are not joined here.
 
@@ -84,7 +102,11 @@ class Tokenizer:
         if self.name in ("whitespace", "keys"):
             return character_runs(text, _not_space)
         lines = text.replace("\r", "\n").replace("\ufeff", "").split("\n")
-        cut = _morphemes if self.name == "korean" else _huggingface(self.definition)
+        cut = (
+            partial(_morphemes, self.korean_options)
+            if self.name == "korean"
+            else _huggingface(self.definition)
+        )
         tokens = Tokens.from_lists(pa.array(cut(lines), pa.list_(pa.string())))
         return Tokens(tokens.words, tokens.ids[:-1])  # the last line has no break after it
 
@@ -110,13 +132,17 @@ class Tokenizer:
         return pc.split_pattern(pa.array([_composed_line(text)]), " ").flatten()
 
 
-def load_tokenizer(name: str, path: str | None = None) -> Tokenizer:
+def load_tokenizer(
+    name: str, path: str | None = None, tags: bool = False, content_only: bool = False
+) -> Tokenizer:
     """The tokenizer of this name, after checking that it can run here.
 
-    `path` is for `huggingface`, and is a Hub id, a `tokenizer.json` or its folder.
+    `path` is for `huggingface`, and is a Hub id, a `tokenizer.json` or its folder. The last two are `KoreanOptions`.
     """
     if name == "korean":
         _extra("kiwipiepy", "korean")
+        options = KoreanOptions(tags, content_only)
+        return Tokenizer(name, json.dumps(options._asdict()) if any(options) else None)
     if name == "icu":
         _extra("icu4py.breakers", "icu")
     if name != "huggingface":
@@ -200,14 +226,19 @@ def _kiwi() -> Any:
     return _extra("kiwipiepy", "korean").Kiwi(num_workers=1)
 
 
-def _morphemes(lines: list[str]) -> list[list[str]]:
+def _morphemes(options: KoreanOptions, lines: list[str]) -> list[list[str]]:
     """Kiwi's morphemes in lower case, without punctuation and symbols."""
-    analysed = _kiwi().tokenize(list(map(_composed_line, lines)))
     tokens = []
-    for morphemes in analysed:
-        forms = (morpheme.form for morpheme in morphemes)
-        # A name that Kiwi knows as one morpheme may hold spaces, which the word2vec formats cannot.
-        tokens.append(["_".join(form.lower().split()) for form in forms if any(map(str.isalnum, form))])
+    for morphemes in _kiwi().tokenize(list(map(_composed_line, lines))):
+        line = []
+        for morpheme in morphemes:
+            tag = morpheme.tag.partition("-")[0]  # VV-I and VV-R tell only how a verb conjugates
+            if not any(map(str.isalnum, morpheme.form)) or (options.content_only and tag not in CONTENT_TAGS):
+                continue
+            # A name that Kiwi knows as one morpheme may hold spaces, which the word2vec formats cannot.
+            form = "_".join(morpheme.form.lower().split())
+            line.append(f"{form}/{tag}" if options.tags else form)
+        tokens.append(line)
     return tokens
 
 

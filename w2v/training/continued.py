@@ -58,6 +58,11 @@ class EarlierModel:
         fixed = {f"model.{key}": value for key, value in {"dim": self.model.dim, **ngrams}.items()}
         if self.model.tokenizer.name != "keys":
             fixed["tokenizer.name"] = self.model.tokenizer.name
+        if self.model.tokenizer.name == "korean":
+            fixed |= {
+                f"tokenizer.{key}": value
+                for key, value in self.model.tokenizer.korean_options._asdict().items()
+            }
         return fixed
 
     def inherited(self, settings: Settings) -> Settings:

@@ -77,6 +77,16 @@ class Keys:
         """The row of each word."""
         return dict(zip(self.words, range(len(self.words)), strict=True))
 
+    @cached_property
+    def _tagged(self) -> dict[str, str]:
+        """The most frequent key of each form, such as `가/JKS` for `가`, if keys have their part of speech.
+
+        Out of its sentence, the tokenizer could only guess a word's part of speech.
+        """
+        if not self.tokenizer.korean_options.tags:
+            return {}
+        return {word.rpartition("/")[0]: word for word in reversed(self.words)}
+
     def find(self, key: Key) -> int | None:
         """The row of the key as written, else of the one token that the tokenizer makes of it, else None."""
         text = _text(key)
@@ -116,9 +126,14 @@ class Keys:
         as_written = self.tokenizer.name == "keys"
         if _LONG_RUN_OF_MARKS.search(text) or (as_written and not self.tokenizer.phrases):
             return []
+        if tagged := self._tagged.get(unicodedata.normalize("NFC", text).lower()):
+            return [tagged]
         tokens = self._split(text)
         if as_written:
             return tokens if len(tokens) == 1 else []
+        is_unknown_key = bool(self._tagged) and re.search(r"/[A-Z_]+$", text)
+        if is_unknown_key:
+            return [text]
         if self._check.loses(text, tokens):
             return [_with_symbols(text, tokens)]
         return tokens

@@ -57,6 +57,8 @@ def write_model(folder: Path, fields: Fields, force: bool) -> None:
         "tokenizer_version": tokenizer.version,
         "info": fields["info"],
     }
+    if tokenizer.name == "korean" and tokenizer.definition:
+        description["tokenizer_options"] = tokenizer.definition
     if subwords:
         description["ngrams"] = asdict(subwords.ngrams)
         tables |= {"ngrams": subwords.table, "buckets": subwords.buckets, "blank": subwords.blank}
@@ -72,7 +74,7 @@ def write_model(folder: Path, fields: Fields, force: bool) -> None:
         _write_json(new / VOCABULARY, vocabulary)
         save_file(arrays, new / TABLES)
         shutil.copymode(new / DESCRIPTION, new / TABLES)  # safetensors makes its file private
-        if tokenizer.definition is not None:
+        if tokenizer.name == "huggingface":
             (new / TOKENIZER).write_bytes(tokenizer.definition.encode())
 
 
@@ -134,7 +136,9 @@ def _read_tokenizer(folder: Path, description: dict[str, Any], vocabulary: dict[
     version = description.get("tokenizer_version", 1)
     if version not in range(1, RULES_VERSION + 1):
         raise ValueError(f"{DESCRIPTION} names tokenizer version {version!r}, which may need a newer w2v")
-    definition = (folder / TOKENIZER).read_bytes().decode() if name == "huggingface" else None
+    definition = description.get("tokenizer_options")
+    if name == "huggingface":
+        definition = (folder / TOKENIZER).read_bytes().decode()
     return Tokenizer(name, definition, version, vocabulary.get("phrases", ()))
 
 
