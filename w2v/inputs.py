@@ -6,22 +6,28 @@ import io
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from w2v.config.groups import EarlierCorpusSettings
+import xxhash
+
+from w2v.config.groups import IN_MEMORY, EarlierCorpusSettings
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.encoding import NothingToTrain, corpus_key, encode_corpus
 from w2v.corpus.mappers import Mapper
 from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import MadeSource, Source
+from w2v.corpus.sources.files import CorpusFile
+from w2v.corpus.sources.listing import Listing
 from w2v.corpus.tokenizers import RULES_VERSION, Tokenizer, load_tokenizer
 from w2v.corpus.vocabulary import KnownWords
 from w2v.io import privacy
 from w2v.io.folder import Folder
 from w2v.training.continued import EarlierModel, open_earlier_model
 from w2v.training.earlier import EarlierTables
+from w2v.training.versions import versions
 from w2v.vectors.model import Model
 
 Warn = Callable[[str], None]
@@ -84,6 +90,23 @@ class Inputs:
         """The key under which the cache keeps the encoded corpus."""
         return corpus_key(self.source, self.tokenizer, self.settings, self._known_words)
 
+    @cached_property
+    def checksums(self) -> dict[str, str]:
+        """A hash of the content of each input that is not in memory, by the setting that names it."""
+        found = {}
+        if self.settings.corpus.path != IN_MEMORY:
+            found["corpus.path"] = xxhash.xxh3_128_hexdigest(self.source.fingerprint.encode())
+        if self.tokenizer.name == "huggingface":
+            found["tokenizer.path"] = xxhash.xxh3_128_hexdigest(str(self.tokenizer.definition).encode())
+        if self.earlier:
+            found["train.init"] = self.earlier.known_words.digest
+        for name in ("similarity", "analogy", "sequences", "classes"):
+            given = getattr(self.settings.evaluation, name) or ()
+            paths = [Path(path).expanduser() for path in ([given] if isinstance(given, str) else given)]
+            if files := tuple(map(CorpusFile.at, filter(Path.is_file, paths))):
+                found[f"evaluation.{name}"] = Listing(name, files).fingerprint()
+        return found
+
     def encode(self, cache: Folder, mapper: Mapper, warn: Warn) -> EncodedCorpus:
         """The corpus from the cache, encoded now by `mapper` if it is not there."""
         self.keep_private(cache / self.corpus_key())
@@ -119,10 +142,13 @@ class Inputs:
     def completed(self, model: Model) -> Model:
         """The trained model, with the earlier model's n-gram vectors that no word uses now.
 
-        A model that was trained on lists of tokens also takes the earlier model's tokenizer. Any model learns
-        which files it came from, so that it is saved as privately as they are.
+        A model that was trained on lists of tokens also takes the earlier model's tokenizer. Any model records
+        the versions and the checksums that it depends on, and is saved as privately as its files are.
         """
-        model = replace(model, sources=self.guarded)
+        provenance = {"versions": dict(versions(self.tokenizer.name)), "checksums": self.checksums}
+        if "corpus.path" in self.checksums:
+            provenance["corpus_settings"] = self.settings.cache_key_values("corpus")
+        model = replace(model, info=model.info | provenance, sources=self.guarded)
         return self.earlier.completed(model) if self.earlier else model
 
     @property

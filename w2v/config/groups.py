@@ -54,7 +54,7 @@ class CorpusSettings(Group):
     source: Annotated[str | None, _of_corpus(cache_key=True)] = "demo"
     """Where the corpus is: `demo`, `local` or `hub`. A graph is always local, so for a graph this instead
     names the column of each edge's source node."""
-    path: Annotated[str | None, _of_corpus(option=False)] = None
+    path: Annotated[str | None, _of_corpus(option=False, is_path=True)] = None
     """A file, folder or glob, or a Hub id."""
     column: Annotated[str | None, _of_corpus(cache_key=True, kind="text")] = None
     """The column of text or of token lists. Null takes `text`, or the only column."""
@@ -150,7 +150,7 @@ class TokenizerSettings(Group):
         Literal["words", "cased", "icu", "whitespace", "korean", "huggingface"],
         Rules(option="tokenizer", needs=TEXT),
     ] = "words"
-    path: Annotated[str | None, _of_corpus(option="tokenizer_path")] = None
+    path: Annotated[str | None, _of_corpus(option="tokenizer_path", is_path=True)] = None
     """The `huggingface` tokenizer's Hub id, `tokenizer.json` or folder."""
     tags: Annotated[bool, Rules(needs=KOREAN)] = False
     """Whether each of the `korean` tokenizer's morphemes keeps its part of speech."""
@@ -245,7 +245,7 @@ class TrainSettings(Group):
     """A checkpoint is also saved once the last one is this old, even within an epoch. 0 turns that off."""
     max_failures: Annotated[int, _operational(low=0)] = 3
     """How many times dead workers are replaced before the run fails."""
-    init: Annotated[str | None, Rules()] = None
+    init: Annotated[str | None, Rules(is_path=True)] = None
     """A run, a model or a vector file to start from."""
     freeze: Annotated[bool, Rules(needs=INIT)] = False
     """Whether only the words that `init` lacks are learned."""
@@ -262,8 +262,8 @@ class TrainSettings(Group):
 class EvaluationSettings(Group):
     builtin: Annotated[bool, _of_evaluation()] = True
     """Whether to score WordSim-353, SimLex-999 and the Google analogies."""
-    similarity: Annotated[tuple[str, ...], _of_evaluation()] = ()
-    analogy: Annotated[tuple[str, ...], _of_evaluation()] = ()
+    similarity: Annotated[tuple[str, ...], _of_evaluation(is_path=True)] = ()
+    analogy: Annotated[tuple[str, ...], _of_evaluation(is_path=True)] = ()
     """The files of the user's own similarity and analogy benchmarks."""
     analogy_vocabulary: Annotated[int, _of_evaluation(low=4, needs=ANALOGIES)] = 30_000
     """Analogies use only this many of the most frequent words."""
@@ -273,11 +273,11 @@ class EvaluationSettings(Group):
     """Whether the mean vector is subtracted before scoring and exporting."""
     every: Annotated[int, _of_evaluation(low=0)] = 0
     """The epochs between scores during training. With 0, only the finished model is scored."""
-    sequences: Annotated[str | None, _of_evaluation()] = None
+    sequences: Annotated[str | None, _of_evaluation(is_path=True)] = None
     """A file of test sequences, whose last items are to be predicted."""
-    classes: Annotated[str | None, _of_evaluation()] = None
+    classes: Annotated[str | None, _of_evaluation(is_path=True)] = None
     """A file of keys and their classes, which are to be predicted."""
-    labels: Annotated[str | None, _of_evaluation(option=False)] = None
+    labels: Annotated[str | None, _of_evaluation(option=False, is_path=True)] = None
     """A file of keys and their names, which are shown beside them."""
 
 
@@ -289,6 +289,8 @@ class ExportSettings(Group):
 class RunSettings(Group):
     dir: Annotated[str | None, _operational()] = None
     resume: Annotated[bool, _operational()] = False
+    repeat: Annotated[str | None, _operational()] = None
+    """The folder of a run or a search to do again, with all its settings but those that are given."""
     storage: Annotated[str | None, _operational(free_on_resume=False)] = None
     """A folder or `s3://` address that every node reaches, for checkpoints and the corpus cache."""
 

@@ -44,6 +44,8 @@ class Rules:
     """The only kind of corpus that takes it."""
     option: bool | str = True
     """Its name as an option of `w2v.train`. True is the last part of its key, and False means no option."""
+    is_path: bool = False
+    """Whether it may name a local file, which a repeat of the run must find from another working folder."""
     reported: bool = True
     """Whether the report shows it. It leaves out those that only concern where and how w2v runs."""
 

@@ -46,7 +46,8 @@ class Run(NamedTuple):
             return cls(source, evaluation)
         facts = [
             {key: value for key, value in settings.items() if not _ONLY_HOW_IT_RAN.fullmatch(key)},
-            info.get("checksums") or [info.get("corpus"), info.get("tokens")],
+            [info.get("checksums", {}).get(key) for key in ("corpus.path", "train.init")],
+            info.get("corpus_settings") or [info.get("corpus"), info.get("tokens")],
             [model.tokenizer.name, model.tokenizer.definition],
             sorted(model.words),
         ]

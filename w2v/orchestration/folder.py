@@ -65,11 +65,18 @@ class RunFolder:
             with file.open("rb") as source, self.backup.create(name, durable=True) as target:
                 shutil.copyfileobj(source, target)
 
+    @property
+    def _program(self) -> str:
+        return "w2v-tune" if self.record.kind == "search" else "w2v-train"
+
+    def how_to_repeat(self) -> str:
+        """The command that does this run or search again, in a new folder."""
+        return shell_command(self._program, [f"run.repeat={self.path}"])
+
     def how_to_resume(self) -> str:
         """The end of a sentence, with the command that resumes this run or search."""
-        program = "w2v-tune" if self.record.kind == "search" else "w2v-train"
         addresses = [f"{key}={address}" for key, address in self.record.masked_addresses().items()]
-        command = shell_command(program, [f"run.dir={self.path}", "run.resume=true", *addresses])
+        command = shell_command(self._program, [f"run.dir={self.path}", "run.resume=true", *addresses])
         if addresses:
             return f"put the secrets, which are not saved, in place of {MASK} and run: {command}"
         return f"run: {command}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from w2v.config.dotted import flatten
 from w2v.errors import FormatError
 from w2v.evaluation.findings import findings, strategy_verdict
 from w2v.evaluation.run import barely_covered
@@ -92,7 +93,7 @@ def publish(
     )
     write_comparison(path / "comparison.html", evaluation, model, title, comparison)
     metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "warnings": warnings}
-    metrics |= {key: model.info[key] for key in ("strategy", "center")}
+    metrics |= {key: model.info[key] for key in ("strategy", "center", "versions", "checksums")}
     metrics |= evaluation.to_json() | notes | extra
     save_outcomes(evaluation, path)
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
@@ -135,6 +136,7 @@ def _log_results(session: Session, result: Result, evaluation: Evaluation, metri
         totals |= {f"{scorer}/{name}": score for name, score in scores.items() if score is not None}
     if metrics["warnings"]:
         tracker.set_tags(run, {"warnings": " ".join(metrics["warnings"])})
+    tracker.set_tags(run, flatten({key: metrics[key] for key in ("versions", "checksums")}))
     if "note_on_scores" in metrics:
         tracker.set_tags(run, {"note_on_scores": metrics["note_on_scores"]})
     losses = [(epoch, {"epoch_loss": loss}) for epoch, loss in enumerate(result.progress.epoch_losses, 1)]

@@ -53,6 +53,11 @@ class Record:
     tracking_uri: str | None = None
     logged: int = 0
     """The last step of the training curves that was sent to MLflow, counted in tokens trained."""
+    working_folder: str | None = None
+    """The folder in which the command was given, from which its relative paths start."""
+    versions: dict[str, str] = field(default_factory=dict)
+    checksums: dict[str, str] = field(default_factory=dict)
+    """What the result depends on apart from the settings, as in `Model.info`."""
 
     # Only `migrate` gives these other values.
     tokenizer_version: int = RULES_VERSION

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from w2v.errors import SettingsError, W2VError
 from w2v.io import addresses
 from w2v.orchestration.migrate import migrate
 from w2v.orchestration.record import Record, stored_json
+from w2v.orchestration.repeat import repeated_settings
 
 
 class AlreadyFinished(W2VError):
@@ -32,6 +34,10 @@ class Request:
     """The overrides of this command and of any that it resumes, without `run.dir` and `run.resume`."""
     resumed: Record | None = None
     """The stored record of the run or search to resume, or None for a new one."""
+    repeated: Record | None = None
+    """The record that `run.repeat` names."""
+    given_keys: frozenset[str] = frozenset()
+    """The keys that this command itself overrides, if it repeats another."""
 
 
 def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
@@ -44,15 +50,15 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
         override for override in overrides if override_key(override) not in ("run.dir", "run.resume")
     ]
     run = RunSettings.checked(config.get("run", {}), "run.")
+    if run.repeat and not run.resume:
+        return _repeating(Path(run.repeat), config, overrides)
     if not run.resume:
         tune = TuneSettings.checked(config["tune"], "tune.") if "tune" in config else None
         return Request(settings_of(config), tune, overrides)
 
-    path, kind = Path(str(run.dir)).expanduser().resolve(), "search" if "tune" in config else "run"
-    stored = stored_json(path)
-    if stored is None or stored["kind"] != kind:
-        raise SettingsError(f"run.resume=true, but {path} holds no {kind} to continue")
-    record, given_keys = migrate(stored), set(map(override_key, overrides))
+    path = Path(str(run.dir)).expanduser().resolve()
+    record = _record_in(path, config, "run.resume=true, but {} holds no {} to continue")
+    given_keys = set(map(override_key, overrides))
     earlier_overrides = [
         override for override in record.overrides if override_key(override) not in given_keys
     ]
@@ -62,6 +68,46 @@ def read_request(config: dict[str, Any], overrides: list[str]) -> Request:
     _require_secrets(record, settings)
     tune = _resumed_tune(record.tune, config["tune"], given_keys) if record.tune else None
     return Request(settings, tune, [*earlier_overrides, *overrides], record)
+
+
+def _record_in(path: Path, config: dict[str, Any], refusal: str) -> Record:
+    """The record of the config's kind in a folder. `refusal` has places for the folder and the kind."""
+    stored, kind = stored_json(path), "search" if "tune" in config else "run"
+    if stored is None or stored["kind"] != kind:
+        raise SettingsError(refusal.format(path, kind))
+    return migrate(stored)
+
+
+def _repeating(path: Path, config: dict[str, Any], overrides: list[str]) -> Request:
+    """The request for a new run or search with the settings of the one in this folder."""
+    record = _record_in(path.expanduser().resolve(), config, "run.repeat={} holds no {} to repeat")
+    given_keys = frozenset(map(override_key, overrides))
+    settings = repeated_settings(
+        record, flatten({group: config[group] for group in config if group != "tune"})
+    )
+    tune = None
+    if record.tune:
+        given_tune = {
+            key: value
+            for key, value in flatten(config["tune"]).items()
+            if _is_named(f"tune.{key}", given_keys)
+        }
+        tune = TuneSettings.checked(
+            nested(flatten(record.tune, is_value=lambda group: not group) | given_tune), "tune."
+        )
+    # A search holds fixed what its overrides name, and its winner's command repeats them.
+    earlier = [override for override in record.overrides if override_key(override) not in given_keys]
+    kept = [
+        override
+        for override in earlier
+        if not override_key(override).startswith(("run.", "tracking.", "ray."))
+    ]
+    return Request(settings, tune, [*kept, *overrides], repeated=record, given_keys=given_keys)
+
+
+def _is_named(key: str, given_keys: Collection[str]) -> bool:
+    """Whether an override names this dotted key, or a group that holds it."""
+    return any(f"{key}.".startswith(f"{given}.") for given in given_keys)
 
 
 def _newly_given(record: Record, config: dict[str, Any], overrides: list[str]) -> dict[str, Any]:
@@ -125,7 +171,7 @@ def _resumed_tune(stored: dict[str, Any], composed: dict[str, Any], given_keys: 
     """The composed config has today's default space, so only the keys that overrides name count as given."""
     values, changes = flatten(stored, is_value=lambda group: not group), []
     for key, value in flatten(composed).items():
-        if not any(f"tune.{key}.".startswith(f"{given}.") for given in given_keys):
+        if not _is_named(f"tune.{key}", given_keys):
             continue
         name = key.partition(".")[0]
         is_free = name in TuneSettings.model_fields and TuneSettings.rules(name).free_on_resume

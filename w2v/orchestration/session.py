@@ -26,11 +26,13 @@ from w2v.io.terminal import Terminal, quiet_terminal
 from w2v.io.text import visible
 from w2v.orchestration.folder import RunFolder, cache_folder, open_run_folder
 from w2v.orchestration.record import mlflow_run_of
+from w2v.orchestration.repeat import check_repeat
 from w2v.orchestration.request import Request
 from w2v.tracking.tracker import Run, Tracker, tracking_uri
 from w2v.training.earlier import EarlierTables
 from w2v.training.layout import Node, fit_layout, this_machine
 from w2v.training.result import Result
+from w2v.training.versions import versions
 
 
 @dataclass(kw_only=True)
@@ -160,6 +162,7 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
     inputs = _open_inputs(request)
     settings = inputs.settings
     benchmarks = asked_benchmarks(settings.evaluation)
+    repeat_warning = request.repeated and check_repeat(request.repeated, inputs, request.given_keys)
     labels = read_labels(settings.evaluation.labels) if settings.evaluation.labels else None
     machine = None
     if address_of(settings.ray) is None and not connected():
@@ -175,6 +178,13 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
     ):
         for output in (Folder.at(folder.path), folder.state):
             inputs.keep_private(output)
+        if repeat_warning:
+            terminal.say(f"Warning: {repeat_warning}")
+        if not request.resumed:
+            library_versions = versions(inputs.tokenizer.name)
+            folder.remember(
+                working_folder=str(Path.cwd()), versions=library_versions, checksums=inputs.checksums
+            )
         tracker = Tracker(uri, settings.tracking.experiment)
         imports = threading.Thread(target=_import_slow_libraries, daemon=True)
         imports.start()  # while Ray's servers start
@@ -215,7 +225,7 @@ def _open_inputs(request: Request) -> Inputs:
     """The inputs. Those of a resumed run are taken as they were when it began."""
     record = request.resumed
     if record is None:
-        return Inputs.open(request.settings)
+        return Inputs.open(request.settings, inherit=request.repeated is None)
     inputs = Inputs.open(request.settings, inherit=False, rules_version=record.tokenizer_version)
     earlier = inputs.earlier
     if earlier and not record.keeps_tree:
@@ -257,4 +267,5 @@ def _ending(session: Session) -> Iterator[None]:
         terminal.say(f"Warning: MLflow refused {len(failures)} calls, first with: {failures[0]}")
     if not session.sweep_name:
         terminal.say(f"Output: {session.folder.path}")
+        terminal.say(f"To repeat it: {session.folder.how_to_repeat()}")
         terminal.say(tracker.viewing())
