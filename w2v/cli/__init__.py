@@ -1,6 +1,6 @@
 """The `w2v` command, which queries, scores and exports a finished run or another tool's vector file.
 
-Each subcommand runs the function of the same name in `queries.py` or `evaluate.py`. That function takes the
+Each subcommand runs the function of the same name in `queries.py`, or in a module of that name. It takes the
 parsed arguments, and returns its answer twice: as JSON data, and as text or a table to print.
 """
 
@@ -22,7 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status. That is 2 after a mistake that the user can mend."""
     arguments = make_parser().parse_args(argv)
     # A query imports only what it needs, since starting up is most of its time.
-    module = "w2v.cli.evaluate" if arguments.command == "evaluate" else "w2v.cli.queries"
+    module = (
+        f"w2v.cli.{arguments.command}" if arguments.command in ("evaluate", "plot") else "w2v.cli.queries"
+    )
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

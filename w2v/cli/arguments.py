@@ -34,7 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
         if name in ("similar", "analogy", "odd", "context", "recommend", "neighbors"):
             default = "none" if name == "neighbors" else "the run's"
             sub.add_argument("--labels", metavar="FILE", help=f"keys and their names (default: {default})")
-        if name in ("neighbors", "export"):
+        if name in ("neighbors", "export", "plot"):
             sub.add_argument("--force", action="store_true", help="replace an OUTPUT that w2v did not write")
         if name not in ("context", "recommend"):
             default = "all" if name == "evaluate" else "the run's choice"
@@ -89,6 +89,11 @@ def make_parser() -> argparse.ArgumentParser:
     add("--format", help="binary, text, glove, parquet, projector or fasttext (default: by the name)")
     add("--skip-unwritable", action="store_true", help="leave out keys the format cannot hold")
 
+    add = command("plot", "a map of the given words and their neighbours").add_argument
+    add("output", metavar="OUTPUT", help="a .html, .svg, .pdf or .png file")
+    add("words", metavar="WORD", nargs="+")
+    add("-n", "--topn", type=_not_negative, default=8, metavar="N", help="neighbours of each (default: 8)")
+
     command("info", "the size, tokenizer and settings of a model")
     return parser
 
@@ -135,6 +140,10 @@ def _reading_options(parser: argparse.ArgumentParser) -> None:
     add(
         "--unicode-errors", default="strict", metavar="NAME", help="backslashreplace keeps keys that were cut"
     )
+
+
+def _not_negative(text: str) -> int:
+    return 0 if text == "0" else _positive(text)
 
 
 def _positive(text: str) -> int:

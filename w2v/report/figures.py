@@ -11,7 +11,7 @@ import numpy as np
 
 from w2v.evaluation.scores import Evaluation
 from w2v.io.text import visible
-from w2v.report.projection import project, spaced_out
+from w2v.report.projection import spaced_out
 from w2v.vectors.queries import best_rows
 from w2v.vectors.strategies import SAME_COSINES, strategy_and_centring
 
@@ -21,7 +21,7 @@ Figure = dict[str, Any]
 COLOURS = {"W": "#0072b2", "V": "#e69f00", "concat": "#009e73", "mean": "#cc79a7"}
 """From Okabe and Ito's palette, which readers with colour blindness can tell apart."""
 
-_PALETTE = (*COLOURS.values(), "#d55e00", "#56b4e9", "#202124")
+PALETTE = (*COLOURS.values(), "#d55e00", "#56b4e9", "#202124")
 _MOST_POINTS = 2000
 """A longer curve is thinned out to this many points."""
 _MOST_CATEGORIES = 40
@@ -117,7 +117,7 @@ def curve_figure(history: Mapping[str, Sequence[float]], key: str, title: str) -
 def lines_figure(lines: Mapping[str, Sequence[tuple[float, float]]], title: str, x_title: str) -> Figure:
     """A chart with a line through each list of (x, score). A strategy's line has the strategy's colour."""
     traces = []
-    for (label, points), spare_colour in zip(lines.items(), cycle(_PALETTE)):
+    for (label, points), spare_colour in zip(lines.items(), cycle(PALETTE)):
         trace = {
             "x": [x for x, _ in points],
             "y": [y for _, y in points],
@@ -131,12 +131,11 @@ def lines_figure(lines: Mapping[str, Sequence[tuple[float, float]]], title: str,
     return _figure(traces, title, 340, xaxis=xaxis, showlegend=True, legend={"orientation": "h", "y": -0.25})
 
 
-def map_figure(words: list[str], vectors: np.ndarray) -> Figure:
-    """A t-SNE map with a point for each word. `vectors` are the words' unit vectors, [words, dim].
+def map_figure(words: list[str], vectors: np.ndarray, points: np.ndarray) -> Figure:
+    """A map with each word at its point from `project`. `vectors` are their unit vectors, [words, dim].
 
     A word is labelled if there is room. Hovering over it lists its nearest `words` by cosine.
     """
-    points = project(vectors)
     cosines = vectors @ vectors.T
     labels = [_label(word) for word in words]
     hovers = []

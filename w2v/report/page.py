@@ -24,12 +24,19 @@ from w2v.io.atomic import new_file
 from w2v.io.text import labelled
 from w2v.report import figures, tables
 from w2v.report.figures import Figure
+from w2v.report.projection import project
 from w2v.vectors.examples import content_rows, example_words
 from w2v.vectors.model import Model
 from w2v.vectors.strategies import STRATEGIES
 
 MAP_WORDS = 500
 EXAMPLE_WORDS = 8
+MAP_NOTE = (
+    "They are placed by t-SNE: near points are similar, and long distances mean little. Hover for "
+    "neighbours, drag to zoom, double-click to go back."
+)
+MAKER = "made by w2v plot"
+"""The text by which a map is known as our own, and so may be replaced."""
 CURVES_NOTE = (
     "Each finalist on the search half, as it trained. Its learning rate falls until the end, so a shorter "
     "run would score more than a point on the way."
@@ -114,6 +121,13 @@ def write_comparison(
     charts = _Charts()
     scores = _comparison(comparison, charts) or _strategies(evaluation, model.default_scorer, charts)
     _write_page(path, title, [], [_opening(model, evaluation, comparison), scores], charts)
+
+
+def write_figure(path: Path, title: str, figure: Figure) -> None:
+    """Write a page that holds one map of words."""
+    charts = _Charts()
+    note = f"The chosen words, each with its neighbours in one colour. {MAP_NOTE}"
+    _write_page(path, title, [MAKER], [_section("Map", note, charts.add("map", figure))], charts)
 
 
 def _write_page(path: Path, title: str, facts: list[str], sections: list[str], charts: "_Charts") -> None:
@@ -243,11 +257,9 @@ def _neighbours(space: Space, words: list[str]) -> str:
 
 def _map(space: Space, words: list[str], strategy: str, charts: _Charts) -> str:
     rows = content_rows(space.model, MAP_WORDS)
-    figure = figures.map_figure([words[row] for row in rows], space.unit(strategy, rows))
-    note = (
-        f"{len(rows):,} frequent words in strategy {strategy}, placed by t-SNE: near points are similar, "
-        "and long distances mean little. Hover for neighbours, drag to zoom, double-click to go back."
-    )
+    vectors = space.unit(strategy, rows)
+    figure = figures.map_figure([words[row] for row in rows], vectors, project(vectors))
+    note = f"{len(rows):,} frequent words in strategy {strategy}. {MAP_NOTE}"
     return _section("Map", note, charts.add("map", figure))
 
 
