@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+from w2v.config.settings import Settings
 from w2v.config.tune import TuneSettings
+from w2v.evaluation.estimates import estimate
+from w2v.io.folder import Folder
 from w2v.orchestration.command_line import compose
-from w2v.search.comparison import Reported, as_rows, compare_losses, estimate, loss_verdict
-from w2v.search.ledger import Trial
+from w2v.search.comparison import Reported, compare_losses, loss_verdict, pair_rows
+from w2v.search.ledger import Ledger
 from w2v.search.tuner import trial_slots
 from w2v.training.layout import Layout, Node
 
@@ -24,24 +27,45 @@ def test_intervals_hold_the_truth_19_times_in_20(item_noise, seed_noise):
     assert np.mean([abs(mean.value) <= mean.margin for mean in estimates]) == pytest.approx(0.95, abs=0.02)
 
 
-def test_a_difference_counts_only_past_the_noise_of_seeds():
+def compared(folder, points, rates=3):
+    """The results of losses that score these points on their seeds, each after so many learning rates."""
     items = np.append(0, np.random.default_rng(0).normal(0, 0.1, 200))
-    points = {
-        "nce": [0.52, 0.521, 0.519],
-        "softmax": [0.42, 0.52, 0.62],
-        "negative_sampling": [0.5, 0.501, 0.499],
-        "hierarchical_softmax": [0.48, 0.481, 0.479],
-    }
-    finalists = {loss: Trial(i, {}, {}, strategy="W") for i, loss in enumerate(points)}
-    runs = {
-        loss: [Reported(9 - p, {"W": list(p + items)}) for p in by_seed] for loss, by_seed in points.items()
-    }
-    results = compare_losses(finalists, runs)
-    assert [result.verdict for result in results] == ["better", "noise", None, "worse"]
+    base, ledger = Settings().changed({"train.epochs": 5}), Ledger(Folder.at(folder))
+    for loss in list(points) * rates:
+        trial = ledger.add({}, {"loss.name": loss}, base, "rate")
+        trial.status, trial.scores, trial.strategy = "finished", [0.5], "W"
+    runs = {loss: [Reported(9, {"W": list(p + items)}) for p in by_seed] for loss, by_seed in points.items()}
+    return compare_losses(ledger, base, runs)
+
+
+POINTS = {
+    "nce": [0.52, 0.521, 0.519],
+    "softmax": [0.42, 0.52, 0.62],
+    "negative_sampling": [0.5, 0.501, 0.499],
+    "hierarchical_softmax": [0.48, 0.481, 0.479],
+}
+
+
+def test_a_difference_counts_only_past_the_noise_of_seeds(tmp_path):
+    results = compared(tmp_path, POINTS)
+    assert [result.verdict() for result in results] == ["better", "noise", None, "worse"]
     assert results[0].scores["W"].margin > 0.15  # the items' noise cancels only in a difference
-    assert as_rows(results)[1][2:] == ["", "", "8.5", "3", "+0.020 ±0.002 better"]
-    assert loss_verdict(results).startswith("nce (by 0.020 ±0.002) is clearly better than negative_sampling")
-    assert loss_verdict(results[1:]).startswith("No loss is clearly better")
+    assert pair_rows(results)[3] == ["nce", "hierarchical_softmax", "+0.040 ±0.004", "better"]
+    assert loss_verdict(results) == (
+        "With 3 seeds and tuned learning rates, nce clearly beats negative_sampling and "
+        "hierarchical_softmax, but is not reliably above softmax."
+    )
+    assert "no loss is clearly best" in loss_verdict(results[1:])
+
+
+def test_more_pairs_widen_each_interval(tmp_path):
+    two = compared(tmp_path / "two", {loss: POINTS[loss] for loss in ("nce", "negative_sampling")})
+    assert compared(tmp_path / "four", POINTS)[0].difference.margin > 1.5 * two[0].difference.margin
+
+
+def test_losses_whose_learning_rates_were_not_tuned_get_no_verdict(tmp_path):
+    results = compared(tmp_path, POINTS, rates=1)
+    assert results[0].verdict() == "untuned" and "says nothing of the losses" in loss_verdict(results)
 
 
 def test_too_few_items_give_no_interval():

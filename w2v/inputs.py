@@ -142,8 +142,8 @@ class Inputs:
     def completed(self, model: Model) -> Model:
         """The trained model, with the earlier model's n-gram vectors that no word uses now.
 
-        A model that was trained on lists of tokens also takes the earlier model's tokenizer. Any model records
-        the versions and the checksums that it depends on, and is saved as privately as its files are.
+        A model that was trained on lists of tokens also takes the earlier model's tokenizer. Any model
+        records the versions and the checksums that it depends on, and is saved as privately as its files are.
         """
         provenance = {"versions": dict(versions(self.tokenizer.name)), "checksums": self.checksums}
         if "corpus.path" in self.checksums:

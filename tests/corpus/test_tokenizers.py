@@ -149,3 +149,19 @@ def test_the_capitalized_keys_of_a_vector_file_train(tmp_path):
     model = w2v.train(["Paris, in France."] * 200, init=tmp_path / "v.txt")
     assert model.words == ["Paris", "France", "in"] and model.counts.tolist() == [200] * 3
     assert not np.allclose(model.W[0], [0.1, 0.2])
+
+
+def test_korean_can_keep_parts_of_speech_or_only_content_words(tmp_path):
+    texts = ["친구가 학교에 간다", "비가 오면 친구가 집에 간다"] * 20
+    w2v.train(texts, tokenizer="korean", tags=True, dim=4).save(tmp_path)
+    model = w2v.load(tmp_path)
+    assert {"가/JKS", "가/VV", "학교/NNG"} <= set(model.words) and "가" not in model.words
+    assert (
+        model.words[model.wv.get_index("가")] == "가/JKS" and "학교" in model.wv and "가/NNG" not in model.wv
+    )
+    assert w2v.train(texts, init=model).words == model.words
+    with pytest.raises(SettingsError, match=r"tokenizer\.tags=True"):
+        w2v.train(texts, init=model, tags=False)
+    content = w2v.train(texts, tokenizer="korean", content_only=True, dim=4)
+    assert set(content.words) == {"친구", "학교", "가", "비", "오", "집"}
+    assert content.counts[content.words.index("가")] == 40

@@ -97,3 +97,14 @@ def test_rare_keys_that_crowd_the_neighbours_are_reported():
     ]
     with pytest.warns(UserWarning, match=r"Most nearest neighbours.*restrict-vocab 52"):
         w2v.train(log, kind="events", time="none", holdout=0)
+
+
+@pytest.mark.parametrize("loss", ["negative_sampling", "nce", "sampled_softmax", "hierarchical_softmax"])
+def test_every_window_loss_has_the_switch_for_rare_words(loss):
+    def moved(faster):
+        """How far the vectors of the rare keys have come from their start."""
+        lines = [*baskets(), *([f"rare {number}", 0, 20] for number in range(20) for _ in range(5))]
+        model = w2v.train(lines, loss=loss, faster_rare_words=faster, epochs=2, sample=0, dim=16, threads=1)
+        return np.linalg.norm(model.W[-20:], axis=1).mean()
+
+    assert moved(True) > 1.3 * moved(False)

@@ -137,7 +137,8 @@ def load_tokenizer(
 ) -> Tokenizer:
     """The tokenizer of this name, after checking that it can run here.
 
-    `path` is for `huggingface`, and is a Hub id, a `tokenizer.json` or its folder. The last two are `KoreanOptions`.
+    `path` is for `huggingface`, and is a Hub id, a `tokenizer.json` or its folder. `tags` and `content_only`
+    are the `KoreanOptions`.
     """
     if name == "korean":
         _extra("kiwipiepy", "korean")

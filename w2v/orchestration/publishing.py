@@ -12,6 +12,7 @@ from w2v.evaluation.findings import findings, strategy_verdict
 from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.stored import save_outcomes
+from w2v.evaluation.study import Study
 from w2v.evaluation.table import score_table
 from w2v.inputs import SCORES_NOTE
 from w2v.io.folder import Folder
@@ -94,7 +95,7 @@ def publish(
     write_comparison(path / "comparison.html", evaluation, model, title, comparison)
     metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "warnings": warnings}
     metrics |= {key: model.info[key] for key in ("strategy", "center", "versions", "checksums")}
-    metrics |= evaluation.to_json() | notes | extra
+    metrics |= evaluation.to_json() | {"shown": Study.of_one(evaluation).names} | notes | extra
     save_outcomes(evaluation, path)
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
     _log_results(session, result, evaluation, metrics)

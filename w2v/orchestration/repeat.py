@@ -1,4 +1,4 @@
-"""`run.repeat`: the settings of an earlier run or search, and the check that its inputs are still the same."""
+"""`run.repeat`: the settings of an earlier run or search, and the check that its inputs are the same."""
 
 import glob
 from collections.abc import Collection
@@ -35,7 +35,7 @@ def check_repeat(record: Record, inputs: Inputs, given_keys: Collection[str]) ->
         is_given = key in given_keys or (key == "corpus.path" and gives_corpus)
         if not is_given and inputs.checksums.get(key) != checksum:
             raise SettingsError(
-                f"Cannot repeat the run: the content of {key} has changed. To go on with it, give {key} again."
+                f"Cannot repeat the run: the content of {key} has changed. To use it, give {key} again."
             )
     now = versions(inputs.tokenizer.name)
     changed = [
@@ -47,7 +47,7 @@ def check_repeat(record: Record, inputs: Inputs, given_keys: Collection[str]) ->
 
 
 def _found_from(folder: Path, value: Any) -> Any:
-    """A path, or a list of paths, as it is found from `folder`. What is no file there, such as a Hub id, stays."""
+    """A path, or a list of paths, as it is found from `folder`. A Hub id, being no file there, stays."""
     if not isinstance(value, str):
         return [_found_from(folder, path) for path in value]
     exists = (folder / value).exists() or next(glob.iglob(value, root_dir=folder, recursive=True), None)

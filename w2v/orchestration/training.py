@@ -154,7 +154,7 @@ def train_aside(
 
 
 def _log_scores(session: Session, progress: Progress, logged: int) -> int:
-    """Log the points of `Progress.curve` past the first `logged`, by epoch. Returns how many there now are."""
+    """Log the points of `Progress.curve` past the first `logged`, by epoch. Returns their new number."""
     assert session.run
     for name, by_scorer in lines_of(progress.curve[logged:]).items():
         for scorer, points in by_scorer.items():

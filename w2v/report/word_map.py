@@ -101,7 +101,10 @@ def _write_picture(word_map: WordMap, file: Path, format: str) -> None:
         axes = figure.add_subplot()
         axes.set_axis_off()
         axes.scatter(
-            *word_map.points.T, c=word_map.colours, s=[40 if each else 12 for each in word_map.is_chosen]
+            word_map.points[:, 0],
+            word_map.points[:, 1],
+            c=word_map.colours,
+            s=[40 if each else 12 for each in word_map.is_chosen],
         )
         for word, point, is_chosen in zip(word_map.words, word_map.points, word_map.is_chosen, strict=True):
             look = {"fontsize": 11, "fontweight": "bold"} if is_chosen else {"fontsize": 8}

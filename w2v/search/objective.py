@@ -14,6 +14,7 @@ from w2v.evaluation.controls import UNTRAINED
 from w2v.evaluation.next_item import NAMES as NEXT_ITEM
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import score, trusted_names
+from w2v.evaluation.scores import Evaluation
 from w2v.orchestration.record import Record
 from w2v.training.result import model_of
 from w2v.vectors.model import Model
@@ -31,16 +32,14 @@ def objective_weights(
 ) -> dict[str, float]:
     """The scores that the objective averages, with their weights. `wanted` is `tune.objective`.
 
-    `auto` takes the next-item scores if there are any. Otherwise it takes all the benchmarks that are well
-    covered and the hit rate on any holdout, each by the root of its number of items, so that a thin benchmark
-    adds no more noise than a large one. If nothing is covered, the result is empty.
+    `auto` takes the next-item scores if there are any. Otherwise it takes `auto_weights`, which are empty if
+    nothing is covered.
     """
     # Coverage depends only on the vocabulary, so random vectors show it before anything is trained.
     W = np.random.default_rng(0).standard_normal((corpus.vocab_size, 2), np.float32)
     untrained = Model(corpus.words(), corpus.counts(), W, None, corpus.tokenizer, {})
     evaluation = score(untrained, benchmarks, settings, centred_too=False, controls=False)
-    searched = evaluation.half("search")
-    covered = searched.covered_names()
+    covered = evaluation.half("search").covered_names()
     if wanted != ("auto",):
         if not wanted or set(wanted) - set(covered):
             raise SettingsError(
@@ -50,9 +49,19 @@ def objective_weights(
         return dict.fromkeys(wanted, 1.0)
     if next_item := [name for name in covered if name in NEXT_ITEM and name not in record.unranked_scores]:
         return dict.fromkeys(next_item, 1.0)
+    weights = auto_weights(evaluation)
+    if record.weighs_scores:
+        return weights
+    return dict.fromkeys([name for name in weights if name != "hit_rate"] or weights, 1.0)
+
+
+def auto_weights(evaluation: Evaluation) -> dict[str, float]:
+    """The well covered benchmarks and the hit rate on any holdout, each by the root of its number of items.
+
+    So weighted, a thin benchmark adds no more noise to their mean than a large one.
+    """
+    searched = evaluation.half("search")
     names = [name for name in trusted_names(evaluation) if name not in ("mrr", *NEXT_ITEM)]
-    if not record.weighs_scores:
-        return dict.fromkeys([name for name in names if name != "hit_rate"] or names, 1.0)
     return {name: round(searched.scored[name].independent_items ** 0.5, 1) for name in names}
 
 

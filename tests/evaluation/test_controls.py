@@ -1,0 +1,122 @@
+"""Scores measure training: composed items stand apart, and untrained vectors show what chance gives."""
+
+from itertools import permutations
+
+import numpy as np
+import pytest
+from rich.console import Console
+
+import w2v
+from tests.evaluation.studies import trained, write_pairs
+from tests.planted import planted_text
+from w2v.corpus.tokenizers import Tokenizer
+from w2v.evaluation.analogy import Analogies
+from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.findings import strategy_verdict
+from w2v.evaluation.run import trusted_names
+from w2v.evaluation.scores import evaluate
+from w2v.evaluation.similarity import Similarity
+from w2v.evaluation.table import score_table
+from w2v.report.page import write_report
+
+NOUNS = ["학교", "도시", "나라", "회사", "정부", "역사", "문화", "세계"]
+
+
+def random_model(words, tokenizer, V=None, W=None):
+    W = np.random.default_rng(1).standard_normal((len(words), 64), np.float32) if W is None else W
+    return w2v.Model(words, np.ones(len(words), np.int64), W, V, tokenizer)
+
+
+def shown(evaluation):
+    console = Console(width=200, record=True)
+    console.print(score_table(evaluation))
+    return console.export_text()
+
+
+def test_questions_composed_from_morphemes_enter_no_objective():
+    model = random_model([*NOUNS, "는", "를", *map(str, range(500))], Tokenizer("korean"))
+    inflected = [(f"{a}는", f"{a}를", f"{b}는", f"{b}를") for a, b in permutations(NOUNS, 2)]
+    known = list(permutations(NOUNS, 4))[::30]
+    questions = Analogies("own", inflected + known, ["all"] * len(inflected + known))
+    evaluation = evaluate(model, [questions])
+    assert evaluation.objective("W") < 0.05
+    assert min(evaluation.on_composed.scores[scorer]["own"] for scorer in ("W", "untrained")) > 0.7
+    alone = evaluate(model, [Analogies("own", known, ["all"] * len(known))])
+    assert alone.scores["W"] == evaluation.scores["W"]
+    assert "enter no verdict" in shown(evaluation)
+
+
+def test_a_model_with_ngrams_is_shown_what_spelling_alone_gives():
+    stems = ["walk", "jump", "paint", "climb", "laugh", "think", "drink", "speak"]
+    words = [stem + ending for stem in stems for ending in ("", "ing")]
+    model = w2v.train([[*words, *map(str, range(300))]] * 5, max_n=5, dim=200, epochs=1)
+    questions = [(a, f"{a}ing", b, f"{b}ing") for a, b in permutations(stems, 2)]
+    scores = evaluate(model, [Analogies("own", questions, ["all"] * len(questions))]).scores
+    assert scores["untrained"]["own"] < 0.1 and scores["untrained n-grams"]["own"] > 0.5
+
+
+def test_untrained_vectors_score_within_noise_of_zero_in_any_vocabulary():
+    random, calls = np.random.default_rng(0), []
+    for size in random.integers(50, 20_000, 20):
+        words = list(map(str, range(size)))
+        pairs = [(words[a], words[(a + 4096) % size]) for a in random.integers(size, size=200)]
+        ratings = random.random(len(pairs))
+        evaluation = evaluate(random_model(words, Tokenizer()), [Similarity("own", pairs, ratings)])
+        low, high = evaluation.intervals["untrained"]["own"]
+        calls.append(low < 0 < high)
+    assert sum(calls) >= 17
+
+
+def test_a_table_has_each_strategy_raw_and_centred_and_no_row_for_sum(tmp_path):
+    benchmarks = load_benchmarks([write_pairs(tmp_path / "pairs.csv")], builtin=False)
+    model = trained()
+    evaluation = evaluate(model, benchmarks)
+    rows = [line.split("  ")[0].strip() for line in shown(evaluation).splitlines()]
+    assert rows[2:11] == [
+        *(f"{name}{form}" for name in ("W", "V", "concat", "mean") for form in ("", " centred")),
+        "untrained",
+    ]
+    assert evaluation.scores["mean centred"] == evaluate(model, benchmarks, center=True).scores["mean"]
+    assert evaluation.to_json()["strategies"]["sum"] == evaluation.scores["mean"]
+
+
+def test_a_lead_that_centring_explains_is_not_claimed_for_a_strategy():
+    random = np.random.default_rng(0)
+    signal = random.standard_normal((400, 16)).astype(np.float32)
+    offset = 4 * random.standard_normal(16).astype(np.float32)
+    pairs = random.integers(400, size=(2000, 2))
+    ratings = np.einsum("nd,nd->n", signal[pairs[:, 0]], signal[pairs[:, 1]]) + random.normal(
+        0, 2, len(pairs)
+    )
+    words = list(map(str, range(400)))
+    model = random_model(words, Tokenizer(), W=signal + offset, V=signal - offset)
+    evaluation = evaluate(model, [Similarity("own", [(str(a), str(b)) for a, b in pairs], ratings)])
+    assert not evaluation.versus_W["mean"]["own"].noise
+    assert strategy_verdict(evaluation).startswith("With one seed, centring raises W")
+
+
+def test_the_verdict_on_random_vectors_says_so(tmp_path):
+    benchmarks = load_benchmarks([write_pairs(tmp_path / "pairs.csv")], builtin=False)
+    model = random_model([f"w{number}" for number in range(80)], Tokenizer())
+    assert "no vectors are clearly better than untrained" in strategy_verdict(evaluate(model, benchmarks))
+
+
+def test_best_may_choose_centred_vectors_and_queries_then_use_them(tmp_path):
+    pairs = write_pairs(tmp_path / "pairs.csv")
+    shifted = trained(epochs=20, lr=0.025)
+    shifted.W[:] += 5 * np.random.default_rng(0).random((80, 1), np.float32) ** 0.05
+    options = {"init": shifted.wv, "freeze": True, "tied": True, "similarity": pairs, "strategy": "best"}
+    w2v.train(planted_text(50).splitlines(), **options).save(tmp_path / "model")
+    model = w2v.load(tmp_path / "model")
+    assert (model.info["strategy"], model.info["center"]) == ("W", True)
+    assert np.allclose(model.vectors().matrix.mean(0), 0, atol=1e-4) and model.wv.matrix.mean() > 1
+
+
+@pytest.mark.parametrize("tokenizer", ["words", "korean"])
+def test_benchmarks_that_are_barely_covered_are_left_out(tokenizer, tmp_path):
+    english = ["tiger", "cat", "book", "paper", "computer", "internet", "plane", "car"]
+    model = random_model([*NOUNS, *english], Tokenizer(tokenizer))
+    evaluation = evaluate(model, load_benchmarks())
+    assert evaluation.scores["W"]["wordsim353"] is not None and not trusted_names(evaluation)
+    write_report(tmp_path / "report.html", model, evaluation, {}, "title", {})
+    assert "wordsim353" not in shown(evaluation) + (tmp_path / "report.html").read_text()
