@@ -48,7 +48,8 @@ class Scoring:
     """A corpus with a holdout, on which models are trained and scored as a run would."""
 
     def __init__(self, corpus: str, folder: Path, **options: Any) -> None:
-        self._path, self._options = corpus, {"holdout": 0.05, "cache": folder} | options
+        self._path = corpus
+        self._options: dict[str, Any] = {"holdout": 0.05, "cache": folder} | options
         inputs = Inputs.open(settings_from(self._options, corpus))
         self._settings = inputs.settings
         encoded = inputs.encode(Folder.at(folder), map_here, unheard)

@@ -1,6 +1,7 @@
 """Skip-gram beside gensim on planted classes, in many settings: `python -m benchmarks.windows`."""
 
 from itertools import product
+from typing import Any
 
 import numpy as np
 from gensim.models import Word2Vec
@@ -40,7 +41,7 @@ def main() -> None:
     for words, window, negatives, lr in grid:
         lines = planted_lines(words, window)
         keys = list(range(words))
-        shared_options = {"window": window, "sample": 0, "epochs": EPOCHS, "min_count": 1}
+        shared_options: dict[str, Any] = {"window": window, "sample": 0, "epochs": EPOCHS, "min_count": 1}
         theirs = Word2Vec(
             lines, sg=1, vector_size=32, negative=negatives, alpha=lr, workers=1, **shared_options
         )

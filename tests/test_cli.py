@@ -114,7 +114,8 @@ def test_evaluate_side_by_side(text, data):
     assert results["[other].parquet"]["strategies"] == {"W": {"pairs": pytest.approx(1), "royal": 1}}
     assert results["run"]["coverage"] == {"pairs": 0.75, "royal": 1}
     printed = text(*arguments, "--shared")
-    assert all(part in printed for part in ("[other].parquet", "wordsim353", "not covered", "75%", "1.000"))
+    assert all(part in printed for part in ("[other].parquet − run", "75%", "1.000"))
+    assert "wordsim353" not in printed
 
 
 @pytest.mark.parametrize(

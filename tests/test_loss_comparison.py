@@ -32,7 +32,7 @@ def compared(folder, points, rates=3):
     items = np.append(0, np.random.default_rng(0).normal(0, 0.1, 200))
     base, ledger = Settings().changed({"train.epochs": 5}), Ledger(Folder.at(folder))
     for loss in list(points) * rates:
-        trial = ledger.add({}, {"loss.name": loss}, base, "rate")
+        trial = ledger.add({}, {"loss.name": loss}, base.changed({"loss.name": loss}), "rate")
         trial.status, trial.scores, trial.strategy = "finished", [0.5], "W"
     runs = {loss: [Reported(9, {"W": list(p + items)}) for p in by_seed] for loss, by_seed in points.items()}
     return compare_losses(ledger, base, runs)

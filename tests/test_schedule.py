@@ -94,7 +94,7 @@ def test_one_loss_is_searched_over_the_whole_space_at_once(tmp_path):
 
 def test_full_softmax_gets_fewer_epochs_or_is_left_out():
     space, _ = space_and_base("train.epochs=10", words=5000)
-    assert space.fixed("softmax")["train.epochs"] == 4 and "train.epochs" not in space.fixed("nce")
+    assert space.fixed("softmax")["train.epochs"] == 6 and "train.epochs" not in space.fixed("nce")
     space, _ = space_and_base("train.epochs=10", words=300_000)
     assert "softmax" not in space.losses and "is left out" in space.notices[0]
     space, _ = space_and_base("tune.per_loss.softmax.train.epochs=1", words=30_000)

@@ -171,7 +171,7 @@ def _call_on_epoch(
 
 
 def _curve_scorer(job: Job, corpus: EncodedCorpus, benchmarks: list[Any] | None) -> AfterRound | None:
-    from w2v.evaluation.curve import CurveScorer
+    from w2v.curve import CurveScorer
 
     return CurveScorer.of(job.settings, corpus, benchmarks or [])
 

@@ -1,10 +1,10 @@
 # The settings of a search. docs/search.md explains each of them.
-trials: 24
+trials: 23
 objective: auto
 milestones: 4
 seeds: 3
 trials_per_gpu: auto
-demo_epochs: 5
+demo_epochs: 4
 
 # The settings that vary for every loss. A list is a choice, {low, high, log} is a range, and a plain value is fixed.
 # A setting is not searched if it is null here, or if the command line gives it.

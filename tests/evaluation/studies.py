@@ -20,5 +20,5 @@ def write_pairs(file, words=WORDS):
 
 def trained(**options):
     """A model that has learned the classes only in part, so that more training would show."""
-    defaults = {"dim": 16, "epochs": 1, "lr": 0.003, "sample": 0, "threads": 1}
+    defaults = {"dim": 16, "epochs": 1, "lr": 0.012, "sample": 0, "threads": 1}
     return w2v.train(planted_text(150).splitlines(), **defaults | options)

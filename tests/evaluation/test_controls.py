@@ -83,6 +83,7 @@ def test_a_table_has_each_strategy_raw_and_centred_and_no_row_for_sum(tmp_path):
 def test_a_lead_that_centring_explains_is_not_claimed_for_a_strategy():
     random = np.random.default_rng(0)
     signal = random.standard_normal((400, 16)).astype(np.float32)
+    signal -= signal.mean(0)
     offset = 4 * random.standard_normal(16).astype(np.float32)
     pairs = random.integers(400, size=(2000, 2))
     ratings = np.einsum("nd,nd->n", signal[pairs[:, 0]], signal[pairs[:, 1]]) + random.normal(
@@ -104,12 +105,14 @@ def test_the_verdict_on_random_vectors_says_so(tmp_path):
 def test_best_may_choose_centred_vectors_and_queries_then_use_them(tmp_path):
     pairs = write_pairs(tmp_path / "pairs.csv")
     shifted = trained(epochs=20, lr=0.025)
-    shifted.W[:] += 5 * np.random.default_rng(0).random((80, 1), np.float32) ** 0.05
-    options = {"init": shifted.wv, "freeze": True, "tied": True, "similarity": pairs, "strategy": "best"}
+    shifted.W[:] *= np.random.default_rng(0).uniform(0.05, 1, (80, 1))  # short vectors now look alike
+    shifted.W[:] += 1
+    options = {"init": shifted.wv, "freeze": True, "loss": "hierarchical_softmax", "lr": 1e-4}
+    options |= {"similarity": pairs, "strategy": "best"}
     w2v.train(planted_text(50).splitlines(), **options).save(tmp_path / "model")
     model = w2v.load(tmp_path / "model")
     assert (model.info["strategy"], model.info["center"]) == ("W", True)
-    assert np.allclose(model.vectors().matrix.mean(0), 0, atol=1e-4) and model.wv.matrix.mean() > 1
+    assert np.allclose(model.vectors().matrix.mean(0), 0, atol=1e-4) and model.wv.matrix.mean() > 0.5
 
 
 @pytest.mark.parametrize("tokenizer", ["words", "korean"])

@@ -13,7 +13,8 @@ from w2v.evaluation.analogy import Analogies
 from w2v.evaluation.outcomes import Outcomes
 from w2v.evaluation.scores import evaluate, on_shared_items
 from w2v.evaluation.similarity import Similarity
-from w2v.evaluation.table import comparison_table, score_table
+from w2v.evaluation.study import Run, Study
+from w2v.evaluation.table import score_table, study_table
 
 
 @pytest.fixture(scope="module")
@@ -125,7 +126,7 @@ def test_models_can_be_compared_on_shared_items(planted, builtin, make_model):
     assert apart[0].scores["W"] != apart[1].scores["W"]
     first, second = on_shared_items(apart)
     assert first.scores["W"] == second.scores["W"] and first.coverage == apart[1].coverage
-    assert "[red]a[/x]" in shown(comparison_table({"[red]a[/x]": first, "b": second}))
+    assert "[red]a[/x]" in shown(study_table(Study([Run("[red]a[/x]", first), Run("b", second)])))
 
 
 def test_subword_models_are_asked_through_their_tokenizer(make_model):

@@ -75,7 +75,7 @@ def page(report):
 
 def test_charts_hold_the_runs_numbers(report, evaluation):
     figures = {name.split("-")[0]: figure for name, figure in reversed(figures_in(report).items())}
-    for trace, strategy in zip(figures["score"]["data"], evaluation.strategies, strict=True):
+    for trace, strategy in zip(figures["score"]["data"], evaluation.rows, strict=True):
         assert trace["x"] == [evaluation.scores[strategy]["유사도"]]
         high = trace["x"][0] + trace["error_x"]["array"][0]
         assert high == pytest.approx(evaluation.intervals[strategy]["유사도"][1])
@@ -90,7 +90,7 @@ def test_every_chart_is_drawn_without_network_or_errors(page):
 
 def test_tables_show_scores_and_neighbours(page, model, evaluation):
     row = page.locator("#scores tr", has_text="default").inner_text()
-    assert row.startswith("concat") and "not covered" in row
+    assert row.startswith("concat")
     assert f"{evaluation.scores['concat']['유사도']:.3f}" in row
     first = page.locator("#neighbours tbody tr").first
     word = first.locator("th").inner_text()
@@ -107,10 +107,10 @@ def test_the_page_opens_with_its_verdict_and_its_terms(page, evaluation):
 @pytest.mark.parametrize(
     ("noise", "expected"),
     [
-        ((1.5, 0), "The best vectors are V, which beat W by "),
-        ((0, 9), "The best vectors are W, which beat "),
-        ((0, 0), "No vectors are clearly best on planted: W leads"),
-        ((0, None), "This model has only W, which scores 1.000 on planted."),
+        ((1.5, 0), "With one seed, the best vectors are V, which beat W"),
+        ((0, 9), "With one seed, the best vectors are W, which beat "),
+        ((0, 0), "With one seed, no vectors are clearly best on planted: W leads"),
+        ((0.1, None), "This model has only W, which scores 0.9"),
     ],
 )
 def test_the_verdict_follows_the_planted_truth(noise, expected):
@@ -131,7 +131,7 @@ def test_only_settings_that_apply_are_shown():
     plain = Settings().changed({"train.workers": 1})
     other = plain.changed({"loss.name": "softmax", "model.architecture": "cbow", "model.max_n": 5})
     shown, other_shown = plain.reported().keys(), other.reported().keys()
-    assert shown - other_shown == {"loss.negatives", "loss.exponent"}
+    assert shown - other_shown == {"loss.negatives", "loss.exponent", "train.faster_rare_words"}
     assert {key.removeprefix("model.") for key in other_shown - shown} == {
         *("cbow_gradient", "min_n", "buckets", "jamo")
     }

@@ -162,4 +162,4 @@ def test_a_word_that_is_cut_into_morphemes_is_their_mean():
     found = evaluate(
         model, [Analogies("a", [("춥다", "추웠다", "덥다", "더웠다")], ["tense"])], strategies=["W"]
     )
-    assert (found.scores["W"]["a"], found.coverage["a"], found.composed["a"]) == (1, 0, 1)
+    assert (found.on_composed.scores["W"]["a"], found.coverage["a"], found.composed["a"]) == (1, 0, 1)

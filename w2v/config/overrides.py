@@ -93,6 +93,14 @@ def quoted(argument: str, sweep: bool = False) -> str:
     return argument
 
 
+def unquoted(override: str) -> str:
+    """An override as a user would type it, without those quotes that `quoted` puts back."""
+    key, _, value = override.partition("=")
+    plain = f"{key}={value[1:-1]}"
+    is_quoted_text = value.startswith("'") and _takes_text(override_key(key), value)
+    return plain if is_quoted_text and quoted(plain) == override else override
+
+
 def quoted_text(text: str) -> str:
     """Any text as a value in Hydra's grammar."""
     return QuotedString(text, Quote.single).with_quotes()

@@ -10,6 +10,8 @@ SPELLING = "untrained n-grams"
 """The control in which each word is the mean of random n-gram vectors, so that like spellings are close."""
 CONTROLS = (UNTRAINED, SPELLING)
 _POOL = 4096
+_SEED = 20_130_116
+"""A seed that a model under test is unlikely to have been drawn with."""
 
 
 def controls_of(model: Model) -> tuple[str, ...]:
@@ -22,7 +24,7 @@ class RandomVectors:
     def __init__(self, model: Model) -> None:
         self._model = model
         buckets = model.subwords.ngrams.buckets if model.subwords else 0
-        random = np.random.default_rng(0)
+        random = np.random.default_rng(_SEED)
         self._pool = random.standard_normal((_POOL, model.dim), np.float32)
         rounds = 1 + (len(model.words) + buckets) // _POOL
         self._signs = random.choice(np.array([-1, 1], np.float32), (rounds, model.dim))

@@ -32,7 +32,7 @@ def strategy_verdict(evaluation: Evaluation) -> str:
     """One sentence on which strategy is best.
 
     The leader on the search half is tested on the reporting half. It must beat the better of W and centred W,
-    since centring alone may explain a lead over W. If it is that one itself, it must beat the runner-up.
+    since centring alone may explain a lead over W. If it is that one itself, it must beat the next strategy.
     """
     names = trusted_names(evaluation)
     if not names:
@@ -46,13 +46,15 @@ def strategy_verdict(evaluation: Evaluation) -> str:
         versus = reported.difference(scorer, rival, names)
         return versus.difference if versus and not versus.noise and versus.difference > 0 else None
 
+    only_W = f"This model has only W, which scores {evaluation.objective('W', names):.3f} on {measure}."
     if len(ranked) == 1:
-        return f"This model has only W, which scores {evaluation.objective('W', names):.3f} on {measure}."
+        return only_W
     if reported.difference(leader, "W", names) is None:
         return f"Too few items of {', '.join(names)} are covered to say which vectors are best."
     if UNTRAINED in evaluation.scorers and not lead(leader, UNTRAINED):
         return f"With one seed, no vectors are clearly better than untrained ones on {measure}."
-    rival = ranked[1] if leader == better_W else better_W
+    others = [name for name in ranked if strategy_and_centring(name)[0] != "W"] or ranked[1:]
+    rival = others[0] if leader == better_W else better_W
     if margin := lead(leader, rival):
         return (
             f"With one seed, the best vectors are {leader}, which beat {rival} by {margin:.3f} on {measure}."
@@ -61,6 +63,8 @@ def strategy_verdict(evaluation: Evaluation) -> str:
         return (
             f"With one seed, centring raises W by {margin:.3f} on {measure}, and no strategy is clearly best."
         )
+    if len(evaluation.strategies) == 1:
+        return only_W
     return (
         f"With one seed, no vectors are clearly best on {measure}: {leader} leads, but is not reliably above "
         f"{rival}."

@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING
 from w2v.cluster.mailbox import Assignment, Mailbox
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
-from w2v.evaluation.curve import CurveScorer, lines_of
+from w2v.curve import CurveScorer
 from w2v.orchestration.publishing import write_config
 from w2v.orchestration.session import Session
 from w2v.training.job import Job, prepare, prepare_once
 from w2v.training.layout import Layout, check_memory, fit_layout
-from w2v.training.progress import Progress, TrainingBar
+from w2v.training.progress import Progress, TrainingBar, lines_of
 from w2v.training.result import Result
 
 if TYPE_CHECKING:

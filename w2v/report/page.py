@@ -13,7 +13,6 @@ from threadpoolctl import threadpool_limits
 
 from w2v.corpus.account import Account
 from w2v.evaluation.controls import SPELLING
-from w2v.evaluation.curve import lines_of
 from w2v.evaluation.findings import strategy_verdict
 from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Evaluation
@@ -25,6 +24,7 @@ from w2v.io.text import labelled
 from w2v.report import figures, tables
 from w2v.report.figures import Figure
 from w2v.report.projection import project
+from w2v.training.progress import lines_of
 from w2v.vectors.examples import content_rows, example_words
 from w2v.vectors.model import Model
 from w2v.vectors.strategies import STRATEGIES

@@ -6,7 +6,7 @@ from typing import Any
 
 from rich.table import Table
 
-from w2v.config.overrides import override_key
+from w2v.config.overrides import override_key, unquoted
 from w2v.config.settings import Settings
 from w2v.evaluation.table import text_table
 from w2v.io.commands import shell_command
@@ -93,5 +93,5 @@ def retraining_command(trial: Trial, base: Settings, overrides: list[str], extra
     if trial.chosen.items() - chosen_today.items():  # the defaults have changed since the trial ran
         changes |= trial.chosen
     dropped = ("tune", "run.", *changes)
-    kept = [override for override in overrides if not override_key(override).startswith(dropped)]
+    kept = [unquoted(override) for override in overrides if not override_key(override).startswith(dropped)]
     return shell_command("w2v-train", [*kept, *(f"{key}={value}" for key, value in changes.items())])

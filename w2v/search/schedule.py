@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
 
@@ -19,6 +20,8 @@ GRID = (1 / 2, 1 / 6, 5 / 6)
 """The places in its range at which a loss's learning rate is tried first."""
 RATE_TRIALS = len(GRID) + 1
 """The trials that tune each loss's learning rate. Optuna proposes the last from the results of the others."""
+LEAST_STEP, ATTEMPTS = 0.2, 20
+"""A proposed learning rate should differ by this share from each one tried. Optuna is asked this often."""
 RANDOM_TRIALS = 5
 """Until this many trials have ended, those of the whole space are drawn at random."""
 
@@ -64,7 +67,13 @@ def _next_rate(space: Space, ledger: Ledger, base: Settings, loss: str) -> dict[
     study = _study(base, len(ledger.trials), random_trials=0)
     for trial in earlier:
         _tell(study, trial, trial.settings(base).values(), distributions)
-    return space.fixed(loss) | _rounded(study.ask(distributions).params)
+    # From so few results Optuna often proposes the best one again, which would tell nothing new.
+    tried = np.array([trial.settings(base).lr for trial in earlier])
+    for _ in range(ATTEMPTS):
+        drawn = _rounded(study.ask(distributions).params)
+        if np.abs(np.log(drawn["train.lr"] / tried)).min() > LEAST_STEP:
+            break
+    return space.fixed(loss) | drawn
 
 
 def _next_in_space(space: Space, ledger: Ledger, base: Settings) -> dict[str, Any] | None:

@@ -15,7 +15,7 @@ from w2v.errors import SettingsError
 
 Domains = dict[str, Any]
 """The domains of some settings, by dotted key."""
-SOFTMAX_WORDS = 2000
+SOFTMAX_WORDS = 3300
 """On a vocabulary of this size, an epoch of full softmax takes about twice as long as one of another loss.
 Its time grows with the vocabulary, so on a larger one it gets fewer epochs."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -66,6 +66,17 @@ class Progress:
             "loss": [loss for _, _, loss in self.points],
             "tokens_per_second": throughputs,
         }
+
+
+def lines_of(curve: Sequence[dict[str, Any]]) -> dict[str, dict[str, list[tuple[float, float]]]]:
+    """The points of `Progress.curve` as (epoch, score), by the name of the score and then by scorer."""
+    lines: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    for point in curve:
+        for scorer, scores in point["scores"].items():
+            for name, value in scores.items():
+                if value is not None:
+                    lines.setdefault(name, {}).setdefault(scorer, []).append((point["epoch"], value))
+    return lines
 
 
 class TrainingBar:

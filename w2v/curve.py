@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
@@ -43,14 +42,3 @@ class CurveScorer:
             scorers = [scorer for scorer in evaluation.rows if scorer not in ("popularity", "cooccurrence")]
             scores = {scorer: evaluation.scores[scorer] for scorer in scorers}
         progress.curve.append({"epoch": epoch, "seconds": progress.seconds, "scores": scores})
-
-
-def lines_of(curve: Sequence[dict[str, Any]]) -> dict[str, dict[str, list[tuple[float, float]]]]:
-    """The points of `Progress.curve` as (epoch, score), by the name of the score and then by scorer."""
-    lines: dict[str, dict[str, list[tuple[float, float]]]] = {}
-    for point in curve:
-        for scorer, scores in point["scores"].items():
-            for name, value in scores.items():
-                if value is not None:
-                    lines.setdefault(name, {}).setdefault(scorer, []).append((point["epoch"], value))
-    return lines
