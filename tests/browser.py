@@ -14,13 +14,20 @@ import requests
 
 from tests.cluster.commands import wait_for
 
-METRIC_ROWS = """() => {
-  const rows = {};
-  for (const cell of document.querySelectorAll(".ReactVirtualized__Grid__innerScrollContainer > *"))
-    (rows[cell.style.top] ??= []).push(cell.innerText);
-  return Object.values(rows);
+METRIC_ROWS = """async () => {
+  const found = {};
+  for (let top = 0; top < 3000; top += 300) {
+    for (const grid of document.querySelectorAll(".ReactVirtualized__Grid")) grid.scrollTop = top;
+    await new Promise(done => setTimeout(done, 200));
+    const rows = {};
+    for (const cell of document.querySelectorAll(".ReactVirtualized__Grid__innerScrollContainer > *"))
+      (rows[cell.style.top] ??= []).push(cell.innerText);
+    for (const [place, row] of Object.entries(rows))
+      if (row.length > (found[place] ?? []).length) found[place] = row;
+  }
+  return Object.values(found);
 }"""
-"""MLflow draws its metrics as a grid of placed cells, and only the first rows of it."""
+"""MLflow draws its metrics as a grid of placed cells, and only the rows that are scrolled to."""
 
 
 @contextmanager

@@ -71,7 +71,7 @@ def test_the_page_leads_from_a_corpus_to_a_table(tmp_path, monkeypatch, capsys):
     (child,) = client.search_runs(experiment, wanted)
     assert (
         child.data.tags["corpus"] == "corpus.txt"
-        and {"centred/pairs", "untrained/pairs"} <= child.data.metrics.keys()
+        and {"pairs/centred", "pairs/untrained"} <= child.data.metrics.keys()
     )
     assert len(client.search_runs(experiment, "tags.repeats != '' and params.loss.name = 'nce'")) == 2
 

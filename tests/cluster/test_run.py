@@ -115,6 +115,7 @@ def test_the_printed_link_shows_each_strategys_scores_in_a_browser(demo):
     for name in ("wordsim353", "simlex999", "analogy"):
         expected = [row[name] for row in scores.values()]
         assert list(map(float, shown[name])) == pytest.approx(expected, abs=1e-3)
+        assert len(shown[f"{name}/centred"]) == len(shown[f"{name}/untrained"]) == 5
 
 
 def test_mlflow_has_one_copy_of_the_tables_and_shares_no_file_with_the_run(demo):

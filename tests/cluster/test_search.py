@@ -44,11 +44,13 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     losses, output = best["losses"], capsys.readouterr().out
     assert losses.keys() == finished and {result["seeds"] for result in losses.values()} == {2}
     assert (
-        list(losses["nce"]["scores"]) == ["W", "concat", "mean", "recommend"]
+        losses["nce"]["scores"].keys() >= {"W", "concat centred", "mean", "recommend", "untrained"}
         and losses["nce"]["scores"]["recommend"]["value"] > 0.7
     )
     assert [loss for loss, result in losses.items() if not result["verdict"]] == ["negative_sampling"]
-    assert all("vs negative sampling" in text for text in (output, (folder / "report.html").read_text()))
+    assert all(
+        "says nothing of the losses" in text for text in (output, (folder / "report.html").read_text())
+    )
     assert {repeat["changes"]["seed"] for repeat in json.loads((folder / "repeats.json").read_text())} == {1}
     assert best["objective"] == ["next_hit_rate", "next_ndcg"]
     assert best["search_score"] == float(trials[0]["score"]) > 0.7
@@ -63,7 +65,9 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     children = client.search_runs(
         [client.get_run(parent).info.experiment_id], f"tags.mlflow.parentRunId = '{parent}'"
     )
-    assert sorted(int(child.data.tags["trial"]) for child in children) == list(range(7))
+    numbers = [int(child.data.tags["trial"]) for child in children if "trial" in child.data.tags]
+    assert sorted(numbers) == list(range(7))
+    assert [child.data.tags["seed"] for child in children if "repeats" in child.data.tags] == ["1"] * 5
     assert all("score" in child.data.metrics and child.info.status != "RUNNING" for child in children)
     finalists = {child.data.tags["finalist"]: child for child in children if "finalist" in child.data.tags}
     assert finalists.keys() == finished

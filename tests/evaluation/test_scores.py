@@ -63,7 +63,7 @@ def test_what_is_not_covered_fails_nothing(make_model, builtin):
     assert evaluation.objective("W") is None and evaluation.best_strategy() == "W"
     assert set(evaluation.metrics("V").values()) == {0}
     assert json.loads(json.dumps(evaluation.to_json(), allow_nan=False))["coverage"]["analogy"] == 0
-    assert shown(score_table(evaluation)).count("not covered") == 15
+    assert shown(score_table(evaluation)).startswith("No benchmark covers this vocabulary")
 
 
 def test_collapsed_vectors_score_nothing(planted, builtin):
@@ -74,7 +74,8 @@ def test_collapsed_vectors_score_nothing(planted, builtin):
 def test_json_and_metrics(evaluation):
     data = evaluation.to_json()
     assert list(data)[:5] == ["strategies", "coverage", "intervals", "versus_W", "analogy_categories"]
-    assert json.loads(json.dumps(data, allow_nan=False)) == data and data["strategies"] == evaluation.scores
+    assert json.loads(json.dumps(data, allow_nan=False)) == data
+    assert data["strategies"] == {strategy: evaluation.scores[strategy] for strategy in evaluation.strategies}
     assert len({tuple(evaluation.metrics(strategy)) for strategy in evaluation.strategies}) == 1
     metrics = evaluation.metrics("concat")
     assert metrics["low/analogy"] < metrics["analogy"] == evaluation.scores["concat"]["analogy"]

@@ -224,19 +224,19 @@ class Evaluation:
     def metrics(self, strategy: str) -> dict[str, float]:
         """One strategy's numbers under names that MLflow accepts. What is not covered is left out.
 
-        Each score `NAME` comes with `centred/NAME`, `untrained/NAME`, `coverage/NAME`, and its interval as
-        `low/NAME` and `high/NAME`. Composed items have their share in `composed/NAME`, and their score in
-        `on_composed/NAME`. The scores come first, since MLflow's Compare view opens on the first metric.
+        Each score `NAME` comes with `NAME/centred`, `NAME/untrained` and any `NAME/composed`, which MLflow
+        lists right below it. Its interval is `low/NAME` and `high/NAME`, and its shares of items are
+        `coverage/NAME` and `composed/NAME`. The scores come first, since Compare opens on the first metric.
         """
-        by_prefix = {
+        by_suffix = {
             "": self.scores[strategy],
-            "centred/": self.scores.get(centred(_scored_as(strategy)), {}),
-            "untrained/": self.scores.get(UNTRAINED, {}),
-            "on_composed/": self.on_composed.scores[strategy],
+            "/centred": self.scores.get(centred(_scored_as(strategy)), {}),
+            "/untrained": self.scores.get(UNTRAINED, {}),
+            "/composed": self.on_composed.scores[strategy],
         }
         flat: dict[str, float] = {}
-        for prefix, scores in by_prefix.items():
-            flat |= {prefix + name: score for name, score in scores.items() if score is not None}
+        for suffix, scores in by_suffix.items():
+            flat |= {name + suffix: score for name, score in scores.items() if score is not None}
         for name in self.scores[strategy]:
             flat[f"coverage/{name}"] = self.coverage[name]
             if self.composed[name]:
@@ -249,17 +249,17 @@ class Evaluation:
         """All the figures as plain data, as `w2v evaluate --json` prints them."""
         return {
             "strategies": {strategy: self.scores[strategy] for strategy in self.strategies},
+            "coverage": self.coverage,
+            "intervals": _each_cell(self.intervals, _interval_as_json),
+            "versus_W": differences_as_json(self.versus_W),
+            "analogy_categories": self.analogy_categories,
+            "composed": self.composed,
             "centred": {
                 strategy: self.scores[centred(_scored_as(strategy))]
                 for strategy in self.strategies
                 if centred(_scored_as(strategy)) in self.scores
             },
             "controls": {control: self.scores[control] for control in CONTROLS if control in self.scores},
-            "coverage": self.coverage,
-            "intervals": _each_cell(self.intervals, _interval_as_json),
-            "versus_W": differences_as_json(self.versus_W),
-            "analogy_categories": self.analogy_categories,
-            "composed": self.composed,
             "on_composed": self.on_composed.scores if any(self.composed.values()) else {},
             "scorers": {scorer: self.scores[scorer] for scorer in self.rankers},
         }
