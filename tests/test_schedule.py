@@ -61,6 +61,16 @@ def test_optuna_proposes_from_earlier_results(tmp_path):
     assert proposed(0.08) > 2 * proposed(0.012)
 
 
+@pytest.mark.parametrize("best_lr", [0.012, 0.03, 0.08])
+def test_the_last_rate_is_proposed_beside_the_best_one(best_lr, tmp_path):
+    for seed in range(3):
+        ledger, _ = searched(tmp_path / str(seed), 21, f"seed={seed}", best_lr=best_lr)
+        for trials in ledger.rate_trials(NS).values():
+            in_order = sorted(trials, key=lambda trial: trial.changes["train.lr"])
+            best = max(trials[:-1], key=lambda trial: trial.score)
+            assert abs(in_order.index(trials[-1]) - in_order.index(best)) == 1
+
+
 def test_a_proposal_waits_for_the_results_that_it_needs(tmp_path):
     (space, base), ledger = space_and_base(), Ledger(Folder.at(tmp_path))
     while add_next_trial(space, ledger, base):

@@ -63,17 +63,27 @@ def _next_rate(space: Space, ledger: Ledger, base: Settings, loss: str) -> dict[
         return space.fixed(loss) | {"train.lr": _at(domain, GRID[len(earlier)])}
     if any(trial.status == "running" for trial in earlier):
         return None
-    distributions = {"train.lr": _distribution("train.lr", domain)}
+    tried = np.array([trial.settings(base).lr for trial in earlier])
+    best = max(earlier, key=_value).settings(base).lr
+    distributions = {"train.lr": _distribution("train.lr", _around(best, tried, domain))}
     study = _study(base, len(ledger.trials), random_trials=0)
     for trial in earlier:
         _tell(study, trial, trial.settings(base).values(), distributions)
     # From so few results Optuna often proposes the best one again, which would tell nothing new.
-    tried = np.array([trial.settings(base).lr for trial in earlier])
     for _ in range(ATTEMPTS):
         drawn = _rounded(study.ask(distributions).params)
         if np.abs(np.log(drawn["train.lr"] / tried)).min() > LEAST_STEP:
             break
     return space.fixed(loss) | drawn
+
+
+def _around(best: float, tried: np.ndarray, domain: Any) -> Any:
+    """The part of a range between the rates tried on either side of the best. A single peak lies there."""
+    if isinstance(domain, list):
+        return domain
+    low = max(tried[tried < best], default=domain["low"])
+    high = min(tried[tried > best], default=domain["high"])
+    return domain | {"low": float(low), "high": float(high)}
 
 
 def _next_in_space(space: Space, ledger: Ledger, base: Settings) -> dict[str, Any] | None:
@@ -127,7 +137,7 @@ def _study(base: Settings, number: int, random_trials: int) -> optuna.Study:
 def _tell(
     study: optuna.Study, trial: Trial, values: Mapping[str, Any], distributions: dict[str, BaseDistribution]
 ) -> None:
-    """Give the study a trial's result. A failed trial counts as the worst, so that it is not tried again."""
+    """Give the study a trial's result."""
     inside = {}
     for name, distribution in distributions.items():
         with suppress(ValueError):  # a setting as the user gave it may lie outside its domain
@@ -136,8 +146,12 @@ def _tell(
             )
             inside[name] = distribution
     params = {name: values[name] for name in inside}
-    score = -1.0 if trial.score is None else trial.score
-    study.add_trial(optuna.trial.create_trial(value=score, params=params, distributions=inside))
+    study.add_trial(optuna.trial.create_trial(value=_value(trial), params=params, distributions=inside))
+
+
+def _value(trial: Trial) -> float:
+    """A trial's score. A failed trial counts as the worst, so that it is not tried again."""
+    return -1.0 if trial.score is None else trial.score
 
 
 def _at(domain: Any, place: float) -> Any:
