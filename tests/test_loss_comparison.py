@@ -8,7 +8,7 @@ from w2v.config.tune import TuneSettings
 from w2v.evaluation.estimates import estimate
 from w2v.io.folder import Folder
 from w2v.orchestration.command_line import compose
-from w2v.search.comparison import Reported, compare_losses, loss_verdict, pair_rows
+from w2v.search.comparison import Reported, compare_losses, lead_rows, loss_verdict, pair_rows, winner_leads
 from w2v.search.ledger import Ledger
 from w2v.search.tuner import trial_slots
 from w2v.training.layout import Layout, Node
@@ -27,15 +27,19 @@ def test_intervals_hold_the_truth_19_times_in_20(item_noise, seed_noise):
     assert np.mean([abs(mean.value) <= mean.margin for mean in estimates]) == pytest.approx(0.95, abs=0.02)
 
 
+def by_seed(*points):
+    """The results of trials 0, 1 and so on, which score these points on their seeds."""
+    items = np.append(0, np.random.default_rng(0).normal(0, 0.1, 200))
+    return {number: [Reported(9, {"W": list(p + items)}) for p in own] for number, own in enumerate(points)}
+
+
 def compared(folder, points, rates=3):
     """The results of losses that score these points on their seeds, each after so many learning rates."""
-    items = np.append(0, np.random.default_rng(0).normal(0, 0.1, 200))
     base, ledger = Settings().changed({"train.epochs": 5}), Ledger(Folder.at(folder))
     for loss in list(points) * rates:
         trial = ledger.add({}, {"loss.name": loss}, base.changed({"loss.name": loss}), "rate")
         trial.status, trial.scores, trial.strategy = "finished", [0.5], "W"
-    runs = {loss: [Reported(9, {"W": list(p + items)}) for p in by_seed] for loss, by_seed in points.items()}
-    return compare_losses(ledger, base, runs)
+    return compare_losses(ledger, base, by_seed(*points.values()))
 
 
 POINTS = {
@@ -66,6 +70,26 @@ def test_more_pairs_widen_each_interval(tmp_path):
 def test_losses_whose_learning_rates_were_not_tuned_get_no_verdict(tmp_path):
     results = compared(tmp_path, POINTS, rates=1)
     assert results[0].verdict() == "untuned" and "says nothing of the losses" in loss_verdict(results)
+
+
+def test_the_winner_is_compared_with_the_finalists_and_the_given_settings(tmp_path):
+    base, ledger = Settings(), Ledger(Folder.at(tmp_path))
+    planned = [
+        ("given", "negative_sampling"),
+        ("rate", "nce"),
+        ("rate", "negative_sampling"),
+        ("space", "nce"),
+    ]
+    for number, (stage, loss) in enumerate(planned):
+        trial = ledger.add({}, {"loss.name": loss}, base, stage)
+        trial.status, trial.scores, trial.strategy = "finished", [number], "W"
+    points = [POINTS[loss] for loss in ("hierarchical_softmax", "softmax", "negative_sampling", "nce")]
+    rows = lead_rows(winner_leads(ledger, base, by_seed(*points)), ledger, base)
+    assert [(row[0], row[1][:6], row[2]) for row in rows[1:]] == [
+        ("trial 2, negative_sampling", "+0.020", "better"),
+        ("trial 1, nce", "+0.000", "noise"),
+        ("trial 0, as given", "+0.040", "better"),
+    ]
 
 
 def test_too_few_items_give_no_interval():

@@ -27,11 +27,11 @@ def tune(config: dict[str, Any], overrides: list[str], sweep_name: str | None = 
     with open_session(request, sweep_name) as session:
         # These modules import Ray, which must wait until the session has set Ray's variables.
         from w2v.search.conclusion import conclude
-        from w2v.search.stages import choose_objective, repeat_finalists, search
+        from w2v.search.stages import choose_objective, repeat_contenders, search
 
         objective = choose_objective(session, tuning, pinned)
         tuner, trials = search(session, tuning, pinned, objective)
-        repeats = repeat_finalists(tuner, trials)
+        repeats = repeat_contenders(tuner, trials)
         conclude(session, tuner.runner, trials, repeats)
     return session.folder.path
 

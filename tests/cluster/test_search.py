@@ -67,7 +67,13 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     )
     numbers = [int(child.data.tags["trial"]) for child in children if "trial" in child.data.tags]
     assert sorted(numbers) == list(range(7))
-    assert [child.data.tags["seed"] for child in children if "repeats" in child.data.tags] == ["1"] * 5
+    repeated = [child.data.tags for child in children if "repeats" in child.data.tags]
+    contenders = {int(trials[0]["trial"]), 0, *(result["trial"] for result in losses.values())}
+    assert sorted((int(tags["repeats"]), tags["seed"]) for tags in repeated) == [
+        (n, "1") for n in sorted(contenders)
+    ]
+    assert {lead["trial"] for lead in best["leads"]} == contenders - {int(trials[0]["trial"])}
+    assert "the winner against" in output
     assert all("score" in child.data.metrics and child.info.status != "RUNNING" for child in children)
     finalists = {child.data.tags["finalist"]: child for child in children if "finalist" in child.data.tags}
     assert finalists.keys() == finished

@@ -1,4 +1,4 @@
-"""The comparison of the losses, which is the search's answer.
+"""The search's answer: the comparison of the losses, and the winner's lead.
 
 Each loss is represented by its finalist, scored on the reporting half. The intervals cover both the choice of
 benchmark items and the choice of seed.
@@ -15,7 +15,7 @@ from w2v.config.losses import DEFAULT_LOSS
 from w2v.config.settings import Settings
 from w2v.evaluation.controls import UNTRAINED
 from w2v.evaluation.estimates import Estimate, estimate
-from w2v.search.ledger import LEAST_RATES, Ledger
+from w2v.search.ledger import LEAST_RATES, Ledger, Trial
 from w2v.vectors.strategies import centred
 
 BASELINE = DEFAULT_LOSS.name
@@ -35,9 +35,10 @@ NOTE = (
     "seeds. ± is half of a 95% interval over items and seeds."
 )
 PAIRS_NOTE = (
-    "Each pair of losses on the same items, each under the strategy that won on the search half, or else "
-    "under recommend. The intervals are corrected for the number of pairs."
+    "Each pair of losses on the same items, each with the vectors that ranked it on the search half. The "
+    "intervals are corrected for the number of pairs."
 )
+LEADS_NOTE = "The winner's lead over each loss's finalist and over the settings as given, on the same items."
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,10 @@ class Reported:
     """The training time, from `Progress.seconds`."""
     scores: dict[str, list[float]]
     """For each scorer, the objective followed by its bootstrap resamples."""
+
+
+BySeed = Mapping[int, Sequence[Reported]]
+"""The result of some trials on each of their seeds, by the trial's number."""
 
 
 @dataclass(frozen=True)
@@ -96,46 +101,54 @@ class LossResult:
         return metrics
 
 
-def compare_losses(
-    trials: Ledger, base: Settings, runs: Mapping[str, Sequence[Reported]]
-) -> list[LossResult]:
+def compare_losses(trials: Ledger, base: Settings, runs: BySeed) -> list[LossResult]:
     """The result of each loss that has scores, the best on the search half first.
 
-    `base` is the settings of the search. `runs` holds, for each loss, its finalist's result on each seed.
+    `base` is the settings of the search.
     """
-    finalists = trials.finalists(base.loss.name)
-    scored = [loss for loss in finalists if runs[loss] and all(run.scores for run in runs[loss])]
-    pairs = math.comb(len(scored), 2)
-
-    def by_seed(loss: str, scorer: str) -> np.ndarray:
-        return np.array([run.scores[scorer] for run in runs[loss]])
-
-    def as_ranked(loss: str) -> np.ndarray:
-        return by_seed(
-            loss, RECOMMEND if RECOMMEND in runs[loss][0].scores else str(finalists[loss].strategy)
-        )
-
+    finalists = {
+        loss: trial for loss, trial in trials.finalists(base.loss.name).items() if trial.number in runs
+    }
+    pairs = math.comb(len(finalists), 2)
     results = []
-    for loss in scored:
-        settings = finalists[loss].settings(base)
-        scorers = [name for name in SCORERS if all(name in run.scores for run in runs[loss])]
-        others = [other for other in scored if other != loss]
+    for loss, trial in finalists.items():
+        settings, own = trial.settings(base), runs[trial.number]
+        scorers = [name for name in SCORERS if all(name in run.scores for run in own)]
         result = LossResult(
             loss=loss,
-            trial=finalists[loss].number,
+            trial=trial.number,
             lr=settings.lr,
             epochs=int(settings.train.epochs),
-            seeds=len(runs[loss]),
-            seconds=float(np.median([run.seconds for run in runs[loss]])),
-            strategy=str(finalists[loss].strategy),
-            scores={name: estimate(by_seed(loss, name)) for name in scorers},
+            seeds=len(own),
+            seconds=float(np.median([run.seconds for run in own])),
+            strategy=str(trial.strategy),
+            scores={name: estimate(np.array([run.scores[name] for run in own])) for name in scorers},
             versus={
-                other: estimate(as_ranked(loss), -as_ranked(other), comparisons=pairs) for other in others
+                other: _difference(trial, finalist, runs, pairs)
+                for other, finalist in finalists.items()
+                if other != loss
             },
             is_tuned=trials.rates_tried(base.loss.name) >= LEAST_RATES,
         )
         results.append(result)
     return results
+
+
+def winner_leads(trials: Ledger, base: Settings, runs: BySeed) -> dict[int, Estimate]:
+    """The winner's objective less that of each other contender, by that trial's number."""
+    winner, *others = trials.contenders(base.loss.name)
+    others = [trial for trial in others if {winner.number, trial.number} <= runs.keys()]
+    return {trial.number: _difference(winner, trial, runs, len(others)) for trial in others}
+
+
+def _difference(first: Trial, second: Trial, runs: BySeed, comparisons: int) -> Estimate:
+    """The first trial's objective less the second's, each under its own strategy or under `recommend`."""
+
+    def as_ranked(trial: Trial) -> np.ndarray:
+        scorer = RECOMMEND if RECOMMEND in runs[trial.number][0].scores else str(trial.strategy)
+        return np.array([run.scores[scorer] for run in runs[trial.number]])
+
+    return estimate(as_ranked(first), -as_ranked(second), comparisons=comparisons)
 
 
 def loss_verdict(results: Sequence[LossResult]) -> str:
@@ -191,3 +204,12 @@ def pair_rows(results: Sequence[LossResult]) -> list[list[str]]:
         for first, second in combinations(results, 2)
     ]
     return [["loss", "against", "difference", "verdict"], *rows] if rows else []
+
+
+def lead_rows(leads: Mapping[int, Estimate], trials: Ledger, base: Settings) -> list[list[str]]:
+    """The result of `winner_leads` as a table of text, or no rows if the winner has no rival."""
+    rows = []
+    for number, lead in leads.items():
+        name = trials.trials[number].loss(base.loss.name) if number else "as given"
+        rows.append([f"trial {number}, {name}", f"{lead:+.3f}", lead.verdict or ""])
+    return [["the winner against", "difference", "verdict"], *rows] if rows else []

@@ -7,6 +7,7 @@ from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.tokenizers import RULES_VERSION
 from w2v.errors import W2VError
 from w2v.evaluation.controls import UNTRAINED
+from w2v.evaluation.estimates import Estimate
 from w2v.evaluation.run import score, with_heldout
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.table import text_table
@@ -15,13 +16,17 @@ from w2v.orchestration.session import Session
 from w2v.orchestration.training import train_aside
 from w2v.report.page import Comparison, Curve
 from w2v.search.comparison import (
+    LEADS_NOTE,
     NOTE,
     PAIRS_NOTE,
+    BySeed,
     LossResult,
     compare_losses,
+    lead_rows,
     loss_verdict,
     pair_rows,
     score_rows,
+    winner_leads,
 )
 from w2v.search.leaderboard import leaderboard, leaderboard_table, retraining_command, write_csv
 from w2v.search.ledger import Ledger, Trial
@@ -58,7 +63,8 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
         reported["defaults"] = _score(session, runner, defaults).summary
     winner = _score(session, runner, best)
     reported["winner"] = winner.summary
-    losses = _compare_finalists(runner, trials, repeats)
+    runs = _by_seed(runner, trials, repeats)
+    losses, leads = compare_losses(trials, runner.settings, runs), winner_leads(trials, runner.settings, runs)
     whole = runner.objective.whole
     result = _retrained(session, runner, best, whole) if whole else winner.result
     if runner.earlier:
@@ -70,6 +76,9 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
         "weights": dict(runner.objective.names),
         "search_score": best.score,
         "reporting_half": reported,
+        "leads": [
+            {"trial": number, **asdict(lead), "verdict": lead.verdict} for number, lead in leads.items()
+        ],
         "verdict": loss_verdict(losses) if losses else None,
         "losses": {result.loss: _as_data(result) for result in losses},
     }
@@ -81,7 +90,7 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
     _log_losses(session, trials, losses)
 
     terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
-    comparison = _for_report(losses, trials, runner.objective.corpus.tokens)
+    comparison = _for_report(losses, leads, trials, runner)
     publish(
         session, result, winner.evaluation, winner.strategy, comparison, scored=winner.result, search=summary
     )
@@ -134,17 +143,18 @@ def _retraining_command(session: Session, runner: TrialRunner, trial: Trial) -> 
     return retraining_command(trial, runner.settings, session.folder.record.overrides, extra)
 
 
-def _compare_finalists(runner: TrialRunner, trials: Ledger, repeats: Ledger) -> list[LossResult]:
-    finalists = trials.finalists(runner.settings.loss.name)
+def _by_seed(runner: TrialRunner, trials: Ledger, repeats: Ledger) -> BySeed:
+    """The results of the contenders that have scores on the reporting half."""
     repeat_runner = replace(runner, kind="repeat")
     runs = {}
-    for loss, trial in finalists.items():
-        by_seed = [runner.reported(trial.number, trial.resolved_changes)]
+    for trial in trials.contenders(runner.settings.loss.name):
+        found = [runner.reported(trial.number, trial.resolved_changes)]
         for repeat in repeats.trials:
             if repeat.params["trial"] == trial.number and repeat.status == "finished":
-                by_seed.append(repeat_runner.reported(repeat.number, repeat.resolved_changes))
-        runs[loss] = [run for run in by_seed if run is not None]
-    return compare_losses(trials, runner.settings, runs)
+                found.append(repeat_runner.reported(repeat.number, repeat.resolved_changes))
+        if scored := [run for run in found if run and run.scores]:
+            runs[trial.number] = scored
+    return runs
 
 
 def _log_losses(session: Session, trials: Ledger, losses: list[LossResult]) -> None:
@@ -176,8 +186,10 @@ def _as_data(result: LossResult) -> dict[str, Any]:
     return data | {"difference": result.difference and asdict(result.difference)}
 
 
-def _for_report(losses: list[LossResult], trials: Ledger, tokens: int) -> Comparison | None:
-    """The comparison of the losses, for `report.html` and the terminal. `tokens` are those of an epoch."""
+def _for_report(
+    losses: list[LossResult], leads: dict[int, Estimate], trials: Ledger, runner: TrialRunner
+) -> Comparison | None:
+    """The search's answer, for `report.html` and the terminal."""
     if not losses:
         return None
     points, curves = {}, {}
@@ -186,8 +198,11 @@ def _for_report(losses: list[LossResult], trials: Ledger, tokens: int) -> Compar
             scorer: astuple(estimate) for scorer, estimate in result.scores.items() if scorer != UNTRAINED
         }
         scores = trials.trials[result.trial].scores
-        curves[result.loss] = Curve(scores, tokens * result.epochs, result.seconds)
-    tables = [
-        (note, rows) for note, rows in ((NOTE, score_rows(losses)), (PAIRS_NOTE, pair_rows(losses))) if rows
-    ]
+        curves[result.loss] = Curve(scores, runner.objective.corpus.tokens * result.epochs, result.seconds)
+    by_note = {
+        NOTE: score_rows(losses),
+        PAIRS_NOTE: pair_rows(losses),
+        LEADS_NOTE: lead_rows(leads, trials, runner.settings),
+    }
+    tables = [(note, rows) for note, rows in by_note.items() if rows]
     return Comparison("Losses", loss_verdict(losses), tables, points, curves)

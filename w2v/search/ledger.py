@@ -10,7 +10,7 @@ from w2v.config.settings import Settings
 from w2v.io.folder import Folder
 
 Kind = Literal["trial", "repeat"]
-"""A repeat trains a finalist again on another seed."""
+"""A repeat trains one of the `Ledger.contenders` again on another seed."""
 Stage = Literal["given", "rate", "space"]
 """A trial has the settings as given, tunes a loss's learning rate, or may vary the whole space."""
 LEAST_RATES = 3
@@ -125,3 +125,8 @@ class Ledger:
             if trial.status == "finished" and trial in tuning.get(loss, [trial])[: budget or 1]:
                 finalists.setdefault(loss, trial)
         return finalists
+
+    def contenders(self, base_loss: str) -> list[Trial]:
+        """The finished trials that the search ends by comparing: the winner, the finalists and trial 0."""
+        wanted = [self.best(), *self.finalists(base_loss).values(), self.trials[0]]
+        return [trial for trial in self.ranked() if trial in wanted and trial.status == "finished"]

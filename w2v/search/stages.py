@@ -1,4 +1,4 @@
-"""The stages in which a search trains: choose the objective, run the trials, and repeat the finalists.
+"""The stages in which a search trains: choose the objective, run the trials, and repeat the best ones.
 
 `workflows/tune.py` calls them in this order, and ends with `conclusion.conclude`.
 """
@@ -79,7 +79,7 @@ def search(
 ) -> tuple[Tuner, Ledger]:
     """Choose the trials' hardware, start the parent MLflow run, and run the trials.
 
-    Returns the tuner, which `repeat_finalists` uses again, and the ledger of the trials.
+    Returns the tuner, which `repeat_contenders` uses again, and the ledger of the trials.
     """
     corpus, terminal = objective.corpus, session.terminal
     settings = for_corpus(_base_settings(objective.settings), corpus)
@@ -149,18 +149,19 @@ def _check_against_earlier_model(session: Session, space: Space) -> None:
         raise SettingsError(f"{min(conflicts)} cannot be searched, since train.init fixes it.")
 
 
-def repeat_finalists(tuner: Tuner, trials: Ledger) -> Ledger:
-    """Train each finalist on other seeds, the slowest first. Returns the ledger of these repeats."""
+def repeat_contenders(tuner: Tuner, trials: Ledger) -> Ledger:
+    """Train the contenders on other seeds, the slowest first. Returns the ledger of these repeats."""
     base, seeds = tuner.runner.settings, tuner.settings.seeds
     repeats = Ledger(trials.folder, "repeat")
-    finalists = trials.finalists(base.loss.name).values()
-    for trial in sorted(finalists, key=lambda trial: -trial.seconds):
+    for trial in sorted(trials.contenders(base.loss.name), key=lambda trial: -trial.seconds):
         for offset in range(1, seeds):
             seed = (base.seed + offset) % 2**63
             params = {"trial": trial.number, "seed": seed}
             if all(repeat.params != params for repeat in repeats.trials):
                 repeats.add(params, trial.changes | {"seed": seed}, trial.settings(base))
     if repeats.unended():
-        tuner.session.terminal.say(f"Repeating each loss's best trial, for {seeds} seeds in all")
+        tuner.session.terminal.say(
+            f"Repeating the winner, the finalists and trial 0, for {seeds} seeds in all"
+        )
         tuner.repeat(repeats)
     return repeats
