@@ -1,5 +1,6 @@
 """A model as the benchmarks see it: rows for their words, and unit vectors for each strategy."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 from functools import cached_property
@@ -27,6 +28,11 @@ def fold(word: str) -> str:
 def lower(word: str) -> str:
     """The word in lower case. Unlike `fold`, this keeps `maße` apart from `masse`, and `sık` from `sik`."""
     return _nfc(word.lower())
+
+
+def _letters(morphemes: str) -> str:
+    """A Korean word or key without its tags, and without what stands between its morphemes."""
+    return fold(re.sub(r"/[A-Z]+|[_\s]", "", morphemes))
 
 
 def _nfc(word: str) -> str:
@@ -149,13 +155,16 @@ class Space:
 
     def _row(self, word: str, ignore_case: bool) -> int:
         """The row of the word's closest spelling in the vocabulary, or `MISSING`."""
-        name = self.model.tokenizer.name
-        words = self.model.words
+        tokenizer, words = self.model.tokenizer, self.model.words
         rows = self._folded_rows.get(fold(word), [])
         # These tokenizers may spell a word in their own way, such as with a prefix for the space before it.
-        if name == "huggingface" or (name == "korean" and not rows and not word.isascii()):
+        may_be_respelled = tokenizer.korean_options.tags or not word.isascii()
+        if tokenizer.name == "huggingface" or (tokenizer.name == "korean" and not rows and may_be_respelled):
             token = self.model.keys.find_as_token(word)
-            if token is not None:
+            # A word whose particle or ending was dropped is not known: all its forms would share one vector.
+            if token is not None and (
+                not tokenizer.korean_options.content_only or _letters(words[token]) == _letters(word)
+            ):
                 word = words[token]
                 rows = self._folded_rows[fold(word)]
         # The exact spelling is best, then the same letters in another case, then any word that folds alike.
