@@ -9,7 +9,7 @@ from rich.console import Console
 import w2v
 from tests.evaluation.studies import trained, write_pairs
 from tests.planted import planted_text
-from w2v.corpus.tokenizers import Tokenizer
+from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
 from w2v.evaluation.analogy import Analogies
 from w2v.evaluation.benchmarks import load_benchmarks
 from w2v.evaluation.findings import strategy_verdict
@@ -46,13 +46,25 @@ def test_questions_composed_from_morphemes_enter_no_objective():
     assert "enter no verdict" in shown(evaluation)
 
 
+@pytest.mark.parametrize("tags", [False, True])
+def test_a_word_whose_particle_is_dropped_is_not_known(tags):
+    keys = [f"{noun}/NNG" for noun in NOUNS] + ["dna/SL"] if tags else [*NOUNS, "dna"]
+    model = random_model(keys, load_tokenizer("korean", tags=tags, content_only=True))
+    inflected = [(f"{noun}는", f"{noun}를") for noun in NOUNS]
+    known = [(noun, "DNA") for noun in NOUNS]
+    outcomes = evaluate(model, [Similarity("own", inflected + known, np.arange(16.0))]).outcomes["own"]
+    assert outcomes.covered.all() and outcomes.composed.tolist() == [True] * 8 + [False] * 8
+
+
 def test_a_model_with_ngrams_is_shown_what_spelling_alone_gives():
-    stems = ["walk", "jump", "paint", "climb", "laugh", "think", "drink", "speak"]
+    stems = ["walk", "jump", "paint", "climb", "laugh", "think", "drink", "speak", "build", "watch", "learn"]
     words = [stem + ending for stem in stems for ending in ("", "ing")]
     model = w2v.train([[*words, *map(str, range(300))]] * 5, max_n=5, dim=200, epochs=1)
     questions = [(a, f"{a}ing", b, f"{b}ing") for a, b in permutations(stems, 2)]
-    scores = evaluate(model, [Analogies("own", questions, ["all"] * len(questions))]).scores
+    evaluation = evaluate(model, [Analogies("own", questions, ["all"] * len(questions))])
+    scores = evaluation.scores
     assert scores["untrained"]["own"] < 0.1 and scores["untrained n-grams"]["own"] > 0.5
+    assert "no vectors are clearly better than untrained n-grams" in strategy_verdict(evaluation)
 
 
 def test_untrained_vectors_score_within_noise_of_zero_in_any_vocabulary():
@@ -94,6 +106,23 @@ def test_a_lead_that_centring_explains_is_not_claimed_for_a_strategy():
     evaluation = evaluate(model, [Similarity("own", [(str(a), str(b)) for a, b in pairs], ratings)])
     assert not evaluation.versus_W["mean"]["own"].noise
     assert strategy_verdict(evaluation).startswith("With one seed, centring raises W")
+
+
+def test_strategies_that_tie_are_not_called_the_best():
+    random = np.random.default_rng(0)
+    signal, noise = random.standard_normal((2, 400, 16)).astype(np.float32)
+    pairs = random.integers(400, size=(2000, 2))
+    ratings = np.einsum("nd,nd->n", signal[pairs[:, 0]], signal[pairs[:, 1]])
+    benchmarks = [Similarity("own", [(str(a), str(b)) for a, b in pairs], ratings)]
+
+    def verdict(W, V):
+        return strategy_verdict(
+            evaluate(random_model(list(map(str, range(400))), Tokenizer(), V, W), benchmarks)
+        )
+
+    assert "the best vectors are mean" in verdict(signal + noise, signal - noise)
+    tied = verdict(noise / 1000, signal)
+    assert "beats W" in tied and "is not reliably above" in tied and "best" not in tied
 
 
 def test_the_verdict_on_random_vectors_says_so(tmp_path):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from w2v.evaluation.controls import UNTRAINED
+from w2v.evaluation.controls import CONTROLS, UNTRAINED
 from w2v.evaluation.next_item import NAMES
 from w2v.evaluation.run import trusted_names
 from w2v.evaluation.scores import Evaluation
@@ -31,8 +31,9 @@ def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
 def strategy_verdict(evaluation: Evaluation) -> str:
     """One sentence on which strategy is best.
 
-    The leader on the search half is tested on the reporting half. It must beat the better of W and centred W,
-    since centring alone may explain a lead over W. If it is that one itself, it must beat the next strategy.
+    The leader on the search half is tested on the reporting half. It must beat the controls, and the better
+    of W and centred W, since centring alone may explain a lead over W. To be called best, it must also beat
+    the next strategy.
     """
     names = trusted_names(evaluation)
     if not names:
@@ -51,14 +52,18 @@ def strategy_verdict(evaluation: Evaluation) -> str:
         return only_W
     if reported.difference(leader, "W", names) is None:
         return f"Too few items of {', '.join(names)} are covered to say which vectors are best."
-    if UNTRAINED in evaluation.scorers and not lead(leader, UNTRAINED):
-        return f"With one seed, no vectors are clearly better than untrained ones on {measure}."
-    others = [name for name in ranked if strategy_and_centring(name)[0] != "W"] or ranked[1:]
-    rival = others[0] if leader == better_W else better_W
+    for control in CONTROLS:
+        if control in evaluation.scorers and not lead(leader, control):
+            untrained = "untrained ones" if control == UNTRAINED else control
+            return f"With one seed, no vectors are clearly better than {untrained} on {measure}."
+    others = [name for name in ranked if strategy_and_centring(name)[0] != strategy_and_centring(leader)[0]]
+    runner_up = (others or ranked[1:])[0]
+    rival = runner_up if leader == better_W else better_W
     if margin := lead(leader, rival):
-        return (
-            f"With one seed, the best vectors are {leader}, which beat {rival} by {margin:.3f} on {measure}."
-        )
+        by_margin = f"{rival} by {margin:.3f} on {measure}"
+        if lead(leader, runner_up):
+            return f"With one seed, the best vectors are {leader}, which beat {by_margin}."
+        return f"With one seed, {leader} beats {by_margin}, but is not reliably above {runner_up}."
     if better_W != "W" and (margin := lead(better_W, "W")):
         return (
             f"With one seed, centring raises W by {margin:.3f} on {measure}, and no strategy is clearly best."

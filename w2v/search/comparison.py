@@ -13,7 +13,7 @@ import numpy as np
 
 from w2v.config.losses import DEFAULT_LOSS
 from w2v.config.settings import Settings
-from w2v.evaluation.controls import UNTRAINED
+from w2v.evaluation.controls import CONTROLS
 from w2v.evaluation.estimates import Estimate, estimate
 from w2v.search.ledger import LEAST_RATES, Ledger, Trial
 from w2v.vectors.strategies import centred
@@ -25,7 +25,7 @@ RECOMMEND = "recommend"
 SCORERS = (
     *(form for name in ("W", "concat", "mean") for form in (name, centred(name))),
     RECOMMEND,
-    UNTRAINED,
+    *CONTROLS,
 )
 """The scorers that the comparison shows. A finalist may still have won with another strategy."""
 UNTUNED = "untuned"

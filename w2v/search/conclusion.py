@@ -6,7 +6,7 @@ from typing import Any
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.tokenizers import RULES_VERSION
 from w2v.errors import W2VError
-from w2v.evaluation.controls import UNTRAINED
+from w2v.evaluation.controls import CONTROLS
 from w2v.evaluation.estimates import Estimate
 from w2v.evaluation.run import score, with_heldout
 from w2v.evaluation.scores import Evaluation
@@ -195,7 +195,7 @@ def _for_report(
     points, curves = {}, {}
     for result in losses:
         points[result.loss] = {
-            scorer: astuple(estimate) for scorer, estimate in result.scores.items() if scorer != UNTRAINED
+            scorer: astuple(estimate) for scorer, estimate in result.scores.items() if scorer not in CONTROLS
         }
         scores = trials.trials[result.trial].scores
         curves[result.loss] = Curve(scores, runner.objective.corpus.tokens * result.epochs, result.seconds)

@@ -10,7 +10,7 @@ import numpy as np
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import SettingsError
-from w2v.evaluation.controls import UNTRAINED
+from w2v.evaluation.controls import controls_of
 from w2v.evaluation.next_item import NAMES as NEXT_ITEM
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import score, trusted_names
@@ -110,7 +110,7 @@ class Objective:
         """For each scorer, the objective on the reporting half, followed by its bootstrap resamples."""
         evaluation = score(model, self.benchmarks, self.settings, "report")
         scores = {}
-        for scorer in dict.fromkeys([*evaluation.candidates, self.scorer("W"), UNTRAINED]):
+        for scorer in dict.fromkeys([*evaluation.candidates, self.scorer("W"), *controls_of(model)]):
             found = evaluation.with_resamples(scorer, self.names)
             if found is not None:
                 scores[scorer] = [float(found[0]), *found[1:].round(5).tolist()]
