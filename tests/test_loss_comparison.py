@@ -1,5 +1,7 @@
 """The search's intervals over items and seeds, and how its trials share GPUs."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -33,11 +35,12 @@ def by_seed(*points):
     return {number: [Reported(9, {"W": list(p + items)}) for p in own] for number, own in enumerate(points)}
 
 
-def compared(folder, points, rates=3):
-    """The results of losses that score these points on their seeds, each after so many learning rates."""
+def compared(folder, points, rates=(0.03, 0.01, 0.09), **of_last):
+    """The results of losses that score these points on their seeds, each at the first of the `rates`."""
     base, ledger = Settings().changed({"train.epochs": 5}), Ledger(Folder.at(folder))
-    for loss in list(points) * rates:
-        trial = ledger.add({}, {"loss.name": loss}, base.changed({"loss.name": loss}), "rate")
+    for lr, loss in product(rates, points):
+        changes = {"loss.name": loss, "train.lr": lr} | (of_last if loss == list(points)[-1] else {})
+        trial = ledger.add({}, changes, base.changed(changes), "rate")
         trial.status, trial.scores, trial.strategy = "finished", [0.5], "W"
     return compare_losses(ledger, base, by_seed(*points.values()))
 
@@ -67,8 +70,24 @@ def test_more_pairs_widen_each_interval(tmp_path):
     assert compared(tmp_path / "four", POINTS)[0].difference.margin > 1.5 * two[0].difference.margin
 
 
-def test_losses_whose_learning_rates_were_not_tuned_get_no_verdict(tmp_path):
-    results = compared(tmp_path, POINTS, rates=1)
+def test_a_reversal_on_the_reporting_half_is_told(tmp_path):
+    results = compared(tmp_path, {loss: POINTS[loss] for loss in ("negative_sampling", "nce")})
+    assert loss_verdict(results).endswith("but is below nce on the reporting half.")
+
+
+def test_a_beaten_loss_is_named_with_what_else_held_it_back(tmp_path):
+    points = {loss: POINTS[loss] for loss in ("nce", "negative_sampling")}
+    results = compared(
+        tmp_path, points, (0.09, 0.03, 0.01), **{"train.epochs": 1, "model.architecture": "cbow"}
+    )
+    assert loss_verdict(results).endswith(
+        "(which had fewer epochs, ran as cbow and may do better at a learning rate beyond those tried)."
+    )
+
+
+@pytest.mark.parametrize("rates", [[0.03], [0.03] * 4])
+def test_losses_whose_learning_rates_were_not_tuned_get_no_verdict(rates, tmp_path):
+    results = compared(tmp_path, POINTS, rates)
     assert results[0].verdict() == "untuned" and "says nothing of the losses" in loss_verdict(results)
 
 

@@ -97,6 +97,26 @@ def test_finalists_come_from_equal_budgets_whatever_the_number_of_trials(trials,
     assert all(trial.number <= 5 * budget for trial in finalists.values())
 
 
+def test_a_given_loss_outside_the_space_is_no_finalist(tmp_path):
+    ledger, _ = searched(tmp_path, 9, "tune.space.loss.name=[nce,sampled_softmax]")
+    assert ledger.finalists(NS).keys() == {"nce", "sampled_softmax"}
+
+
+@pytest.mark.parametrize(
+    "given", [["model.architecture=cbow", "model.cbow_gradient=exact"], ["train.optimizer=adagrad"], []]
+)
+def test_the_learning_rates_tried_surround_the_default(given, tmp_path):
+    ledger, base = searched(tmp_path, 16, *given)
+    for trials in ledger.rate_trials(NS).values():
+        tried = [trial.changes["train.lr"] for trial in trials]
+        assert min(tried) < base.changed(trials[0].changes | {"train.lr": "auto"}).lr < max(tried)
+
+
+def test_a_given_range_is_kept():
+    space, _ = space_and_base("model.architecture=cbow", "tune.per_loss.nce.train.lr.high=0.05")
+    assert space.domains("nce")["train.lr"] == {"low": 0.01, "high": 0.05, "log": True}
+
+
 def test_one_loss_is_searched_over_the_whole_space_at_once(tmp_path):
     ledger, _ = searched(tmp_path, 8, "loss=nce")
     assert all({"model.window", "train.lr"} <= trial.changes.keys() for trial in ledger.trials[1:])

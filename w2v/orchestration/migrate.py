@@ -73,7 +73,7 @@ def migrate(stored: dict[str, Any]) -> Record:
         },
         tokenizer_version=old["corpus.version"],
         keeps_tree=False,
-        weighs_scores=False,
+        began_with_0_1=True,
         unranked_scores=["next_hit_rate", "next_ndcg"] if old["corpus.version"] == 1 else [],
     )
     if plan := stored.get("plan"):

@@ -65,8 +65,9 @@ class Record:
     """Whether continued training goes on with the earlier model's tree, or builds a new one."""
     unranked_scores: list[str] = field(default_factory=list)
     """The scores that a search's `auto` objective must pass over."""
-    weighs_scores: bool = True
-    """Whether that objective is a weighted mean with a held-out score, or the benchmarks' plain mean."""
+    began_with_0_1: bool = False
+    """Whether release 0.1 began the search. To stay comparable, its further trials keep that release's space,
+    and are ranked by the benchmarks' plain mean on raw vectors."""
 
     def masked_addresses(self) -> dict[str, str]:
         """The addresses that a resume connects to and whose secrets are not saved, by their setting's key."""

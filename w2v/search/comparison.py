@@ -62,7 +62,10 @@ class LossResult:
     loss: str
     trial: int
     """The finalist's number in the ledger of trials."""
+    architecture: str
     lr: float
+    lr_is_extreme: bool
+    """Whether no higher learning rate was tried, or no lower one."""
     epochs: int
     seeds: int
     """The number of seeds that finished, including the original."""
@@ -109,7 +112,8 @@ def compare_losses(trials: Ledger, base: Settings, runs: BySeed) -> list[LossRes
     finalists = {
         loss: trial for loss, trial in trials.finalists(base.loss.name).items() if trial.number in runs
     }
-    pairs = math.comb(len(finalists), 2)
+    pairs, tried = math.comb(len(finalists), 2), trials.rates_tried(base.loss.name)
+    is_tuned = all(len(tried.get(loss, ())) >= LEAST_RATES for loss in finalists)
     results = []
     for loss, trial in finalists.items():
         settings, own = trial.settings(base), runs[trial.number]
@@ -117,7 +121,9 @@ def compare_losses(trials: Ledger, base: Settings, runs: BySeed) -> list[LossRes
         result = LossResult(
             loss=loss,
             trial=trial.number,
+            architecture=settings.model.architecture,
             lr=settings.lr,
+            lr_is_extreme=is_tuned and not min(tried[loss]) < settings.lr < max(tried[loss]),
             epochs=int(settings.train.epochs),
             seeds=len(own),
             seconds=float(np.median([run.seconds for run in own])),
@@ -128,7 +134,7 @@ def compare_losses(trials: Ledger, base: Settings, runs: BySeed) -> list[LossRes
                 for other, finalist in finalists.items()
                 if other != loss
             },
-            is_tuned=trials.rates_tried(base.loss.name) >= LEAST_RATES,
+            is_tuned=is_tuned,
         )
         results.append(result)
     return results
@@ -155,30 +161,54 @@ def loss_verdict(results: Sequence[LossResult]) -> str:
     """One sentence on which losses the leader clearly beats. `results` must have that leader first."""
     leader, *others = results
     if not others:
-        return f"Only {leader.loss} was tried, and its best vectors on the search half are {leader.strategy}."
+        return (
+            f"Only {leader.loss} has a result, and its best vectors on the search half are {leader.strategy}."
+        )
     if not leader.is_tuned:
         return (
-            f"{leader.loss} leads, but that says nothing of the losses, since each was tried at fewer than "
+            f"{leader.loss} leads, but that says nothing of the losses, since not all were tried at "
             f"{LEAST_RATES} learning rates."
         )
     fewest_seeds = min(result.seeds for result in results)
     opening = f"With {'one seed' if fewest_seeds == 1 else f'{fewest_seeds} seeds'} and tuned learning rates"
 
-    def named(*verdicts: str | None) -> str:
-        chosen = [result for result in others if leader.verdict(result.loss) in verdicts]
-        return " and ".join(
-            result.loss + (" (which had fewer epochs)" if result.epochs < leader.epochs else "")
-            for result in chosen
+    beaten = [
+        result.loss + _handicaps(result, leader)
+        for result in others
+        if leader.verdict(result.loss) == "better"
+    ]
+    level = [result.loss for result in others if leader.verdict(result.loss) in ("noise", None)]
+    if above := [result.loss for result in others if leader.verdict(result.loss) == "worse"]:
+        return (
+            f"{opening}, no loss is clearly best: {leader.loss} leads on the search half, but is below "
+            f"{_listed(above)} on the reporting half."
         )
-
-    beaten, level = named("better"), named("noise", "worse", None)
     if not beaten:
         return (
-            f"{opening}, no loss is clearly best: {leader.loss} leads, but is not reliably above any other."
+            f"{opening}, no loss is clearly best: {leader.loss} leads on the search half, but is not "
+            "reliably above any other."
         )
     if not level:
-        return f"{opening}, {leader.loss} is clearly the best loss: it beats {beaten}."
-    return f"{opening}, {leader.loss} clearly beats {beaten}, but is not reliably above {level}."
+        return f"{opening}, {leader.loss} is clearly the best loss: it beats {_listed(beaten)}."
+    return (
+        f"{opening}, {leader.loss} clearly beats {_listed(beaten)}, but is not reliably above "
+        f"{_listed(level)}."
+    )
+
+
+def _handicaps(result: LossResult, leader: LossResult) -> str:
+    """A remark in parentheses on what else may have held a loss back, if anything did."""
+    applies = {
+        "had fewer epochs": result.epochs < leader.epochs,
+        f"ran as {result.architecture}": result.architecture != leader.architecture,
+        "may do better at a learning rate beyond those tried": result.lr_is_extreme,
+    }
+    handicaps = [text for text in applies if applies[text]]
+    return f" (which {_listed(handicaps)})" if handicaps else ""
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def score_rows(results: Sequence[LossResult]) -> list[list[str]]:

@@ -108,21 +108,28 @@ class Ledger:
                 by_loss.setdefault(trial.loss(base_loss), []).append(trial)
         return by_loss
 
-    def rates_tried(self, base_loss: str) -> int:
-        """The number of learning rates that every loss has been tried at."""
-        return min(map(len, self.rate_trials(base_loss).values()), default=0)
+    def rates_tried(self, base_loss: str) -> dict[str, set[float]]:
+        """The different learning rates among the trials that compare the losses, by the name of the loss."""
+        tuning = self.rate_trials(base_loss)
+        budget = min(map(len, tuning.values()), default=0)
+        return {
+            loss: {trial.changes["train.lr"] for trial in trials[:budget] if "train.lr" in trial.changes}
+            for loss, trials in tuning.items()
+        }
 
     def finalists(self, base_loss: str) -> dict[str, Trial]:
         """The finished trial that stands for each loss, by the name of the loss, the best first.
 
-        It is the best of as many learning rates as every loss has had. For a loss with no trial of its
-        learning rate, any trial will do.
+        It is the best of as many trials of its learning rate as every loss has had. Until those are two,
+        any trial will do for a loss that has none.
         """
-        tuning, budget = self.rate_trials(base_loss), self.rates_tried(base_loss)
+        tuning = self.rate_trials(base_loss)
+        budget = min(map(len, tuning.values()), default=1)
         finalists: dict[str, Trial] = {}
         for trial in self.ranked():
             loss = trial.loss(base_loss)
-            if trial.status == "finished" and trial in tuning.get(loss, [trial])[: budget or 1]:
+            eligible = tuning.get(loss, [trial] if budget == 1 else [])[:budget]
+            if trial.status == "finished" and trial in eligible:
                 finalists.setdefault(loss, trial)
         return finalists
 

@@ -50,9 +50,9 @@ def objective_weights(
     if next_item := [name for name in covered if name in NEXT_ITEM and name not in record.unranked_scores]:
         return dict.fromkeys(next_item, 1.0)
     weights = auto_weights(evaluation)
-    if record.weighs_scores:
-        return weights
-    return dict.fromkeys([name for name in weights if name != "hit_rate"] or weights, 1.0)
+    if record.began_with_0_1:
+        return dict.fromkeys([name for name in weights if name != "hit_rate"] or weights, 1.0)
+    return weights
 
 
 def auto_weights(evaluation: Evaluation) -> dict[str, float]:
@@ -79,6 +79,8 @@ class Objective:
     """The source of the scoring options. `score_milestones` needs the trial's own, to build its model."""
     whole: EncodedCorpus | None = None
     """The whole corpus, on which the winner is trained again, if w2v itself held data out of `corpus`."""
+    centred_too: bool = True
+    """Whether a trial may be ranked by centred vectors."""
 
     def score_milestones(self, trained: Trained) -> None:
         """Add a score to `trained.progress` for each milestone that the latest round has passed."""
@@ -93,7 +95,13 @@ class Objective:
             is_quick = passed < self.milestones and model.V is not None
             strategies = ["mean"] if is_quick else None
             evaluation = score(
-                model, self.benchmarks, self.settings, "search", strategies=strategies, controls=False
+                model,
+                self.benchmarks,
+                self.settings,
+                "search",
+                strategies=strategies,
+                centred_too=self.centred_too,
+                controls=False,
             )
             progress.strategy = evaluation.ranked(self.names)[0]
             value = evaluation.objective(self.scorer(progress.strategy), self.names) or 0.0

@@ -16,9 +16,9 @@ from w2v.config.settings import FIELDS, Settings
 from w2v.search.ledger import Ledger, Trial
 from w2v.search.space import Space, varies
 
-GRID = (1 / 2, 1 / 6, 5 / 6)
+FIRST_PLACES = (1 / 2, 1 / 6, 5 / 6)
 """The places in its range at which a loss's learning rate is tried first."""
-RATE_TRIALS = len(GRID) + 1
+RATE_TRIALS = len(FIRST_PLACES) + 1
 """The trials that tune each loss's learning rate. Optuna proposes the last from the results of the others."""
 LEAST_STEP, ATTEMPTS = 0.2, 20
 """A proposed learning rate should differ by this share from each one tried. Optuna is asked this often."""
@@ -59,8 +59,8 @@ def _next_rate(space: Space, ledger: Ledger, base: Settings, loss: str) -> dict[
     domain = space.domains(loss).get("train.lr")
     if not varies(domain):
         return space.fixed(loss)
-    if len(earlier) < len(GRID):
-        return space.fixed(loss) | {"train.lr": _at(domain, GRID[len(earlier)])}
+    if len(earlier) < len(FIRST_PLACES):
+        return space.fixed(loss) | {"train.lr": _at(domain, FIRST_PLACES[len(earlier)])}
     if any(trial.status == "running" for trial in earlier):
         return None
     tried = np.array([trial.settings(base).lr for trial in earlier])
@@ -78,11 +78,16 @@ def _next_rate(space: Space, ledger: Ledger, base: Settings, loss: str) -> dict[
 
 
 def _around(best: float, tried: np.ndarray, domain: Any) -> Any:
-    """The part of a range between the rates tried on either side of the best. A single peak lies there."""
+    """The part of a range in which to look for a peak: past the best learning rate if that is the highest or
+    the lowest tried, and otherwise between its neighbours."""
     if isinstance(domain, list):
         return domain
-    low = max(tried[tried < best], default=domain["low"])
-    high = min(tried[tried > best], default=domain["high"])
+    if best == tried.max():
+        low, high = best, max(best, domain["high"])
+    elif best == tried.min():
+        low, high = min(best, domain["low"]), best
+    else:
+        low, high = tried[tried < best].max(), tried[tried > best].min()
     return domain | {"low": float(low), "high": float(high)}
 
 

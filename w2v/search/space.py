@@ -35,8 +35,8 @@ class Space:
 
         `base` is the settings of the search. `pinned` holds the keys of the user's overrides, and a pinned
         setting is not searched. `items` says that the corpus holds items or a graph, so that `tune.items`
-        replaces the domains that the user did not override. `words` is the size of the vocabulary, once
-        that is known.
+        replaces the domains that the user did not override. Given `words`, the size of the vocabulary, the
+        space is also made fair to each loss.
         """
         item_domains = _item_domains(tune, pinned) if items else {}
 
@@ -54,10 +54,12 @@ class Space:
         self._check(base)
         self.notices: list[str] = []
         """What the user should know about the losses that are searched."""
-        if words and len(self.losses) > 1:
-            self._fit_full_softmax(base, words, insists="tune.space.loss.name" in pinned)
-        self.alike = _alike(self.losses, base, pinned)
+        self.alike: dict[str, Any] = {}
         """The settings whose defaults differ by loss, at the one value with which all losses are compared."""
+        if words:
+            self._fit_full_softmax(base, words, is_required="tune.space.loss.name" in pinned)
+            self._scale_learning_rates(base, pinned)
+            self.alike = _alike(self.losses, base, pinned)
 
     def keys(self) -> set[str]:
         """The dotted keys of the searched settings, apart from the name of the loss."""
@@ -86,10 +88,29 @@ class Space:
         plain = {key: domain for key, domain in self.domains(loss).items() if not varies(domain)}
         return {"loss.name": loss} | alike | plain
 
-    def _fit_full_softmax(self, base: Settings, words: int, insists: bool) -> None:
-        """Give full softmax the epochs that it can afford, or leave it out. With `insists` it gets one."""
+    def _scale_learning_rates(self, base: Settings, pinned: Collection[str]) -> None:
+        """Move the default ranges, which suit skip-gram, as far as the given settings move a default."""
+        for loss, domains in self.per_loss.items():
+            domain = domains.get("train.lr")
+            is_given = any(key.startswith(f"tune.per_loss.{loss}") and "train.lr" in key for key in pinned)
+            if isinstance(domain, Mapping) and not is_given:
+                own = base.changed(self.fixed(loss) | {"train.lr": "auto"})
+                factor = own.lr / Settings().changed({"loss.name": loss}).lr
+                domains["train.lr"] = {
+                    **domain,
+                    "low": domain["low"] * factor,
+                    "high": domain["high"] * factor,
+                }
+
+    def _fit_full_softmax(self, base: Settings, words: int, is_required: bool) -> None:
+        """Give full softmax the epochs that it can afford beside other losses.
+
+        If those are none it is left out, unless it `is_required`, and then it gets one.
+        """
+        if len(self.losses) == 1:
+            return
         epochs = int(base.train.epochs)
-        affordable = max(int(insists), epochs * SOFTMAX_WORDS // words)
+        affordable = max(int(is_required), epochs * SOFTMAX_WORDS // words)
         for loss in [loss for loss in self.losses if LOSSES[loss].scores_all_words]:
             if "train.epochs" in self.domains(loss) or affordable >= epochs:
                 continue
@@ -171,7 +192,10 @@ def varies(domain: Any) -> bool:
 
 
 def _alike(losses: list[str], base: Settings, pinned: Collection[str]) -> dict[str, Any]:
-    """The most noise words of any of the losses, and faster rare words if any has them, unless given."""
+    """The values that all losses share, unless the user gave others.
+
+    Each loss gets the most noise words that any has by default, and faster rare words if any has them.
+    """
     alike: dict[str, Any] = {}
     kinds = [LOSSES[loss] for loss in losses]
     if len(kinds) == 1:

@@ -25,6 +25,10 @@ from w2v.training.layout import check_memory, fit_layout
 
 SMALL_CORPUS = 10_000_000
 """Under this many tokens, the benchmarks have too few known words to rank the trials alone."""
+COMPOSED_WARNING = (
+    "An earlier release began this search, and counted composed words in its trials' scores. Those are too "
+    "high beside the scores of any further trial. For a ranking that holds, start a new search."
+)
 SHARED_GPU_WARNING = (
     "Trials that share a GPU take turns on it, so their seconds do not compare. The finalists' other seeds "
     "each get a whole GPU."
@@ -41,7 +45,9 @@ def choose_objective(session: Session, tune: TuneSettings, pinned: Collection[st
     with_holdout = session.encode_for_scoring()
     objective = None if with_holdout else _objective(session, tune, settings, whole)
     is_free = (
-        tune.objective == ("auto",) and "corpus.holdout" not in pinned and session.folder.record.weighs_scores
+        tune.objective == ("auto",)
+        and "corpus.holdout" not in pinned
+        and not session.folder.record.began_with_0_1
     )
     is_thin = is_free and whole.tokens < SMALL_CORPUS and not settings.evaluation.sequences
     if settings.corpus.holdout == 0 and (objective is None or is_thin):
@@ -71,7 +77,8 @@ def _objective(
     benchmarks = with_heldout(session.benchmarks, settings, corpus)
     names = objective_weights(tune.objective, benchmarks, settings, corpus, session.folder.record)
     used = [benchmark for benchmark in benchmarks if set(benchmark.score_names) & set(names)]
-    return Objective(corpus, used, names, tune.milestones, settings, whole) if names else None
+    centred_too = not session.folder.record.began_with_0_1
+    return Objective(corpus, used, names, tune.milestones, settings, whole, centred_too) if names else None
 
 
 def search(
@@ -84,7 +91,8 @@ def search(
     corpus, terminal = objective.corpus, session.terminal
     settings = for_corpus(_base_settings(objective.settings), corpus)
     items = settings.corpus.kind == "graph" or are_items(settings, corpus.tokenizer.name)
-    space = Space(tune, settings, pinned, items, corpus.vocab_size)
+    began_with_0_1 = session.folder.record.began_with_0_1
+    space = Space(tune, settings, pinned, items, None if began_with_0_1 else corpus.vocab_size)
     largest = list(space.largest(settings))
     # All trials share one layout, so they use GPUs only if every kind of model among them can.
     session.nodes = self_tested(session.nodes, largest)
@@ -94,6 +102,8 @@ def search(
     trials_in_memory = min(check_memory(model, corpus.vocab_size, layout, session.nodes) for model in largest)
     _check_against_earlier_model(session, space)
     session.warn_of_idle_settings([settings, *largest])
+    if began_with_0_1 and (settings.model.max_n or corpus.tokenizer.name == "korean"):
+        session.warn(COMPOSED_WARNING)
     await_free(layout, settings, terminal.say)
 
     session.track("search", settings.to_dict() | {"tune": tune.model_dump()}, corpus)
@@ -120,7 +130,8 @@ def _plan(space: Space, settings: Settings, tune: TuneSettings) -> list[str]:
     ]
     if each := rate_trials(space):
         needed = 1 + each * len(space.losses)
-        sentences.append(f"After trial 0, each loss gets {each} in which only its learning rate varies.")
+        spent = f"{each} trials in which only its learning rate varies" if each > 1 else "one trial"
+        sentences.append(f"After trial 0, each loss gets {spent}.")
         if tune.trials <= needed:
             sentences.append(
                 f"Only the trials past the first {needed} vary other settings. Raise tune.trials."
