@@ -144,6 +144,11 @@ def test_best_may_choose_centred_vectors_and_queries_then_use_them(tmp_path):
     assert np.allclose(model.vectors().matrix.mean(0), 0, atol=1e-4) and model.wv.matrix.mean() > 0.5
 
 
+def test_centred_vectors_can_be_asked_for_by_name():
+    model = trained(strategy="mean centred")
+    assert np.array_equal(model.vectors().matrix, model.vectors("mean", center=True).matrix)
+
+
 @pytest.mark.parametrize("tokenizer", ["words", "korean"])
 def test_benchmarks_that_are_barely_covered_are_left_out(tokenizer, tmp_path):
     english = ["tiger", "cat", "book", "paper", "computer", "internet", "plane", "car"]

@@ -281,9 +281,16 @@ class EvaluationSettings(Group):
     """A file of keys and their names, which are shown beside them."""
 
 
+Exported = Literal["W", "V", "concat", "mean", "sum", "W centred", "V centred", "concat centred", "mean centred", "best"]
+
+
 class ExportSettings(Group):
-    strategy: Annotated[Literal["W", "V", "concat", "mean", "sum", "best"], Rules(free_on_resume=True)] = "W"
+    strategy: Annotated[Exported, Rules(free_on_resume=True)] = "W"
     """How W and V make the exported vectors. `best` takes the best strategy on the search half."""
+
+    @property
+    def needs_V(self) -> bool:
+        return self.strategy not in ("W", "W centred", "best")
 
 
 class RunSettings(Group):

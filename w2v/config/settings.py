@@ -64,7 +64,7 @@ class Settings(Group):
             )
         if self.phrases.passes and self.corpus.kind != "text":
             raise SettingsError(f"phrases.passes is for text, not for corpus={self.corpus.kind}")
-        if not self.has_V and self.export.strategy not in ("W", "best"):
+        if not self.has_V and self.export.needs_V:
             raise SettingsError(
                 f"export.strategy={self.export.strategy} needs V; tied and hierarchical models have only W"
             )

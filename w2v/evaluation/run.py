@@ -12,6 +12,7 @@ from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.scores import Evaluation, Half, evaluate
 from w2v.vectors.model import Model
+from w2v.vectors.strategies import strategy_and_centring
 
 _LEAST_COVERAGE = 0.15
 """A built-in benchmark with less coverage than this has met only stray English words, as in Korean text or
@@ -64,10 +65,11 @@ def trusted_names(evaluation: Evaluation) -> list[str]:
 def choose_strategy(evaluation: Evaluation, settings: Settings) -> str:
     """The strategy to export: the one that the settings name, or for `best` the best on the search half.
 
-    The best one may be `centred`.
+    It may be `centred`, unless the evaluation centres every strategy under its plain name.
     """
-    if settings.export.strategy != "best":
-        return settings.export.strategy
+    named = settings.export.strategy
+    if named != "best":
+        return strategy_and_centring(named)[0] if evaluation.center else named
     return evaluation.half("search").ranked(trusted_names(evaluation))[0]
 
 

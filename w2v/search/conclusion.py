@@ -108,7 +108,7 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
     """Load a finished trial's model, and score it on the reporting half of every benchmark."""
     objective, strategy = runner.objective, str(trial.strategy)
     settings = runner.trained_settings(trial.number, trial.resolved_changes).changed(
-        {"export.strategy": strategy_and_centring(strategy)[0]}
+        {"export.strategy": strategy}
     )
     result = session.result(settings, objective.corpus, runner.folder(trial.number))
     benchmarks = with_heldout(session.benchmarks, runner.settings, objective.corpus)
@@ -121,18 +121,14 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
 def _retrained(session: Session, runner: TrialRunner, trial: Trial, whole: EncodedCorpus) -> Result:
     """Train a trial's model again, on the whole corpus."""
     session.terminal.say(f"Training trial {trial.number} again, with the held-out data too")
-    strategy, _ = strategy_and_centring(str(trial.strategy))
-    changes = {"corpus.holdout": session.settings.corpus.holdout, "export.strategy": strategy}
+    changes = {"corpus.holdout": session.settings.corpus.holdout, "export.strategy": trial.strategy}
     settings = trial.settings(runner.settings).changed(changes)
     return train_aside(session, settings, whole, runner.layout, f"whole-{trial.number:04}")
 
 
 def _retraining_command(session: Session, runner: TrialRunner, trial: Trial) -> str:
     settings = trial.settings(runner.settings)
-    strategy, is_centred = strategy_and_centring(str(trial.strategy))
-    extra: dict[str, object] = {"export.strategy": strategy, "train.workers": runner.layout.workers}
-    if is_centred:
-        extra["evaluation.center"] = "true"
+    extra: dict[str, object] = {"export.strategy": trial.strategy, "train.workers": runner.layout.workers}
     # The search chose these once for all its trials, and perhaps on less of the corpus than a run reads.
     extra |= {"model.sample": settings.model.sample, "train.epochs": settings.train.epochs}
     if session.folder.record.tokenizer_version < RULES_VERSION:  # the presets were others when it began

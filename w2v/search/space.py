@@ -155,7 +155,7 @@ def _item_domains(tune: TuneSettings, pinned: Collection[str]) -> Domains:
 def _usable_losses(domain: Any, base: Settings) -> list[str]:
     """The losses in a domain, without those that have no V if the settings need one."""
     losses = list(_extremes("loss.name", domain))
-    needs_V = base.model.tied or base.export.strategy not in ("W", "best")
+    needs_V = base.model.tied or base.export.needs_V
     if not needs_V:
         return losses
     with_V = [loss for loss in losses if loss not in LOSSES or not LOSSES[loss].has_tree]
