@@ -281,7 +281,9 @@ class EvaluationSettings(Group):
     """A file of keys and their names, which are shown beside them."""
 
 
-Exported = Literal["W", "V", "concat", "mean", "sum", "W centred", "V centred", "concat centred", "mean centred", "best"]
+Exported = Literal[
+    "W", "V", "concat", "mean", "sum", "W centred", "V centred", "concat centred", "mean centred", "best"
+]
 
 
 class ExportSettings(Group):

@@ -12,6 +12,9 @@ from w2v.inputs import Inputs
 from w2v.orchestration.record import Record
 from w2v.training.versions import versions
 
+_NAMES_THE_CORPUS = {"corpus", "corpus.config", "corpus.split", "corpus.revision"}
+"""The overrides, besides `corpus.path`, that say which data to read."""
+
 
 def repeated_settings(record: Record, given: dict[str, Any]) -> Settings:
     """The record's settings with what its `auto`s stood for, under those that are `given` by dotted key.
@@ -30,7 +33,7 @@ def repeated_settings(record: Record, given: dict[str, Any]) -> Settings:
 
 def check_repeat(record: Record, inputs: Inputs, given_keys: Collection[str]) -> str | None:
     """Refuse an input that has changed, unless it is given anew. Returns a warning if any version differs."""
-    gives_corpus = any(key.startswith("corpus") for key in given_keys)
+    gives_corpus = not _NAMES_THE_CORPUS.isdisjoint(given_keys)
     for key, checksum in record.checksums.items():
         is_given = key in given_keys or (key == "corpus.path" and gives_corpus)
         if not is_given and inputs.checksums.get(key) != checksum:

@@ -9,7 +9,7 @@ from typing import Any
 
 from w2v.config.dotted import flatten, nested
 from w2v.config.groups import RunSettings
-from w2v.config.overrides import override_key, settings_of
+from w2v.config.overrides import override_key, quoted_text, settings_of
 from w2v.config.settings import RULES, Settings
 from w2v.config.tune import TuneSettings
 from w2v.errors import SettingsError, W2VError
@@ -87,22 +87,33 @@ def _repeating(path: Path, config: dict[str, Any], overrides: list[str]) -> Requ
     )
     tune = None
     if record.tune:
-        given_tune = {
-            key: value
-            for key, value in flatten(config["tune"]).items()
-            if _is_named(f"tune.{key}", given_keys)
-        }
-        tune = TuneSettings.checked(
-            nested(flatten(record.tune, is_value=lambda group: not group) | given_tune), "tune."
-        )
+        composed = flatten(config["tune"])
+        given_tune = {key: value for key, value in composed.items() if _is_named(f"tune.{key}", given_keys)}
+        stored = flatten(record.tune, is_value=lambda group: not group)
+        # A plain value gives way to a range, of which the config has the ends that were not given.
+        for key in [key for key in stored if any(given.startswith(f"{key}.") for given in given_tune)]:
+            del stored[key]
+            given_tune |= {name: value for name, value in composed.items() if name.startswith(f"{key}.")}
+        tune = TuneSettings.checked(nested(stored | given_tune), "tune.")
     # A search holds fixed what its overrides name, and its winner's command repeats them.
     earlier = [override for override in record.overrides if override_key(override) not in given_keys]
     kept = [
-        override
+        _from_any_folder(override, settings)
         for override in earlier
         if not override_key(override).startswith(("run.", "tracking.", "ray."))
     ]
     return Request(settings, tune, [*kept, *overrides], repeated=record, given_keys=given_keys)
+
+
+def _from_any_folder(override: str, settings: Settings) -> str:
+    """An earlier command's override, with the path that it names as the settings have found it."""
+    key = override_key(override)
+    found = settings.values()[key] if key in RULES and RULES[key].is_path else None
+    if not found:
+        return override
+    if isinstance(found, str):
+        return f"{key}={quoted_text(found)}"
+    return f"{key}=[{','.join(map(quoted_text, found))}]"
 
 
 def _is_named(key: str, given_keys: Collection[str]) -> bool:

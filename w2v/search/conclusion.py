@@ -33,7 +33,6 @@ from w2v.search.ledger import Ledger, Trial
 from w2v.search.trial import TrialRunner
 from w2v.tracking.tracker import known_run
 from w2v.training.result import Result
-from w2v.vectors.strategies import strategy_and_centring
 
 
 @dataclass(frozen=True)
