@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from w2v.config.groups import EvaluationSettings
 from w2v.config.overrides import override_key, settings_of
 from w2v.config.settings import RULES
 from w2v.corpus.sources import open_source
@@ -81,7 +82,7 @@ def run_sweep(workflow: Workflow, jobs: Sequence[Composed]) -> None:
         terminal.say()
 
     if finished_jobs := [outcome for outcome in outcomes if not outcome.error]:
-        _show_scores(finished_jobs, terminal)
+        _show_scores(finished_jobs, settings.evaluation, terminal)
         terminal.say(f"Output: {root}")
         terminal.say(_viewing(finished_jobs, settings.tracking.experiment))
     if failed := [outcome for outcome in outcomes if outcome.error]:
@@ -141,7 +142,7 @@ def folder_names(names: Sequence[str]) -> list[str]:
     return folders
 
 
-def _show_scores(finished: Sequence[_Outcome], terminal: Terminal) -> None:
+def _show_scores(finished: Sequence[_Outcome], scoring: EvaluationSettings, terminal: Terminal) -> None:
     """Show the study of the jobs, and the command that gives its table for a paper."""
     runs = []
     for outcome in finished:
@@ -150,7 +151,24 @@ def _show_scores(finished: Sequence[_Outcome], terminal: Terminal) -> None:
     if runs:
         terminal.show(study_table(Study(runs)))
     folders = [str(outcome.folder) for outcome in finished]
-    terminal.say(f"For a paper: {shell_command('w2v', ['evaluate', *folders, '--table', 'markdown'])}")
+    arguments = ["evaluate", *folders, *evaluate_options(scoring), "--table", "markdown"]
+    terminal.say(f"For a paper: {shell_command('w2v', arguments)}")
+
+
+def evaluate_options(scoring: EvaluationSettings) -> list[str]:
+    """The options with which `w2v evaluate` scores as these settings do."""
+    options = [f"--similarity={file}" for file in scoring.similarity]
+    options += [f"--analogy={file}" for file in scoring.analogy]
+    default = EvaluationSettings()
+    for name in ("sequences", "classes", "analogy_vocabulary"):
+        if (value := getattr(scoring, name)) != getattr(default, name):
+            options.append(f"--{name.replace('_', '-')}={value}")
+    flags = {
+        f"-k{scoring.k}": scoring.k != default.k,
+        "--no-builtin": not scoring.builtin,
+        "--center": scoring.center,
+    }
+    return options + [flag for flag in flags if flags[flag]]
 
 
 def _viewing(outcomes: Sequence[_Outcome], experiment: str) -> str:
