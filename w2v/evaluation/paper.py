@@ -4,8 +4,9 @@ import csv
 import io
 import re
 
+from w2v.errors import SettingsError
 from w2v.evaluation.study import Study
-from w2v.evaluation.table import COMPOSED_TITLE, Block, blocks, left_out_note, notes, percent
+from w2v.evaluation.table import COMPOSED_TITLE, Block, blocks, left_out_note, notes, percent, why_empty
 from w2v.io.text import as_cell, visible
 
 _LEADING_TITLES = ["vectors", "seeds", "seconds", "strategy"]
@@ -30,6 +31,8 @@ _LATEX = {
 def paper_table(study: Study, format: str) -> str:
     """The study as `markdown`, `latex` or `csv`. Scores on composed words follow those on known ones."""
     parts = {kind: part for kind, part in (("known", study), ("composed", study.on_composed())) if part.names}
+    if not parts:
+        raise SettingsError(why_empty(study))
     if format == "csv":
         return _csv(parts)
     as_table, as_note = (_markdown, _markdown_text) if format == "markdown" else (_latex, "% {}".format)
@@ -74,15 +77,22 @@ def _latex_text(text: str) -> str:
     return re.sub(r"^-(?=\d)", "$-$", visible(text).translate(str.maketrans(_LATEX)))
 
 
+def _score_title(name: str) -> str:
+    """A score's title in the CSV file, which differs from those of the other columns."""
+    return f"{name} score" if name in (*_LEADING_TITLES, "items") else as_cell(name)
+
+
 def _csv(parts: dict[str, Study]) -> str:
     """A row for each scorer. Each score has three columns: its value, its margin and its verdict."""
     titles = list(dict.fromkeys(title for part in parts.values() for title in part.columns))
-    score_titles = [as_cell(title) + suffix for title in titles for suffix in ("", "_margin", "_verdict")]
+    score_titles = [
+        _score_title(title) + suffix for title in titles for suffix in ("", "_margin", "_verdict")
+    ]
     text = io.StringIO()
     writer = csv.DictWriter(text, [*_LEADING_TITLES, "items", *score_titles], lineterminator="\n")
     writer.writeheader()
     for kind, part in parts.items():
-        names = list(map(as_cell, part.columns))
+        names = list(map(_score_title, part.columns))
         for block in blocks(part):
             label = {
                 "vectors": as_cell(block.label),

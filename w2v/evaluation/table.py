@@ -100,6 +100,10 @@ def score_table(evaluation: Evaluation, chosen: str | None = None) -> Renderable
     return study_table(Study.of_one(evaluation), chosen)
 
 
+def why_empty(study: Study) -> str:
+    return NOTHING_COVERED if len(study.groups) == 1 else NOTHING_SHARED
+
+
 def study_table(study: Study, chosen: str | None = None) -> RenderableType:
     """The scores on known words, then any on composed words, and the notes."""
     if not study.names and not study.left_out:
@@ -107,7 +111,7 @@ def study_table(study: Study, chosen: str | None = None) -> RenderableType:
     parts = _tables(study, chosen)
     if composed := _tables(study.on_composed(), chosen):
         parts += [Text(), Text(COMPOSED_TITLE), *composed]
-    sentences = notes(study) if parts else [NOTHING_COVERED if len(study.groups) == 1 else NOTHING_SHARED]
+    sentences = notes(study) if parts else [why_empty(study)]
     if left_out := left_out_note(study):
         sentences.append(left_out)
     return Group(*parts, *(Text(visible(sentence), "dim") for sentence in sentences))
