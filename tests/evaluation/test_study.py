@@ -4,13 +4,20 @@ import csv
 import json
 from itertools import count
 
+import numpy as np
 import pytest
 
+import w2v
 from tests.evaluation.studies import trained, write_pairs
 from w2v.cli import main
+from w2v.cli.arguments import make_parser
+from w2v.config.groups import EvaluationSettings
 from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.scores import evaluate
+from w2v.evaluation.stored import save_outcomes
 from w2v.evaluation.study import Run, Study
+from w2v.orchestration.sweep import evaluate_options
 
 
 @pytest.fixture
@@ -57,6 +64,28 @@ def test_two_sources_are_scored_on_the_same_items_unless_asked(run):
     assert own["few.txt"]["versus_first"] == shared["few.txt"]["versus_first"]
     expected = shared["few.txt"]["strategies"]["W"]["pairs"] - shared["long-0"]["strategies"]["W"]["pairs"]
     assert shared["few.txt"]["versus_first"]["W"]["pairs"]["difference"] == pytest.approx(expected)
+
+
+def test_saved_heldout_scores_are_shown_centred_too_and_only_beside_their_like(run, tmp_path):
+    model = w2v.load("long-0")
+    for source, k in (("long-0", 10), ("long-1", 5)):
+        heldout = HeldOut(np.arange(400, dtype=np.int32) % 80, model.counts, k)
+        save_outcomes(evaluate(model, [heldout]), tmp_path / source)
+    raw, centred = (json.loads(run("long-0", "--json", *more))["long-0"] for more in ([], ["--center"]))
+    assert centred["strategies"]["W"]["mrr"] == raw["centred"]["W"]["mrr"] != raw["strategies"]["W"]["mrr"]
+    assert "hit_rate" not in run("long-0", "long-1")
+
+
+def test_a_sweep_prints_options_that_score_as_its_runs_did():
+    scoring = EvaluationSettings(similarity=("a.csv", "-b.csv"), classes="c.csv", k=3, builtin=False)
+    parsed = make_parser().parse_args(["evaluate", "run", *evaluate_options(scoring)])
+    assert (parsed.similarity, parsed.classes, parsed.k) == (["a.csv", "-b.csv"], "c.csv", 3)
+    assert parsed.no_builtin and not parsed.center
+
+
+def test_a_table_with_nothing_in_it_is_an_error(run, capsys):
+    assert main(["evaluate", "long-0", "--table", "latex"]) == 2
+    assert "No benchmark covers" in capsys.readouterr().err
 
 
 def test_the_three_formats_hold_the_same_figures(run):

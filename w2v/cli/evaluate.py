@@ -68,15 +68,22 @@ def _with_heldout_scores(
 ) -> dict[str, scores.Evaluation]:
     """Add the held-out scores that the sources' runs saved, if all have them on the same items."""
     stored = [load_outcomes(Path(source).expanduser()) for source in evaluations]
-    saved = [found for found in stored if found and found.center == arguments.center]
-    if len(saved) < len(stored):
-        return evaluations
-    saved = [found.half(arguments.half) if arguments.half else found for found in saved]
     of_holdout = {*HeldOut.score_names, *([] if arguments.sequences else NextItem.score_names)}
+    saved = [found for found in stored if found and of_holdout & set(found.names)]
+    if not saved:
+        return evaluations
+    if arguments.center:
+        saved = [found.only_centred() for found in saved]
+    if arguments.half:
+        saved = [found.half(arguments.half) for found in saved]
     names = [name for name in scores.shared_names(saved) if name in of_holdout]
-    if not names and any(of_holdout & set(found.names) for found in saved):
-        warnings.warn("the held-out scores are left out, since these runs had different ones.", stacklevel=1)
-    if names and any("note_on_scores" in model.info for model in models.values()):
+    if len(saved) < len(stored) or not names:
+        warnings.warn("the held-out scores are left out, since not all have the same ones.", stacklevel=1)
+        return evaluations
+    if any(found.center != arguments.center for found in saved):
+        warnings.warn("a run has only centred held-out scores. To see them, give --center.", stacklevel=1)
+        return evaluations
+    if any("note_on_scores" in model.info for model in models.values()):
         warnings.warn(
             f"{', '.join(names)} are of a run's second model, which lacked that data.", stacklevel=1
         )

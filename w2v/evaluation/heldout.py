@@ -80,7 +80,7 @@ class HeldOut:
             hits[strategy] = mean_over_context(ranks <= self.k)
             reciprocal_ranks[strategy] = mean_over_context(1 / ranks)
         return {
-            "hit_rate": Outcomes(hits, asked, self.in_search, groups=self.queries),
+            "hit_rate": Outcomes(hits, asked, self.in_search, groups=self.queries, k=self.k),
             "mrr": Outcomes(reciprocal_ranks, asked, self.in_search, groups=self.queries),
         }
 

@@ -99,8 +99,8 @@ class NextItem:
         hits = {name: (rank <= self.k).astype(np.float64) for name, rank in ranks.items()}
         gains = {name: hits[name] / np.log2(1 + rank) for name, rank in ranks.items()}
         return {
-            "next_hit_rate": Outcomes(hits, covered, self.in_search),
-            "next_ndcg": Outcomes(gains, covered, self.in_search),
+            "next_hit_rate": Outcomes(hits, covered, self.in_search, k=self.k),
+            "next_ndcg": Outcomes(gains, covered, self.in_search, k=self.k),
         }
 
     def _scorable(

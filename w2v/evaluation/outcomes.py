@@ -31,6 +31,8 @@ class Outcomes:
     """The category of an analogy question."""
     composed: np.ndarray | None = None
     """Whether an item has a word that the vocabulary lacks, and whose vector was composed."""
+    k: int | None = None
+    """The rank up to which an answer earned credit, if there is one."""
 
     def of_kind(self, composed: bool) -> Self:
         """A copy that covers only the items with a composed word, or only those of known words."""
@@ -38,8 +40,8 @@ class Outcomes:
         return replace(self, covered=self.covered & (is_composed == composed))
 
     def has_items_of(self, other: "Outcomes") -> bool:
-        """Whether both come from the same list of items. `in_search` has a bit of each item's hash."""
-        return np.array_equal(self.in_search, other.in_search)
+        """Whether both ask the same of the same items. `in_search` has a bit of each item's hash."""
+        return self.k == other.k and np.array_equal(self.in_search, other.in_search)
 
     @property
     def independent_items(self) -> int:

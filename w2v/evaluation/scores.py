@@ -15,7 +15,7 @@ from w2v.evaluation.outcomes import Benchmark, Outcomes
 from w2v.evaluation.space import ANALOGY_VOCABULARY, Space
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
-from w2v.vectors.strategies import SAME_COSINES, centred
+from w2v.vectors.strategies import SAME_COSINES, centred, strategy_and_centring
 
 Half = Literal["search", "report"]
 Interval = tuple[float, float]
@@ -170,6 +170,15 @@ class Evaluation:
             kept = {scorer: values for scorer, values in items.values.items() if scorer not in dropped}
             outcomes[name] = replace(items, values=kept)
         return replace(self, strategies=strategies, outcomes=outcomes)
+
+    def only_centred(self) -> Self:
+        """A copy in which each strategy has the results of its centred form, as with `center`."""
+        outcomes = {}
+        for name, items in self.outcomes.items():
+            scorers = [scorer for scorer in items.values if not strategy_and_centring(scorer)[1]]
+            values = {scorer: items.values.get(centred(scorer), items.values[scorer]) for scorer in scorers}
+            outcomes[name] = replace(items, values=values)
+        return replace(self, outcomes=outcomes, center=True)
 
     def covered_names(self, at_least: float = 0.0) -> list[str]:
         """The names of the scores that have a value for W, and whose `coverage` is `at_least` or more."""

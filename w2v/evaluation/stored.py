@@ -18,9 +18,9 @@ def save_outcomes(evaluation: Evaluation, folder: Path) -> None:
     """Write the file. An array is named by a JSON list: its score's name, its field, and any scorer."""
     arrays = {"strategies": np.array(evaluation.strategies), "center": np.array(evaluation.center)}
     for name, items in evaluation.outcomes.items():
-        for field, array in vars(items).items():
-            if isinstance(array, np.ndarray):
-                arrays[json.dumps([name, field])] = array
+        for field, value in vars(items).items():
+            if isinstance(value, np.ndarray | int):
+                arrays[json.dumps([name, field])] = np.asarray(value)
         for scorer, values in items.values.items():
             arrays[json.dumps([name, "values", scorer])] = values
     with new_file(folder / FILE) as draft, draft.open("wb") as file:
@@ -42,7 +42,7 @@ def load_outcomes(folder: Path) -> Evaluation | None:
             if scorer:
                 of_score["values"][scorer[0]] = array
             else:
-                of_score[field] = array
+                of_score[field] = array if array.ndim else array.item()
         outcomes = {name: Outcomes(**of_score) for name, of_score in fields.items()}
     except (BadZipFile, EOFError, ValueError, TypeError, LookupError) as error:
         raise FormatError(f"{folder / FILE} is damaged ({error}). Delete it to go on without it.") from error

@@ -203,7 +203,7 @@ def _grouped(runs: Sequence[Run]) -> list[Group]:
     labels = [_label([run.source for run in group]) for group in groups]
     if len(set(labels)) < len(labels):
         labels = [group[0].source for group in groups]
-    if len(labels) > 1:  # the folder that holds them all tells them no further apart
+    if len(labels) > 1:  # the labels drop the folder that they all share
         folder = _common_start(labels).rpartition("/")[0]
         labels = [label.removeprefix(f"{folder}/") if folder else label for label in labels]
     return [Group(label, group) for label, group in zip(labels, groups, strict=True)]
