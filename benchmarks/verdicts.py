@@ -153,7 +153,8 @@ def main() -> None:
             "seeds": seeds(arguments.english, folder),
             "rate": rate(arguments.overrides, folder),
         }
-        print(*list(controls[arguments.control]), sep="\n")
+        for line in controls[arguments.control]:
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

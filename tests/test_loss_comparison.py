@@ -107,8 +107,10 @@ def test_the_winner_is_compared_with_the_finalists_and_the_given_settings(tmp_pa
     assert [(row[0], row[1][:6], row[2]) for row in rows[1:]] == [
         ("trial 2, negative_sampling", "+0.020", "better"),
         ("trial 1, nce", "+0.000", "noise"),
-        ("trial 0, as given", "+0.040", "better"),
+        ("trial 0, negative_sampling", "+0.040", "better"),
     ]
+    ledger.trials.pop()  # the winner is now a finalist, whose pairs are tested elsewhere
+    assert winner_leads(ledger, base, by_seed(*points)).keys() == {0}
 
 
 def test_too_few_items_give_no_interval():

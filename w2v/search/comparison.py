@@ -38,7 +38,7 @@ PAIRS_NOTE = (
     "Each pair of losses on the same items, each with the vectors that ranked it on the search half. The "
     "intervals are corrected for the number of pairs."
 )
-LEADS_NOTE = "The winner's lead over each loss's finalist and over the settings as given, on the same items."
+LEADS_NOTE = "The winner's lead, on the same items. Trial 0 has the settings as given."
 
 
 @dataclass(frozen=True)
@@ -141,8 +141,14 @@ def compare_losses(trials: Ledger, base: Settings, runs: BySeed) -> list[LossRes
 
 
 def winner_leads(trials: Ledger, base: Settings, runs: BySeed) -> dict[int, Estimate]:
-    """The winner's objective less that of each other contender, by that trial's number."""
+    """The winner's objective less that of each other contender, by that trial's number.
+
+    A winner that is a finalist has met the other finalists in `compare_losses`, and is not tested again.
+    """
     winner, *others = trials.contenders(base.loss.name)
+    finalists = trials.finalists(base.loss.name).values()
+    if winner in finalists:
+        others = [trial for trial in others if trial not in finalists]
     others = [trial for trial in others if {winner.number, trial.number} <= runs.keys()]
     return {trial.number: _difference(winner, trial, runs, len(others)) for trial in others}
 
@@ -240,6 +246,6 @@ def lead_rows(leads: Mapping[int, Estimate], trials: Ledger, base: Settings) -> 
     """The result of `winner_leads` as a table of text, or no rows if the winner has no rival."""
     rows = []
     for number, lead in leads.items():
-        name = trials.trials[number].loss(base.loss.name) if number else "as given"
-        rows.append([f"trial {number}, {name}", f"{lead:+.3f}", lead.verdict or ""])
+        loss = trials.trials[number].loss(base.loss.name)
+        rows.append([f"trial {number}, {loss}", f"{lead:+.3f}", lead.verdict or ""])
     return [["the winner against", "difference", "verdict"], *rows] if rows else []

@@ -56,13 +56,18 @@ def objective_weights(
 
 
 def auto_weights(evaluation: Evaluation) -> dict[str, float]:
-    """The well covered benchmarks and the hit rate on any holdout, each by the root of its number of items.
+    """The well covered benchmarks and the hit rate on any holdout, each by the inverse of its greatest noise.
 
-    So weighted, a thin benchmark adds no more noise to their mean than a large one.
+    On n items, the standard error of a correlation is at most 1 / √n, and that of a share is half as much.
     """
     searched = evaluation.half("search")
-    names = [name for name in trusted_names(evaluation) if name not in ("mrr", *NEXT_ITEM)]
-    return {name: round(searched.scored[name].independent_items ** 0.5, 1) for name in names}
+    weights = {}
+    for name in trusted_names(evaluation):
+        if name not in ("mrr", *NEXT_ITEM):
+            items = searched.scored[name]
+            noise_of_one = 0.5 if items.gold is None else 1.0
+            weights[name] = round(items.independent_items**0.5 / noise_of_one, 1)
+    return weights
 
 
 @dataclass(frozen=True)
