@@ -128,7 +128,8 @@ def lines_figure(lines: Mapping[str, Sequence[tuple[float, float]]], title: str,
         }
         traces.append(trace)
     xaxis = {"title": {"text": x_title}, "rangemode": "tozero"}
-    return _figure(traces, title, 340, xaxis=xaxis, showlegend=True, legend={"orientation": "h", "y": -0.25})
+    legend = {"orientation": "h", "yref": "container", "y": 0, "yanchor": "bottom"}
+    return _figure(traces, title, 340, xaxis=xaxis, showlegend=True, legend=legend)
 
 
 def map_figure(words: list[str], vectors: np.ndarray, points: np.ndarray) -> Figure:
