@@ -13,6 +13,8 @@ import w2v
 from tests.browser import compared_in_mlflow
 from tests.cluster.commands import finish, start, wait_for
 from tests.planted import model_purity, planted_lines
+from w2v.io.folder import Folder
+from w2v.search.ledger import Ledger
 
 
 def trials_of(folder):
@@ -52,6 +54,8 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
         "says nothing of the losses" in text for text in (output, (folder / "report.html").read_text())
     )
     assert {repeat["changes"]["seed"] for repeat in json.loads((folder / "repeats.json").read_text())} == {1}
+    # An epoch of this corpus is one round, which passes two of the four milestones.
+    assert list(Ledger(Folder.at(folder)).trials[0].curve) == pytest.approx([0.5, 1])
     assert best["objective"] == ["next_hit_rate", "next_ndcg"]
     assert best["search_score"] == float(trials[0]["score"]) > 0.7
     assert set(best["reporting_half"]) == {"winner", "defaults"}

@@ -53,9 +53,9 @@ MEANINGS = {
 
 
 class Curve(NamedTuple):
-    """A model's scores at equal shares of its training, with the tokens and the seconds of the whole."""
+    """A model's scores, by the share of its training that was done, and the tokens and seconds of all."""
 
-    scores: list[float]
+    scores: dict[float, float]
     tokens: int
     seconds: float
 
@@ -187,8 +187,7 @@ def _comparison(comparison: Comparison | None, charts: _Charts) -> str:
     for unit in ("seconds", "tokens"):
         lines = {}
         for label, curve in comparison.curves.items():
-            step = getattr(curve, unit) / max(1, len(curve.scores))
-            lines[label] = [(step * number, score) for number, score in enumerate(curve.scores, 1)]
+            lines[label] = [(share * getattr(curve, unit), score) for share, score in curve.scores.items()]
         plots += charts.add("progress", figures.lines_figure(lines, f"Objective against {unit}", unit))
     parts.append(f'<p class="dim">{CURVES_NOTE}</p><div class="row">{plots}</div>')
     parts.append(charts.add("comparison", figures.comparison_figure(comparison.points)))

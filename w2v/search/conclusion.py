@@ -192,7 +192,7 @@ def _for_report(
         points[result.loss] = {
             scorer: astuple(estimate) for scorer, estimate in result.scores.items() if scorer not in CONTROLS
         }
-        scores = trials.trials[result.trial].scores
+        scores = trials.trials[result.trial].curve
         curves[result.loss] = Curve(scores, runner.objective.corpus.tokens * result.epochs, result.seconds)
     by_note = {
         NOTE: score_rows(losses),

@@ -41,6 +41,13 @@ class Trial:
     chosen: dict[str, Any] = field(default_factory=dict)
     """What `auto` stood for when the trial was proposed, as `Settings.chosen` gives it."""
     stage: Stage = "space"
+    shares: list[float] = field(default_factory=list)
+    """The share of its training that was done at each score. One round may pass several milestones."""
+
+    @property
+    def curve(self) -> dict[float, float]:
+        """The scores by their `shares`. An earlier release stored none, and so gives only the last score."""
+        return dict(zip(self.shares or [1.0], self.scores if self.shares else self.scores[-1:], strict=True))
 
     @property
     def resolved_changes(self) -> dict[str, Any]:

@@ -30,7 +30,7 @@ class Recorder(tune.Callback):
 
     def on_trial_start(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         record = self._record_of(trial)
-        record.scores = []
+        record.scores, record.shares = [], []
         if record.mlflow_run is None:
             settings = record.settings(self.runner.settings)
             name, tags = f"trial-{record.number}", {"trial": str(record.number), "stage": record.stage}
@@ -51,11 +51,11 @@ class Recorder(tune.Callback):
         if math.isnan(score):  # the trial has failed
             return
         record.scores = [*record.scores[: milestone - 1], score]
+        record.shares = [*record.shares[: milestone - 1], result["share"]]
         record.strategy = result["strategy"]
         if record.mlflow_run:
-            objective = self.runner.objective
             epochs = int(record.settings(self.runner.settings).train.epochs)
-            tokens = objective.corpus.tokens * epochs * milestone / objective.milestones
+            tokens = self.runner.objective.corpus.tokens * epochs * result["share"]
             metrics = {"score": score, "seconds": record.seconds, "tokens": tokens}
             self.session.tracker.log_metrics(known_run(record.mlflow_run), [(milestone, metrics)])
 

@@ -153,7 +153,7 @@ class _MilestoneReporter:
     def _report_up_to(self, milestone: int, progress: Progress) -> None:
         for score in progress.scores[self._reported : milestone]:
             self._reported += 1
-            self._report(self._reported, score, strategy=progress.strategy)
+            self._report(self._reported, score, strategy=progress.strategy, share=progress.done)
 
     def _report(self, milestone: int, score: float, **details: Any) -> None:
         seconds = time.monotonic() - self._started
