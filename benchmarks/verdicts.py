@@ -20,6 +20,8 @@ from w2v.corpus.mappers import map_here
 from w2v.evaluation.controls import controls_of
 from w2v.evaluation.estimates import estimate
 from w2v.evaluation.run import asked_benchmarks, score, with_heldout
+from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.spelling import without_giveaways
 from w2v.evaluation.study import AVERAGE, Run, Study
 from w2v.inputs import Inputs, unheard
 from w2v.io.folder import Folder
@@ -61,6 +63,13 @@ class Scoring:
         model = w2v.train(self._path, **self._options | options)
         return model, Run.of(f"{options}", model, score(model, self._benchmarks, self._settings))
 
+    def as_a_search(self, model: w2v.Model) -> Evaluation:
+        """The model's scores on the items that enter a search's objective."""
+        benchmarks = self._benchmarks
+        if model.subwords:
+            benchmarks = without_giveaways(benchmarks, self._settings.model, model.words)
+        return score(model, benchmarks, self._settings)
+
 
 def chance(english: str, korean: str, folder: Path) -> Iterator[str]:
     """The search's objective for trained and untrained vectors, and the analogies among composed words."""
@@ -78,15 +87,19 @@ def chance(english: str, korean: str, folder: Path) -> Iterator[str]:
         "Korean n-grams": (korean, in_korean | {"max_n": 6, "jamo": True}),
     }
     for title, (corpus, options) in cases.items():
-        model, run = Scoring(corpus, folder, **options).run()
-        evaluation, weights = run.evaluation, auto_weights(run.evaluation)
+        scoring = Scoring(corpus, folder, **options)
+        model, run = scoring.run()
+        evaluation = scoring.as_a_search(model)
+        weights = auto_weights(evaluation)
         # A correlation is 0 by chance, and the 10 nearest words hold a given one as often as any other 10.
         by_chance = weights["hit_rate"] / sum(weights.values()) * 10 / len(model.words)
         yield f"{title}: {', '.join(weights)}; chance {by_chance:.4f}"
         for scorer in ("W", *controls_of(model)):
             objective = estimate(np.array([evaluation.with_resamples(scorer, weights)]))
-            composed = evaluation.on_composed.scores[scorer].get("particles")
-            yield f"  {scorer}: {objective:.4f}" + (
+            whole = run.evaluation
+            on_all = whole.objective(scorer, auto_weights(whole))
+            composed = whole.on_composed.scores[scorer].get("particles")
+            yield f"  {scorer}: {objective:.4f}, and {on_all:.4f} on all known items" + (
                 "" if composed is None else f", composed analogies {composed:.3f}"
             )
 

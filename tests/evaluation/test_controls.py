@@ -1,6 +1,7 @@
 """Scores measure training: composed items stand apart, and untrained vectors show what chance gives."""
 
-from itertools import permutations
+from itertools import pairwise, permutations
+from string import ascii_lowercase
 
 import numpy as np
 import pytest
@@ -9,13 +10,16 @@ from rich.console import Console
 import w2v
 from tests.evaluation.studies import trained, write_pairs
 from tests.planted import planted_text
+from w2v.config.groups import ModelSettings
 from w2v.corpus.tokenizers import Tokenizer, load_tokenizer
 from w2v.evaluation.analogy import Analogies
 from w2v.evaluation.benchmarks import load_benchmarks
 from w2v.evaluation.findings import strategy_verdict
+from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.run import trusted_names
 from w2v.evaluation.scores import evaluate
 from w2v.evaluation.similarity import Similarity
+from w2v.evaluation.spelling import without_giveaways
 from w2v.evaluation.table import score_table
 from w2v.report.page import write_report
 
@@ -65,6 +69,26 @@ def test_a_model_with_ngrams_is_shown_what_spelling_alone_gives():
     scores = evaluation.scores
     assert scores["untrained"]["own"] < 0.1 and scores["untrained n-grams"]["own"] > 0.5
     assert "no vectors are clearly better than untrained n-grams" in strategy_verdict(evaluation)
+
+
+def test_untrained_ngrams_score_by_chance_once_spelling_gives_nothing_away():
+    random = np.random.default_rng(0)
+    stems = ["".join(random.choice(list(ascii_lowercase), 7)) for _ in range(300)]
+    lines = [[stem, f"{stem}s", *random.choice(stems, 2)] for stem in stems]
+    model = w2v.train(lines * 5, max_n=5, dim=100, epochs=1, lr=1e-9)
+    ids = np.array([row for line in lines for row in (*map(model.words.index, line), -1)])
+    pairs = [tuple(line[start : start + 2]) for line in lines for start in (0, 2)]
+    questions = [(a, f"{a}s", b, f"{b}s") for a, b in pairwise(stems)]
+    questions += [tuple(random.choice(stems, 4, replace=False)) for _ in range(100)]
+    benchmarks = [
+        Similarity("pairs", pairs, np.tile([5, 0], 300) + random.random(600)),
+        Analogies("questions", questions, ["all"] * len(questions)),
+        HeldOut(ids, model.counts),
+    ]
+    assert min(evaluate(model, benchmarks).scores["W"].values()) > 0.15
+    thinned = without_giveaways(benchmarks, ModelSettings(max_n=5), model.words)
+    scores = evaluate(model, thinned).scores["W"]
+    assert abs(scores.pop("pairs")) < 0.15 and len(scores) == 3 and max(scores.values()) < 0.04
 
 
 def test_untrained_vectors_score_within_noise_of_zero_in_any_vocabulary():

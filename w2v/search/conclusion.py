@@ -112,7 +112,9 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
     result = session.result(settings, objective.corpus, runner.folder(trial.number))
     benchmarks = with_heldout(session.benchmarks, runner.settings, objective.corpus)
     evaluation = score(result.model, benchmarks, settings, "report")
-    value = evaluation.objective(objective.scorer(strategy), objective.names)
+    # The objective may rest on fewer items than the table of scores.
+    on_its_items = score(result.model, objective.benchmarks, settings, "report", controls=False)
+    value = on_its_items.objective(objective.scorer(strategy), objective.names)
     summary = {"trial": trial.number, "strategy": strategy, "objective": value, **evaluation.scores[strategy]}
     return _Scored(result, evaluation, strategy, summary)
 

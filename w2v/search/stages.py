@@ -12,6 +12,7 @@ from w2v.config.tune import TuneSettings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.errors import SettingsError
 from w2v.evaluation.run import are_items, with_heldout
+from w2v.evaluation.spelling import without_giveaways
 from w2v.io.folder import Folder
 from w2v.orchestration.session import Session
 from w2v.search.ledger import Ledger
@@ -74,10 +75,13 @@ def _objective(
     whole: EncodedCorpus | None = None,
 ) -> Objective | None:
     """The objective for trials on this corpus, or None if nothing can rank them."""
-    benchmarks = with_heldout(session.benchmarks, settings, corpus)
-    names = objective_weights(tune.objective, benchmarks, settings, corpus, session.folder.record)
+    record, benchmarks = session.folder.record, with_heldout(session.benchmarks, settings, corpus)
+    has_ngrams = settings.model.max_n or Space(tune, settings).keys() & {"model.max_n"}
+    if has_ngrams and tune.objective == ("auto",) and not record.began_with_0_1:
+        benchmarks = without_giveaways(benchmarks, settings.model, corpus.words())
+    names = objective_weights(tune.objective, benchmarks, settings, corpus, record)
     used = [benchmark for benchmark in benchmarks if set(benchmark.score_names) & set(names)]
-    centred_too = not session.folder.record.began_with_0_1
+    centred_too = not record.began_with_0_1
     return Objective(corpus, used, names, tune.milestones, settings, whole, centred_too) if names else None
 
 
