@@ -125,3 +125,7 @@ def test_a_resume_may_repeat_an_experiment_whose_file_has_changed(tmp_path):
     assert (resumed.vocab.min_count, resumed.corpus.holdout, resumed.run.resume) == (5, 0.05, True)
     with pytest.raises(SettingsError, match="min_count was 5 and is now 2"):
         read_request(compose([*again, "vocab.min_count=2"]), [*again, "vocab.min_count=2"])
+
+
+def test_both_ways_to_name_a_loss_give_it_the_same_noise_words():
+    assert {settings_of(compose([way])).loss.negatives for way in ("loss=nce", "loss.name=nce")} == {15}
