@@ -8,6 +8,7 @@ import pytest
 import w2v
 from tests.evaluation.studies import trained
 from w2v.cli import main
+from w2v.report.labels import label_places
 
 
 @pytest.fixture(autouse=True)
@@ -44,6 +45,16 @@ def test_words_stay_text(name, tmp_path):
     assert main(["plot", "odd.txt", name, *words]) == 0
     text = (tmp_path / name).read_text()
     assert "<b>x" not in text and "frac$" in text
+
+
+@pytest.mark.parametrize("spread", [0, 10, 100])
+def test_no_label_covers_another_or_a_dot(spread):
+    random = np.random.default_rng(spread)
+    dots, sizes = random.normal(0, spread, (60, 2)), random.uniform([15, 10], [80, 14], (60, 2))
+    places = label_places(dots, sizes)
+    between_labels = np.abs(places[:, None] - places) < (sizes[:, None] + sizes) / 2
+    assert between_labels.all(axis=2).sum() == len(places)
+    assert not (np.abs(places[:, None] - dots) < sizes[:, None] / 2).all(axis=2).any()
 
 
 def test_an_unknown_word_or_ending_is_refused(capsys):

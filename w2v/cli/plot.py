@@ -4,6 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
+from w2v.cli.queries import spelled
 from w2v.cli.sources import open_source
 from w2v.io.text import visible
 from w2v.report.word_map import WordMap, check_output, write_map
@@ -15,7 +16,7 @@ def plot(arguments: Namespace) -> tuple[dict[str, Any], str]:
     check_output(output, arguments.force)
     model = open_source(arguments.source, arguments)
     vectors = model.vectors(arguments.strategy, arguments.center or None)
-    word_map = WordMap.of(vectors, arguments.words, arguments.topn)
+    word_map = WordMap.of(vectors, [spelled(vectors, word) for word in arguments.words], arguments.topn)
     write_map(word_map, output, vectors.sources)
     points = [
         {"word": word, "near": word_map.words[near], "x": float(x), "y": float(y)}

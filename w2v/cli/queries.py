@@ -31,7 +31,7 @@ def similar(arguments: Namespace) -> Answer:
         answers = [vectors.most_similar(queries, **options)]
     else:
         answers = vectors.most_similar_batch(queries, **options)
-    titles = words if arguments.text else [_key(vectors, word) for word in words]
+    titles = words if arguments.text else [spelled(vectors, word) for word in words]
     labels = labels_for(arguments)
     data = {}
     listings = []
@@ -44,7 +44,7 @@ def similar(arguments: Namespace) -> Answer:
 def analogy(arguments: Namespace) -> Answer:
     """List the best answers to: a is to b as c is to what?"""
     vectors = _vectors(arguments)
-    a, b, c = (_key(vectors, word) for word in (arguments.a, arguments.b, arguments.c))
+    a, b, c = (spelled(vectors, word) for word in (arguments.a, arguments.b, arguments.c))
     solve = vectors.most_similar if arguments.method == "add" else vectors.most_similar_cosmul
     ranked = solve([b, c], [a], **_search_options(vectors, arguments))
     labels = labels_for(arguments)
@@ -54,7 +54,7 @@ def analogy(arguments: Namespace) -> Answer:
 def similarity(arguments: Namespace) -> Answer:
     """Give the cosine between two words."""
     vectors = _vectors(arguments)
-    cosine = vectors.similarity(*(_key(vectors, word) for word in arguments.words))
+    cosine = vectors.similarity(*(spelled(vectors, word) for word in arguments.words))
     return {"cosine": cosine}, f"{cosine:.4f}"
 
 
@@ -63,7 +63,7 @@ def odd(arguments: Namespace) -> Answer:
     vectors = _vectors(arguments)
     if len(arguments.words) < 3:
         raise SettingsError("An odd one out needs at least three words.")
-    word = str(vectors.doesnt_match([_key(vectors, word) for word in arguments.words]))
+    word = str(vectors.doesnt_match([spelled(vectors, word) for word in arguments.words]))
     return {"word": word}, visible(labelled(word, labels_for(arguments)))
 
 
@@ -194,7 +194,7 @@ def _vectors(arguments: Namespace) -> Vectors:
     return open_source(arguments.source, arguments).vectors(arguments.strategy, arguments.center or None)
 
 
-def _key(vectors: Vectors, word: str) -> str:
+def spelled(vectors: Vectors, word: str) -> str:
     """The word as the vocabulary spells it. A word that can only be composed stays, with a warning."""
     if word not in vectors and vectors.has_vector_for(word):
         note = "" if vectors[word].any() else " None of them was trained, so it is zero."
@@ -215,7 +215,7 @@ def _text_vector(vectors: Vectors, text: str) -> np.ndarray:
             stacklevel=1,
         )
     if vectors.subwords:  # every token has a vector, and `_key` warns of those that are composed
-        tokens = [_key(vectors, token) for token in tokens]
+        tokens = [spelled(vectors, token) for token in tokens]
         unknown = []
     else:
         unknown = [token for token in tokens if token not in vectors.key_to_index]

@@ -14,6 +14,7 @@ from w2v.errors import SettingsError
 from w2v.io.atomic import Output, new_file
 from w2v.io.text import visible
 from w2v.report import figures
+from w2v.report.labels import label_places
 from w2v.report.page import MAKER, write_figure
 from w2v.report.projection import project
 from w2v.vectors.queries import Vectors
@@ -21,6 +22,8 @@ from w2v.vectors.strategies import unit
 
 ENDINGS = (".html", ".svg", ".pdf", ".png")
 MOST_WORDS = 2000
+_LEAST_SIZE = np.array([576, 432])
+"""The width and the height of a picture of few words, in points."""
 _FONTS = ("DejaVu Sans", "Noto Sans CJK KR", "Noto Sans CJK JP", "Apple SD Gothic Neo", "Malgun Gothic")
 """A picture takes each letter from the first of these fonts that is installed and has it."""
 
@@ -37,9 +40,8 @@ class WordMap:
 
     @classmethod
     def of(cls, vectors: Vectors, chosen: Sequence[str], neighbours: int) -> WordMap:
-        """Place the chosen words, each with so many neighbours, by t-SNE."""
-        keys = [vectors.words[vectors.get_index(word)] if word in vectors else word for word in chosen]
-        near = {key: place for place, key in enumerate(dict.fromkeys(keys))}
+        """Place the chosen words, as the vocabulary spells them, each with so many neighbours, by t-SNE."""
+        near = {key: place for place, key in enumerate(dict.fromkeys(chosen))}
         if len(near) * (1 + neighbours) > MOST_WORDS:
             raise SettingsError(f"A map holds at most {MOST_WORDS:,} words. Give fewer, or a lower -n.")
         for place, key in enumerate(list(near)):
@@ -88,6 +90,8 @@ def _write_page(word_map: WordMap, file: Path) -> None:
 def _write_picture(word_map: WordMap, file: Path, format: str) -> None:
     import matplotlib
     from matplotlib import font_manager
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.collections import LineCollection
     from matplotlib.figure import Figure
 
     installed = set(font_manager.get_font_names())
@@ -97,19 +101,26 @@ def _write_picture(word_map: WordMap, file: Path, format: str) -> None:
         "pdf.fonttype": 42,
     }
     with matplotlib.rc_context(style):
-        figure = Figure(figsize=(8, 6))
-        axes = figure.add_subplot()
+        # The axes count in points, as the fonts do, and grow with the number of words.
+        size = _LEAST_SIZE * max(1, len(word_map.words) / 60) ** 0.5
+        figure = Figure(figsize=tuple(size / 72), dpi=72)
+        axes = figure.add_axes((0, 0, 1, 1), xlim=(0, size[0]), ylim=(0, size[1]))
         axes.set_axis_off()
-        axes.scatter(
-            word_map.points[:, 0],
-            word_map.points[:, 1],
-            c=word_map.colours,
-            s=[40 if each else 12 for each in word_map.is_chosen],
-        )
-        for word, point, is_chosen in zip(word_map.words, word_map.points, word_map.is_chosen, strict=True):
-            look = {"fontsize": 11, "fontweight": "bold"} if is_chosen else {"fontsize": 8}
-            label = visible(word[:40])
-            axes.annotate(
-                label, point, (0, 4), textcoords="offset points", ha="center", parse_math=False, **look
+        points = word_map.points - word_map.points.min(axis=0)
+        dots = size * (0.1 + 0.8 * points / np.maximum(points.max(axis=0), 1e-9))
+        axes.scatter(*dots.T, c=word_map.colours, s=np.where(word_map.is_chosen, 40, 12))
+        labels = []
+        for word, is_chosen in zip(word_map.words, word_map.is_chosen, strict=True):
+            look: Any = {"fontsize": 11, "fontweight": "bold"} if is_chosen else {"fontsize": 8}
+            labels.append(
+                axes.text(0, 0, visible(word[:40]), ha="center", va="center", parse_math=False, **look)
             )
+        renderer = FigureCanvasAgg(figure).get_renderer()  # or else each label would allocate its own
+        sizes = np.array([label.get_window_extent(renderer).size for label in labels]) + 2
+        places = label_places(dots, sizes)
+        for label, place in zip(labels, places, strict=True):
+            label.set_position(place)
+        nearest_edges = dots.clip(places - sizes / 2, places + sizes / 2)
+        lines = list(np.stack([dots, nearest_edges], axis=1))
+        axes.add_collection(LineCollection(lines, colors=word_map.colours, linewidths=0.4))
         figure.savefig(file, format=format, dpi=200, bbox_inches="tight", metadata={"Creator": MAKER})
