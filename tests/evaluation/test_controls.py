@@ -47,15 +47,16 @@ def test_questions_composed_from_morphemes_enter_no_objective():
     assert min(evaluation.on_composed.scores[scorer]["own"] for scorer in ("W", "untrained")) > 0.7
     alone = evaluate(model, [Analogies("own", known, ["all"] * len(known))])
     assert alone.scores["W"] == evaluation.scores["W"]
-    assert "enter no verdict" in shown(evaluation)
+    _, title, composed_table = shown(evaluation).partition("enter no verdict")
+    assert title and not set(composed_table.partition("± is")[0]) & set("▲▼≈")
 
 
 @pytest.mark.parametrize("tags", [False, True])
 def test_a_word_whose_particle_is_dropped_is_not_known(tags):
-    keys = [f"{noun}/NNG" for noun in NOUNS] + ["dna/SL"] if tags else [*NOUNS, "dna"]
+    keys = [f"{noun}/NNG" for noun in NOUNS] + ["dna/SL", "먹/VV"] if tags else [*NOUNS, "dna", "먹"]
     model = random_model(keys, load_tokenizer("korean", tags=tags, content_only=True))
     inflected = [(f"{noun}는", f"{noun}를") for noun in NOUNS]
-    known = [(noun, "DNA") for noun in NOUNS]
+    known = list(zip(NOUNS, ["DNA", "먹다"] * 4, strict=True))
     outcomes = evaluate(model, [Similarity("own", inflected + known, np.arange(16.0))]).outcomes["own"]
     assert outcomes.covered.all() and outcomes.composed.tolist() == [True] * 8 + [False] * 8
 
@@ -100,6 +101,7 @@ def test_untrained_vectors_score_within_noise_of_zero_in_any_vocabulary():
         evaluation = evaluate(random_model(words, Tokenizer()), [Similarity("own", pairs, ratings)])
         low, high = evaluation.intervals["untrained"]["own"]
         calls.append(low < 0 < high)
+        assert abs(evaluation.scores["untrained"]["own"]) < 0.08  # a single draw has a deviation of 0.07
     assert sum(calls) >= 17
 
 

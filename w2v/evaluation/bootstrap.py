@@ -78,12 +78,16 @@ def _weighted_scores(items: Outcomes, groups: np.ndarray, weights: np.ndarray) -
     gold = _centred_ranks(items.gold, weights)
     weighted_gold = weights * gold
     gold_square = np.einsum("nb,nb->b", weighted_gold, gold)
-    scores = {}
-    for name, cosines in items.values.items():
+
+    def correlation(cosines: np.ndarray) -> np.ndarray:
         ranks = _centred_ranks(cosines, weights)
         spread = np.sqrt(gold_square * np.einsum("nb,nb,nb->b", weights, ranks, ranks))
-        scores[name] = np.einsum("nb,nb->b", weighted_gold, ranks) / np.where(spread > 0, spread, np.nan)
-    return scores
+        return np.einsum("nb,nb->b", weighted_gold, ranks) / np.where(spread > 0, spread, np.nan)
+
+    return {
+        name: np.mean([correlation(of_draw) for of_draw in np.atleast_2d(cosines.T)], axis=0)
+        for name, cosines in items.values.items()
+    }
 
 
 def _centred_ranks(values: np.ndarray, weights: np.ndarray) -> np.ndarray:

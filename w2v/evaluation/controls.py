@@ -9,6 +9,8 @@ UNTRAINED = "untrained"
 SPELLING = "untrained n-grams"
 """The control in which each word is the mean of random n-gram vectors, so that like spellings are close."""
 CONTROLS = (UNTRAINED, SPELLING)
+DRAWS = 8
+"""A control's correlation is the mean over so many draws, since one draw may be far from 0 by luck."""
 _POOL = 4096
 _SEED = 20_130_116
 """A seed that a model under test is unlikely to have been drawn with."""
@@ -21,10 +23,10 @@ def controls_of(model: Model) -> tuple[str, ...]:
 class RandomVectors:
     """A seeded random vector for each word and each n-gram of a model. They take no table of that size."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: Model, draw: int = 0) -> None:
         self._model = model
         buckets = model.subwords.ngrams.buckets if model.subwords else 0
-        random = np.random.default_rng(_SEED)
+        random = np.random.default_rng(_SEED + draw)
         self._pool = random.standard_normal((_POOL, model.dim), np.float32)
         rounds = 1 + (len(model.words) + buckets) // _POOL
         self._signs = random.choice(np.array([-1, 1], np.float32), (rounds, model.dim))

@@ -18,7 +18,10 @@ class Outcomes:
     """
 
     values: dict[str, np.ndarray]
-    """Each item's result, by scorer: a cosine if there is `gold`, and otherwise credit from 0 to 1."""
+    """Each item's result, by scorer: a cosine if there is `gold`, and otherwise credit from 0 to 1.
+
+    A control's cosines are [items, draws].
+    """
     covered: np.ndarray
     """Whether the item was scored. The values of the others mean nothing."""
     in_search: np.ndarray

@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from w2v.evaluation.controls import CONTROLS, DRAWS
 from w2v.evaluation.outcomes import Outcomes, search_half
 from w2v.evaluation.space import MISSING, Space, fold
 
@@ -31,10 +32,17 @@ class Similarity:
         rows = space.rows([word for pair in self.pairs for word in pair], self.ignore_case).reshape(-1, 2)
         covered = asked & (rows != MISSING).all(axis=1)
         first, second = rows[covered].T
+
+        def cosines(strategy: str, draw: int = 0) -> np.ndarray:
+            found = np.zeros(len(rows))
+            found[covered] = np.einsum("nd,nd->n", space.unit(strategy, first, draw), space.unit(strategy, second, draw))
+            return found
+
         values = {}
         for strategy in space.strategies:
-            values[strategy] = np.zeros(len(rows))
-            cosines = np.einsum("nd,nd->n", space.unit(strategy, first), space.unit(strategy, second))
-            values[strategy][covered] = cosines
+            if strategy in CONTROLS:
+                values[strategy] = np.stack([cosines(strategy, draw) for draw in range(DRAWS)], axis=1)
+            else:
+                values[strategy] = cosines(strategy)
         composed = rows.max(axis=1) >= space.size
         return {self.name: Outcomes(values, covered, self.in_search, gold=self.ratings, composed=composed)}

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property, partial
 
 import numpy as np
 
@@ -30,9 +30,10 @@ def lower(word: str) -> str:
     return _nfc(word.lower())
 
 
-def _letters(morphemes: str) -> str:
-    """A Korean word or key without its tags, and without what stands between its morphemes."""
-    return fold(re.sub(r"/[A-Z]+|[_\s]", "", morphemes))
+def _is_dictionary_form(word: str, key: str) -> bool:
+    """Whether a Korean word has the letters of the key, or those and the 다 with which verbs are cited."""
+    word, key = (fold(re.sub(r"/[A-Z]+|[_\s]", "", text)) for text in (word, key))
+    return word in (key, f"{key}다")
 
 
 def _nfc(word: str) -> str:
@@ -59,11 +60,15 @@ class Space:
         """The row of each composed word, by the parts that it is composed of."""
         self._composed_vectors = np.zeros((2, 0, model.dim), np.float32)
         """The composed words' input and output vectors, [2, words, dim]."""
+        self._random = cache(partial(RandomVectors, model))
 
-    def unit(self, strategy: str, rows: np.ndarray | slice) -> np.ndarray:
-        """The unit vectors of some rows. Only those rows of the strategy's table are built."""
+    def unit(self, strategy: str, rows: np.ndarray | slice, draw: int = 0) -> np.ndarray:
+        """The unit vectors of some rows. Only those rows of the strategy's table are built.
+
+        A control has other vectors for each `draw`.
+        """
         if strategy in CONTROLS:
-            return unit(self._untrained(strategy, rows))
+            return unit(self._untrained(strategy, rows, self._random(draw)))
         strategy, is_centred = strategy_and_centring(strategy)
         W = self._take(self.model.W, _INPUT, rows)
         V = None
@@ -139,19 +144,15 @@ class Space:
         vectors[composed] = self._composed_vectors[side, rows[composed] - self.size]
         return vectors
 
-    def _untrained(self, control: str, rows: np.ndarray | slice) -> np.ndarray:
+    def _untrained(self, control: str, rows: np.ndarray | slice, random: RandomVectors) -> np.ndarray:
         """A control's vectors for some rows, among which may be those of composed words."""
         if isinstance(rows, slice):
             rows = np.arange(*rows.indices(self.size))
-        vectors = self._random.of_words(control, np.minimum(rows, self.size - 1))
+        vectors = random.of_words(control, np.minimum(rows, self.size - 1))
         all_parts = list(self._composed)
         for row in np.unique(rows[rows >= self.size]):
-            vectors[rows == row] = self._random.of_parts(control, all_parts[row - self.size])
+            vectors[rows == row] = random.of_parts(control, all_parts[row - self.size])
         return vectors
-
-    @cached_property
-    def _random(self) -> RandomVectors:
-        return RandomVectors(self.model)
 
     def _row(self, word: str, ignore_case: bool) -> int:
         """The row of the word's closest spelling in the vocabulary, or `MISSING`."""
@@ -163,7 +164,7 @@ class Space:
             token = self.model.keys.find_as_token(word)
             # A word whose particle or ending was dropped is not known: all its forms would share one vector.
             if token is not None and (
-                not tokenizer.korean_options.content_only or _letters(words[token]) == _letters(word)
+                not tokenizer.korean_options.content_only or _is_dictionary_form(word, words[token])
             ):
                 word = words[token]
                 rows = self._folded_rows[fold(word)]
