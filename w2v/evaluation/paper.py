@@ -32,17 +32,17 @@ def paper_table(study: Study, format: str) -> str:
     """The study as `markdown`, `latex` or `csv`. Scores on composed words follow those on known ones."""
     parts = {kind: part for kind, part in (("known", study), ("composed", study.on_composed())) if part.names}
     if not parts:
-        raise SettingsError(why_empty(study))
+        raise SettingsError(" ".join(filter(None, [why_empty(study), left_out_note(study)])))
     if format == "csv":
         return _csv(parts)
-    as_table, as_note = (_markdown, _markdown_text) if format == "markdown" else (_latex, "% {}".format)
+    as_table, as_text = (_markdown, _markdown_text) if format == "markdown" else (_latex, _latex_text)
     paragraphs = []
     for kind, part in parts.items():
         if kind == "composed":
-            paragraphs.append(as_note(COMPOSED_TITLE))
+            paragraphs.append(as_text(COMPOSED_TITLE))
         paragraphs.append(as_table([*_LEADING_TITLES, *part.columns], list(map(_text_rows, blocks(part)))))
-    sentences = " ".join(filter(None, [*notes(study), left_out_note(study)]))
-    return "\n\n".join([*paragraphs, as_note(sentences if format == "markdown" else _latex_text(sentences))])
+    legend = as_text(" ".join(filter(None, [*notes(study), left_out_note(study)])))
+    return "\n\n".join([*paragraphs, f"% {legend}" if format == "latex" else legend])
 
 
 def _text_rows(block: Block) -> list[list[str]]:

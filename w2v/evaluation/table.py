@@ -45,21 +45,27 @@ class Block(NamedTuple):
 
 
 def blocks(study: Study) -> Iterator[Block]:
-    """A block for each group, and then one for each later group's differences from the first."""
+    """A block for each group, and then one for each later group's differences from the first.
+
+    Scores on composed items get no verdict.
+    """
     columns = study.columns
+
+    def verdict(difference: Estimate | None) -> str | None:
+        return difference.verdict if difference and not study.groups[0].first.of_composed else None
+
     for group in study.groups:
         rows: dict[str, list[Cell]] = {scorer: [] for scorer in group.first.rows}
         for scorer, cells in rows.items():
             for names in columns.values():
-                versus = group.versus_W(scorer, names)
-                cells.append(Cell(group.score(scorer, names), versus.verdict if versus else None))
+                cells.append(Cell(group.score(scorer, names), verdict(group.versus_W(scorer, names))))
         coverage = [group.first.coverage.get(title) for title in columns]
         yield Block(group.label, rows, coverage, len(group.runs), group.seconds)
     for number, group in enumerate(study.groups[1:], 1):
         rows = {}
         for scorer in study.compared_rows(group):
             found = [study.versus_first(number, scorer, names) for names in columns.values()]
-            rows[scorer] = [Cell(each, each.verdict if each else None, is_difference=True) for each in found]
+            rows[scorer] = [Cell(each, verdict(each), is_difference=True) for each in found]
         yield Block(f"{group.label} − {study.groups[0].label}", rows, [])
 
 
