@@ -42,6 +42,7 @@ def test_the_builtin_benchmarks_are_whole(builtin):
         PAIRS.replace("\n", "\t\t\n"),
         "word1\tword2\tPOS\tSimLex999\tSD\ncat\tdog\tN\t7.5\t1\n서울\t부산\tN\t6\t2\ncat\tcar\tN\t1.25\t3\n",
         ",word1,word2,score\n0,cat,dog,7.5\n1,서울,부산,6\n2,cat,car,1.25\n",
+        "word1,word2,score,1,2\n" + PAIRS.replace("\t", ",").replace("\n", ",4,5\n"),
         "Score,Word1,Word2\n7.5,cat,dog\n6,서울,부산\n1.25,cat,car\n",
     ],
 )

@@ -69,7 +69,8 @@ def read_analogies(file: Path, name: str, encoding: str = "utf-8") -> Analogies:
 def _split_similarity_header(rows: list[Row]) -> tuple[list[str], list[Row]]:
     """The column titles, if any, and the pairs. A first pair with a bad rating is not taken for titles."""
     for position, (_, fields) in enumerate(rows[: _MOST_TITLE_ROWS + 1]):
-        if _has_rating(fields):
+        titles_words = sum(bool(_WORD_TITLE.fullmatch(field)) for field in fields) == 2
+        if _has_rating(fields) and not titles_words:  # raters' columns may be titled by number
             break
         if len(fields) >= 3 and any(map(_RATING_TITLE.fullmatch, fields)):
             return fields, rows[position + 1 :]
@@ -93,7 +94,7 @@ def _similarity_columns(file: Path, header: list[str], first_row: Row) -> list[i
         return [0, 1, 2]
     raise FormatError(
         f"{file}, line {number}: {len(fields)} columns, and any could be the rating. "
-        "Keep three columns, or title them word1, word2 and score."
+        "Keep three columns, or give every column a title, with word1, word2 and score among them."
     )
 
 
