@@ -35,7 +35,9 @@ class Similarity:
 
         def cosines(strategy: str, draw: int = 0) -> np.ndarray:
             found = np.zeros(len(rows))
-            found[covered] = np.einsum("nd,nd->n", space.unit(strategy, first, draw), space.unit(strategy, second, draw))
+            found[covered] = np.einsum(
+                "nd,nd->n", space.unit(strategy, first, draw), space.unit(strategy, second, draw)
+            )
             return found
 
         values = {}

@@ -221,5 +221,5 @@ def _label(sources: list[str]) -> str:
     without_seeds = [re.sub(r",?seed=\d+", "", source) for source in sources]
     common = _common_start(without_seeds)
     if len(set(without_seeds)) > 1:
-        common = re.sub(r"(seed)?[-_. ]*\d*$", "", common)
+        common = re.sub(r"(seed|(?<=[-_. ])s)?[-_. ]*\d*$", "", common)
     return common.rstrip(",-_. /").replace("/,", "/").lstrip(",") or "all"

@@ -108,7 +108,7 @@ def _write_picture(word_map: WordMap, file: Path, format: str) -> None:
         axes.set_axis_off()
         points = word_map.points - word_map.points.min(axis=0)
         dots = size * (0.1 + 0.8 * points / np.maximum(points.max(axis=0), 1e-9))
-        axes.scatter(*dots.T, c=word_map.colours, s=np.where(word_map.is_chosen, 40, 12))
+        axes.scatter(dots[:, 0], dots[:, 1], c=word_map.colours, s=np.where(word_map.is_chosen, 40, 12))
         labels = []
         for word, is_chosen in zip(word_map.words, word_map.is_chosen, strict=True):
             look: Any = {"fontsize": 11, "fontweight": "bold"} if is_chosen else {"fontsize": 8}

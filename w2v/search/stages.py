@@ -52,8 +52,8 @@ def choose_objective(session: Session, tune: TuneSettings, pinned: Collection[st
     )
     is_thin = is_free and whole.tokens < SMALL_CORPUS and not settings.evaluation.sequences
     if settings.corpus.holdout == 0 and (objective is None or is_thin):
-        reason = "The benchmarks cover too little of" if objective else "No benchmark covers"
-        session.terminal.say(f"{reason} this corpus, so {OWN_HOLDOUT:.0%} of its rows are held out.")
+        reason = "This corpus is small" if objective else "No benchmark covers this corpus"
+        session.terminal.say(f"{reason}, so {OWN_HOLDOUT:.0%} of its rows are held out.")
         asking = replace(session.inputs, settings=settings.changed({"corpus.holdout": "auto"}))
         with_holdout = session.encode_for_scoring(asking)
     if with_holdout:
