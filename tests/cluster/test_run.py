@@ -286,3 +286,8 @@ def test_workers_end_when_their_job_never_comes(train, planted, tmp_path, monkey
     with pytest.raises(SettingsError, match="no store"):
         train(*planted, f"run.dir={tmp_path}")
     wait_for(lambda: ray.available_resources().get("CPU") == ray.cluster_resources()["CPU"], 20)
+
+
+def test_centred_vectors_are_exported_though_no_benchmark_covers_them(train, planted, tmp_path):
+    model = w2v.load(train(*planted, "export.strategy=mean centred", f"run.dir={tmp_path}"))
+    assert model.default_scorer == "mean centred"

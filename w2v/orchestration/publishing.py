@@ -131,7 +131,8 @@ def _log_results(session: Session, result: Result, evaluation: Evaluation, metri
     totals = {f"train/{key}": value for key, value in metrics["train"].items() if key != "loss"}
     totals |= {key: metrics[key] for key in ("tokens", "vocab_size")}
     evaluation = evaluation.without(barely_covered(evaluation))
-    totals |= evaluation.metrics(result.model.default_scorer)
+    if evaluation.names:
+        totals |= evaluation.metrics(result.model.default_scorer)
     for scorer in evaluation.scorers:
         scores = evaluation.scores[scorer]
         totals |= {f"{scorer}/{name}": score for name, score in scores.items() if score is not None}
