@@ -92,7 +92,10 @@ class Space:
         """Move the default ranges, which suit skip-gram, as far as the given settings move a default."""
         for loss, domains in self.per_loss.items():
             domain = domains.get("train.lr")
-            is_given = any(key.startswith(f"tune.per_loss.{loss}") and "train.lr" in key for key in pinned)
+            is_given = any(
+                key.startswith((f"tune.per_loss.{loss}", "tune.items")) and "train.lr" in key
+                for key in pinned
+            )
             if isinstance(domain, Mapping) and not is_given:
                 own = base.changed(self.fixed(loss) | {"train.lr": "auto"})
                 factor = own.lr / Settings().changed({"loss.name": loss}).lr

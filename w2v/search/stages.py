@@ -31,7 +31,7 @@ COMPOSED_WARNING = (
     "high beside the scores of any further trial. For a ranking that holds, start a new search."
 )
 SHARED_GPU_WARNING = (
-    "Trials that share a GPU take turns on it, so their seconds do not compare. The finalists' other seeds "
+    "Trials that share a GPU take turns on it, so their seconds do not compare. The repeats on other seeds "
     "each get a whole GPU."
 )
 
@@ -44,7 +44,8 @@ def choose_objective(session: Session, tune: TuneSettings, pinned: Collection[st
     """
     settings, whole = session.settings, session.encode()
     with_holdout = session.encode_for_scoring()
-    objective = None if with_holdout else _objective(session, tune, settings, whole)
+    has_ngrams = bool(settings.model.max_n or Space(tune, settings, pinned).keys() & {"model.max_n"})
+    objective = None if with_holdout else _objective(session, tune, has_ngrams, settings, whole)
     is_free = (
         tune.objective == ("auto",)
         and "corpus.holdout" not in pinned
@@ -57,7 +58,7 @@ def choose_objective(session: Session, tune: TuneSettings, pinned: Collection[st
         asking = replace(session.inputs, settings=settings.changed({"corpus.holdout": "auto"}))
         with_holdout = session.encode_for_scoring(asking)
     if with_holdout:
-        objective = _objective(session, tune, settings.with_holdout(), with_holdout, whole)
+        objective = _objective(session, tune, has_ngrams, settings.with_holdout(), with_holdout, whole)
     if objective is None:
         raise SettingsError(
             f"Nothing can rank the trials: no benchmark covers this corpus, and a holdout of its "
@@ -70,13 +71,13 @@ def choose_objective(session: Session, tune: TuneSettings, pinned: Collection[st
 def _objective(
     session: Session,
     tune: TuneSettings,
+    has_ngrams: bool,
     settings: Settings,
     corpus: EncodedCorpus,
     whole: EncodedCorpus | None = None,
 ) -> Objective | None:
     """The objective for trials on this corpus, or None if nothing can rank them."""
     record, benchmarks = session.folder.record, with_heldout(session.benchmarks, settings, corpus)
-    has_ngrams = settings.model.max_n or Space(tune, settings).keys() & {"model.max_n"}
     if has_ngrams and tune.objective == ("auto",) and not record.began_with_0_1:
         benchmarks = without_giveaways(benchmarks, settings.model, corpus.words())
     names = objective_weights(tune.objective, benchmarks, settings, corpus, record)
