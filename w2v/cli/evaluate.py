@@ -76,9 +76,14 @@ def _with_heldout_scores(
         saved = [found.only_centred() for found in saved]
     if arguments.half:
         saved = [found.half(arguments.half) for found in saved]
-    names = [name for name in scores.shared_names(saved) if name in of_holdout]
-    if len(saved) < len(stored) or not names:
-        warnings.warn("the held-out scores are left out, since not all have the same ones.", stacklevel=1)
+    shared = scores.shared_names(saved) if len(saved) == len(stored) else []
+    names = [name for name in shared if name in of_holdout]
+    if unlike := {name for found in saved for name in found.names if name in of_holdout} - set(names):
+        warnings.warn(
+            f"left out, as not all have the same held-out items and k: {', '.join(sorted(unlike))}.",
+            stacklevel=1,
+        )
+    if not names:
         return evaluations
     if any(found.center != arguments.center for found in saved):
         warnings.warn("a run has only centred held-out scores. To see them, give --center.", stacklevel=1)

@@ -214,7 +214,7 @@ def _text_vector(vectors: Vectors, text: str) -> np.ndarray:
             f"The text is looked up as {name_keys(tokens, 20)}.",
             stacklevel=1,
         )
-    if vectors.subwords:  # every token has a vector, and `_key` warns of those that are composed
+    if vectors.subwords:  # every token has a vector, and `spelled` warns of those that are composed
         tokens = [spelled(vectors, token) for token in tokens]
         unknown = []
     else:
