@@ -49,7 +49,7 @@ def test_the_wheel_holds_the_product_and_no_benchmark(installed):
         ("w2v", ["--version"], f"w2v {w2v.__version__}\n"),
         ("w2v-train", ["--version"], f"w2v {w2v.__version__}\n"),
         ("w2v-train", ["--cfg", "job", "+experiment=cbow"], "architecture: cbow"),
-        ("w2v-tune", ["--cfg", "job"], "trials: 16"),
+        ("w2v-tune", ["--cfg", "job"], "trials: 23"),
     ],
 )
 def test_its_commands_run(command, arguments, shown, installed):

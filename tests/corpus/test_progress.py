@@ -19,7 +19,7 @@ PROGRESS = re.compile(r"tokenize 0/\d, [\d.]+ MB at [\d.]+ MB/s")
 def slow_korean(monkeypatch):
     """Takes a second for 200,000 characters."""
 
-    def morphemes(lines):
+    def morphemes(options, lines):
         time.sleep(sum(map(len, lines)) / 200_000)
         return [line.split() for line in lines]
 

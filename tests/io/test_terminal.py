@@ -1,4 +1,5 @@
 import io
+import weakref
 
 import pytest
 from rich.table import Table
@@ -19,7 +20,7 @@ class Screen(io.StringIO):
 def test_messages_bars_and_tables_are_escaped(kind, monkeypatch):
     monkeypatch.setenv("COLUMNS", "100")
     # tqdm hides a bar that does not fit below those which other tests' libraries have left open.
-    monkeypatch.setenv("LINES", "1000")
+    monkeypatch.setattr("tqdm.tqdm._instances", weakref.WeakSet())
     stream = kind()
     terminal = Terminal(stream)
     terminal.say(f"first\n{NAME}")
