@@ -46,8 +46,10 @@ class Trial:
 
     @property
     def curve(self) -> dict[float, float]:
-        """The scores by their `shares`. An earlier release stored none, and so gives only the last score."""
-        return dict(zip(self.shares or [1.0], self.scores if self.shares else self.scores[-1:], strict=True))
+        """A finished trial's scores by their `shares`."""
+        if not self.shares:  # an earlier release stored none
+            return {1.0: self.scores[-1]}
+        return dict(zip(self.shares, self.scores, strict=True))
 
     @property
     def resolved_changes(self) -> dict[str, Any]:
@@ -115,10 +117,13 @@ class Ledger:
                 by_loss.setdefault(trial.loss(base_loss), []).append(trial)
         return by_loss
 
+    def _budget(self, base_loss: str) -> int:
+        """How many of each loss's `rate_trials` count: as many as all have had, and at least one."""
+        return min(map(len, self.rate_trials(base_loss).values()), default=1)
+
     def rates_tried(self, base_loss: str) -> dict[str, set[float]]:
         """The different learning rates among the trials that compare the losses, by the name of the loss."""
-        tuning = self.rate_trials(base_loss)
-        budget = min(map(len, tuning.values()), default=0)
+        tuning, budget = self.rate_trials(base_loss), self._budget(base_loss)
         return {
             loss: {trial.changes["train.lr"] for trial in trials[:budget] if "train.lr" in trial.changes}
             for loss, trials in tuning.items()
@@ -130,8 +135,7 @@ class Ledger:
         It is the best of as many trials of its learning rate as every loss has had. Until those are two,
         any trial will do for a loss that has none.
         """
-        tuning = self.rate_trials(base_loss)
-        budget = min(map(len, tuning.values()), default=1)
+        tuning, budget = self.rate_trials(base_loss), self._budget(base_loss)
         finalists: dict[str, Trial] = {}
         for trial in self.ranked():
             loss = trial.loss(base_loss)
