@@ -21,6 +21,7 @@ from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import MadeSource, Source
 from w2v.corpus.sources.files import CorpusFile
 from w2v.corpus.sources.listing import Listing
+from w2v.corpus.tokenized import tokens_key
 from w2v.corpus.tokenizers import RULES_VERSION, Tokenizer, load_tokenizer
 from w2v.corpus.vocabulary import KnownWords
 from w2v.io import privacy
@@ -109,7 +110,8 @@ class Inputs:
 
     def encode(self, cache: Folder, mapper: Mapper, warn: Warn) -> EncodedCorpus:
         """The corpus from the cache, encoded now by `mapper` if it is not there."""
-        self.keep_private(cache / self.corpus_key())
+        for key in (tokens_key(self.source, self.tokenizer, self.settings), self.corpus_key()):
+            self.keep_private(cache / key)
         return encode_corpus(
             self.source, self.tokenizer, self.settings, cache, mapper, warn, self._known_words
         )

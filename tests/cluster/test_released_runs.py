@@ -54,7 +54,7 @@ def test_a_stopped_run_ends_where_the_release_ended(train, resuming, tmp_path):
     # Not the same bits: workers now exchange their rows while they train on. The usual signs would give 2.
     for found, released in ((ours.W, theirs.W), (ours.V, theirs.V)):
         assert np.linalg.norm(found + released) < 0.3 * np.linalg.norm(released)
-    assert set() < {folder.name for folder in Path("cache").iterdir()} < keys
+    assert set() < {folder.name for folder in Path("cache").glob("[!t]*")} < keys  # all but the tokens
 
 
 def test_a_run_of_nce_goes_on_with_autograd_and_adagrad(train, resuming):

@@ -34,7 +34,7 @@ def test_a_second_run_has_the_account_and_the_warnings_of_the_first(tmp_path):
     log = fill(tmp_path, {"log.csv": "user,item\nu,a\nu,b\n,c\nu,d\n"}) / "log.csv"
     options = {"kind": "events", "holdout": 0, "min_count": 1, "cache": tmp_path / "cache"}
     (first, first_warnings), (second, second_warnings) = trained(log, **options), trained(log, **options)
-    assert len(list((tmp_path / "cache").glob("*/*/"))) == 1
+    assert len(list((tmp_path / "cache").glob("*/*/"))) == 2  # the tokens, and the encoded corpus
     assert len(first_warnings) == 2 and second_warnings == first_warnings
     assert second.info["input"] == first.info["input"]
     assert (first.info["input"]["rows"], first.info["input"]["empty_rows"]) == (4, 1)

@@ -79,4 +79,4 @@ def test_the_cache_and_the_model_are_as_private_as_the_corpus(mode, is_private, 
     model = w2v.train(tmp_path / "log.csv", kind="events", dim=4, cache=tmp_path / "cache")
     model.save(tmp_path / "model")
     outputs = [*(tmp_path / "cache").iterdir(), tmp_path / "model"]
-    assert [not output.stat().st_mode & 0o077 for output in outputs] == [is_private] * 3
+    assert [not output.stat().st_mode & 0o077 for output in outputs] == [is_private] * 5

@@ -1,13 +1,12 @@
-"""Encodes a source and caches the result. The stages are: tokenize, join phrases, count, and encode.
+"""Encodes a source and caches the result. The stages are: tokenize, hold out, join phrases, count, encode.
 
 Each stage is a function that a `Mapper` calls on many shards or parts, in threads or through Ray Data.
 """
 
 import hashlib
 import json
-import uuid
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -21,12 +20,12 @@ from w2v.config.groups import VocabSettings
 from w2v.config.settings import Settings
 from w2v.corpus.account import Account
 from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
-from w2v.corpus.manifest import cached_corpus, write_manifest
+from w2v.corpus.manifest import cached_corpus, new_build, write_manifest
 from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.phrases import find_phrases, join_phrases
-from w2v.corpus.scan import Scan, scan_shard
-from w2v.corpus.sources.columns import OTHER_KINDS, KeyShard, MadeSource, Shard, Source
-from w2v.corpus.tokenizers import Tokenizer
+from w2v.corpus.sources.columns import OTHER_KINDS, MadeSource, Source
+from w2v.corpus.tokenized import Tokenized, tokenize_corpus
+from w2v.corpus.tokenizers import LIBRARIES, Tokenizer
 from w2v.corpus.tokens import Tokens, renumber
 from w2v.corpus.vocabulary import KnownWords, combined, count_words, read_part
 from w2v.errors import CorpusError
@@ -35,8 +34,6 @@ from w2v.io.text import name_keys
 
 LEAST_KEPT = 0.75
 """The share of the tokens under which the default `vocab.min_count` gets a warning."""
-MOST_CLAUSES = 0.1
-"""The share of a text that may be in uncut clauses, as the names and quotations of an encyclopedia are."""
 
 
 class NothingToTrain(CorpusError):
@@ -97,6 +94,14 @@ def encode_corpus(
     return replace(corpus, account=replace(corpus.account, passed_over=passed_over))
 
 
+def can_hold_out_again(tokenizer: Tokenizer) -> bool:
+    """Whether a corpus with a holdout comes out the same if it is encoded again by this tokenizer's rules.
+
+    Version 1 drew other rows. Version 2 tokenized after holding out, which showed a library other neighbours.
+    """
+    return tokenizer.version >= (3 if tokenizer.name in LIBRARIES else 2)
+
+
 def _encode_anew(
     source: Source | MadeSource,
     tokenizer: Tokenizer,
@@ -107,26 +112,21 @@ def _encode_anew(
     known: KnownWords | None,
 ) -> EncodedCorpus:
     """Encode the corpus, and enter it in the cache under `key`."""
-    if tokenizer.version == 1 and settings.corpus.heldout_share:
+    if settings.corpus.heldout_share and not can_hold_out_again(tokenizer):
         raise CorpusError(
-            f"Cannot resume: {cache / key} is gone, and this w2v would hold out other rows than the one that "
-            "wrote it. Put that folder back, or start a new run."
+            f"Cannot resume: {cache / key} is gone, and this w2v would hold out other rows or tokens than "
+            "the one that wrote it. Put that folder back, or start a new run."
         )
-    # Runs that race each build their own folder. The manifest, written last, names a finished one.
-    folder = cache / key / uuid.uuid4().hex[:12]
-    try:
-        corpus = _build(source, tokenizer, settings, key, folder, mapper, known)
-    except BaseException:
-        folder.delete()
-        raise
-    (folder / "scratch").delete()
-    folder.remove_drafts()
+    tokenized = tokenize_corpus(source, tokenizer, settings, cache, mapper)
+    with new_build(cache / key) as folder:
+        corpus = _build(source, tokenized, tokenizer, settings, key, folder, mapper, known)
     write_manifest(cache, corpus)
     return corpus
 
 
 def _build(
     source: Source | MadeSource,
+    tokenized: Tokenized,
     tokenizer: Tokenizer,
     settings: Settings,
     key: str,
@@ -134,11 +134,13 @@ def _build(
     mapper: Mapper,
     known: KnownWords | None,
 ) -> EncodedCorpus:
-    """Run all the stages, and leave the vocabulary and the encoded parts in `folder`."""
+    """Run the stages after tokenizing, and leave the vocabulary and the encoded parts in `folder`."""
     scratch = folder / "scratch"
-    found_warnings: list[str] = []
+    if settings.corpus.heldout_share and not isinstance(source, MadeSource):
+        tokenized = tokenized.with_holdout(settings.corpus.heldout_share, scratch / "split", mapper)
+    scan = tokenized.scan
+    found_warnings = list(tokenized.warnings)
     warn = found_warnings.append
-    scan = _scan_source(source, tokenizer, settings, scratch, mapper, warn)
     if scan.has_lists:
         tokenizer = replace(tokenizer, name="keys", definition=None)
     # Rows of very few tokens suggest a log or an edge list that was read as text.
@@ -146,14 +148,14 @@ def _build(
     if not isinstance(source, MadeSource) and scan.tokens <= 5 * scan.rows:
         hint = f" {OTHER_KINDS}"
 
-    tokenizer, scratch, tokens = _join_all_phrases(scan, tokenizer, settings, scratch, mapper)
+    tokenizer, parts_folder, tokens = _join_all_phrases(tokenized, tokenizer, settings, scratch, mapper)
 
     known_folder = None
     if known:
         known_folder = scratch / "known"
         write_vocabulary(known_folder, known.table)
     vocabulary, distinct_words = count_words(
-        scratch, scan.parts, scan.dictionary_rows, settings.vocab, mapper, known_folder
+        parts_folder, scan.parts, scan.dictionary_rows, settings.vocab, mapper, known_folder
     )
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
         raise NothingToTrain(
@@ -168,7 +170,7 @@ def _build(
 
     history_parts = set(scan.heldout_parts) if settings.corpus.kind == "events" else set()
     all_parts = scan.parts + scan.heldout_parts
-    results = mapper("encode", partial(_encode, scratch, folder, history_parts), all_parts)
+    results = mapper("encode", partial(_encode, parts_folder, folder, history_parts), all_parts)
     encoded: dict[str, _EncodedPart] = dict(zip(all_parts, results, strict=True))
     if not any(encoded[part].has_context for part in scan.parts):
         if isinstance(source, MadeSource):
@@ -216,42 +218,8 @@ def _build(
     )
 
 
-def _scan_source(
-    source: Source | MadeSource,
-    tokenizer: Tokenizer,
-    settings: Settings,
-    scratch: Folder,
-    mapper: Mapper,
-    warn: Callable[[str], None],
-) -> Scan:
-    """Tokenize all the shards into parts in `scratch`."""
-    shards: Sequence[Shard | KeyShard]
-    if isinstance(source, MadeSource):
-        shards = source.prepare(scratch, mapper, settings.seed, warn)
-    else:
-        shards = source.shards()
-    scan_one = partial(scan_shard, tokenizer, settings.corpus, scratch)
-    scan = Scan.total(mapper("tokenize", scan_one, list(enumerate(shards))))
-    source.listing.check_unchanged()
-    if scan.has_lists and scan.has_texts:
-        raise CorpusError(f"{source.name} mixes texts with lists of tokens. Give all its rows in one form.")
-    cuts_at_spaces = scan.has_texts and tokenizer.name in ("words", "cased") and tokenizer.version >= 3
-    if cuts_at_spaces and scan.clause_bytes > MOST_CLAUSES * scan.token_bytes:
-        raise CorpusError(
-            f"{scan.clause_bytes / scan.token_bytes:.0%} of {source.name} is Chinese, Japanese, Thai or "
-            f"another script without spaces, in which tokenizer={tokenizer.name} takes a clause for a word. "
-            "Set tokenizer=icu, or tokenizer=whitespace if the text is already cut into words."
-        )
-    if scan.sentence:
-        warn(
-            f"The lists in {source.name} look like sentences, and each item, such as {scan.sentence[:60]!r}, "
-            "becomes one key. To train words, join each list into one text."
-        )
-    return scan
-
-
 def _join_all_phrases(
-    scan: Scan, tokenizer: Tokenizer, settings: Settings, scratch: Folder, mapper: Mapper
+    tokenized: Tokenized, tokenizer: Tokenizer, settings: Settings, scratch: Folder, mapper: Mapper
 ) -> tuple[Tokenizer, Folder, int]:
     """Run the passes of phrases: those that the settings ask for, and any that the tokenizer already has.
 
@@ -261,12 +229,15 @@ def _join_all_phrases(
     phrases = list(tokenizer.phrases)
     while len(phrases) < settings.phrases.passes:
         phrases.append(())
-    current, tokens = scratch, scan.tokens
+    scan = tokenized.scan
+    current, tokens = tokenized.folder, scan.tokens
     for number, earlier_pairs in enumerate(phrases):
-        if number < settings.phrases.passes:
-            new_pairs = find_phrases(current, scan.parts, scan.dictionary_rows, settings.phrases, mapper)
-            phrases[number] = tuple(sorted({*earlier_pairs, *new_pairs}))
         target = scratch / f"pass-{number}"
+        if number < settings.phrases.passes:
+            new_pairs = find_phrases(
+                current, target, scan.parts, scan.dictionary_rows, settings.phrases, mapper
+            )
+            phrases[number] = tuple(sorted({*earlier_pairs, *new_pairs}))
         part_tokens = join_phrases(current, target, scan.parts + scan.heldout_parts, phrases[number], mapper)
         tokens = sum(part_tokens[: len(scan.parts)])
         current = target
@@ -279,17 +250,12 @@ class _EncodedPart(NamedTuple):
     """Whether any line has two words, and so something to train on."""
 
 
-def _encode(scratch: Folder, folder: Folder, history_parts: set[str], part: str) -> _EncodedPart:
-    """Rewrite a part of `scratch` in the vocabulary's ids, into `folder`."""
-    if folder.has(part):  # Ray runs a task again if its node dies, even after the work was done
-        with folder.open(part) as file:
-            ids = np.frombuffer(file.read_buffer(), np.int32)
-    else:
-        words = read_vocabulary(folder)["word"]
-        ids = _in_vocabulary(read_part(scratch, part), words, are_histories=part in history_parts)
-        with folder.create(part) as file:
-            file.write(ids.data)
-    scratch.remove(f"{part}.ids")
+def _encode(parts_folder: Folder, folder: Folder, history_parts: set[str], part: str) -> _EncodedPart:
+    """Write a tokenized part anew in `folder`, in the vocabulary's ids."""
+    words = read_vocabulary(folder)["word"]
+    ids = _in_vocabulary(read_part(parts_folder, part), words, are_histories=part in history_parts)
+    with folder.create(part) as file:
+        file.write(ids.data)
     is_word = ids != limits.BREAK
     return _EncodedPart(len(ids), has_context=bool((is_word[1:] & is_word[:-1]).any()))
 

@@ -40,20 +40,25 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def find_phrases(
-    folder: Folder, parts: list[str], dictionary_rows: int, settings: PhraseSettings, mapper: Mapper
+    folder: Folder,
+    scratch: Folder,
+    parts: list[str],
+    dictionary_rows: int,
+    settings: PhraseSettings,
+    mapper: Mapper,
 ) -> Pairs:
     """The pairs of neighbours in these parts that score as phrases, and fit in a token when joined.
 
-    `folder` holds the parts, and receives the intermediate counts, which replace any vocabulary there.
+    `folder` holds the parts, and `scratch` receives the intermediate counts.
     `dictionary_rows` is passed to `count_words`, and decides how many tasks count the words.
     """
     often_enough = VocabSettings(min_count=settings.min_count + 1, max_size=None)
     frequent, distinct_words = count_words(folder, parts, dictionary_rows, often_enough, mapper)
-    write_vocabulary(folder, frequent)
-    pair_rows = sum(mapper("pair", partial(_count_pairs, folder), parts))
+    write_vocabulary(scratch, frequent)
+    pair_rows = sum(mapper("pair", partial(_count_pairs, folder, scratch), parts))
 
     # N is known only once every bucket is summed, so the tasks select candidates by an upper bound on it.
-    score = partial(_candidates, folder, parts, settings, distinct_words + pair_rows)
+    score = partial(_candidates, scratch, parts, settings, distinct_words + pair_rows)
     codes, scores, distinct_pairs = zip(*mapper("score", score, bucket_ranges(pair_rows)), strict=True)
     N = distinct_words + sum(distinct_pairs)
     is_phrase = np.concatenate(scores) * N > settings.threshold
@@ -73,10 +78,10 @@ def join_phrases(folder: Folder, target: Folder, parts: list[str], pairs: Pairs,
     return mapper("join", partial(_join, folder, target), parts)
 
 
-def _count_pairs(folder: Folder, part: str) -> int:
+def _count_pairs(folder: Folder, scratch: Folder, part: str) -> int:
     """Write the counts of a part's pairs into buckets. Returns the number of its distinct pairs."""
     tokens = read_part(folder, part)
-    ranks = pc.index_in(tokens.words, read_vocabulary(folder)["word"])
+    ranks = pc.index_in(tokens.words, read_vocabulary(scratch)["word"])
     word_codes = ranks.fill_null(0).to_numpy().astype(np.uint64)
     is_rare = ranks.is_null()
     rare_words = tokens.words.filter(is_rare).cast(pa.large_binary()).to_pylist()
@@ -89,12 +94,12 @@ def _count_pairs(folder: Folder, part: str) -> int:
     is_word = tokens.ids != BREAK
     codes, counts = np.unique(codes[is_word[:-1] & is_word[1:]], return_counts=True)
     buckets = (codes * _SCRAMBLE >> np.uint64(56)).astype(np.uint8)
-    write_buckets(folder, f"{part}.pairs", pa.record_batch([codes, counts], _COUNTS_SCHEMA), buckets)
+    write_buckets(scratch, f"{part}.pairs", pa.record_batch([codes, counts], _COUNTS_SCHEMA), buckets)
     return len(codes)
 
 
 def _candidates(
-    folder: Folder, parts: list[str], settings: PhraseSettings, largest_N: int, buckets: range
+    scratch: Folder, parts: list[str], settings: PhraseSettings, largest_N: int, buckets: range
 ) -> tuple[np.ndarray, np.ndarray, int]:
     """Score the pairs in some buckets.
 
@@ -104,12 +109,12 @@ def _candidates(
     tables = [_COUNTS_SCHEMA.empty_table()]
     for part in parts:
         advance()
-        tables.append(read_buckets(folder, f"{part}.pairs", _COUNTS_SCHEMA, buckets))
+        tables.append(read_buckets(scratch, f"{part}.pairs", _COUNTS_SCHEMA, buckets))
         # Summing whenever the new rows outnumber the summed ones bounds both the memory and the work.
         if sum(map(len, tables[1:])) > max(2 * ROWS_AT_ONCE, len(tables[0])):
             tables = [_summed(tables)]
     codes, counts = (column.to_numpy() for column in _summed(tables).columns)
-    word_counts = read_vocabulary(folder)["count"].to_numpy().astype(np.float64)
+    word_counts = read_vocabulary(scratch)["count"].to_numpy().astype(np.float64)
     is_frequent = counts > settings.min_count
     first, second = np.divmod(codes[is_frequent], _BASE)
     scores = (counts[is_frequent] - settings.min_count) / (word_counts[first] * word_counts[second])

@@ -1,4 +1,4 @@
-"""The one pass over the raw rows, which tokenizes a shard and splits off the holdout.
+"""The one pass over the raw rows, which tokenizes a shard.
 
 The tokens are written in parts. A part is a stretch of ids with its own dictionary, since the vocabulary is
 not known yet.
@@ -18,10 +18,11 @@ from w2v.config import limits
 from w2v.config.groups import CorpusSettings
 from w2v.corpus.account import FIRST_TOKENS
 from w2v.corpus.mappers import advance
-from w2v.corpus.sources.columns import KeyShard, Lines, Shard, batched, is_text, is_token_list
+from w2v.corpus.passages import LineLots, Passages, split_by_lot, stretches
+from w2v.corpus.sources.columns import KeyShard, Shard, batched, is_text, is_token_list
 from w2v.corpus.tokenizers import Tokenizer, are_clauses
 from w2v.corpus.tokens import Tokens
-from w2v.corpus.vocabulary import write_part
+from w2v.corpus.vocabulary import read_part, write_part
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
@@ -31,13 +32,6 @@ PART_TOKENS = 1 << 23
 """The tokens that a task holds before it writes them out. This bounds its memory."""
 CHARACTERS_A_REPORT = {"korean": 1 << 12, "huggingface": 1 << 18}
 """How much text a slow tokenizer is given between two reports of progress. It gets whole lines."""
-PASSAGE_CHARACTERS = 1 << 12
-"""The rough length of the passages into which a long text is cut for the holdout."""
-PASSAGE_TOKENS = 1 << 10
-"""The length of the passages into which a long list of tokens is cut for the holdout."""
-LONG_ROW_PASSAGES = 16
-"""A row that is longer than this many passages is held out passage by passage."""
-_SPACE = re.compile(r"\s")
 _LINE_END = re.compile(r"[\n\r]")
 
 
@@ -62,8 +56,9 @@ class Scan:
     clause_bytes: int = 0
     """The size of all the training tokens, and of those that `are_clauses`."""
     parts: list[str] = field(default_factory=list)
-    """The names of the training parts in the scratch folder, in order, as `read_part` takes them."""
+    """The names of the training parts, in order, as `read_part` takes them."""
     heldout_parts: list[str] = field(default_factory=list)
+    """The names of the held-out parts. Texts and lists have none until `hold_out` splits their parts."""
 
     @classmethod
     def total(cls, scans: Sequence[Self]) -> Self:
@@ -85,26 +80,25 @@ class Scan:
 
 
 def scan_shard(
-    tokenizer: Tokenizer, settings: CorpusSettings, scratch: Folder, numbered: tuple[int, Shard | KeyShard]
+    tokenizer: Tokenizer, settings: CorpusSettings, folder: Folder, numbered: tuple[int, Shard | KeyShard]
 ) -> Scan:
-    """Tokenize a shard, which comes with its index, and write its parts into `scratch`."""
+    """Tokenize a shard, which comes with its index, and write its parts into `folder`."""
     index, shard = numbered
     scan = Scan()
+    train = _PartWriter(folder, f"train-{index:05}")
+    heldout = _PartWriter(folder, f"heldout-{index:05}")
     if isinstance(shard, KeyShard):
         scan.has_lists = True
-        all_lines = shard.lines(settings.heldout_share)
+        for lines in shard.lines(settings.heldout_share):
+            (heldout if lines.heldout else train).add(lines.tokens)
+            scan.rows += lines.rows + lines.empty_rows
+            scan.empty_rows += lines.empty_rows
     else:
-        all_lines = _tokenized(shard, index, tokenizer, settings, scan)
-    train = _PartWriter(scratch, f"train-{index:05}")
-    heldout = _PartWriter(scratch, f"heldout-{index:05}")
-    for lines in all_lines:
-        writer = heldout if lines.heldout else train
-        writer.add(lines.tokens)
-        scan.rows += lines.rows + lines.empty_rows
-        scan.empty_rows += lines.empty_rows
-        scan.first_line = scan.first_line or _first_line(lines.tokens)
+        for tokens, lots in _tokenized(shard, index, tokenizer, cuts_long_rows(tokenizer, settings), scan):
+            train.add(tokens, lots)
     train.flush()
     heldout.flush()
+    scan.first_line = train.first_line
     scan.tokens = train.tokens
     scan.dictionary_rows = train.dictionary_rows
     scan.token_bytes = train.token_bytes
@@ -114,10 +108,29 @@ def scan_shard(
     return scan
 
 
+def cuts_long_rows(tokenizer: Tokenizer, settings: CorpusSettings) -> bool:
+    """Whether a long row is tokenized passage by passage. Before version 3, only a holdout asked for that."""
+    return tokenizer.version >= 3 or settings.heldout_share > 0
+
+
+def hold_out(folder: Folder, target: Folder, share: float, part: str) -> Scan:
+    """Write a part of texts or lists anew in `target`, as a training part and a held-out one.
+
+    The result has only the parts' names and sizes.
+    """
+    train, heldout = split_by_lot(read_part(folder, part), folder.read_table(f"{part}.lots"), share)
+    tokens = int(write_part(target, part, train).sum())
+    scan = Scan(tokens=tokens, dictionary_rows=len(train.words), parts=[part])
+    if len(heldout.ids):
+        scan.heldout_parts = [part.replace("train", "heldout")]
+        write_part(target, scan.heldout_parts[0], heldout)
+    return scan
+
+
 def _tokenized(
-    shard: Shard, index: int, tokenizer: Tokenizer, settings: CorpusSettings, scan: Scan
-) -> Iterator[Lines]:
-    """The shard's training lines and held-out lines. The number and form of its rows are noted in `scan`."""
+    shard: Shard, index: int, tokenizer: Tokenizer, cut_long_rows: bool, scan: Scan
+) -> Iterator[tuple[Tokens, pa.Table]]:
+    """Stretches of the shard's tokens, with their lots. The number and form of its rows go into `scan`."""
     # The run's seed is not used, so that every run is scored on the same rows.
     random = np.random.default_rng(index)
     for rows in _chunks(shard):
@@ -129,14 +142,9 @@ def _tokenized(
             scan.has_lists = True
         elif rows.null_count < len(rows):
             scan.has_texts = True
-        if settings.heldout_share:
-            rows = _passages_of_lists(rows) if is_token_list(rows.type) else _passages_of_texts(rows)
-        in_holdout = random.random(len(rows)) < settings.heldout_share
-        for heldout, chosen in ((False, ~in_holdout), (True, in_holdout)):
-            if chosen.any():
-                chosen_rows = rows if chosen.all() else rows.filter(chosen)
-                for tokens in _tokenize(chosen_rows, tokenizer):
-                    yield Lines(tokens, heldout)
+            _check_lengths(rows)
+        passages = Passages.of(rows) if cut_long_rows else Passages.whole(rows)
+        yield from _tokenize(passages, random.random(len(passages.rows)), tokenizer)
 
 
 def _first_line(tokens: Tokens) -> list[str]:
@@ -181,86 +189,60 @@ def _sentence_among(rows: pa.Array) -> str | None:
     return sentences[0] if 2 * len(sentences) > len(tokens) else None
 
 
-def _passages_of_lists(rows: pa.Array) -> pa.Array:
-    """Cut very long lists of tokens into many short ones, so that a share of them can be held out."""
-    rows = rows.drop_null()
-    lengths = rows.value_lengths().to_numpy()
-    edges = np.append(0, np.cumsum(lengths, dtype=np.int64))
-    long_rows = np.flatnonzero(lengths > LONG_ROW_PASSAGES * PASSAGE_TOKENS)
-    cuts = [np.arange(edges[row] + PASSAGE_TOKENS, edges[row + 1], PASSAGE_TOKENS) for row in long_rows]
-    return pa.LargeListArray.from_arrays(np.sort(np.concatenate([edges, *cuts])), rows.flatten())
+def _check_lengths(texts: pa.Array) -> None:
+    longest = pc.max(pc.binary_length(texts)).as_py()
+    if longest > limits.MAX_ROW_BYTES:
+        raise CorpusError(
+            f"A row has {longest:,} bytes; the limit is {limits.MAX_ROW_BYTES:,}. Add line breaks."
+        )
 
 
-def _passages_of_texts(rows: pa.Array) -> pa.Array:
-    """Cut very long texts into many short ones, so that a share of them can be held out."""
-    longest_uncut = LONG_ROW_PASSAGES * PASSAGE_CHARACTERS
-    if rows.null_count == len(rows) or pc.max(pc.utf8_length(rows)).as_py() <= longest_uncut:
-        return rows
-    passages: list[str | None] = []
-    for text in rows.to_pylist():
-        if text and len(text) > longest_uncut:
-            passages += _stretches(text, PASSAGE_CHARACTERS)
-        else:
-            passages.append(text)
-    return pa.array(passages, pa.large_string())
-
-
-def _tokenize(rows: pa.Array, tokenizer: Tokenizer) -> Iterator[Tokens]:
-    """The tokens of some texts or lists, with a line for each row. Progress is reported on the way."""
-    if is_token_list(rows.type):
-        yield Tokens.from_lists(rows)
-        advance(rows.nbytes)
-        return
-    rows = rows.drop_null()
+def _tokenize(
+    passages: Passages, lots: np.ndarray, tokenizer: Tokenizer
+) -> Iterator[tuple[Tokens, pa.Table]]:
+    """Stretches of the tokens of some passages, with their lots. Progress is reported on the way."""
+    is_valid = passages.rows.is_valid().to_numpy(zero_copy_only=False)
+    rows, lots, is_cut = passages.rows.drop_null(), lots[is_valid], passages.is_cut[is_valid]
     if not len(rows):
         return
-    lengths = pc.binary_length(rows).to_numpy()
-    if lengths.max() > limits.MAX_ROW_BYTES:
-        raise CorpusError(
-            f"A row has {lengths.max():,} bytes; the limit is {limits.MAX_ROW_BYTES:,}. Add line breaks."
-        )
-    text = "\n".join([*rows.to_pylist(), ""])
-    bytes_a_character = (int(lengths.sum()) + len(rows)) / len(text)
-    for chunk in _stretches(text, CHUNK_BYTES):
+    if is_token_list(rows.type):
+        yield LineLots(lots, is_cut, np.ones(len(rows), int)).take(Tokens.from_lists(rows))
+        advance(rows.nbytes)
+        return
+    texts = rows.to_pylist()
+    line_lots = LineLots(lots, is_cut, np.array([1 + text.count("\n") + text.count("\r") for text in texts]))
+    text = "\n".join([*texts, ""])
+    del texts  # a row may be a whole corpus
+    bytes_a_character = (pc.sum(pc.binary_length(rows)).as_py() + len(rows)) / len(text)
+    for chunk in stretches(text, CHUNK_BYTES):
         characters = CHARACTERS_A_REPORT.get(tokenizer.name, len(chunk))
         tokenized = []
-        for lines in _stretches(chunk, characters, _LINE_END):
+        for lines in stretches(chunk, characters, _LINE_END):
             tokenized.append(tokenizer.tokenize(lines))
             advance(round(len(lines) * bytes_a_character))
-        yield Tokens.join(tokenized) if len(tokenized) > 1 else tokenized[0]
-
-
-def _stretches(text: str, size: int, boundary: re.Pattern[str] = _SPACE) -> Iterator[str]:
-    """The text, cut at the first boundary after every `size` characters. A cut adds no line break."""
-    start = 0
-    while start < len(text):
-        match = boundary.search(text, start + size)
-        end = match.end() if match else len(text)
-        if boundary is _SPACE and end - start - size > limits.MAX_UNSPACED_CHARACTERS:
-            raise CorpusError(
-                f"The text at {text[start + size : start + size + 30]!r} has no white space for "
-                f"{end - start - size:,} characters; the limit is {limits.MAX_UNSPACED_CHARACTERS:,}. "
-                "Add line breaks."
-            )
-        yield text[start:end]
-        start = end
+        yield line_lots.take(Tokens.join(tokenized) if len(tokenized) > 1 else tokenized[0])
 
 
 class _PartWriter:
     """Collects tokens, and writes them out as a part whenever there are `PART_TOKENS` of them."""
 
-    def __init__(self, scratch: Folder, prefix: str) -> None:
-        self.scratch = scratch
+    def __init__(self, folder: Folder, prefix: str) -> None:
+        self.folder = folder
         self.prefix = prefix
         self.parts: list[str] = []
+        self.first_line: list[str] = []
         self.tokens = 0
         self.dictionary_rows = 0
         self.token_bytes = 0
         self.clause_bytes = 0
         self._waiting: list[Tokens] = []
+        self._lots: list[pa.Table] = []
 
-    def add(self, tokens: Tokens) -> None:
+    def add(self, tokens: Tokens, lots: pa.Table | None = None) -> None:
+        self.first_line = self.first_line or _first_line(tokens)
         self._waiting.append(tokens)
+        if lots is not None:
+            self._lots.append(lots)
         if sum(len(waiting.ids) for waiting in self._waiting) >= PART_TOKENS:
             self.flush()
 
@@ -277,7 +259,10 @@ class _PartWriter:
                 f"{limits.MAX_TOKEN_BYTES:,}. Remove it, or choose a tokenizer that cuts this text."
             )
         self.parts.append(f"{self.prefix}-{len(self.parts):05}")
-        counts = write_part(self.scratch, self.parts[-1], tokens)
+        counts = write_part(self.folder, self.parts[-1], tokens)
+        if self._lots:
+            self.folder.write_table(f"{self.parts[-1]}.lots", pa.concat_tables(self._lots))
+            self._lots = []
         self.tokens += int(counts.sum())
         self.token_bytes += int(counts @ lengths)
         self.clause_bytes += int(counts @ (lengths * are_clauses(tokens.words)))

@@ -19,6 +19,8 @@ from w2v.corpus.tokens import Tokens, character_runs
 from w2v.errors import CorpusError, FormatError, SettingsError
 
 NAMES = ("words", "cased", "icu", "whitespace", "korean", "huggingface")
+LIBRARIES = {"korean": ("kiwipiepy", "kiwipiepy_model"), "icu": ("icu4py",), "huggingface": ("tokenizers",)}
+"""The packages of the tokenizers that have any. How these cut a word may depend on its neighbours."""
 RULES_VERSION = 3
 """The version of the rules by which text is cut and encoded. Models and cache keys record it."""
 JOINER = "_"
@@ -91,7 +93,7 @@ class Tokenizer:
     def tokenize(self, text: str) -> Tokens:
         """Cut a text of any number of lines into tokens. Phrases are not joined here.
 
-        The ids end with `BREAK` only if the text's last token is followed by a line break.
+        The ids have one `BREAK` for each LF and each CR of the text.
         """
         if self.name in ("words", "cased", "icu"):
             text = _composed(text)

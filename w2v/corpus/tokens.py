@@ -84,7 +84,7 @@ def renumber(ids: np.ndarray, new_ids: np.ndarray) -> np.ndarray:
 
 
 def character_runs(text: str, belongs: Callable[[str], bool]) -> Tokens:
-    """Cut text into the longest runs of characters that `belongs` accepts. LF and CR end a line."""
+    """Cut text into the longest runs of characters that `belongs` accepts. Each LF and CR ends a line."""
     data = text.encode("utf-8", "replace")
     raw = np.frombuffer(data, np.uint8)
     # `inside` tells for each byte whether it is in a token. An extra False stands at either end.
@@ -104,7 +104,7 @@ def character_runs(text: str, belongs: Callable[[str], bool]) -> Tokens:
     encoded = tokens.dictionary_encode()
     line_ends = np.flatnonzero((raw == ord("\n")) | (raw == ord("\r"))).astype(np.int32)
     # Each token has two edges, so half the edges before a line's end is the number of tokens before it.
-    breaks = np.unique(np.searchsorted(edges, line_ends, side="right") // 2)
+    breaks = np.searchsorted(edges, line_ends, side="right") // 2
     return Tokens(encoded.dictionary, np.insert(encoded.indices.to_numpy(), breaks, BREAK))
 
 

@@ -66,6 +66,11 @@ class Folder:
         return self.root.partition("?")[0].rstrip("/") + self.inner
 
     @property
+    def name(self) -> str:
+        """The last part of the path below `root`."""
+        return self.inner.rpartition("/")[2]
+
+    @property
     def filesystem(self) -> fs.FileSystem:
         """The Arrow file system that serves this folder. On S3, it retries requests during an outage."""
         return _patient_filesystem(revealed(self.root))

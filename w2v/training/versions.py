@@ -6,14 +6,10 @@ from contextlib import suppress
 from functools import cache
 from importlib import metadata
 
+from w2v.corpus.tokenizers import LIBRARIES
 from w2v.version import __version__
 
 _ALWAYS = ("numpy", "numba", "llvmlite", "torch", "triton", "pyarrow", "scipy", "ray", "optuna", "gensim")
-_OF_TOKENIZER = {
-    "korean": ("kiwipiepy", "kiwipiepy_model"),
-    "icu": ("icu4py",),
-    "huggingface": ("tokenizers",),
-}
 
 
 @cache
@@ -25,7 +21,7 @@ def versions(tokenizer: str) -> dict[str, str]:
         "unicode": unicodedata.unidata_version,
         "platform": f"{platform.system()} {platform.machine()}",
     }
-    for package in (*_ALWAYS, *_OF_TOKENIZER.get(tokenizer, ())):
+    for package in (*_ALWAYS, *LIBRARIES.get(tokenizer, ())):
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
