@@ -95,7 +95,19 @@ def make_parser() -> argparse.ArgumentParser:
     add("-n", "--topn", type=_not_negative, default=8, metavar="N", help="neighbours of each (default: 8)")
 
     command("info", "the size, tokenizer and settings of a model")
+
+    summary = "list the cached corpora, or remove them"
+    description = "List the cached corpora, or remove them. Remove none that a run is training on."
+    _cache_options(commands.add_parser("cache", help=summary, description=description))
     return parser
+
+
+def _cache_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="FOLDER", nargs="?", help="a corpus.cache (default: ~/.cache/w2v)")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--clear", action="store_true", help="remove every entry that can be made again")
+    add("--remove", action="append", default=[], metavar="KEY", help="remove this entry; repeatable")
 
 
 def _search_options(parser: argparse.ArgumentParser) -> None:

@@ -76,7 +76,7 @@ def tokenize_corpus(
         scan = _scan_source(source, tokenizer, settings, folder, mapper, warnings)
     description: dict[str, Any] = {
         "name": source.name,
-        "tokenizer": {"name": "keys" if scan.has_lists else tokenizer.name},
+        "tokenizer": "keys" if scan.has_lists else tokenizer.name,
         "build": folder.name,
         "scan": asdict(scan),
         "warnings": warnings,

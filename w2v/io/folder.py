@@ -103,9 +103,14 @@ class Folder:
         """The size in bytes of each file in this folder, by name."""
         return {entry.base_name: entry.size for entry in self._entries() if entry.is_file}
 
+    def all_files(self) -> list[fs.FileInfo]:
+        """The files in this folder, and in all folders below it."""
+        return [entry for entry in self._entries(recursive=True) if entry.is_file]
+
     @retried
-    def _entries(self) -> list[fs.FileInfo]:
-        return self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
+    def _entries(self, recursive: bool = False) -> list[fs.FileInfo]:
+        selector = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        return self.filesystem.get_file_info(selector)
 
     @retried
     def open(self, name: str) -> pa.NativeFile:
