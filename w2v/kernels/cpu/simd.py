@@ -129,6 +129,9 @@ class Value:
     def maximum(self, other: Operand) -> Value:
         return self.where(self.compare(">", other), other)
 
+    def minimum(self, other: Operand) -> Value:
+        return self.where(self.compare("<", other), other)
+
     def shuffle(self, other: Value, lanes: Sequence[int]) -> Value:
         """Pick lanes from this vector followed by `other`."""
         order = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
@@ -217,6 +220,20 @@ class Code:
         end = stop.ir if isinstance(stop, Value) else I64(stop)
         with cgutils.for_range_slice(self.builder, I64(0), end, I64(step)) as (index, _):
             yield Value(self.builder, index)
+
+    def blocks(self, total: Value, most: int) -> Iterator[tuple[Value, int]]:
+        """Cover a run-time `total` with (start, length), in a loop that has a body for each length."""
+        for start in self.loop(total, most):
+            length = (total - start).minimum(most)
+            end = self.builder.append_basic_block()
+            switch = self.builder.switch(length.ir, end)
+            for case in range(1, most + 1):
+                body = self.builder.append_basic_block()
+                switch.add_case(I64(case), body)
+                self.builder.position_at_end(body)
+                yield start, case
+                self.builder.branch(end)
+            self.builder.position_at_end(end)
 
     def tiles(self, total: int, size: int) -> Iterator[tuple[Value, int]]:
         """Cover `total` with (start, length): a run-time loop of full tiles, then the remainder."""

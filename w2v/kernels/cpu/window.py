@@ -4,8 +4,8 @@ With X the input rows and Y the output rows (the centre word and its noise words
 
     P = X·Yᵀ        G = −lr · ∂loss/∂P        Y += Gᵀ·X        X += G·Y
 
-The scores are all taken before the step. A word that is in the window twice gets both of its changes.
-Skip-gram's X is the context's W rows, taken two at a time. CBOW's X is their mean.
+The scores are all taken before the step, and the updates follow for a few rows of X at a time. A word that is
+in the window twice gets both of its changes. Skip-gram's X is the context's W rows, and CBOW's is their mean.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 from w2v.config.losses import LOSSES
 from w2v.kernels.cpu.logistic import SCORES, lane_sums
@@ -52,14 +53,16 @@ class _Operands:
     code: Code
     inputs: Row
     count: Value
-    """The number of rows in X. If it is odd, skip-gram repeats the last row with a zero gradient."""
+    """The number of rows in X. If it is odd, skip-gram scores the last row twice, and counts it once."""
     together: int
-    """The number of rows of X in a register tile."""
+    """The number of rows of X that are scored at once."""
     upcoming_input: Pointer
     """The row of W that joins the context a few windows later."""
     V: Pointer
     outputs: Pointer
     offsets_or_sides: Pointer
+    next_outputs: Pointer
+    """The outputs of the next window."""
     later_outputs: Pointer
     """The outputs of a later window. Those that are not yet in the cache come first."""
     gradients: Pointer
@@ -68,11 +71,12 @@ class _Operands:
         """The first output and the number of outputs of each register tile."""
         return self.code.tiles(self.code.shape.outputs, group_size(self.code.shape))
 
-    def strips(self) -> Iterator[list[Value]]:
-        """Runs of columns, each as wide as the free registers allow."""
-        shape = self.code.shape
-        width = max(1, (shape.registers - 2) // (2 * group_size(shape) + 2))
-        return self.code.strips(min(width, 4))
+    def blocks(self) -> Iterator[tuple[Value, int]]:
+        """The first row and the number of rows of each block of X that is updated at once.
+
+        A block and its change take half of the registers. With more, the compiler spills them to memory.
+        """
+        return self.code.blocks(self.count, 1 if self.together == 1 else self.code.shape.registers // 4)
 
     def output(self, index: Value) -> Pointer:
         return self._row(self.outputs + index)
@@ -85,7 +89,11 @@ class _Operands:
         shape = self.code.shape
         each = -(-(1 + shape.new_noise) // groups(shape))
         start = self.later_outputs + first / group_size(shape) * each
-        return [self.upcoming_input, *(self._row(start + m) for m in range(each))]
+        rows = [self.upcoming_input, *(self._row(start + m) for m in range(each))]
+        if shape.cbow and groups(shape) == 1 and not LOSSES[shape.loss].has_tree:
+            # CBOW's windows are so quick that it would wait even for noise words in the second-level cache.
+            rows += [self._row(self.next_outputs + m) for m in range(each, shape.outputs)]
+        return rows
 
     def tile(self, row: Value, first: Value) -> Pointer:
         """The address of G's tile for input `row` and output `first`.
@@ -96,8 +104,10 @@ class _Operands:
         return self.gradients + (row * (groups(shape) * SCORES // 2) + first / group_size(shape) * SCORES)
 
     def gradient(self, row: Value, first: Value, i: int, m: int) -> Value:
-        """The entry of that tile for input i and output m, in every lane."""
-        return (self.tile(row, first) + (self.together * m + i)).load().spread(self.code.shape.lanes)
+        """The entry of G for input `row + i` and output `first + m`, in every lane."""
+        in_tile = i % self.together
+        entry = self.tile(row + (i - in_tile), first) + (self.together * m + in_tile)
+        return entry.load().spread(self.code.shape.lanes)
 
 
 def _score(operands: _Operands) -> None:
@@ -151,39 +161,61 @@ def _gradients(operands: _Operands, lr: Value, loss: Pointer) -> None:
 
 
 def _update(operands: _Operands, targets: Row, target_factor: Factor, output_factor: Factor) -> None:
-    """Do Y += Gᵀ·X and targets += G·Y, with a strip of Y and of its change held in registers."""
-    code, lanes = operands.code, operands.code.shape.lanes
-    for first, size in operands.groups():
-        outputs = [operands.output(first + m) for m in range(size)]
-        upcoming = operands.upcoming(first)
-        for columns in operands.strips():
-            # Prefetch a few cache lines at a time, since whole rows would stall the loads in use.
-            for upcoming_row, column in product(upcoming, columns[:: LINE // lanes]):
-                (upcoming_row + column).prefetch()
-            ys = [[(output + column).load(lanes) for column in columns] for output in outputs]
-            changes = [[code.accumulator() for _ in columns] for _ in outputs]
-            for row in code.loop(operands.count, operands.together):
-                for i in range(operands.together):
-                    source, target = operands.inputs(row + i), targets(row + i)
-                    xs = [(source + column).load(lanes) for column in columns]
-                    old = [(target + column).load(lanes) for column in columns]
-                    moved = old
-                    if target_factor:
-                        # The change is summed apart, to be scaled. Adding to −0 compiles to nothing.
-                        moved = [code.floats([-0.0] * lanes) for _ in columns]
-                    for m in range(size):
-                        g = operands.gradient(row, first, i, m)
-                        moved = [x + g * y for x, y in zip(moved, ys[m], strict=True)]
-                        for change, x in zip(changes[m], xs, strict=True):
-                            change.add(g * x)
-                    if target_factor:
-                        factor = target_factor(row + i)
-                        moved = [x + change * factor for x, change in zip(old, moved, strict=True)]
-                    for x, column in zip(moved, columns, strict=True):
-                        (target + column).store(x)
-            for m, (output, accumulators) in enumerate(zip(outputs, changes, strict=True)):
-                output_changes = [change.load(lanes) for change in accumulators]
-                _add(output, columns, output_changes, output_factor(first + m) if output_factor else None)
+    """Do Y += Gᵀ·X and targets += G·Y, in one pass along the rows for each block of X."""
+    code, shape = operands.code, operands.code.shape
+    for row, count in operands.blocks():
+        inputs = [operands.inputs(row + i) for i in range(count)]
+        moving = [_Moving.of(targets, target_factor, row + i) for i in range(count)]
+        for first, size in operands.groups():
+            outputs = [_Moving.of(operands.output, output_factor, first + m) for m in range(size)]
+            upcoming = operands.upcoming(first)
+            gradient = partial(operands.gradient, row, first)
+            # As many entries of G as the block leaves registers for are loaded once. The rest are read again.
+            entries = list(product(range(count), range(size)))
+            loaded = {entry: gradient(*entry) for entry in entries[: max(0, shape.registers - 4 * count)]}
+            for line in code.loop(shape.stride, LINE):
+                # Prefetch a cache line at a time, since whole rows would stall the loads in use.
+                for upcoming_row in upcoming:
+                    (upcoming_row + line).prefetch()
+                for offset in range(0, LINE, shape.lanes):
+                    _update_vector(code, inputs, moving, outputs, gradient, loaded, line + offset)
+
+
+class _Moving(NamedTuple):
+    """A row that is updated, with the factor on its learning rate."""
+
+    row: Pointer
+    factor: Value | None
+
+    @classmethod
+    def of(cls, rows: Row, factors: Factor, index: Value) -> _Moving:
+        return cls(rows(index), factors(index) if factors else None)
+
+
+def _update_vector(
+    code: Code,
+    inputs: list[Pointer],
+    targets: list[_Moving],
+    outputs: list[_Moving],
+    gradient: Callable[[int, int], Value],
+    loaded: dict[tuple[int, int], Value],
+    column: Value,
+) -> None:
+    """Update one vector of each row. Each output is stored before the next is loaded, which may be it."""
+    lanes = code.shape.lanes
+    zero = code.floats([-0.0] * lanes)  # adding to −0 compiles to nothing
+    xs = [(row + column).load(lanes) for row in inputs]
+    changes = [zero for _ in inputs]
+    for m, (output, factor) in enumerate(outputs):
+        y = (output + column).load(lanes)
+        moved = zero if factor else y  # a change that is to be scaled is summed apart
+        for i, x in enumerate(xs):
+            g = loaded.get((i, m)) or gradient(i, m)
+            changes[i] += g * y
+            moved += g * x
+        (output + column).store(y + moved * factor if factor else moved)
+    for (target, factor), change in zip(targets, changes, strict=True):
+        _add(target, [column], [change], factor)
 
 
 def _add(row: Pointer, columns: list[Value], changes: list[Value], factor: Value | None) -> None:
@@ -251,6 +283,7 @@ def train_window(
                 V,
                 outputs + start,
                 offsets_or_sides + start,
+                outputs + width,
                 later_outputs,
                 gradients,
             )
