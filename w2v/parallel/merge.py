@@ -33,6 +33,8 @@ SAMPLE = 2048
 """The number of rows from which the curvature is estimated."""
 NEGLIGIBLE = 0.1
 """A direction whose factor is within this of 1 is simply summed."""
+BLOCK_ROWS = 2048
+"""The rows that a CPU merges at once. With fewer, threads would mostly wait for each other's Python."""
 CBOW_POOL = 3
 """CBOW's hidden vectors vary like the mean of this many unrelated rows. Related words share their contexts
 and move together, so a row of W also counts this many times as steep."""
@@ -92,7 +94,7 @@ class CurvatureMerge:
         workers = (moments[0, :, None] / updates_per_worker).clamp(min=1)
         # A block of rare rows needs scaling along only its first few directions, so a CPU skips the rest.
         # A GPU does them all, since counting them would make the host wait for it.
-        size = 512 if total.is_cpu else 1 << 18
+        size = BLOCK_ROWS if total.is_cpu else 1 << 18
         for block, updates, K in zip(
             total.split(size), updates_per_worker.split(size), workers.split(size), strict=True
         ):

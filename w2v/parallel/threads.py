@@ -4,20 +4,32 @@ Nearly every window writes some of those rows. If they were shared, their cache 
 between cores. The copies are merged after each call, as the tables of workers are. Rarer rows stay shared.
 """
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import product
+
 import numpy as np
 import torch
 
 from w2v.kernels.cpu.step import CpuStep
 from w2v.kernels.step import Pair, Step, Tables
-from w2v.parallel.merge import Merger
+from w2v.parallel.merge import BLOCK_ROWS, Merger
 
-PRIVATE_ROWS = 2048
-"""The number of rows of each table in a working set."""
+LEAST_ROWS = 2048
+"""The fewest rows of each table in a working set."""
+ROWS_OF_ALL_THREADS = 16384
+"""A few threads share out this many rows. More would push each other out of the last-level cache."""
+TOKENS_A_ROW = 256
+"""A call merges one row for this many of a thread's tokens, which keeps the merge near 2% of the time."""
+LEAST_TOKENS = LEAST_ROWS * TOKENS_A_ROW
+"""The fewest tokens per thread for which a call uses working sets."""
 STEADY = 4
 """After this many calls the curvature changes slowly, so it is estimated only once in this many."""
-LEAST_TOKENS = 1 << 19
-"""The fewest tokens per thread for which a call uses working sets. Below it the merge costs more than they
-save."""
+
+
+def most_private_rows(threads: int) -> int:
+    """The rows of each table that a thread needs room for."""
+    return max(LEAST_ROWS, ROWS_OF_ALL_THREADS // threads)
 
 
 class WorkingSets(Step):
@@ -46,41 +58,59 @@ class WorkingSets(Step):
     def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
         if len(tokens) < self._threads * LEAST_TOKENS:
             return self._step(tokens, lr_range, seed)
-        tables = list(map(self._split, self._tables_with_copies))
-        for shared, copies in tables:
-            copies[:] = shared
-        totals = self._step(tokens, lr_range, seed, self._private_rows)
-        self._merge_copies(tables, lr_range)
-        self._collect_updates()
+        rows = min(self._private_rows, max(LEAST_ROWS, len(tokens) // self._threads // TOKENS_A_ROW))
+        tables = [self._split(table, rows) for table in self._tables_with_copies]
+        blocks = list(product(range(0, rows, BLOCK_ROWS), range(len(tables))))
+        with ThreadPoolExecutor(self._threads, "w2v-merge") as pool:
+            list(pool.map(partial(_copy_out, tables), range(self._threads)))
+            totals = self._step(tokens, lr_range, seed, rows)
+            if self._calls < STEADY or self._calls % STEADY == 0:
+                self._estimate_curvature(tables)
+            self._calls += 1
+            list(pool.map(partial(self._merge_block, tables, self._moments(rows, lr_range)), blocks))
+        self._collect_updates(rows)
         return totals
 
-    def _merge_copies(self, tables: list[Pair], lr_range: tuple[float, float]) -> None:
-        """Merge the threads' changes into the shared rows. `tables` holds the results of `_split`."""
-        # Turn the copies into changes. The first thread's is applied now, to estimate the curvature there.
+    def _estimate_curvature(self, tables: list[Pair]) -> None:
+        """Build the merges from the tables as the first thread has trained them."""
+        before = [shared.clone() for shared, _ in tables]
         for shared, copies in tables:
-            copies -= shared
-            shared += copies[0]
-        if self._calls < STEADY or self._calls % STEADY == 0:
-            self._merges = self._merger()
-        self._calls += 1
+            shared.copy_(copies[0])
+        self._merges = self._merger()
+        for (shared, _), values in zip(tables, before, strict=True):
+            shared.copy_(values)
+
+    def _moments(self, rows: int, lr_range: tuple[float, float]) -> torch.Tensor:
+        """The sum of the threads' updates to each row, and the sum of their squares, as [tables, 2, rows]."""
         # The threads' chunks interleave, so a row's updates are spread among them as all predictions are.
         thread_updates = torch.tensor(self._step.predictions) * sum(lr_range) / 2
-        shares = self._shares
+        shares = self._shares[:, :rows]
         if len(self.lr_factors):
-            shares = shares * self.lr_factors[: self._private_rows, : len(tables)].T
-        for (shared, changes), share, merge in zip(tables, shares, self._merges, strict=True):
-            moments = torch.stack([share * thread_updates.sum(), share**2 * thread_updates.square().sum()])
-            shared += merge(changes.sum(0), moments) - changes[0]
+            shares = shares * self.lr_factors[:rows, : len(shares)].T
+        return torch.stack([shares * thread_updates.sum(), shares**2 * thread_updates.square().sum()], 1)
 
-    def _collect_updates(self) -> None:
+    def _merge_block(self, tables: list[Pair], moments: torch.Tensor, block: tuple[int, int]) -> None:
+        """Merge the threads' changes into the shared rows. `block` has a first row and a table's index."""
+        start, table = block
+        shared, copies = tables[table]
+        rows = slice(start, start + BLOCK_ROWS)
+        total_change = (copies[:, rows] - shared[rows]).sum(0)
+        shared[rows] += self._merges[table](total_change, moments[table, :, rows])
+
+    def _collect_updates(self, rows: int) -> None:
         """Move the updates that were counted on the copies to the shared rows."""
         for updates in self._step.updates[: len(self._tables_with_copies)]:
             if len(updates):
-                shared, copies = self._split(updates)
+                shared, copies = self._split(updates, rows)
                 shared += copies.sum(0)
                 copies.zero_()
 
-    def _split(self, table: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-        """Views of a table's frequent rows, and of the threads' copies of them as [threads, rows, ...]."""
-        copies = table[-self._threads * self._private_rows :]
-        return table[: self._private_rows], copies.unflatten(0, (self._threads, self._private_rows))
+    def _split(self, table: torch.Tensor, rows: int) -> Pair:
+        """Views of a table's first rows, and of the threads' copies of them as [threads, rows, ...]."""
+        copies = table[-self._threads * rows :]
+        return table[:rows], copies.unflatten(0, (self._threads, rows))
+
+
+def _copy_out(tables: list[Pair], thread: int) -> None:
+    for shared, copies in tables:
+        copies[thread] = shared

@@ -16,7 +16,7 @@ from w2v.nn.bands import context_bands
 from w2v.nn.distributions import rare_word_lr_factors
 from w2v.parallel.exchange import Traffic
 from w2v.parallel.merge import Merger
-from w2v.parallel.threads import PRIVATE_ROWS, WorkingSets
+from w2v.parallel.threads import WorkingSets, most_private_rows
 from w2v.tables.allocation import initial_tables, table_rows, zero_table
 from w2v.training.engine import Engine, Worker
 from w2v.training.lexicon import Lexicon
@@ -66,7 +66,7 @@ class Allocation:
     """What the kernel trains. With subwords its W holds the composed words. With working sets its tables
     are the model's, followed by each thread's private rows."""
     private_rows: int = 0
-    """The rows in each thread's working set."""
+    """The most rows in each thread's working set."""
 
 
 def allocate_tables(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> Allocation:
@@ -74,7 +74,9 @@ def allocate_tables(settings: Settings, lexicon: Lexicon, worker: Worker, rounds
     words, dim = len(lexicon.counts), settings.model.dim
     rows = list(table_rows(settings.loss, words, settings.model.tied))
     rows[0] += lexicon.ngram_rows
-    private_rows = min(PRIVATE_ROWS, *rows) if _has_working_sets(settings, lexicon, worker, rounds) else 0
+    private_rows = 0
+    if _has_working_sets(settings, lexicon, worker, rounds):
+        private_rows = min(most_private_rows(worker.threads), *rows)
     allocated_rows = [count + worker.threads * private_rows for count in rows]
     allocated = initial_tables(allocated_rows, dim, settings.seed, worker.device, pad=settings.window_kernel)
     tables = tuple(table[:count] for table, count in zip(allocated, rows, strict=True))
