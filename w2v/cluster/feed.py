@@ -15,22 +15,25 @@ import ray
 from w2v.cluster.data import Calls
 from w2v.cluster.ray_internals import on_node, pace, tokens_wanted
 from w2v.corpus.encoded import EncodedCorpus
+from w2v.training.engine import Worker
 from w2v.training.plan import Plan, Span, gather, gathered_length
 
-BLOCK_TOKENS, GPU_BLOCK_TOKENS = 1 << 20, 1 << 23
-"""The size of Ray Data's blocks, whatever the length of a round. Each block has a fixed cost, but large ones
-are slow too, because Ray holds a dozen at a time in fresh memory."""
+THREAD_TOKENS, MOST_TOKENS = 1 << 21, 1 << 23
+"""Ray Data's blocks have the first number of tokens for each thread of a worker, and at most the second. Each
+block costs about 8 ms of CPU time, but Ray holds a dozen at once, so a slow worker gets small ones."""
 
 
-def feed(corpus: EncodedCorpus, plan: Plan, rank: int, first: int, on_gpu: bool) -> Iterator[np.ndarray]:
+def feed(corpus: EncodedCorpus, plan: Plan, worker: Worker, first: int) -> Iterator[np.ndarray]:
     """Yield a worker's tokens for each round from `first` on, as one stream over all epochs.
 
     A process can have only one feed at a time, since all of them would share `tokens_wanted`.
     """
-    rounds = range(first, len(plan))
+    rounds, rank = range(first, len(plan)), worker.rank
     if not rounds:
         return
-    block_tokens = GPU_BLOCK_TOKENS if on_gpu else BLOCK_TOKENS
+    block_tokens = (
+        min(worker.threads * THREAD_TOKENS, MOST_TOKENS) if worker.device.type == "cpu" else MOST_TOKENS
+    )
 
     def read(rounds: range) -> Iterator[pa.Table]:
         spans = (span for index in rounds for span in plan.spans(index, rank))

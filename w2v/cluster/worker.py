@@ -97,7 +97,7 @@ def ray_train_worker(
 
 def _train(assignment: Assignment, worker: Worker, observer: Observer, mailbox: Mailbox) -> Progress:
     job, corpus = assignment.job, assignment.corpus
-    rounds = partial(feed, corpus, job.plan, worker.rank, on_gpu=worker.device.type != "cpu")
+    rounds = partial(feed, corpus, job.plan, worker)
     earlier = assignment.earlier_tables()
     trained = fit(job, corpus, worker, observer, earlier=earlier, feed=rounds, checkpoints=mailbox.folder)
     return trained.progress
