@@ -16,6 +16,7 @@ from w2v.kernels.composed import ComposedStep
 from w2v.kernels.gpu import tuning as gpu_tuning
 from w2v.kernels.gpu.step import GpuStep
 from w2v.kernels.gpu.tuning import Tuning
+from w2v.kernels.pieces import Pieces
 from w2v.kernels.step import StepSpec
 from w2v.tables.allocation import initial_tables, zero_table
 from w2v.tables.ngrams import Composition
@@ -180,8 +181,8 @@ def test_subwords_and_frozen_inputs_around_the_gpu_step(device):
     table = zero_table(15, case.dim, device).copy_(torch.cat([composed, V[:3]]))
     inner = GpuStep(composed, V, spec, True, PRECISE)
     frozen_rows = np.array([0, 12])  # the first word's row, and that of its n-gram
-    step = ComposedStep(inner, composed, table, composition, spec, case.counts, 0.1, frozen_rows, 1)
-    step._by_torch, before = True, (table.clone(), V.clone())
+    pieces = Pieces.of(composition, spec, case.counts, 0.1, frozen_rows=frozen_rows)
+    step, before = ComposedStep(inner, composed, table, pieces), (table.clone(), V.clone())
     step(case.tokens(), (0.1, 0.1), 0)
     moved = [(new != old).any(1).cpu() for new, old in zip((table, V), before, strict=True)]
     assert moved[0][[0, 12, 1, 13]].tolist() == [False, False, True, True]

@@ -1,6 +1,11 @@
+from dataclasses import replace
+from string import ascii_lowercase
+
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 import w2v
 from tests.planted import CLASSES, planted_lines, purity
@@ -9,8 +14,13 @@ from tests.training.shortcuts import fit
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.io.folder import Folder
+from w2v.kernels.cpu.compose import ABSENT
+from w2v.kernels.cpu.step import CpuStep
+from w2v.kernels.pieces import Pieces
+from w2v.kernels.step import StepSpec
 from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.corpus import ArrayCorpus
+from w2v.training.distributed import ReplicatedEngine
 from w2v.training.engine import Worker
 from w2v.training.fit import Observer
 from w2v.training.fused import FusedEngine
@@ -54,15 +64,76 @@ def test_an_unseen_form_lies_among_its_stems(options, tmp_path):
     assert sum(file.stat().st_size for file in (tmp_path / "model").iterdir()) < 200_000
 
 
-def test_the_gpus_way_of_composing_gives_the_cpus_tables():
+def on_torch():
+    """A worker that composes as a GPU does, around the CPU's kernel for whole words."""
+    return Worker(kernel=lambda W, V, spec, track: CpuStep(W, V, spec, 1, track))
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_gpus_way_of_composing_gives_the_cpus_tables_and_updates(frozen):
     settings = Settings().changed(SMALL)
-    engines = [FusedEngine(settings, Lexicon.of(settings, CORPUS), Worker()) for _ in range(2)]
-    engines[1].step._by_torch = True
-    for engine in engines:
-        engine.step(IDS, (0.05, 0.05), 0)
-    assert engines[0].tables[0][len(WORDS) :].abs().max() > 0.2
-    for ours, theirs in zip(engines[0].tables, engines[1].tables, strict=True):
-        torch.testing.assert_close(ours, theirs, atol=1e-3, rtol=1e-3)
+    lexicon = Lexicon.of(settings, CORPUS)
+    if frozen:
+        factors = np.float32([[word % 3, 1] for word in range(len(WORDS))])
+        lexicon = replace(lexicon, lr_factors=factors, frozen_rows=np.arange(len(WORDS), len(WORDS) + 50))
+    ours, theirs = (ReplicatedEngine(settings, lexicon, worker, 1) for worker in (Worker(), on_torch()))
+    for seed, piece in enumerate(np.array_split(IDS, 20)):
+        ours.step(piece, (0.05, 0.05), int(np.random.default_rng(seed).integers(1 << 62)))
+        theirs.step(piece, (0.05, 0.05), seed)
+    assert ours.tables[0][len(WORDS) :].abs().max() > 0.2
+    torch.testing.assert_close(ours.tables, theirs.tables, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(ours.step.updates, theirs.step.updates, atol=1e-3, rtol=1e-3)
+    assert (ours.step.updates[0][len(WORDS) : len(WORDS) + 50] == 0).all() == frozen
+
+
+@given(st.integers(0, 10**13), st.integers(1, 4096), st.integers(1, 10_000))
+def test_the_pieces_of_all_threads_fit_in_a_span_that_follows_the_run(run_tokens, threads, window):
+    spec = StepSpec(False, window, 5, np.ones(len(WORDS)), np.ones(len(WORDS)))
+    occurrences = np.full(len(WORDS), run_tokens // len(WORDS))
+    alone, shared = (Pieces.of(COMPOSITION, spec, occurrences, 0.05, count) for count in (1, threads))
+    assert 1 <= shared.threads <= threads and shared.tokens >= 512
+    assert alone.tokens - shared.threads < shared.threads * shared.tokens <= alone.tokens
+    assert alone.tokens == 2048 or run_tokens > 18e6
+    assert alone.tokens == 1 << 17 or run_tokens < 146e6
+
+
+@pytest.mark.parametrize("run_tokens", [10**6, 3 * 10**7, 5 * 10**7])
+def test_no_piece_outgrows_its_rows_wherever_the_lines_end(run_tokens):
+    """Every token is a new word, and the lines make the first piece as long as it can be."""
+    settings = Settings().changed(SMALL | {"train.epochs": 1})
+    corpus = ArrayCorpus(np.zeros(0, np.int32), np.full(25_000, run_tokens // 25_000))
+    engine = FusedEngine(settings, Lexicon.of(settings, corpus), Worker())
+    (piece,), chunk = engine.step._pieces, engine.step._chunk_tokens
+    planned = piece.tokens // chunk * chunk
+    for tokens in (np.arange(planned + chunk // 2), np.arange(planned + 3 * chunk)):
+        tokens[planned + chunk // 2 - 1] = BREAK
+        engine.step(tokens, (0.05, 0.05), 0)
+        assert planned < np.count_nonzero(piece.edges) < len(piece.words) and (piece.places == ABSENT).all()
+
+
+def test_only_a_short_run_gives_a_common_ngram_its_words_whole_changes():
+    stems = map("".join, np.random.default_rng(0).choice(list(ascii_lowercase), (5000, 8)))
+    words = [stem + "ing" * (index < 100) for index, stem in enumerate(stems)]
+    composition = Composition.of(*Ngrams(3, 6, 2_000_000).hashed(words))
+    spec = StepSpec(False, 5, 5, np.ones(5000), np.ones(5000))
+    short, long = (Pieces.of(composition, spec, np.full(5000, each), 0.04) for each in (10**3, 10**6))
+    assert short.row_shares.min() == 1 and long.row_shares.min() == pytest.approx(0.21 / 0.04 / 100, rel=0.1)
+
+
+@pytest.mark.parametrize("changes", [{}, {"loss.name": "hierarchical_softmax"}], ids=str)
+def test_the_loss_of_a_small_vocabulary_does_not_swing(changes):
+    losses = fit(Settings().changed(SMALL | changes | {"train.lr": 0.05}), CORPUS).progress.epoch_losses
+    assert 3.5 > losses[0] > losses[1] > losses[2]
+
+
+@pytest.mark.filterwarnings("ignore:The vectors have collapsed")
+def test_keys_that_are_spelled_alike_do_not_diverge(options):
+    lines = [
+        [f"product_item_{key:05}" for key in line]
+        for line in np.random.default_rng(0).integers(3000, size=(4000, 10))
+    ]
+    model = w2v.train(lines, dim=16, sample=0, epochs=2, max_n=6, threads=1, **options)
+    assert np.abs(model.W).max() < 10
 
 
 class StopAt(Observer):
@@ -100,3 +171,14 @@ def test_workers_learn_and_resume_to_the_same_bits(workers, tmp_path):
 def test_settings_that_do_not_go_with_subwords(options, message):
     with pytest.raises(w2v.W2VError, match=message):
         w2v.train(LINES, max_n=5, **options)
+
+
+def test_in_a_short_run_every_round_is_the_turn_of_every_output_row():
+    def longest_periods(changes):
+        settings = Settings().changed(SMALL | changes)
+        corpus = ArrayCorpus(IDS, 10**6 // np.arange(1, 2000) ** 2 + 1)
+        engine = ReplicatedEngine(settings, Lexicon.of(settings, corpus), Worker(workers=2), 100)
+        return [int(turns.periods.max()) for turns in engine.turns]
+
+    assert longest_periods({}) == [16, 1]
+    assert longest_periods({"train.epochs": 20}) == longest_periods({"model.max_n": 0}) == [16, 16]

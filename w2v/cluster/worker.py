@@ -17,6 +17,7 @@ from w2v.cluster.feed import feed
 from w2v.cluster.mailbox import Assignment, Mailbox
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
+from w2v.training.corpus import ArrayCorpus
 from w2v.training.engine import Worker
 from w2v.training.fit import Observer, Trained, fit, make_engine
 from w2v.training.lexicon import Lexicon
@@ -80,7 +81,9 @@ def ray_train_worker(
         if settings.window_kernel and worker.device.type == "cpu":
             # An engine for two words compiles the kernel, while the driver is still encoding the corpus.
             early = settings.changed({"model.sample": 0, "train.epochs": 1})
-            make_engine(early, Lexicon.of_counts(early, np.ones(2, np.int64)), Worker())
+            make_engine(
+                early, Lexicon.of(early, ArrayCorpus(np.zeros(0, np.int32), np.ones(2, np.int64))), Worker()
+            )
         assignment = mailbox.await_assignment()
         if assignment is None:
             return

@@ -59,6 +59,11 @@ class Composer(nn.Module):
         places = torch.arange(len(owners), device=words.device) + shifts[owners]
         return self.rows[places].long(), owners, sizes
 
+    def means(self, W: torch.Tensor, words: torch.Tensor) -> torch.Tensor:
+        """The input vectors of word ids of any shape, each the mean of its rows of `W`."""
+        rows, _, sizes = self.members(words.flatten())
+        return nn.functional.embedding_bag(rows, W, sizes.cumsum(0) - sizes).unflatten(0, words.shape)
+
     def forward(self, W: nn.Embedding, ids: torch.Tensor) -> torch.Tensor:
         """The mean of each word's rows. Each row gets the word's whole gradient, times its share."""
         words, places = ids.unique(return_inverse=True)

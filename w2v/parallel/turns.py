@@ -24,16 +24,19 @@ exchange's buffers. The exception is a run of under 2 × `LEAST_TURNS` rounds, w
 class Turns:
     """The turns of one table's rows. `periods` has the rounds between each row's turns, a power of two."""
 
-    def __init__(self, occurrences: np.ndarray, rounds: int, workers: int, device: torch.device) -> None:
+    def __init__(
+        self, occurrences: np.ndarray, rounds: int, workers: int, device: torch.device, lazy: bool = True
+    ) -> None:
         """`occurrences` counts each row's word over a run of `rounds`, on all workers, before subsampling.
 
-        The row of an n-gram or of a tree's node has the total of its words.
+        The row of an n-gram or of a tree's node has the total of its words. Unless `lazy`, every round is
+        every row's turn.
         """
         rank = max(BUSY_ROWS, len(occurrences) // BUSY_ONE_IN)
         enough = OCCURRENCES * rounds  # a row with more occurrences than this goes in every round
         if rank < len(occurrences):
             enough = max(enough, np.partition(occurrences, -rank)[-rank])
-        longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD)
+        longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD if lazy else 1)
         wanted = np.clip(2 * enough / np.maximum(occurrences, 1), 1, longest)
         self.periods = torch.from_numpy(2 ** np.log2(wanted).astype(np.uint8)).to(device)
         # Neighbouring rows have different owners. Each owner's rows are spread evenly over the rounds.

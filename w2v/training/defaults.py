@@ -22,6 +22,8 @@ SMALL_VOCABULARY, COMMON = 1000, 500
 """One epoch may do for fewer words than this if each occurs this often, as nodes do in their walks."""
 LEAST_EPOCHS, MOST_EPOCHS = 5, 20
 """Rare words need several epochs however large the corpus is, and a small text gains little past 20."""
+SHORT_RUN = 25_000_000
+"""A run of fewer tokens than this, over all its epochs, ends before its n-grams are learned in full."""
 
 
 def for_corpus(settings: Settings, corpus: Corpus) -> Settings:

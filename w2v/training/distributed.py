@@ -7,18 +7,20 @@ round corrects in full, would be corrected twice.
 
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from torch import nn
 
 from w2v.config.settings import Settings
-from w2v.kernels.composed import ComposedStep
+from w2v.nn.subwords import Composer
 from w2v.parallel.background import Background, finish_queued_work
 from w2v.parallel.exchange import Exchange, Merge, exchange_hook
 from w2v.parallel.merge import Merger
 from w2v.parallel.replica import Change, Replica
 from w2v.parallel.turns import Turns
+from w2v.training.defaults import SHORT_RUN
 from w2v.training.engine import Worker
 from w2v.training.fused import FusedEngine
 from w2v.training.lexicon import Lexicon
@@ -38,8 +40,10 @@ class ReplicatedEngine(FusedEngine):
         super().__init__(settings, lexicon, worker, rounds)
         counts = lexicon.counts
         merged_tables, look_up = self.tables, None
-        if isinstance(self.step, ComposedStep):  # the curvature is that of the composed words
-            merged_tables, look_up = self.allocation.kernel_tables, self.step.inputs
+        if pieces := self.allocation.pieces:  # the curvature is that of the composed words
+            W, V = self.tables
+            composer = Composer(pieces.composition, pieces.row_shares).to(W.device)
+            merged_tables, look_up = (W[: len(counts)], V), partial(composer.means, W)
         self.merger = Merger(settings.train.merge, self.spec, counts, merged_tables, worker.workers, look_up)
         updates = self.step.updates[: len(self.tables)]
         self.replica = Replica(self.tables, updates, settings.train.wire, worker.workers)
@@ -47,9 +51,12 @@ class ReplicatedEngine(FusedEngine):
         input_counts = lexicon.composition.totals(counts) if lexicon.composition else counts
         output_counts = lexicon.tree.totals(counts) if lexicon.tree else counts
         self.turns = []
-        for table, row_counts in zip(self.tables, (input_counts, output_counts), strict=False):
+        # While V's rows wait, the n-grams shift all words to make up for them. A short run never recovers.
+        is_short = lexicon.corpus_counts.sum() * int(settings.train.epochs) < SHORT_RUN
+        is_lazy = True, not (lexicon.composition and is_short)
+        for table, row_counts, lazy in zip(self.tables, (input_counts, output_counts), is_lazy, strict=False):
             occurrences = np.pad(row_counts * int(settings.train.epochs), (0, len(table) - len(row_counts)))
-            self.turns.append(Turns(occurrences, rounds, worker.workers, table.device))
+            self.turns.append(Turns(occurrences, rounds, worker.workers, table.device, lazy))
 
     def train_half(
         self, half: int, tokens: np.ndarray, lr_range: tuple[float, float], seed: int

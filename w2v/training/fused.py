@@ -9,7 +9,8 @@ import torch
 
 from w2v.config.settings import Settings
 from w2v.kernels.composed import ComposedStep
-from w2v.kernels.cpu.step import CpuStep
+from w2v.kernels.cpu.step import CpuStep, piece_rows
+from w2v.kernels.pieces import Pieces
 from w2v.kernels.softmax.step import SoftmaxStep
 from w2v.kernels.step import NOISE_USES, Step, StepSpec, Tables
 from w2v.nn.bands import context_bands
@@ -36,7 +37,7 @@ class FusedEngine(Engine):
     def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int = 1) -> None:
         self._settings, self._lexicon, self.traffic = settings, lexicon, Traffic()
         self.spec = step_spec(settings, lexicon)
-        self.allocation = allocate_tables(settings, lexicon, worker, rounds)
+        self.allocation = allocate_tables(settings, lexicon, worker, self.spec, rounds)
         self.tables = self.allocation.tables
         self.step = make_step(settings, lexicon, worker, self.spec, self.allocation, self.counts_updates)
 
@@ -63,27 +64,34 @@ class Allocation:
     tables: Tables
     """The model's tables. With subwords, W has a row for each word and then one for each bucket."""
     kernel_tables: Tables
-    """What the kernel trains. With subwords its W holds the composed words. With working sets its tables
-    are the model's, followed by each thread's private rows."""
+    """What the kernel trains. The CPU kernel has the model's tables, followed by any rows that its threads
+    have to themselves. With subwords, any other kernel's W is a table of the composed words."""
     private_rows: int = 0
     """The most rows in each thread's working set."""
+    pieces: Pieces | None = None
+    """With subwords, how words are composed for the kernel."""
 
 
-def allocate_tables(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> Allocation:
+def allocate_tables(
+    settings: Settings, lexicon: Lexicon, worker: Worker, spec: StepSpec, rounds: int
+) -> Allocation:
     """Allocate and initialize a worker's tables, for a run of `rounds`."""
     words, dim = len(lexicon.counts), settings.model.dim
     rows = list(table_rows(settings.loss, words, settings.model.tied))
     rows[0] += lexicon.ngram_rows
+    pieces = _pieces(settings, lexicon, worker, spec)
     private_rows = 0
     if _has_working_sets(settings, lexicon, worker, rounds):
         private_rows = min(most_private_rows(worker.threads), *rows)
-    allocated_rows = [count + worker.threads * private_rows for count in rows]
+    spare_rows = [worker.threads * private_rows] * len(rows)
+    if pieces and _on_cpu_kernel(settings, worker):
+        spare_rows[0] = pieces.threads * piece_rows(pieces)
+    allocated_rows = [count + spare for count, spare in zip(rows, spare_rows, strict=True)]
     allocated = initial_tables(allocated_rows, dim, settings.seed, worker.device, pad=settings.window_kernel)
     tables = tuple(table[:count] for table, count in zip(allocated, rows, strict=True))
-    if lexicon.composition:
-        composed_words = zero_table(words, dim, worker.device, pad=settings.window_kernel)
-        return Allocation(tables, (composed_words, allocated[1]))
-    return Allocation(tables, allocated, private_rows)
+    if pieces and not _on_cpu_kernel(settings, worker):
+        allocated = zero_table(words, dim, worker.device, pad=settings.window_kernel), allocated[1]
+    return Allocation(tables, allocated, private_rows, pieces)
 
 
 def make_step(
@@ -96,35 +104,24 @@ def make_step(
 ) -> Step:
     """The kernel for this loss and device, within the step for working sets or subwords where they apply."""
     W, V = allocation.kernel_tables[0], allocation.kernel_tables[-1]
+    if _on_cpu_kernel(settings, worker):
+        cpu_step = CpuStep(W, V, spec, worker.threads, counts_updates, allocation.pieces)
+        if not allocation.private_rows:
+            return cpu_step
+        merger = Merger("curvature", spec, lexicon.counts, allocation.tables, worker.threads)
+        return WorkingSets(
+            cpu_step, allocation.kernel_tables, allocation.private_rows, worker.threads, merger
+        )
     step: Step
     if not settings.window_kernel:
         step = SoftmaxStep(W, V, spec, lexicon.counts, int(settings.train.epochs), counts_updates)
     elif worker.kernel:
         step = worker.kernel(W, V, spec, counts_updates)
-    elif worker.device.type != "cpu":
+    else:
         from w2v.kernels.gpu.step import GpuStep  # imports Triton
 
         step = GpuStep(W, V, spec, counts_updates)
-    else:
-        step = CpuStep(W, V, spec, worker.threads, counts_updates)
-        if allocation.private_rows:
-            merger = Merger("curvature", spec, lexicon.counts, allocation.tables, worker.threads)
-            return WorkingSets(
-                step, allocation.kernel_tables, allocation.private_rows, worker.threads, merger
-            )
-    if lexicon.composition is None:
-        return step
-    return ComposedStep(
-        step,
-        composed=W,
-        table=allocation.tables[0],
-        composition=lexicon.composition,
-        spec=spec,
-        occurrences=lexicon.corpus_counts * int(settings.train.epochs),
-        lr=settings.lr,
-        frozen_rows=lexicon.frozen_rows,
-        threads=worker.threads,
-    )
+    return ComposedStep(step, W, allocation.tables[0], allocation.pieces) if allocation.pieces else step
 
 
 def step_spec(settings: Settings, lexicon: Lexicon) -> StepSpec:
@@ -157,9 +154,20 @@ def _kernel_factors(settings: Settings, lexicon: Lexicon, lr_factors: np.ndarray
     return (factors if lr_factors is None else factors * lr_factors).astype(np.float32)
 
 
+def _pieces(settings: Settings, lexicon: Lexicon, worker: Worker, spec: StepSpec) -> Pieces | None:
+    if lexicon.composition is None:
+        return None
+    occurrences = lexicon.corpus_counts * int(settings.train.epochs)
+    threads = worker.threads if _on_cpu_kernel(settings, worker) else 1
+    return Pieces.of(lexicon.composition, spec, occurrences, settings.lr, threads, lexicon.frozen_rows)
+
+
+def _on_cpu_kernel(settings: Settings, worker: Worker) -> bool:
+    return worker.device.type == "cpu" and settings.window_kernel and not worker.kernel
+
+
 def _has_working_sets(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> bool:
     """Whether each thread trains its own copy of the frequent rows. Merging those takes enough rounds."""
-    on_cpu_kernel = worker.device.type == "cpu" and settings.window_kernel and not worker.kernel
-    if not on_cpu_kernel or lexicon.composition or worker.threads == 1:
+    if not _on_cpu_kernel(settings, worker) or lexicon.composition or worker.threads == 1:
         return False
     return rounds >= rounds_for_merging(settings, worker.threads)

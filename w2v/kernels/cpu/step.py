@@ -10,6 +10,7 @@ import torch
 
 from w2v.config.limits import BREAK
 from w2v.io.numba_cache import cached
+from w2v.kernels.cpu.compose import Piece, compose, hand_back
 from w2v.kernels.cpu.draws import (
     alias_table,
     chunk_start,
@@ -27,6 +28,7 @@ from w2v.kernels.cpu.logistic import SCORES
 from w2v.kernels.cpu.losses import KERNELS
 from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
 from w2v.kernels.cpu.window import AHEAD, copy_context, groups, prefetch, train_window
+from w2v.kernels.pieces import Pieces
 from w2v.kernels.step import NOISE_USES, Step, StepSpec, update_counts
 from w2v.nn.bands import Band
 from w2v.tables.allocation import padded
@@ -56,8 +58,10 @@ class Lookups(NamedTuple):
 class Scratch(NamedTuple):
     """One thread's working memory."""
 
-    kept: np.ndarray
+    words: np.ndarray
     """The tokens of a chunk that subsampling has kept."""
+    kept: np.ndarray
+    """For each kept token, the row of W that is trained: its word's, or this thread's copy of it."""
     reach: np.ndarray
     """For each kept token, how far its window extends to each side."""
     outputs: np.ndarray
@@ -85,6 +89,7 @@ class Scratch(NamedTuple):
         tokens = 2 * CHUNK
         slots = (tokens + AHEAD + 1) * width + SCORES
         scratch = cls(
+            words=_isolated_zeros(tokens, np.int32),
             kept=_isolated_zeros(tokens + SCORES, np.int32),
             reach=_isolated_zeros(tokens, np.int32),
             outputs=_isolated_zeros(slots, np.int32),
@@ -137,7 +142,7 @@ def train_windows(
 
     Each window has `width` output slots. The loss and the predictions are added to `scratch.totals`.
     """
-    kept, reach, outputs, offsets_or_sides, lengths, _, context, hidden, gradients, loss, totals = scratch
+    _, kept, reach, outputs, offsets_or_sides, lengths, _, context, hidden, gradients, loss, totals = scratch
     line_start = line_end = predictions = 0
     for i in range(count):
         if kept[i] == BREAK:
@@ -187,10 +192,10 @@ def train_windows(
 
 
 @compiled
-def _redirect(rows: np.ndarray, first: int, count: int, distance: int) -> None:
-    """Add `distance` to each row number in `rows` that lies from `first` to below `first + count`."""
-    for i in range(len(rows) if count else 0):
-        rows[i] += np.int32(distance if first <= rows[i] < first + count else 0)
+def _redirect(ids: np.ndarray, private_rows: int, first_copy: int, rows: np.ndarray) -> None:
+    """Fill `rows` with the ids. Those below `private_rows` become their copies, from row `first_copy` on."""
+    for i in range(len(ids)):
+        rows[i] = ids[i] + np.int32(first_copy if 0 <= ids[i] < private_rows else 0)
 
 
 @cached
@@ -204,8 +209,10 @@ def _train_chunks(
     lr_factors: np.ndarray,
     tokens: np.ndarray,
     next_chunk: np.ndarray,
+    chunk_tokens: int,
     lookups: Lookups,
     working_set: tuple[int, int, int],
+    piece: Piece | None,
     new_noise: int,
     width: int,
     window: int,
@@ -219,29 +226,41 @@ def _train_chunks(
     """One thread's work: claim a chunk, make its draws and train its bands, until no chunk is left.
 
     `working_set` is the number of rows that the thread has to itself, and where its copies of them start in W
-    and in V. `window` is `StepSpec.reach`, and `new_noise` is the number of noise words that a window draws.
+    and in V. `piece` is None without subwords. `window` is `StepSpec.reach`, and `new_noise` is the number of
+    noise words that a window draws.
     """
-    kept, outputs = scratch.kept, scratch.outputs
+    words, outputs = scratch.words, scratch.outputs
+    private_rows, first_W_copy, first_V_copy = working_set
+    tokens_in_piece = 0
     gap = min(2 * window + 1, LONGEST_GAP)
     keep, alias, offsets, links = lookups
     noise_pool = scratch.noise[:0]
     while True:
         chunk = claim(next_chunk)
-        start = chunk_start(tokens, chunk * CHUNK, CHUNK // 2)
-        end = chunk_start(tokens, (chunk + 1) * CHUNK, CHUNK // 2)
+        start = chunk_start(tokens, chunk * chunk_tokens, chunk_tokens // 2)
+        end = chunk_start(tokens, (chunk + 1) * chunk_tokens, chunk_tokens // 2)
+        if piece is not None:  # noqa: SIM102  (numba compiles no branch that `is None` alone rules out)
+            if start == end or tokens_in_piece + chunk_tokens > piece.tokens:
+                hand_back(shape, W, W_updates, piece)
+                tokens_in_piece = 0
         if start == end:
             return
-        count = subsample(tokens[start:end], keep, random_bits(seed, 3 * chunk), kept, scratch.reach)
+        count = subsample(tokens[start:end], keep, random_bits(seed, 3 * chunk), words, scratch.reach)
+        if piece is None:
+            _redirect(words[:count], private_rows, first_W_copy, scratch.kept)
+        else:
+            compose(shape, W, lr_factors, piece, words[:count], scratch.kept)
+            tokens_in_piece += chunk_tokens
         draw_reach(window, random_bits(seed, 3 * chunk + 1), scratch.reach[:count])
         lr = lr_range[0] + (lr_range[1] - lr_range[0]) * (start + end) / (2 * len(tokens))
-        longest = longest_line(kept[:count]) if len(bands) > 1 else 1
+        longest = longest_line(words[:count]) if len(bands) > 1 else 1
         noise_seed = random_bits(seed, 3 * chunk + 2)
         for band in range(len(bands)):
             low, high = bands[band, 0], bands[band, 1]
             if max(low, -high) >= longest:  # no line reaches this band, or any later one
                 break
             if len(links):
-                walk_paths(links, kept[:count], width, outputs, scratch.offsets_or_sides, scratch.lengths)
+                walk_paths(links, words[:count], width, outputs, scratch.offsets_or_sides, scratch.lengths)
             elif new_noise == width - 1:  # no draw is shared
                 draw_noise(alias, noise_seed, outputs[: count * width])
             else:
@@ -255,11 +274,10 @@ def _train_chunks(
             noise_seed = random_bits(noise_seed, -1)
             # Unless the outputs are a path, the centre word takes each window's first slot.
             for i in range(0 if len(links) else count):
-                outputs[i * width] = max(kept[i], 0)
+                outputs[i * width] = max(words[i], 0)
             look_up(offsets, outputs[: count * width], scratch.offsets_or_sides)
-            # The frequent words are trained in this thread's copies, and get their ids back afterwards.
-            _redirect(kept[:count], 0, working_set[0], working_set[1])
-            _redirect(outputs[: count * width], 0, working_set[0], working_set[2])
+            if private_rows:
+                _redirect(outputs[: count * width], private_rows, first_V_copy, outputs)
             train_windows(
                 shape,
                 W,
@@ -275,18 +293,32 @@ def _train_chunks(
                 exact_cbow,
                 scratch,
             )
-            _redirect(kept[:count], working_set[1], working_set[0], -working_set[1])
+
+
+def piece_rows(pieces: Pieces) -> int:
+    """The rows of W in which a thread composes. Each of its chunks may grow by half, to end a line."""
+    return min(len(pieces.word_shares), pieces.tokens * 3 // 2 + 1)
 
 
 class CpuStep(Step):
     """The `Step` for CPUs. With one thread, the same seed gives bit-identical results.
 
     W and V must be padded tables from `tables.allocation`. With `track`, the step counts `Step.updates`.
+    With `pieces`, W holds the rows of words and n-grams, and ends in `piece_rows` spare ones for each thread.
     """
 
-    def __init__(self, W: torch.Tensor, V: torch.Tensor, spec: StepSpec, threads: int, track: bool) -> None:
+    def __init__(
+        self,
+        W: torch.Tensor,
+        V: torch.Tensor,
+        spec: StepSpec,
+        threads: int,
+        track: bool,
+        pieces: Pieces | None = None,
+    ) -> None:
         spec.loss.among(KERNELS, "w2v/kernels/cpu/losses.py")  # refuse it here, not deep within numba
         self.spec = spec
+        threads = pieces.threads if pieces else threads
         lanes = native_lanes()
         if spec.tree:
             outputs = NODES[lanes]
@@ -309,6 +341,13 @@ class CpuStep(Step):
         )
         self._bands = np.array(spec.bands, np.int64)
         self._scratch = [Scratch.allocate(self.shape, spec.window, self._width) for _ in range(threads)]
+        self._chunk_tokens = CHUNK
+        self._pieces: list[Piece | None] = [None] * threads
+        if pieces:
+            self._chunk_tokens, rows = min(CHUNK, pieces.tokens), piece_rows(pieces)
+            first_rows = range(len(W) - threads * rows, len(W), rows)
+            self._pieces = [Piece.allocate(pieces, first, rows, W.stride(0)) for first in first_rows]
+            self.updates = self.updates[0][: first_rows.start], self.updates[1]
         self(np.zeros(0, np.int32), (0.0, 0.0), 0)  # compiles, or loads from numba's cache
 
     @property
@@ -340,14 +379,14 @@ class CpuStep(Step):
             scratch.totals[:] = 0
             copy_starts = (len(table) - (threads - thread) * private_rows for table in self._tables[:2])
             _train_chunks(
-                self.shape, *self._tables, tokens, next_chunk, self._lookups, (private_rows, *copy_starts),
-                self._new_noise, self._width, spec.reach, self._bands,
-                (float(lr_range[0]), float(lr_range[1])),
+                self.shape, *self._tables, tokens, next_chunk, self._chunk_tokens, self._lookups,
+                (private_rows, *copy_starts), self._pieces[thread], self._new_noise, self._width,
+                spec.reach, self._bands, (float(lr_range[0]), float(lr_range[1])),
                 spec.cbow, spec.exact_cbow, np.uint64(seed), scratch,
             )  # fmt: skip
             return scratch.totals
 
-        if len(tokens) <= CHUNK:
+        if len(tokens) <= self._chunk_tokens:
             return torch.tensor(work(0))
         # The caller's thread only waits, since Ctrl-C cannot interrupt compiled code.
         with ThreadPoolExecutor(threads, "w2v-kernel") as pool:
