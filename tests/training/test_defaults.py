@@ -8,9 +8,13 @@ import pytest
 
 import w2v
 from w2v.config.settings import Settings
+from w2v.io.folder import Folder
 from w2v.nn.distributions import keep_probability
+from w2v.search.ledger import Ledger
 from w2v.training.corpus import ArrayCorpus
 from w2v.training.defaults import default_sample, for_corpus
+from w2v.training.engine import Worker
+from w2v.training.job import prepare
 
 
 def baskets():
@@ -108,3 +112,20 @@ def test_every_window_loss_has_the_switch_for_rare_words(loss):
         return np.linalg.norm(model.W[-20:], axis=1).mean()
 
     assert moved(True) > 1.3 * moved(False)
+
+
+@pytest.mark.parametrize(
+    ("tokens", "given", "lr"),
+    [
+        (10**6, {}, 0.05),
+        (10**7, {}, 0.035),
+        (10**6, {"train.lr": 0.01}, 0.01),
+        (10**6, {"loss.name": "sampled_softmax"}, 0.035),
+        (10**6, {"model.max_n": 0}, 0.025),
+    ],
+)
+def test_a_short_run_with_subwords_has_a_higher_learning_rate_in_a_search_too(tokens, given, lr, tmp_path):
+    settings = Settings().changed({"model.max_n": 6, "train.epochs": 5} | given)
+    corpus = ArrayCorpus(np.zeros(tokens, np.int32), np.full(100, tokens // 100))
+    assert prepare(settings, corpus, Worker().layout).settings.train.lr == lr
+    assert Ledger(Folder.at(tmp_path), corpus=corpus).add({}, {}, settings).settings(settings).lr == lr

@@ -126,6 +126,7 @@ def test_the_loss_of_a_small_vocabulary_does_not_swing(changes):
     assert 3.5 > losses[0] > losses[1] > losses[2]
 
 
+@pytest.mark.parametrize("options", [{}, {"loss": "sampled_softmax"}, {"loss": "nce"}], ids=str)
 @pytest.mark.filterwarnings("ignore:The vectors have collapsed")
 def test_keys_that_are_spelled_alike_do_not_diverge(options):
     lines = [

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 from w2v.config.settings import Settings
 from w2v.io.folder import Folder
+from w2v.training.corpus import Corpus
+from w2v.training.defaults import with_short_run_rate
 
 Kind = Literal["trial", "repeat"]
 """A repeat trains one of the `Ledger.contenders` again on another seed."""
@@ -75,7 +77,9 @@ class Trial:
 class Ledger:
     """The trials of a search, or its repeats, starting with any that `folder` already records."""
 
-    def __init__(self, folder: Folder, kind: Kind = "trial") -> None:
+    def __init__(self, folder: Folder, kind: Kind = "trial", corpus: Corpus | None = None) -> None:
+        """`corpus` is the one that new trials train on, which their default learning rate may follow."""
+        self._corpus = corpus
         self.folder = folder
         self.kind = kind
         self.trials = [Trial(**trial) for trial in folder.read_json(f"{kind}s.json") or []]
@@ -87,6 +91,8 @@ class Ledger:
         self, params: dict[str, Any], changes: dict[str, Any], settings: Settings, stage: Stage = "space"
     ) -> Trial:
         """Record and save a new trial. `settings`, which include its `changes`, give its `chosen` values."""
+        if self._corpus:
+            settings = with_short_run_rate(settings, self._corpus)
         trial = Trial(len(self.trials), params, changes, chosen=settings.chosen(), stage=stage)
         self.trials.append(trial)
         self.save()

@@ -121,7 +121,7 @@ def search(
     earlier = session.share_earlier_tables(corpus)
     runner = TrialRunner(settings, layout, objective, session.folder.state, earlier)
     tuner = Tuner(session, tune, runner, trials_in_memory)
-    trials = Ledger(Folder.at(session.folder.path))
+    trials = Ledger(Folder.at(session.folder.path), corpus=corpus)
     tuner.search(space, trials)
     return tuner, trials
 

@@ -1,4 +1,4 @@
-"""The defaults that follow the corpus: what `auto` stands for in `model.sample` and `train.epochs`."""
+"""The defaults that follow the corpus: what `auto` stands for in the sample, the epochs and some rates."""
 
 import math
 
@@ -24,6 +24,8 @@ LEAST_EPOCHS, MOST_EPOCHS = 5, 20
 """Rare words need several epochs however large the corpus is, and a small text gains little past 20."""
 SHORT_RUN = 25_000_000
 """A run of fewer tokens than this, over all its epochs, ends before its n-grams are learned in full."""
+SHORT_SUBWORD_RATE = 0.05
+"""The lowest default learning rate of a short run with subwords. A long run scores better at a lower one."""
 
 
 def for_corpus(settings: Settings, corpus: Corpus) -> Settings:
@@ -33,6 +35,17 @@ def for_corpus(settings: Settings, corpus: Corpus) -> Settings:
         settings = settings.changed({"model.sample": sample})
     if settings.train.epochs == "auto":
         settings = settings.changed({"train.epochs": default_epochs(settings, corpus)})
+    return settings
+
+
+def with_short_run_rate(settings: Settings, corpus: Corpus) -> Settings:
+    """The settings of one model, with a higher value in place of an `auto` learning rate if it needs one.
+
+    The epochs must be chosen already. Rare words that learn faster anyway would overshoot at that rate.
+    """
+    follows_corpus = settings.train.lr == "auto" and settings.window_kernel and not settings.faster_rare_words
+    if follows_corpus and settings.model.max_n and corpus.length * int(settings.train.epochs) < SHORT_RUN:
+        return settings.changed({"train.lr": max(settings.lr, SHORT_SUBWORD_RATE)})
     return settings
 
 
