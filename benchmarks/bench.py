@@ -36,6 +36,7 @@ from w2v.vectors.queries import Vectors
 Run = Literal[
     "cold",
     "cached",
+    "kernel",
     "baseline",
     "avx2",
     "two_workers",
@@ -58,6 +59,7 @@ class BenchmarkSettings(Group):
     runs: tuple[Run, ...]
     baseline: str | None
     gensim_epochs: Annotated[int | None, Rules(low=1)]
+    fasttext_epochs: Annotated[int | None, Rules(low=1)]
     real: tuple[int, ...]
     simulated: tuple[int, ...]
     merges: tuple[Literal["curvature", "mean", "sum"], ...]

@@ -16,6 +16,9 @@ from benchmarks.bench import Bench
 from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import Source, is_text
 from w2v.errors import W2VError
+from w2v.tables.ngrams import to_jamo
+
+FASTTEXT_RATE = 0.05
 
 
 def write_tokens(bench: Bench) -> Path:
@@ -98,19 +101,24 @@ def run_gensim(bench: Bench) -> dict[str, Any]:
 def run_fasttext(bench: Bench) -> dict[str, Any]:
     """Run the fastText program with the same n-grams, and time its training by its progress lines.
 
-    Its noise distribution is always count^0.5.
+    Its noise distribution is always count^0.5. Its learning rate is its own default, unless one is given.
     """
     settings = bench.chosen
+    epochs = bench.options.fasttext_epochs or int(settings.train.epochs)
+    text = write_tokens(bench)
+    if settings.model.jamo:  # fastText cuts n-grams from the characters that it is given
+        text = bench.scratch / "jamo.txt"
+        text.write_text(to_jamo(write_tokens(bench).read_text(encoding="utf-8")), encoding="utf-8")
     options = {
-        "input": write_tokens(bench),
+        "input": text,
         "output": bench.scratch / "fasttext",
         "dim": settings.model.dim,
         "ws": settings.model.window,
         "t": settings.model.sample or 1,
         "neg": settings.loss.negatives,
-        "lr": settings.lr,
+        "lr": FASTTEXT_RATE if settings.train.lr == "auto" else settings.lr,
         "minCount": settings.vocab.min_count,
-        "epoch": settings.train.epochs,
+        "epoch": epochs,
         "thread": bench.threads,
         "loss": "hs" if settings.loss.kind.has_tree else "ns",
         "minn": settings.model.min_n,
@@ -131,6 +139,6 @@ def run_fasttext(bench: Bench) -> dict[str, Any]:
     if process.returncode:
         raise W2VError(f"fasttext failed with status {process.returncode}")
     return {
-        "tokens_per_second": bench.corpus.tokens * int(settings.train.epochs) / (ticks[-1] - ticks[0]),
+        "tokens_per_second": bench.corpus.tokens * epochs / (ticks[-1] - ticks[0]),
         "total_seconds": time.perf_counter() - started,
     } | bench.scores(w2v.load_vectors(bench.scratch / "fasttext.bin"))

@@ -20,11 +20,15 @@ from w2v.config.options import OPTIONS
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.io.terminal import quiet_terminal
+from w2v.training.engine import Worker
+from w2v.training.fit import fit
+from w2v.training.job import prepare
 
 Row = dict[str, Any]
 RATIOS: dict[str, tuple[tuple[str, str], tuple[str, str]]] = {
     "training, × gensim": (("cached", "tokens_per_second"), ("gensim", "tokens_per_second")),
     "training, × fastText": (("cached", "tokens_per_second"), ("fasttext", "tokens_per_second")),
+    "training / the bare kernel": (("cached", "tokens_per_second"), ("kernel", "tokens_per_second")),
     "whole command, cold, × gensim": (("gensim", "total_seconds"), ("cold", "total_seconds")),
     "whole command, cached, × gensim": (("gensim", "total_seconds"), ("cached", "total_seconds")),
     "training, × gensim on lists": (("cached", "tokens_per_second"), ("gensim_lists", "tokens_per_second")),
@@ -59,6 +63,7 @@ def side_by_side(bench: Bench) -> Iterator[Row]:
     runs: dict[str, Callable[[], Row]] = {
         "cold": lambda: bench.train(one_worker, cold=True),
         "cached": lambda: bench.train(one_worker),
+        "kernel": lambda: _bare_kernel(bench),
         "baseline": lambda: bench.train(
             one_worker, launcher=["env", "PYTHONSAFEPATH=1", f"PYTHONPATH={bench.options.baseline}"]
         ),
@@ -95,6 +100,15 @@ def ratios(rows: list[Row]) -> dict[str, float]:
         if values:
             medians[name] = median(values)
     return medians
+
+
+def _bare_kernel(bench: Bench) -> Row:
+    """Time the same training in this process, without Ray or checkpoints, on tokens that are read already."""
+    corpus, worker = bench.corpus, Worker(threads=bench.threads)
+    job = prepare(bench.settings, corpus, worker.layout)
+    rounds = [job.plan.tokens(index, 0, corpus.read_into) for index in range(len(job.plan))]
+    seconds = fit(job, corpus, worker, feed=lambda first: rounds[first:]).progress.seconds
+    return {"tokens_per_second": corpus.tokens * job.plan.epochs / seconds}
 
 
 def _constructor(bench: Bench, module: str) -> Row:

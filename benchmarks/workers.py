@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.bench import Bench
-from w2v.vectors.model import Model
+from w2v.training.result import model_of
 
 
 def by_workers(bench: Bench) -> Iterator[dict[str, Any]]:
@@ -27,8 +27,6 @@ def by_workers(bench: Bench) -> Iterator[dict[str, Any]]:
             row = {"run": f"{workers} simulated, {merge}", "rounds": trained.progress.rounds}
             row |= {"bytes_sent": trained.progress.bytes_sent}
             if np.isfinite(trained.W).all():
-                yield row | bench.scores(
-                    Model(corpus.words(), corpus.counts(), trained.W, None, corpus.tokenizer, {})
-                )
+                yield row | bench.scores(model_of(settings, corpus, trained.tables))
             else:
                 yield row | {"diverged": True}
