@@ -2,6 +2,7 @@
 
 import pickle
 import warnings
+from unittest import mock
 
 import gensim
 import numpy as np
@@ -10,6 +11,7 @@ from gensim.models.callbacks import CallbackAny2Vec
 
 from tests.planted import planted_lines, planted_text, purity
 from w2v.gensim import Word2Vec
+from w2v.kernels.pieces import Pieces
 
 WALKS = planted_lines().tolist()
 SMALL = {"vector_size": 16, "sample": 0, "workers": 1, "sg": 1, "epochs": 2}
@@ -148,3 +150,11 @@ def test_fasttext_trains_gensims_own_tables(sg, tmp_path, monkeypatch):
     model.build_vocab(more, update=True)
     model.train(more, total_examples=len(more), epochs=3)
     assert model.wv.most_similar("zebra")[0][0].startswith("jump")
+
+
+def test_fasttexts_pieces_follow_all_its_epochs():
+    from w2v.gensim import FastText
+
+    with mock.patch.object(Pieces, "of", wraps=Pieces.of) as pieces:
+        FastText(LINES, vector_size=16, bucket=2000, epochs=3, workers=1)
+    assert [call.args[2].sum() for call in pieces.call_args_list] == [3 * sum(map(len, LINES))] * 3

@@ -174,7 +174,8 @@ class _OnOurKernels(word2vec.Word2Vec):
             lexicon = Lexicon.of_counts(
                 job.settings, part.counts(), keep=keep, tree=tree, composition=composition
             )
-            lexicon = replace(lexicon, corpus_counts=stream.occurrences)
+            # This job is one epoch, but the pieces of subwords follow the length of the whole training.
+            lexicon = replace(lexicon, corpus_counts=stream.occurrences * self.epochs)
             tables = {"W": W, "V": V.copy() if job.settings.loss.kind.has_tree else V}
             trained = fit(job, part, worker, lexicon=lexicon, start=tables)
             self._set_inputs(composition, trained.tables["W"])

@@ -11,7 +11,7 @@ import sys, time
 from pathlib import Path
 import numpy as np
 from numba.core.caching import IndexDataCacheFile as Files
-from w2v.kernels.cpu.compose import gather
+from kernel import mean_of_first_row
 from w2v.kernels.cpu.simd import Shape, native_lanes
 
 dim, steps = int(sys.argv[1]), sys.argv[2:]
@@ -31,13 +31,25 @@ if steps:
     Files._save_data = in_turn(Files._save_data, int(steps[1]))
 table, composed, before = np.ones((3, 64, dim), np.float32)
 composed[:] = 0
-words, rows = np.zeros(1, np.int32), np.zeros(16, np.int32)
-gather(Shape(dim, 0, False, native_lanes(), 0), table, composed, np.array([0, 1]), rows, words, before)
-print(int(composed.sum()), sum(gather.stats.cache_hits.values()))
+mean_of_first_row(Shape(dim, 0, False, native_lanes(), 0), table, np.zeros(16, np.int32), composed, before)
+print(int(composed.sum()), sum(mean_of_first_row.stats.cache_hits.values()))
+"""
+KERNEL = """
+import numpy as np
+from w2v.io.numba_cache import cached
+from w2v.kernels.cpu.compose import _mean
+from w2v.kernels.cpu.simd import compiled
+
+@cached
+@compiled
+def mean_of_first_row(shape, table, rows, composed, before):
+    _mean(shape, table, rows, 1, np.float32(1), composed, before)
 """
 
 
 def test_each_shape_gets_its_own_code(tmp_path):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+
     def start(*arguments):
         environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
         command = [sys.executable, "-c", PROGRAM, *map(str, arguments)]

@@ -87,7 +87,7 @@ def test_the_gpus_way_of_composing_gives_the_cpus_tables_and_updates(frozen):
 
 
 @given(st.integers(0, 10**13), st.integers(1, 4096), st.integers(1, 10_000))
-def test_the_pieces_of_all_threads_fit_in_a_span_that_follows_the_run(run_tokens, threads, window):
+def test_the_pieces_of_all_threads_together_have_a_length_that_follows_the_run(run_tokens, threads, window):
     spec = StepSpec(False, window, 5, np.ones(len(WORDS)), np.ones(len(WORDS)))
     occurrences = np.full(len(WORDS), run_tokens // len(WORDS))
     alone, shared = (Pieces.of(COMPOSITION, spec, occurrences, 0.05, count) for count in (1, threads))
@@ -183,3 +183,17 @@ def test_in_a_short_run_every_round_is_the_turn_of_every_output_row():
 
     assert longest_periods({}) == [16, 1]
     assert longest_periods({"train.epochs": 20}) == longest_periods({"model.max_n": 0}) == [16, 16]
+
+
+def test_many_threads_learn_what_one_does_and_leave_frozen_rows_alone():
+    """The counts claim a long run, in which 64 threads all train every word at once."""
+    settings = Settings().changed(SMALL)
+    lexicon = Lexicon.of(settings, CORPUS)
+    frozen = np.arange(len(WORDS), len(WORDS) + 50)
+    lexicon = replace(lexicon, corpus_counts=lexicon.counts * 2000, frozen_rows=frozen)
+    engine = FusedEngine(settings, lexicon, Worker(threads=64))
+    W, before = engine.tables[0], engine.tables[0].clone()
+    loss, pairs = engine.step(np.tile(IDS, 60), (0.035, 0.0), 0)
+    assert engine.allocation.pieces.threads == 64 and engine.allocation.pieces.word_shares.max() < 0.04
+    assert loss / pairs < 3 and purity(COMPOSITION.composed(W.numpy())) > 0.95
+    assert torch.equal(W[frozen], before[frozen])

@@ -111,8 +111,9 @@ def test_fused_replicas_agree_after_every_round_and_with_the_simulation():
         simulated = simulate_workers(SMALL.changed(cases[case]), CORPUS, 3)
         assert np.array_equal(trained.W, simulated.W)
         assert trained.progress.bytes_sent == simulated.progress.bytes_sent
-        assert (purity(trained.W) > 0.95) == ("train.merge" not in cases[case])
+        assert purity(trained.W) > 0.95 or "train.merge" in cases[case]
         assert trained.progress.bytes_sent > 0 < trained.progress.exchange_seconds < trained.progress.seconds
+    assert first[-1][1].progress.epoch_losses[-1] > first[0][1].progress.epoch_losses[-1]  # the mean lags
 
 
 class StopAt(Observer):

@@ -15,15 +15,16 @@ from w2v.kernels.step import StepSpec
 from w2v.nn.subwords import most_sharing, row_shares
 from w2v.tables.ngrams import Composition
 
-SHORTEST_SPAN, LONGEST_SPAN = 1 << 11, 1 << 17
-"""The bounds on the span: the tokens of all the pieces that a worker's threads train side by side."""
-SPAN_SCALE = 400_000
-"""The span is the square of a run's tokens over this number. A short run needs every chance to learn its
-n-grams, while a long one is both faster and better at word similarity with long pieces."""
 SHORTEST_PIECE = 1 << 9
 """The fewest tokens in a piece. A line of more than half a piece may be cut, which loses a few pairs."""
-LEAST_SOFTMAX_PIECES = 200
-"""The number of pieces in a short run of full softmax, each of whose steps passes over the whole of V."""
+LEAST_IN_FLIGHT, MOST_IN_FLIGHT = 1 << 11, 1 << 17
+"""The tokens in flight, which are those of all the pieces that a worker trains side by side, in a short run
+and in a long one."""
+GROWTH_TOKENS = 400_000
+"""In between, they are the square of the run's tokens over this number. A short run needs every chance to
+learn its n-grams, while a long one is both faster and better at word similarity with long pieces."""
+SOFTMAX_PIECES = 200
+"""The pieces in a run of full softmax, within those bounds. Each of its steps passes over the whole of V."""
 MOST_GAIN = 0.45
 """The bound on learning rate × the corrections that an average row sums. At twice this, the loss swings."""
 FULL_CORRECTION = 4
@@ -62,39 +63,44 @@ class Pieces:
         rate at the start. `frozen_rows` is a mask of the rows of W that must not change.
         """
         run_tokens = max(occurrences.sum(), 1)
-        span = (run_tokens / SPAN_SCALE) ** 2
-        if spec.loss.scores_all_words:
-            span = run_tokens / LEAST_SOFTMAX_PIECES
-        span = int(np.clip(span, SHORTEST_SPAN, LONGEST_SPAN))
-        shortest = np.clip(4 * spec.window, SHORTEST_PIECE, SHORTEST_SPAN)  # or it would cut many windows
-        threads = min(threads, span // int(shortest))
-        tokens = span // threads
+        shortest = int(np.clip(4 * spec.window, SHORTEST_PIECE, LEAST_IN_FLIGHT))  # or it cuts many windows
+        in_flight = _tokens_in_flight(run_tokens, spec)
+        threads = min(threads, in_flight // shortest)
+        tokens = in_flight // threads
 
-        kept = occurrences * spec.keep
-        in_piece = -np.expm1(-kept * tokens / run_tokens)
+        uses = occurrences * spec.keep * tokens / run_tokens  # of each word in one piece
+        in_piece = -np.expm1(-uses)
         word_shares = np.minimum(MOST_COPIES / (1 + (threads - 1) * in_piece), 1)
         present = threads * word_shares * in_piece
-
-        # An error that the words have in common is corrected once by each, and a row sums their corrections.
-        corrections = -FULL_CORRECTION * np.expm1(-kept * tokens / run_tokens / FULL_CORRECTION)
-        row_corrections = composition.totals(threads * word_shares * corrections)
-        row_weights = composition.totals(kept / composition.sizes) / max(kept.sum(), 1)
-        gains = lr * spec.lr_factors.max(initial=1) * row_weights * row_corrections
-        cap = _highest_cap(composition, present, gains, most_sharing(lr), span)
+        gains = lr * spec.lr_factors.max(initial=1) * _row_gains(composition, uses, threads * word_shares)
+        cap = _highest_cap(composition.totals(present), gains, most_sharing(lr), in_flight)
         shares = row_shares(composition, present, cap, frozen_rows)
         return cls(composition, tokens, threads, shares, word_shares.astype(np.float32))
 
 
-def _highest_cap(
-    composition: Composition, present: np.ndarray, gains: np.ndarray, least: float, span: int
-) -> float:
+def _tokens_in_flight(run_tokens: int, spec: StepSpec) -> int:
+    wanted = run_tokens / SOFTMAX_PIECES if spec.loss.scores_all_words else (run_tokens / GROWTH_TOKENS) ** 2
+    return int(np.clip(wanted, LEAST_IN_FLIGHT, MOST_IN_FLIGHT))
+
+
+def _row_gains(composition: Composition, uses: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """How much each row amplifies an error that the words have in common, in the average token's vector.
+
+    Each word corrects that error on its own, and a row sums the corrections of its words. `uses` has each
+    word's occurrences in a piece, and `copies` the number of pieces whose changes to it are summed.
+    """
+    corrections = FULL_CORRECTION * -np.expm1(-uses / FULL_CORRECTION)
+    weight_in_average_token = composition.totals(uses / composition.sizes) / (uses.sum() or 1)
+    return weight_in_average_token * composition.totals(copies * corrections)
+
+
+def _highest_cap(words_of_row: np.ndarray, gains: np.ndarray, least: float, in_flight: int) -> float:
     """The cap on an n-gram's update, as a multiple of the mean update of its words.
 
-    It is `least` for the longest span, and rises as the span gets shorter, but only while the rows' `gains`
-    times their shares add up to at most `MOST_GAIN`. That limits it for a small or alike-spelled vocabulary.
+    It is `least` with the most tokens in flight, and rises as they get fewer. It rises only while the capped
+    `gains` add up to at most `MOST_GAIN`, which limits it for a vocabulary that is small or spelled alike.
     """
-    words_of_row = composition.totals(present)
-    cap = least * LONGEST_SPAN / span
+    cap = least * MOST_IN_FLIGHT / in_flight
     while cap > least and gains @ (cap / np.maximum(words_of_row, cap)) > MOST_GAIN:
         cap = max(cap / 2, least)
     return cap

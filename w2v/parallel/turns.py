@@ -25,18 +25,18 @@ class Turns:
     """The turns of one table's rows. `periods` has the rounds between each row's turns, a power of two."""
 
     def __init__(
-        self, occurrences: np.ndarray, rounds: int, workers: int, device: torch.device, lazy: bool = True
+        self, occurrences: np.ndarray, rounds: int, workers: int, device: torch.device, may_wait: bool = True
     ) -> None:
         """`occurrences` counts each row's word over a run of `rounds`, on all workers, before subsampling.
 
-        The row of an n-gram or of a tree's node has the total of its words. Unless `lazy`, every round is
-        every row's turn.
+        The row of an n-gram or of a tree's node has the total of its words. Unless the rows `may_wait`, every
+        round is their turn.
         """
         rank = max(BUSY_ROWS, len(occurrences) // BUSY_ONE_IN)
         enough = OCCURRENCES * rounds  # a row with more occurrences than this goes in every round
         if rank < len(occurrences):
             enough = max(enough, np.partition(occurrences, -rank)[-rank])
-        longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD if lazy else 1)
+        longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD if may_wait else 1)
         wanted = np.clip(2 * enough / np.maximum(occurrences, 1), 1, longest)
         self.periods = torch.from_numpy(2 ** np.log2(wanted).astype(np.uint8)).to(device)
         # Neighbouring rows have different owners. Each owner's rows are spread evenly over the rounds.

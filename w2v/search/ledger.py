@@ -9,7 +9,7 @@ from typing import Any, Literal
 from w2v.config.settings import Settings
 from w2v.io.folder import Folder
 from w2v.training.corpus import Corpus
-from w2v.training.defaults import with_short_run_rate
+from w2v.training.defaults import with_short_run_lr
 
 Kind = Literal["trial", "repeat"]
 """A repeat trains one of the `Ledger.contenders` again on another seed."""
@@ -92,7 +92,7 @@ class Ledger:
     ) -> Trial:
         """Record and save a new trial. `settings`, which include its `changes`, give its `chosen` values."""
         if self._corpus:
-            settings = with_short_run_rate(settings, self._corpus)
+            settings = with_short_run_lr(settings, self._corpus)
         trial = Trial(len(self.trials), params, changes, chosen=settings.chosen(), stage=stage)
         self.trials.append(trial)
         self.save()

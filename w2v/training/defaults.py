@@ -1,4 +1,4 @@
-"""The defaults that follow the corpus: what `auto` stands for in the sample, the epochs and some rates."""
+"""The defaults that follow the corpus: what `auto` stands for in the sample, epochs and learning rate."""
 
 import math
 
@@ -24,7 +24,7 @@ LEAST_EPOCHS, MOST_EPOCHS = 5, 20
 """Rare words need several epochs however large the corpus is, and a small text gains little past 20."""
 SHORT_RUN = 25_000_000
 """A run of fewer tokens than this, over all its epochs, ends before its n-grams are learned in full."""
-SHORT_SUBWORD_RATE = 0.05
+SHORT_SUBWORD_LR = 0.05
 """The lowest default learning rate of a short run with subwords. A long run scores better at a lower one."""
 
 
@@ -38,14 +38,19 @@ def for_corpus(settings: Settings, corpus: Corpus) -> Settings:
     return settings
 
 
-def with_short_run_rate(settings: Settings, corpus: Corpus) -> Settings:
+def is_short_run(settings: Settings, counts: np.ndarray) -> bool:
+    """Whether training on a corpus with these word counts takes fewer than `SHORT_RUN` tokens."""
+    return bool(counts.sum() * int(settings.train.epochs) < SHORT_RUN)
+
+
+def with_short_run_lr(settings: Settings, corpus: Corpus) -> Settings:
     """The settings of one model, with a higher value in place of an `auto` learning rate if it needs one.
 
-    The epochs must be chosen already. Rare words that learn faster anyway would overshoot at that rate.
+    The epochs must be chosen already. Rare words that learn faster anyway would overshoot with it.
     """
     follows_corpus = settings.train.lr == "auto" and settings.window_kernel and not settings.faster_rare_words
-    if follows_corpus and settings.model.max_n and corpus.length * int(settings.train.epochs) < SHORT_RUN:
-        return settings.changed({"train.lr": max(settings.lr, SHORT_SUBWORD_RATE)})
+    if follows_corpus and settings.model.max_n and is_short_run(settings, corpus.counts()):
+        return settings.changed({"train.lr": max(settings.lr, SHORT_SUBWORD_LR)})
     return settings
 
 

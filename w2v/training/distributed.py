@@ -20,7 +20,7 @@ from w2v.parallel.exchange import Exchange, Merge, exchange_hook
 from w2v.parallel.merge import Merger
 from w2v.parallel.replica import Change, Replica
 from w2v.parallel.turns import Turns
-from w2v.training.defaults import SHORT_RUN
+from w2v.training.defaults import is_short_run
 from w2v.training.engine import Worker
 from w2v.training.fused import FusedEngine
 from w2v.training.lexicon import Lexicon
@@ -50,13 +50,16 @@ class ReplicatedEngine(FusedEngine):
 
         input_counts = lexicon.composition.totals(counts) if lexicon.composition else counts
         output_counts = lexicon.tree.totals(counts) if lexicon.tree else counts
-        self.turns = []
         # While V's rows wait, the n-grams shift all words to make up for them. A short run never recovers.
-        is_short = lexicon.corpus_counts.sum() * int(settings.train.epochs) < SHORT_RUN
-        is_lazy = True, not (lexicon.composition and is_short)
-        for table, row_counts, lazy in zip(self.tables, (input_counts, output_counts), is_lazy, strict=False):
+        V_may_wait = not (lexicon.composition and is_short_run(settings, lexicon.corpus_counts))
+
+        def turns(table: torch.Tensor, row_counts: np.ndarray, may_wait: bool = True) -> Turns:
             occurrences = np.pad(row_counts * int(settings.train.epochs), (0, len(table) - len(row_counts)))
-            self.turns.append(Turns(occurrences, rounds, worker.workers, table.device, lazy))
+            return Turns(occurrences, rounds, worker.workers, table.device, may_wait)
+
+        self.turns = [turns(self.tables[0], input_counts)]
+        if not settings.model.tied:
+            self.turns.append(turns(self.tables[1], output_counts, V_may_wait))
 
     def train_half(
         self, half: int, tokens: np.ndarray, lr_range: tuple[float, float], seed: int

@@ -17,7 +17,7 @@ from w2v.errors import SettingsError
 from w2v.nn.bands import context_bands, longest_line
 from w2v.training import sizing
 from w2v.training.corpus import Corpus
-from w2v.training.defaults import for_corpus, with_short_run_rate
+from w2v.training.defaults import for_corpus, with_short_run_lr
 from w2v.training.layout import Layout
 from w2v.training.plan import Plan
 
@@ -71,7 +71,7 @@ def prepare(
     counts = corpus.counts()
     _check_vocabulary(settings, len(counts))
     device = "gpu" if layout.gpu else "cpu"
-    settings = with_short_run_rate(for_corpus(settings, corpus), corpus).resolved()
+    settings = with_short_run_lr(for_corpus(settings, corpus), corpus).resolved()
     settings = settings.changed(
         {"train.workers": layout.workers, "train.threads": layout.threads, "train.device": device}
     )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -344,7 +345,8 @@ class CpuStep(Step):
         self._chunk_tokens = CHUNK
         self._pieces: list[Piece | None] = [None] * threads
         if pieces:
-            self._chunk_tokens, rows = min(CHUNK, pieces.tokens), piece_rows(pieces)
+            self._chunk_tokens = pieces.tokens // math.ceil(pieces.tokens / CHUNK)  # equal parts of a piece
+            rows = piece_rows(pieces)
             first_rows = range(len(W) - threads * rows, len(W), rows)
             self._pieces = [Piece.allocate(pieces, first, rows, W.stride(0)) for first in first_rows]
             self.updates = self.updates[0][: first_rows.start], self.updates[1]
