@@ -153,6 +153,7 @@ def test_fasttext_trains_gensims_own_tables(sg, tmp_path, monkeypatch):
 
 
 def test_fasttexts_pieces_follow_all_its_epochs():
+    from tests.training.test_subwords import LINES
     from w2v.gensim import FastText
 
     with mock.patch.object(Pieces, "of", wraps=Pieces.of) as pieces:

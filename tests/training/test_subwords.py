@@ -101,7 +101,7 @@ def test_the_pieces_of_all_threads_together_have_a_length_that_follows_the_run(r
 def test_no_piece_outgrows_its_rows_wherever_the_lines_end(run_tokens):
     """Every token is a new word, and the lines make the first piece as long as it can be."""
     settings = Settings().changed(SMALL | {"train.epochs": 1})
-    corpus = ArrayCorpus(np.zeros(0, np.int32), np.full(25_000, run_tokens // 25_000))
+    corpus = ArrayCorpus(np.zeros(0, np.int32), np.full(40_000, run_tokens // 40_000))
     engine = FusedEngine(settings, Lexicon.of(settings, corpus), Worker())
     (piece,), chunk = engine.step._pieces, engine.step._chunk_tokens
     planned = piece.tokens // chunk * chunk
