@@ -110,8 +110,10 @@ class Inputs:
 
     def encode(self, cache: Folder, mapper: Mapper, warn: Warn) -> EncodedCorpus:
         """The corpus from the cache, encoded now by `mapper` if it is not there."""
-        for key in (tokens_key(self.source, self.tokenizer, self.settings), self.corpus_key()):
-            self.keep_private(cache / key)
+        # The tokens come from the corpus alone, so a private earlier model must not close them to others.
+        tokens = cache / tokens_key(self.source, self.tokenizer, self.settings)
+        _keep_private(tokens, privacy.guarded(self.source.listing.paths))
+        self.keep_private(cache / self.corpus_key())
         return encode_corpus(
             self.source, self.tokenizer, self.settings, cache, mapper, warn, self._known_words
         )
@@ -133,9 +135,7 @@ class Inputs:
 
     def keep_private(self, folder: Folder) -> None:
         """Make a folder on a disk for what derives from the inputs, closed to those who cannot read them."""
-        if self.guarded and "://" not in folder.root:
-            Path(folder.path).mkdir(parents=True, exist_ok=True)
-            privacy.keep_private(Path(folder.path), self.guarded)
+        _keep_private(folder, self.guarded)
 
     def earlier_tables(self, corpus: EncodedCorpus, warn: Warn) -> EarlierTables | None:
         """The tables that training starts from, if it continues a model."""
@@ -156,3 +156,9 @@ class Inputs:
     @property
     def _known_words(self) -> KnownWords | None:
         return self.earlier.known_words if self.earlier else None
+
+
+def _keep_private(folder: Folder, guarded: tuple[Path, ...]) -> None:
+    if guarded and "://" not in folder.root:
+        Path(folder.path).mkdir(parents=True, exist_ok=True)
+        privacy.keep_private(Path(folder.path), guarded)

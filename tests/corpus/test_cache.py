@@ -80,3 +80,11 @@ def test_the_cache_and_the_model_are_as_private_as_the_corpus(mode, is_private, 
     model.save(tmp_path / "model")
     outputs = [*(tmp_path / "cache").iterdir(), tmp_path / "model"]
     assert [not output.stat().st_mode & 0o077 for output in outputs] == [is_private] * 5
+
+
+def test_a_private_earlier_model_leaves_the_tokens_of_a_public_corpus_open(file, tmp_path):
+    w2v.train(file, dim=16, epochs=1).save(tmp_path / "model")
+    (tmp_path / "model").chmod(0o700)
+    w2v.train(file, init=tmp_path / "model", epochs=1, cache=tmp_path / "cache")
+    encoded, tokens = sorted((tmp_path / "cache").iterdir())
+    assert tokens.stat().st_mode & 0o077 and not encoded.stat().st_mode & 0o077
