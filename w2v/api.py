@@ -86,6 +86,7 @@ def train(
         threads = machine.cores if layout.gpu else layout.threads
         mapper = ThreadMapper(threads, partial(terminal.stage_bar, inputs.source.name))
         cache = Folder.at(settings.corpus.cache or scratch)
+        cache.check()
         encoded = inputs.encode(cache, mapper, _warn)
         with_holdout = inputs.encode_for_scoring(cache, mapper, _warn)
         for sentence in encoded.sentences():

@@ -39,7 +39,7 @@ def resuming(store, tmp_path, monkeypatch):
 
 
 def cached(folder):
-    return sorted(file.relative_to(folder) for file in (folder / "cache").rglob("*"))
+    return sorted(file.relative_to(folder) for file in (folder / "cache").rglob("*") if file.is_file())
 
 
 def test_a_stopped_run_ends_where_the_release_ended(train, resuming, tmp_path):

@@ -3,11 +3,18 @@
 import json
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+import w2v
 from tests.planted import planted_text
 from w2v.cli import main
+from w2v.config.settings import Settings
+from w2v.corpus.encoding import encode_corpus
+from w2v.corpus.sources.memory import MemorySource
+from w2v.corpus.tokenizers import Tokenizer
+from w2v.io.folder import Folder
 
 RELEASED = Path(__file__).parents[1] / "released"
 
@@ -61,7 +68,7 @@ def test_clearing_leaves_what_is_not_an_entry(cache, command):
 
 def test_one_entry_is_removed_by_the_start_of_its_key(cache, command, capsys):
     assert main(["cache", str(cache), "--remove", "tokens-", "--remove", "x"]) == 2
-    assert "No keys" in capsys.readouterr().err and len(command(cache)["entries"]) == 3
+    assert "none of the keys" in capsys.readouterr().err and len(command(cache)["entries"]) == 3
     command(cache, "--remove", "tokens-")
     assert sorted(entry["words"] for entry in command(cache)["entries"]) == [20, 30]
 
@@ -73,3 +80,32 @@ def test_clearing_keeps_a_holdout_that_cannot_be_made_again(tmp_path, command):
     (kept,) = result["entries"]
     assert len(result["removed"]) == 5 and kept["key"].startswith("4197b97e")
     assert command(tmp_path, "--remove", kept["key"])["entries"] == [] == list(tmp_path.iterdir())
+
+
+def test_clearing_keeps_a_released_corpus_whose_shards_were_cut(tmp_path, command, monkeypatch):
+    monkeypatch.setattr("w2v.corpus.scan.CHUNK_BYTES", 1000)
+    monkeypatch.setattr("w2v.corpus.scan.PART_TOKENS", 1000)
+    for version in (2, 3):
+        encode_corpus(
+            MemorySource([planted_text(400)]), Tokenizer(version=version), Settings(), Folder.at(tmp_path)
+        )
+    result = command(tmp_path, "--clear")
+    assert (len(result["removed"]), len(result["entries"])) == (3, 1)
+
+
+def test_an_entry_that_cannot_be_read_now_is_left_alone(cache, command):
+    with mock.patch.object(Folder, "read_json", side_effect=PermissionError):
+        assert command(cache, "--clear")["removed"] == []
+
+
+@pytest.mark.parametrize(("name", "message"), [("typo", "There is no folder"), ("a.txt", "is a file")])
+def test_what_is_no_folder_is_refused(name, message, tmp_path, capsys):
+    (tmp_path / "a.txt").write_text("a b")
+    assert main(["cache", str(tmp_path / name)]) == 2 and message in capsys.readouterr().err
+
+
+def test_a_training_whose_corpus_is_removed_says_so(tmp_path, command):
+    (tmp_path / "a.txt").write_text(planted_text(400))
+    cache = tmp_path / "cache"
+    with pytest.raises(OSError, match="was removed from the cache while it was in use"):
+        w2v.train(tmp_path / "a.txt", dim=16, cache=cache, on_epoch=lambda *_: command(cache, "--clear"))

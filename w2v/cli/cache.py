@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from rich.console import Group, RenderableType
@@ -23,6 +24,8 @@ def cache(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
     """Remove the entries that the arguments name, and return those that are left."""
     folder = Folder.at(arguments.folder or user_cache())
     folder.check()
+    if arguments.folder and "://" not in folder.root and not Path(folder.path).exists():
+        raise SettingsError(f"There is no folder {folder}.")
     found = entries(folder)
     if arguments.clear:
         removed = [entry for entry in found if not entry.is_irreplaceable]
@@ -38,7 +41,7 @@ def cache(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
         lines.append(_table(left))
     if arguments.clear and left:
         lines.append(
-            "A run of an earlier release cannot resume without these. To remove one, use --remove KEY."
+            "A run of an earlier release may not resume without these. To remove one, use --remove KEY."
         )
     data = {
         "folder": str(folder),
@@ -53,7 +56,7 @@ def _named(start: str, found: list[Entry], folder: Folder) -> Entry:
     matches = [entry for entry in found if start and entry.key.startswith(start)]
     if len(matches) != 1:
         raise SettingsError(
-            f"{len(matches) or 'No'} keys in {folder} start with {start!r}, so nothing is removed. "
+            f"{start!r} starts {len(matches) or 'none'} of the keys in {folder}, so nothing is removed. "
             "Give a key as `w2v cache` lists it."
         )
     return matches[0]
@@ -61,7 +64,7 @@ def _named(start: str, found: list[Entry], folder: Folder) -> Entry:
 
 def _total(some: list[Entry]) -> str:
     if not some:
-        return "no corpus"
+        return "no cached corpus"
     return f"{len(some):,} {'entry' if len(some) == 1 else 'entries'}, {decimal(sum(e.bytes for e in some))}"
 
 
@@ -69,16 +72,21 @@ def _record(entry: Entry) -> dict[str, Any]:
     return asdict(entry) | {"written": entry.written.isoformat(timespec="seconds")}
 
 
+def _made_with(entry: Entry) -> str:
+    steps = {entry.tokenizer: True, "phrases": entry.has_phrases, "holdout": entry.has_holdout}
+    return ", ".join(step for step, applies in steps.items() if step and applies)
+
+
 def _table(some: list[Entry]) -> Table:
     numbers = (Column(title, justify="right", no_wrap=True) for title in ("Tokens", "Words", "Size"))
     key, corpus = Column("Key", no_wrap=True), Column("Corpus", overflow="fold")
-    table = Table(key, corpus, "Tokenizer", *numbers, "Written", box=None, pad_edge=False)
+    table = Table(key, corpus, "Made with", *numbers, "Written", box=None, pad_edge=False)
     for entry in some:
         prefix = KEY_PREFIX if entry.key.startswith(KEY_PREFIX) else ""
         table.add_row(
             entry.key[: len(prefix) + SHOWN_DIGITS],
             visible(entry.corpus or "(unfinished or damaged)"),
-            entry.tokenizer,
+            _made_with(entry),
             *("" if number is None else f"{number:,}" for number in (entry.tokens, entry.words)),
             decimal(entry.bytes),
             f"{entry.written.astimezone():%Y-%m-%d %H:%M}",

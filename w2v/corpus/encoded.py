@@ -1,5 +1,7 @@
 """The encoded corpus: a vocabulary, and one long stream of word ids kept in parts."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -82,7 +84,7 @@ class EncodedCorpus:
         part = int(np.searchsorted(edges, start, "right")) - 1
         while len(out):
             size = min(len(out), edges[part + 1] - start)
-            with self.folder.open(names[part]) as file:
+            with _in_use(self.folder), self.folder.open(names[part]) as file:
                 file.seek(4 * (start - edges[part]))
                 if file.readinto(out[:size].view(np.uint8)) != 4 * size:
                     raise OSError(f"{self.folder}/{names[part]} was cut short")
@@ -104,7 +106,7 @@ class EncodedCorpus:
         starts = [np.zeros(0, np.int32)]
         for name in self.heldout_parts:
             share = HELDOUT_TOKENS // len(self.heldout_parts)
-            with self.folder.open(name) as file:
+            with _in_use(self.folder), self.folder.open(name) as file:
                 ids = np.frombuffer(file.read(4 * share), np.int32)
             if whole_lines:
                 last_break = np.flatnonzero(ids == BREAK).max(initial=-1)
@@ -125,4 +127,17 @@ def write_vocabulary(folder: Folder, table: pa.Table) -> None:
 
 def read_vocabulary(folder: Folder) -> pa.Table:
     """The folder's vocabulary. A word's id is its row."""
-    return folder.read_table(VOCABULARY)
+    with _in_use(folder):
+        return folder.read_table(VOCABULARY)
+
+
+@contextmanager
+def _in_use(folder: Folder) -> Iterator[None]:
+    """Name the cause if a file of this encoded corpus is missing."""
+    try:
+        yield
+    except FileNotFoundError as error:
+        raise FileNotFoundError(
+            f"The encoded corpus {folder} was removed from the cache while it was in use. "
+            "The next run encodes it again"
+        ) from error

@@ -15,8 +15,8 @@ from w2v.io.folder import Folder
 MANIFEST = "manifest.json"
 CHECKED_BYTES = 1 << 27
 """The most bytes of an entry that are checked. They are the ends of its files, which a power cut loses."""
-UNREADABLE = OSError, ValueError, TypeError, LookupError, AttributeError
-"""The errors that reading a damaged entry can raise."""
+MALFORMED = ValueError, TypeError, LookupError, AttributeError
+"""The errors that the content of a damaged entry can raise."""
 
 
 @contextmanager
@@ -60,7 +60,7 @@ def cached_corpus(cache: Folder, key: str, name: str) -> EncodedCorpus | None:
         folder = cache / key / corpus.folder.name
         corpus = replace(corpus, name=name, folder=folder)
         return corpus if _is_intact(corpus, digest) else None
-    except UNREADABLE:
+    except (OSError, *MALFORMED):
         return None
 
 

@@ -77,9 +77,8 @@ def split_by_lot(tokens: Tokens, lots: pa.Table, share: float) -> tuple[Tokens, 
     ends_passage = np.append(lot[1:] != lot[:-1], False)
     ids = np.insert(tokens.ids, lengths.cumsum()[ends_passage], limits.BREAK)
     is_heldout = np.repeat(lot < share, lengths + ends_passage)
-    return Tokens(tokens.words, ids[~is_heldout]).compacted(), Tokens(
-        tokens.words, ids[is_heldout]
-    ).compacted()
+    train, heldout = Tokens(tokens.words, ids[~is_heldout]), Tokens(tokens.words, ids[is_heldout])
+    return train.compacted(), heldout.compacted()
 
 
 def stretches(text: str, size: int, boundary: re.Pattern[str] = _SPACE) -> Iterator[str]:

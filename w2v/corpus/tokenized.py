@@ -12,7 +12,7 @@ from importlib import metadata
 from typing import Any, Self
 
 from w2v.config.settings import Settings
-from w2v.corpus.manifest import MANIFEST, UNREADABLE, digest_of, new_build
+from w2v.corpus.manifest import MALFORMED, MANIFEST, digest_of, new_build
 from w2v.corpus.mappers import Mapper
 from w2v.corpus.scan import Scan, cuts_long_rows, hold_out, scan_shard
 from w2v.corpus.sources.columns import KeyShard, MadeSource, Shard, Source
@@ -52,7 +52,8 @@ def tokens_key(source: Source | MadeSource, tokenizer: Tokenizer, settings: Sett
     """A digest of the corpus's content and of all that decides its tokens."""
     reading = settings.cache_key_values("corpus")
     if not isinstance(source, MadeSource):  # a log or a graph holds out its own lines, as it makes them
-        reading["holdout"] = cuts_long_rows(tokenizer, settings.corpus)
+        del reading["holdout"]
+        reading["cuts_long_rows"] = cuts_long_rows(tokenizer, settings.corpus)
     libraries = [metadata.version(package) for package in LIBRARIES.get(tokenizer.name, ())]
     facts = [
         FORMAT,
@@ -94,12 +95,11 @@ def _cached(entry: Folder) -> Tokenized | None:
             return None
         folder = entry / description["build"]
         digest = description.pop("digest")
-        if not description["sizes"].items() <= folder.sizes().items() or digest != _digest(
-            folder, description
-        ):
+        has_all_files = description["sizes"].items() <= folder.sizes().items()
+        if not has_all_files or digest != _digest(folder, description):
             return None
         return Tokenized(folder, Scan(**description["scan"]), description["warnings"])
-    except UNREADABLE:
+    except (OSError, *MALFORMED):
         return None
 
 

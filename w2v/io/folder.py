@@ -81,15 +81,17 @@ class Folder:
         return _resolve(revealed(self.root))[1].rstrip("/") + self.inner
 
     def check(self) -> None:
-        """Refuse an address that no file system serves, or that does not answer. No outage is waited out."""
+        """Refuse a file, and an address that is not served or does not answer. No outage is waited out."""
         try:
             filesystem, _ = _resolve(revealed(self.root))
-            filesystem.get_file_info(self.path)
+            is_file = filesystem.get_file_info(self.path).is_file
         except pa.ArrowException as error:
             problem = f"{self} is neither a folder nor a store such as s3://: {error}"
             raise SettingsError(masked(problem)) from None
         except OSError as error:
             raise SettingsError(masked(f"Cannot reach {self}: {error}")) from None
+        if is_file:
+            raise SettingsError(f"{self} is a file. Give a folder.")
 
     @retried
     def has(self, name: str) -> bool:
