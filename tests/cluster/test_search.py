@@ -76,7 +76,8 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     assert sorted((int(tags["repeats"]), tags["seed"]) for tags in repeated) == [
         (n, "1") for n in sorted(contenders)
     ]
-    assert 0 in {lead["trial"] for lead in best["leads"]} and "the winner against" in output
+    assert {lead["trial"] for lead in best["leads"]} == contenders - {int(trials[0]["trial"])}
+    assert "the winner against" in output
     assert all("score" in child.data.metrics and child.info.status != "RUNNING" for child in children)
     finalists = {child.data.tags["finalist"]: child for child in children if "finalist" in child.data.tags}
     assert finalists.keys() == finished
