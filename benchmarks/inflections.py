@@ -26,7 +26,7 @@ QUESTIONS = 200
 
 
 def forms_by_ending(words: list[str]) -> dict[str, dict[str, str]]:
-    """For each ending, the first of the words that joins it to each stem."""
+    """The inflected forms, by ending and then by stem. Of two words for one form, the first is taken."""
     from kiwipiepy import Kiwi
 
     forms: dict[str, dict[str, str]] = defaultdict(dict)

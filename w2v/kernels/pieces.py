@@ -21,8 +21,8 @@ LEAST_IN_FLIGHT, MOST_IN_FLIGHT = 1 << 11, 1 << 17
 """The tokens in flight, which are those of all the pieces that a worker trains side by side, in a short run
 and in a long one."""
 GROWTH_TOKENS = 400_000
-"""In between, they are the square of the run's tokens over this number. A short run needs every chance to
-learn its n-grams, while a long one is both faster and better at word similarity with long pieces."""
+"""The tokens in flight are (the run's tokens / this number)², within those bounds. A short run needs every
+chance to learn its n-grams, while a long one is faster and better at word similarity with long pieces."""
 SOFTMAX_PIECES = 200
 """The pieces in a run of full softmax, within those bounds. Each of its steps passes over the whole of V."""
 MOST_GAIN = 0.45
@@ -30,7 +30,7 @@ MOST_GAIN = 0.45
 FULL_CORRECTION = 4
 """After about this many occurrences in a piece a word's error is gone, and further ones change it little."""
 MOST_COPIES = 2
-"""If more threads than this train a word at once, their changes to it are averaged instead of summed."""
+"""The cap on a word's update, as a multiple of the mean change of the threads that train it at once."""
 
 
 @dataclass(frozen=True)

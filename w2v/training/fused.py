@@ -69,7 +69,7 @@ class Allocation:
     private_rows: int = 0
     """The most rows in each thread's working set."""
     pieces: Pieces | None = None
-    """With subwords, how words are composed for the kernel."""
+    """The pieces in which subwords are composed for the kernel. It is None without subwords."""
 
 
 def allocate_tables(

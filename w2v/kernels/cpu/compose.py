@@ -33,7 +33,7 @@ class Piece(NamedTuple):
     size: np.ndarray
     """The number of words in the piece, as the array's only entry."""
     places: np.ndarray
-    """For each word of the vocabulary, its place or `ABSENT`."""
+    """The place of each word of the vocabulary, or `ABSENT`."""
     words: np.ndarray
     """The word in each place."""
     before: np.ndarray

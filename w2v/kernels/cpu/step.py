@@ -62,7 +62,7 @@ class Scratch(NamedTuple):
     words: np.ndarray
     """The tokens of a chunk that subsampling has kept."""
     kept: np.ndarray
-    """For each kept token, the row of W that is trained: its word's, or this thread's copy of it."""
+    """The row of W that each kept token trains: its word's, or this thread's copy of it."""
     reach: np.ndarray
     """For each kept token, how far its window extends to each side."""
     outputs: np.ndarray

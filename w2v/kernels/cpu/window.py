@@ -201,7 +201,7 @@ def _update_vector(
     loaded: dict[tuple[int, int], Value],
     column: Value,
 ) -> None:
-    """Update one vector of each row. Each output is stored before the next is loaded, which may be it."""
+    """Update one vector of each row. Outputs are stored one by one, since two may be the same row."""
     lanes = code.shape.lanes
     zero = code.floats([-0.0] * lanes)  # adding to −0 compiles to nothing
     xs = [(row + column).load(lanes) for row in inputs]
