@@ -85,10 +85,7 @@ def project(
     periods = Turns(counts * epochs, len(plan), workers, torch.device("cpu")).periods.numpy().astype(float)
     touches = _touches_per_token(settings, counts, on_gpu)
     lengths = np.array([plan[i].end - plan[i].start for i in range(len(plan))]) / workers
-    # A row travels with a label of 8 bytes. In bfloat16 it goes up in 2 bytes a number, and comes down in 1.
-    bytes_up, bytes_down = (2, 1) if settings.train.wire == "bfloat16" else (4, 4)
-    row_bytes_up = 8 + settings.model.dim * bytes_up
-    row_bytes_down = 8 + settings.model.dim * bytes_down
+    row_bytes = 12 + settings.model.dim * getattr(torch, settings.train.wire).itemsize
 
     bytes_sent = link_seconds = exchange_seconds = waiting_seconds = 0.0
     for index in range(1, len(plan) + 1):
@@ -99,7 +96,7 @@ def project(
         one_in = 1 if is_last else periods
         rows_up = (-np.expm1(-expected_touches) / one_in).sum()  # changed by this worker
         rows_down = (-np.expm1(-workers * expected_touches) / one_in).sum()  # changed by any worker
-        sent = (rows_up * row_bytes_up + rows_down * row_bytes_down) * (workers - 1) / workers
+        sent = (rows_up + rows_down) * row_bytes * (workers - 1) / workers
         hidden_seconds = 0 if is_last else lengths[index] / speed / 2
         bytes_sent += sent
         link_seconds += sent / link

@@ -5,8 +5,10 @@ from collections.abc import Callable, Sequence
 import torch
 
 from w2v.config.settings import Settings
-from w2v.parallel.exchange import Merge, merge_owned, merged_gradient
-from w2v.parallel.replica import Change
+from w2v.parallel.change import Change
+from w2v.parallel.exchange import rows_by_owner
+from w2v.parallel.merge import Merge
+from w2v.parallel.rows import merge_rows
 from w2v.training.corpus import Corpus
 from w2v.training.distributed import ReplicatedEngine
 from w2v.training.engine import Worker
@@ -14,9 +16,6 @@ from w2v.training.fit import Trained
 from w2v.training.job import prepare
 from w2v.training.lexicon import Lexicon
 from w2v.training.progress import Progress
-
-LABEL_BYTES = 8
-"""What travels beside each row's values: its number, and its updates or its scale."""
 
 
 def simulate_workers(settings: Settings, corpus: Corpus, workers: int, threads: int = 1) -> Trained:
@@ -56,25 +55,15 @@ def _send(
     taken = [engine.replica.take(due) for engine in engines]
     merged = []
     for table, changes in enumerate(zip(*taken, strict=True)):
-        parts = [_split_by_owner(change, workers) for change in changes]
-        owned = []
-        for owner, received in enumerate(zip(*parts, strict=True)):
-            rows, values, updates = map(torch.cat, zip(*received, strict=True))
-            owned.append(merge_owned(rows, values, updates, merges[owner][table]))
-        labels, values = map(torch.cat, zip(*owned, strict=True))
-        merged.append(merged_gradient(labels, values, engines[0].tables[table].shape))
+        parts = [change.split(rows_by_owner(change, workers)) for change in changes]
+        owned = [
+            merge_rows(Change.joined(received), merges[owner][table], workers, engines[owner].replica.threads)
+            for owner, received in enumerate(zip(*parts, strict=True))
+        ]
+        merged.append(Change.joined(owned))
 
         rows_up = sum(int((change.rows % workers != rank).sum()) for rank, change in enumerate(changes))
-        rows_down = len(labels) * (workers - 1)
-        row_bytes_up = LABEL_BYTES + values.shape[1] * changes[0].values.element_size()
-        row_bytes_down = LABEL_BYTES + values.shape[1] * values.element_size()
-        progress.rows_sent += rows_up + rows_down
-        progress.bytes_sent += rows_up * row_bytes_up + rows_down * row_bytes_down
+        rows_sent = rows_up + len(merged[-1].labels) * (workers - 1)
+        progress.rows_sent += rows_sent
+        progress.bytes_sent += rows_sent * merged[-1].row_bytes
     return lambda rank: engines[rank].replica.descend(taken[rank], merged)
-
-
-def _split_by_owner(change: Change, workers: int) -> list[Change]:
-    """The part of a worker's change that goes to each owner. Its rows are in the owners' order already."""
-    sizes = (change.rows % workers).bincount(minlength=workers).tolist()
-    columns = [column.split(sizes) for column in change]
-    return [Change(*part) for part in zip(*columns, strict=True)]

@@ -18,7 +18,7 @@ from torch import nn
 from w2v.cluster.interfaces import LOOPBACK, interface_with
 from w2v.config.settings import Settings
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
-from w2v.parallel.merge import ScaledSum
+from w2v.parallel.merge import Merge
 from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.engine import Worker
 from w2v.training.lexicon import Lexicon
@@ -68,7 +68,7 @@ def _hook_error(worker: Worker) -> float:
     values = torch.randn((len(rows), DIM), generator=generator).to(worker.device)
     table = nn.Embedding(WORDS, DIM, sparse=True, device=worker.device)
     ddp = nn.parallel.DistributedDataParallel(table)
-    ddp.register_comm_hook(Exchange({id(table.weight): ScaledSum(1)}, Traffic()), exchange_hook)
+    ddp.register_comm_hook(Exchange({id(table.weight): Merge()}, Traffic()), exchange_hook)
     (ddp(rows) * values).sum().backward()
     expected = values.new_zeros((WORDS, DIM)).index_add_(0, rows, values)
     dist.all_reduce(expected)

@@ -9,8 +9,10 @@ from tests.planted import planted_stream
 from tests.training.shortcuts import fit
 from w2v.config.settings import Settings
 from w2v.kernels.gpu.tuning import Tuning
-from w2v.parallel.exchange import merge_owned
-from w2v.parallel.rows import add_rows, descend_rows, row_differences
+from w2v.parallel.change import Change
+from w2v.parallel.merge import Merge
+from w2v.parallel.passes import Threads
+from w2v.parallel.rows import apply_rows, merge_rows, take_rows
 from w2v.tables.allocation import zero_table
 from w2v.training.corpus import ArrayCorpus
 from w2v.training.distributed import ReplicatedEngine
@@ -60,16 +62,20 @@ def test_full_softmax_learns(stand_in, architecture):
     assert second < first <= np.log(len(COUNTS)) + 0.01
 
 
-@pytest.mark.parametrize("wire", [torch.bfloat16, torch.float32], ids=str)
+@pytest.mark.parametrize("wire", [torch.int8, torch.bfloat16, torch.float32], ids=str)
 def test_row_moves_equal_the_cpus(stand_in, wire):
     def moved(device):
         values = torch.randn(2, 30, 21, generator=torch.Generator().manual_seed(0))
         agreed, working = values[0].to(device), zero_table(30, 21, device).copy_(values[1])
-        rows, updates = torch.tensor([0, 3, 4, 29]).to(device), (torch.arange(30) == 3).float().to(device)
-        steps = row_differences(agreed, working, rows, wire)
-        add_rows(working, rows.flip(0), steps)
-        descend_rows(agreed, working, updates, rows, steps)
-        return [tensor.cpu() for tensor in (steps, agreed, working)]
+        due, updates = (
+            torch.tensor([0, 3, 4, 7, 29]).int().to(device),
+            (torch.arange(30) != 7).float().to(device),
+        )
+        taken = take_rows(agreed, working, updates, due, wire, Threads(1))
+        merged = merge_rows(Change.joined([taken, taken]), Merge(0.25), 1, Threads(1))
+        updates[3:4] += 1
+        apply_rows(agreed, working, updates, taken, merged, Threads(1))
+        return [tensor.cpu() for tensor in (*taken, *merged, agreed, working, updates)]
 
     torch.testing.assert_close(moved(torch.device(stand_in)), moved(torch.device("cpu")), rtol=0, atol=0)
 
@@ -79,9 +85,9 @@ def test_a_workers_changes_are_taken_and_merged(stand_in):
     engine = ReplicatedEngine(SMALL, Lexicon.of(SMALL, CORPUS), worker, rounds=1)
     engine.step(IDS, (0.1, 0.1), 0)
     _, of_V = engine.replica.take([turns.due(0) for turns in engine.turns])
-    labels, values = merge_owned(*of_V, engine.merger()[1])
-    rows, scales = labels[:, 0].long(), labels[:, 1:].view(torch.float32)
+    merged = merge_rows(of_V, engine.merger()[1], 1, Threads(1))
+    rows = merged.rows.long()
     trained = engine.tables[1].cpu()
     assert rows.tolist() == trained.any(1).nonzero()[:, 0].tolist() != []
     # V starts at zero, and the merge leaves a row that only one worker changed as it is.
-    torch.testing.assert_close(-(values * scales).cpu(), trained[rows.cpu()], rtol=0.02, atol=1e-3)
+    torch.testing.assert_close(-merged.gradient().cpu(), trained[rows.cpu()], rtol=0.02, atol=1e-3)

@@ -61,12 +61,10 @@ def test_a_workers_threads_count_their_updates_on_the_shared_rows():
 def test_longer_calls_merge_more_rows_and_leave_the_unused_ones_exactly_as_they_were(monkeypatch):
     counts = np.full(9000, 1000)
     engine = make_engine(SMALL, counts, Worker(threads=3), rounds=100)
-    merged, merge_block = set(), WorkingSets._merge_block
-    monkeypatch.setattr(
-        WorkingSets, "_merge_block", lambda *given: merged.add(given[-1]) or merge_block(*given)
-    )
+    merged, moments = [], WorkingSets._moments
+    monkeypatch.setattr(WorkingSets, "_moments", lambda *given: merged.append(given[1]) or moments(*given))
     W, before = engine.tables[0], engine.tables[0].clone()
-    for length, blocks in ((3 * LEAST_TOKENS, 1), (7 * LEAST_TOKENS, 3)):
+    for length in (3 * LEAST_TOKENS, 6 * LEAST_TOKENS):
         engine.step(np.arange(length, dtype=np.int32) % 4500 * 2, (0.02, 0.02), 0)
-        assert len(merged) == 2 * blocks
+    assert merged == [2048, 4096]
     assert (W[::2] != before[::2]).any(1).all() and (W[1::2] == before[1::2]).all()

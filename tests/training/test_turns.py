@@ -11,7 +11,11 @@ CPU = torch.device("cpu")
 @given(st.integers(1, 3000), st.integers(1, 200), st.integers(1, 33), st.integers(0, 1000))
 def test_each_row_is_merged_once_in_its_period(rows, rounds, workers, start):
     turns = Turns(10**6 // np.arange(1, rows + 1) ** 2, rounds, workers, CPU)
-    merges = sum(turns.due(start + index).int() for index in range(LONGEST_PERIOD))
+    due = [turns.due(start + index) for index in range(LONGEST_PERIOD)]
+    assert all(
+        list_.tolist() == sorted(list_.tolist(), key=lambda row: (row % workers, row)) for list_ in due[:2]
+    )
+    merges = torch.cat(due).bincount()
     assert (merges * turns.periods == LONGEST_PERIOD).all()
     assert turns.periods[0] == 1 and (turns.periods.int().diff() >= 0).all()
     assert turns.periods.max() <= max(1, rounds // LEAST_TURNS)
@@ -19,7 +23,7 @@ def test_each_row_is_merged_once_in_its_period(rows, rounds, workers, start):
 
 def test_a_round_takes_a_small_even_share_of_a_large_vocabulary():
     turns = Turns(10**12 // np.arange(1, 10**6), 200, 32, CPU)
-    by_owner = torch.stack([(turns.due(index).nonzero()[:, 0] % 32).bincount() for index in range(20)])
+    by_owner = torch.stack([(turns.due(index) % 32).bincount() for index in range(20)])
     assert by_owner.max() < 1.02 * by_owner.min() and by_owner[0].sum() < 10**6 / 7
 
 

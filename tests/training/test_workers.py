@@ -17,8 +17,8 @@ from tests.training.shortcuts import fit, make_engine
 from w2v.config.settings import Settings
 from w2v.errors import DivergedError, FormatError
 from w2v.io.folder import Folder
-from w2v.parallel.exchange import Exchange, Traffic, exchange_hook, merge_owned, merged_gradient
-from w2v.parallel.merge import CurvatureMerge, ScaledSum
+from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
+from w2v.parallel.merge import Merge
 from w2v.training.corpus import ArrayCorpus
 from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.engine import Worker
@@ -35,7 +35,7 @@ def hooked_gradient(words, rows, weights):
     table = torch.nn.Embedding(words, 6, sparse=True)
     model, state = (
         torch.nn.parallel.DistributedDataParallel(table),
-        Exchange({id(table.weight): ScaledSum(1)}, Traffic()),
+        Exchange({id(table.weight): Merge()}, Traffic()),
     )
     model.register_comm_hook(state, exchange_hook)
     (model(rows) * weights).sum().backward()
@@ -56,16 +56,6 @@ def test_the_hooks_sum_is_a_dense_all_reduce():
         return errors
 
     assert np.max(on_ranks(3, compare)) < 1e-5
-
-
-def test_merged_rows_return_in_8_bits_with_a_scale_each():
-    values = (
-        torch.randn(6, 100, generator=torch.Generator().manual_seed(0)) * 10.0 ** -torch.arange(6)[:, None]
-    )
-    values, rows = torch.cat([values, torch.zeros(1, 100)]).bfloat16(), torch.arange(7, dtype=torch.int32)
-    labels, packed = merge_owned(rows, values, torch.ones(7), ScaledSum(1))
-    error = merged_gradient(labels, packed, values.shape).to_dense().float() - values
-    assert packed.dtype == torch.int8 and (error.abs().amax(1) <= values.abs().amax(1) / 100).all()
 
 
 def test_traffic_follows_the_rows_touched_and_not_the_vocabulary():
@@ -103,7 +93,8 @@ def train_all(workers, cases, ids=IDS):
 
 
 def test_fused_replicas_agree_after_every_round_and_with_the_simulation():
-    cases = [{}, {}, {"model.architecture": "cbow"}, {"train.merge": "mean", "train.wire": "float32"}]
+    cbow = {"model.architecture": "cbow", "train.wire": "bfloat16"}
+    cases = [{}, {}, cbow, {"train.merge": "mean", "train.wire": "float32"}]
     first, *others = train_all(3, cases)
     assert first[0][0] == first[1][0]
     for case, (digests, trained) in enumerate(first):
@@ -268,8 +259,7 @@ def test_all_workers_stop_when_training_diverges():
     assert all("train.lr=1e+30" in message for message in on_ranks(2, work))
 
 
-def test_the_merge_turns_parallel_rounds_into_rounds_in_a_row_on_a_quadratic(monkeypatch):
-    monkeypatch.setattr("w2v.parallel.merge.NEGLIGIBLE", 0)
+def test_the_merge_turns_parallel_rounds_into_rounds_in_a_row_on_a_quadratic():
     generator, workers = torch.Generator().manual_seed(0), 8
     U = torch.linalg.qr(torch.randn(5, 5, generator=generator))[0]
     steepness, rates = torch.tensor([30, 2, 0.3, 0.01, 0]), torch.tensor([1.0, 0.1, 0.001])
@@ -278,9 +268,10 @@ def test_the_merge_turns_parallel_rounds_into_rounds_in_a_row_on_a_quadratic(mon
     def change(rounds):
         return ((error @ U) * torch.expm1(-rounds * rates[:, None] * steepness)) @ U.T
 
-    merged = CurvatureMerge(steepness, U)(workers * change(1), workers * torch.stack([rates, rates**2]))
+    merge = Merge(steepness=steepness, directions=U.T)
+    merged = merge(workers * change(1), workers * torch.stack([rates, rates**2]))
     torch.testing.assert_close(merged, change(workers), atol=1e-5, rtol=1e-4)
-    by_one_worker = CurvatureMerge(steepness, U)(change(1), torch.stack([rates, rates**2]))
+    by_one_worker = merge(change(1), torch.stack([rates, rates**2]))
     torch.testing.assert_close(by_one_worker, change(1))
 
 

@@ -236,7 +236,7 @@ class TrainSettings(Group):
     merge: Annotated[Literal["curvature", "mean", "sum"], Rules(option=False, needs=WORKERS)] = "curvature"
     round_tokens: Annotated[int | Auto, Rules(low=1, high=1 << 28)] = "auto"
     """The tokens that a worker trains between exchanges, progress reports and chances to checkpoint."""
-    wire: Annotated[Literal["bfloat16", "float32"], Rules(option=False, needs=FUSED_WORKERS)] = "bfloat16"
+    wire: Annotated[Literal["int8", "bfloat16", "float32"], Rules(option=False, needs=FUSED_WORKERS)] = "int8"
     """The type in which the fused engine's changes travel between workers."""
     checkpoint_epochs: Annotated[int | Auto, _operational(low=0)] = "auto"
     """The epochs between checkpoints, or 0 for none. `auto` saves at the end of an epoch, but at most every

@@ -20,21 +20,23 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
 import numpy as np
 import torch
+from torch.nn.functional import pad
 
 from w2v.kernels.step import StepSpec, Tables
-from w2v.parallel.exchange import Merge
+from w2v.parallel.passes import DIRECTIONS_AT_ONCE, Scaling
 
 Inputs = Callable[[torch.Tensor], torch.Tensor]
 """A function from word ids to their input vectors."""
 SAMPLE = 2048
 """The number of rows from which the curvature is estimated."""
 NEGLIGIBLE = 0.1
-"""A direction whose factor is within this of 1 is simply summed."""
-BLOCK_ROWS = 2048
-"""The rows that a CPU merges at once. With fewer, threads would mostly wait for each other's Python."""
+"""On a CPU, a direction whose factor is within this of 1 is simply summed. A rare row has few others."""
+BLOCK_ROWS = 1 << 16
+"""The rows that torch merges at once."""
 CBOW_POOL = 3
 """CBOW's hidden vectors vary like the mean of this many unrelated rows. Related words share their contexts
 and move together, so a row of W also counts this many times as steep."""
@@ -71,39 +73,38 @@ def merge_factor(a: torch.Tensor, workers: torch.Tensor) -> torch.Tensor:
 
 
 @dataclass(frozen=True)
-class ScaledSum:
-    """The merge that multiplies the summed change by a constant: 1 for the sum, and 1/K for the mean."""
+class Merge:
+    """The rule that turns the workers' summed change to one table into the change to apply, in one round."""
 
-    factor: float
-
-    def __call__(self, total: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
-        return total if self.factor == 1 else total * self.factor
-
-
-@dataclass(frozen=True)
-class CurvatureMerge:
-    """The curvature merge for one table in one round. It scales the summed change in place."""
-
-    steepness: torch.Tensor
+    factor: float = 1.0
+    """The factor on the whole sum. It is 1/K for the mean."""
+    steepness: torch.Tensor | None = None
     """The curvature's eigenvalues, as [dim], largest first. A row's `a` is these times a worker's updates."""
-    directions: torch.Tensor
-    """The curvature's eigenvectors, as the columns of [dim, dim]."""
+    directions: torch.Tensor | None = None
+    """The curvature's eigenvectors, as the rows of [dim, dim]. The sum and the mean have no curvature."""
 
     def __call__(self, total: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
+        """Scale the summed change in place, and return it.
+
+        `moments` is [2, rows]: the sum over the workers of a row's `Step.updates`, and that of their squares.
+        """
+        if self.steepness is None or self.directions is None:
+            return total.mul_(self.factor)
         updates_per_worker = (moments[1] / moments[0].clamp(min=1e-15)).clamp(min=1e-15)[:, None]
         workers = (moments[0, :, None] / updates_per_worker).clamp(min=1)
-        # A block of rare rows needs scaling along only its first few directions, so a CPU skips the rest.
-        # A GPU does them all, since counting them would make the host wait for it.
-        size = BLOCK_ROWS if total.is_cpu else 1 << 18
-        for block, updates, K in zip(
-            total.split(size), updates_per_worker.split(size), workers.split(size), strict=True
-        ):
-            steep = len(self.steepness)
-            if total.is_cpu and len(block):  # while it is small, 1 − factor is (K − 1)·a / 2
-                steep = int((((K - 1) * updates).max() * self.steepness > 2 * NEGLIGIBLE).sum())
-            U = self.directions[:, :steep]
-            block.addmm_(block @ U * (merge_factor(updates * self.steepness[:steep], K) - 1), U.T)
+        U = self.directions
+        blocks = (tensor.split(BLOCK_ROWS) for tensor in (total, updates_per_worker, workers))
+        for block, updates, K in zip(*blocks, strict=True):
+            block.addmm_(block @ U.T * (merge_factor(updates * self.steepness, K) - 1), U)
         return total
+
+    def for_passes(self, dim: int) -> Scaling:
+        """This merge as the compiled passes take it. Its directions are padded with flat ones."""
+        if self.steepness is None or self.directions is None:
+            return np.zeros(0, np.float32), np.zeros((0, dim), np.float32), float(self.factor), NEGLIGIBLE
+        spare = -dim % DIRECTIONS_AT_ONCE
+        steepness, directions = pad(self.steepness, (0, spare)), pad(self.directions, (0, 0, 0, spare))
+        return steepness.numpy(), directions.contiguous().numpy(), float(self.factor), NEGLIGIBLE
 
 
 class Merger:
@@ -126,7 +127,7 @@ class Merger:
         self.kind = kind
         self.workers = workers
         self._tables = tables
-        self._look_up = [inputs or tables[0].__getitem__, tables[-1].__getitem__]
+        self._look_up = [inputs or partial(tables[0].index_select, 0), partial(tables[-1].index_select, 0)]
         self.uses = row_uses(spec, counts, [len(table) for table in tables])
         pool = CBOW_POOL if spec.cbow else 1
         self._slopes = slope(spec) * pool, slope(spec)
@@ -137,21 +138,22 @@ class Merger:
         self._samples = []
         for uses, size in zip(self.uses, rows_per_sample, strict=True):
             rows = random.choice(len(uses), (SAMPLE, size), p=uses / uses.sum())
-            self._samples.append(torch.from_numpy(rows).to(tables[0].device))
+            self._samples.append(torch.from_numpy(rows.T.copy()).to(tables[0].device))
 
     def __call__(self) -> list[Merge]:
         """Return the merge for W, and the one for V unless the model is tied."""
         if self.kind != "curvature":
-            return [ScaledSum(1 / self.workers if self.kind == "mean" else 1)] * len(self._tables)
+            return [Merge(1 / self.workers if self.kind == "mean" else 1)] * len(self._tables)
         merges: list[Merge] = []
         for table in range(len(self._tables)):
             opposite = len(self._tables) - 1 - table
             # The curvature for a row of one table is the mean outer product of the other table's rows
             # that it is scored against.
-            sample = self._look_up[opposite](self._samples[opposite]).mean(1)
+            pools = self._samples[opposite]
+            sample = reduce(torch.add, map(self._look_up[opposite], pools)) / len(pools)
             # A diverged worker must still reach the exchange; the loop then stops all workers together.
             moment = (sample.T @ sample / SAMPLE).nan_to_num(0, 0, 0)
             values, vectors = torch.linalg.eigh(moment.double())
             steepness = self._slopes[table] * values.flip(0).clamp(min=0)
-            merges.append(CurvatureMerge(steepness.float(), vectors.flip(1).float()))
+            merges.append(Merge(steepness=steepness.float(), directions=vectors.T.flip(0).float()))
         return merges

@@ -4,16 +4,14 @@ Nearly every window writes some of those rows. If they were shared, their cache 
 between cores. The copies are merged after each call, as the tables of workers are. Rarer rows stay shared.
 """
 
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from itertools import product
-
 import numpy as np
 import torch
 
 from w2v.kernels.cpu.step import CpuStep
 from w2v.kernels.step import Pair, Step, Tables
-from w2v.parallel.merge import BLOCK_ROWS, Merger
+from w2v.parallel import passes
+from w2v.parallel.merge import Merger
+from w2v.tables.allocation import padded
 
 LEAST_ROWS = 2048
 """The fewest rows of each table in a working set."""
@@ -49,6 +47,7 @@ class WorkingSets(Step):
         self._merger = merger
         self._private_rows = private_rows
         self._threads = threads
+        self._pool = passes.Threads(threads)
         spare_rows = threads * private_rows
         self.updates = step.updates[0][:-spare_rows], step.updates[1][:-spare_rows]
         self.lr_factors = step.lr_factors
@@ -60,14 +59,17 @@ class WorkingSets(Step):
             return self._step(tokens, lr_range, seed)
         rows = min(self._private_rows, max(LEAST_ROWS, len(tokens) // self._threads // TOKENS_A_ROW))
         tables = [self._split(table, rows) for table in self._tables_with_copies]
-        blocks = list(product(range(0, rows, BLOCK_ROWS), range(len(tables))))
-        with ThreadPoolExecutor(self._threads, "w2v-merge") as pool:
-            list(pool.map(partial(_copy_out, tables), range(self._threads)))
-            totals = self._step(tokens, lr_range, seed, rows)
-            if self._calls < STEADY or self._calls % STEADY == 0:
-                self._estimate_curvature(tables)
-            self._calls += 1
-            list(pool.map(partial(self._merge_block, tables, self._moments(rows, lr_range)), blocks))
+        arrays = [self._arrays(table, rows) for table in self._tables_with_copies]
+        for shared, copies in arrays:
+            self._pool.run(passes.copy_out, *shared.shape, shared, copies)
+        totals = self._step(tokens, lr_range, seed, rows)
+        if self._calls < STEADY or self._calls % STEADY == 0:
+            self._estimate_curvature(tables)
+        self._calls += 1
+        moments = self._moments(rows, lr_range).numpy()
+        for table, (shared, copies) in enumerate(arrays):
+            merge = self._merges[table].for_passes(tables[table][0].shape[1])
+            self._pool.run(passes.merge_copies, *shared.shape, shared, copies, moments[table], merge)
         self._collect_updates(rows)
         return totals
 
@@ -89,14 +91,6 @@ class WorkingSets(Step):
             shares = shares * self.lr_factors[:rows, : len(shares)].T
         return torch.stack([shares * thread_updates.sum(), shares**2 * thread_updates.square().sum()], 1)
 
-    def _merge_block(self, tables: list[Pair], moments: torch.Tensor, block: tuple[int, int]) -> None:
-        """Merge the threads' changes into the shared rows. `block` has a first row and a table's index."""
-        start, table = block
-        shared, copies = tables[table]
-        rows = slice(start, start + BLOCK_ROWS)
-        total_change = (copies[:, rows] - shared[rows]).sum(0)
-        shared[rows] += self._merges[table](total_change, moments[table, :, rows])
-
     def _collect_updates(self, rows: int) -> None:
         """Move the updates that were counted on the copies to the shared rows."""
         for updates in self._step.updates[: len(self._tables_with_copies)]:
@@ -110,7 +104,7 @@ class WorkingSets(Step):
         copies = table[-self._threads * rows :]
         return table[:rows], copies.unflatten(0, (self._threads, rows))
 
-
-def _copy_out(tables: list[Pair], thread: int) -> None:
-    for shared, copies in tables:
-        copies[thread] = shared
+    def _arrays(self, table: torch.Tensor, rows: int) -> tuple[np.ndarray, np.ndarray]:
+        """The views of `_split` for the compiled passes, with each row's padding."""
+        shared, copies = self._split(torch.from_numpy(padded(table)), rows)
+        return shared.numpy(), copies.numpy()

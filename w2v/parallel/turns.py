@@ -8,6 +8,8 @@ number, so all workers know them, and a resumed run has the same ones.
 import numpy as np
 import torch
 
+from w2v.parallel.change import by_owner
+
 OCCURRENCES = 18
 """A row has a turn about once in this many occurrences of its word, on all workers together. At 32, many
 workers score lower on analogies."""
@@ -39,9 +41,12 @@ class Turns:
         longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD if may_wait else 1)
         wanted = np.clip(2 * enough / np.maximum(occurrences, 1), 1, longest)
         self.periods = torch.from_numpy(2 ** np.log2(wanted).astype(np.uint8)).to(device)
+        rows = torch.arange(len(occurrences), dtype=torch.int32, device=device)
+        rows = rows[by_owner(rows, workers)]
         # Neighbouring rows have different owners. Each owner's rows are spread evenly over the rounds.
-        self._phases = (torch.arange(len(occurrences), device=device) // workers).to(torch.uint8)
+        phases, masks = (rows // workers).to(torch.uint8), self.periods[rows] - 1
+        self._cycle = [rows[(phases + index) & masks == 0] for index in range(int(self.periods.max()))]
 
     def due(self, index: int) -> torch.Tensor:
-        """A mask of the rows whose turn is in round `index`."""
-        return (self._phases + index % LONGEST_PERIOD) & (self.periods - 1) == 0
+        """The rows whose turn is in round `index`, as int32 in the order of `by_owner`."""
+        return self._cycle[index % len(self._cycle)]

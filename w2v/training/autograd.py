@@ -21,7 +21,7 @@ from w2v.nn.subwords import Composer, most_sharing, row_shares
 from w2v.nn.windows import batches, subsample
 from w2v.nn.word2vec import Word2Vec
 from w2v.parallel.exchange import Exchange, Traffic, exchange_hook
-from w2v.parallel.merge import ScaledSum
+from w2v.parallel.merge import Merge
 from w2v.training.engine import Engine, Worker
 from w2v.training.lexicon import Lexicon
 from w2v.training.plan import Round
@@ -62,7 +62,7 @@ class AutogradEngine(Engine):
         self.forward: nn.Module = self.model
         if worker.workers > 1:
             # All gradients are taken at the same point, so there is no curvature to correct for.
-            merge = ScaledSum(1 / worker.workers if settings.train.merge == "mean" else 1)
+            merge = Merge(1 / worker.workers if settings.train.merge == "mean" else 1)
             merges = Exchange({id(table.weight): merge for table in self.tables.values()}, self.traffic)
             # The buffers never change. torch 2.11 has no other name for this argument.
             self.forward = ddp = nn.parallel.DistributedDataParallel(self.model, broadcast_buffers=False)

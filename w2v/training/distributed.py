@@ -16,9 +16,10 @@ from torch import nn
 from w2v.config.settings import Settings
 from w2v.nn.subwords import Composer
 from w2v.parallel.background import Background, finish_queued_work
-from w2v.parallel.exchange import Exchange, Merge, exchange_hook
-from w2v.parallel.merge import Merger
-from w2v.parallel.replica import Change, Replica
+from w2v.parallel.change import Change
+from w2v.parallel.exchange import Exchange, exchange_hook, from_gradient
+from w2v.parallel.merge import Merge, Merger
+from w2v.parallel.replica import Replica
 from w2v.parallel.turns import Turns
 from w2v.training.defaults import is_short_run
 from w2v.training.engine import Worker
@@ -46,7 +47,7 @@ class ReplicatedEngine(FusedEngine):
             merged_tables, look_up = (W[: len(counts)], V), partial(composer.means, W)
         self.merger = Merger(settings.train.merge, self.spec, counts, merged_tables, worker.workers, look_up)
         updates = self.step.updates[: len(self.tables)]
-        self.replica = Replica(self.tables, updates, settings.train.wire, worker.workers)
+        self.replica = Replica(self.tables, updates, settings.train.wire, worker.workers, worker.threads)
 
         input_counts = lexicon.composition.totals(counts) if lexicon.composition else counts
         output_counts = lexicon.tree.totals(counts) if lexicon.tree else counts
@@ -85,7 +86,7 @@ class DistributedFusedEngine(ReplicatedEngine):
 
     def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> None:
         super().__init__(settings, lexicon, worker, rounds)
-        self.exchange = Exchange({}, self.traffic)
+        self.exchange = Exchange({}, self.traffic, self.replica.threads)
         self._device, self._background = worker.device, Background(worker.device)
         # DDP runs its hook on the stream that it was built on. On the training stream it would have to queue.
         self.ddp = self._background.submit(lambda: nn.parallel.DistributedDataParallel(self.replica)).result()
@@ -110,7 +111,7 @@ class DistributedFusedEngine(ReplicatedEngine):
     def send(self, due: Sequence[torch.Tensor], merges: Sequence[Merge]) -> Callable[[], None]:
         """Start an exchange. Returns a function that waits for the merged rows, and applies them.
 
-        For each table, `due` has a mask of the rows to send, and `merges` has the rule that combines them.
+        For each table, `due` has the rows to send, and `merges` has the rule that combines them.
         """
         started = self._clock()
         seconds_before = self.traffic.seconds
@@ -126,15 +127,18 @@ class DistributedFusedEngine(ReplicatedEngine):
 
         return receive
 
-    def _exchanged(self, changes: Sequence[Change], merges: Sequence[Merge]) -> list[torch.Tensor]:
+    def _exchanged(self, changes: Sequence[Change], merges: Sequence[Merge]) -> list[Change]:
         tables = list(self.replica.parameters())
         for table, change, merge in zip(tables, changes, merges, strict=True):
             self.exchange.merges[id(table)] = merge
-            self.exchange.updates[id(table)] = change.updates
+            self.exchange.labels[id(table)] = change.labels
         self.ddp(changes).backward()
-        gradients = [table.grad for table in tables if table.grad is not None]
+        merged = []
+        for table in tables:
+            assert table.grad is not None
+            merged.append(from_gradient(table.grad, self.exchange.labels.pop(id(table))))
         self.replica.zero_grad()
-        return gradients
+        return merged
 
     def _clock(self) -> float:
         """The time once this thread's GPU stream is idle. That also orders the two streams' use of memory."""

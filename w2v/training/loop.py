@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.distributed as dist
 
 from w2v.config.settings import Settings
 from w2v.errors import DivergedError
-from w2v.parallel.exchange import Traffic
+from w2v.parallel.exchange import Traffic, sum_over_workers
 from w2v.training.engine import Engine, Worker
 from w2v.training.plan import Plan, Round
 from w2v.training.progress import Progress
@@ -96,7 +95,7 @@ class _ProgressMeter:
     def read(self, round_: Round, wishes: Wishes) -> tuple[Wishes, float]:
         """Update `progress`. Returns what any worker wishes, and all workers' mean loss since last time."""
         progress, traffic, before = self.progress, self.traffic, self._traffic_read
-        # One all-reduce carries everything.
+        # One collective carries everything.
         counters = self.unread.new_tensor([traffic.rows - before.rows, traffic.bytes - before.bytes, *wishes])
         sums = _sum_over_workers(torch.cat([self.unread, counters]), self.worker)
         loss, predictions, rows_sent, bytes_sent, stops, saves = sums.tolist()
@@ -133,9 +132,7 @@ class _ProgressMeter:
 
 
 def _sum_over_workers(values: torch.Tensor, worker: Worker) -> torch.Tensor:
-    if worker.workers > 1:
-        dist.all_reduce(values)
-    return values
+    return sum_over_workers(values) if worker.workers > 1 else values
 
 
 def _check_divergence(settings: Settings, engine: Engine, loss: float, is_last: bool) -> None:

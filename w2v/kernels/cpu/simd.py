@@ -27,10 +27,10 @@ LINE = 16
 _SOURCES = hashlib.sha256(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
-def compiled(function: Callable[..., Any]) -> Any:
+def compiled(function: Callable[..., Any], **more_options: Any) -> Any:
     """`njit` for code that allocates nothing: no reference counts, no checks on division, and no GIL."""
     options: dict[str, Any] = {"_nrt": False, "nogil": True, "error_model": "numpy"}
-    return njit(function, **options)
+    return njit(function, **options, **more_options)
 
 
 def native_lanes() -> int:
@@ -286,3 +286,16 @@ def _claim(_typing: Any, counter: Any) -> tuple[Any, Callable[..., ir.Value]]:
 
 
 claim: Any = intrinsic(_claim)
+
+
+def _prefetch(_typing: Any, array: Any, index: Any) -> tuple[Any, Callable[..., None]]:
+    """Start fetching `array[index]` for writing."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _signature: Any, values: list[ir.Value]) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        (Pointer(builder, data, context.get_data_type(array.dtype)) + Value(builder, values[1])).prefetch()
+
+    return types.void(array, types.int64), emit
+
+
+prefetch: Any = intrinsic(_prefetch)

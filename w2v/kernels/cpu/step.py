@@ -27,8 +27,8 @@ from w2v.kernels.cpu.draws import (
 )
 from w2v.kernels.cpu.logistic import SCORES
 from w2v.kernels.cpu.losses import KERNELS
-from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes
-from w2v.kernels.cpu.window import AHEAD, copy_context, groups, prefetch, train_window
+from w2v.kernels.cpu.simd import Shape, claim, compiled, native_lanes, prefetch
+from w2v.kernels.cpu.window import AHEAD, copy_context, groups, train_window
 from w2v.kernels.pieces import Pieces
 from w2v.kernels.step import NOISE_USES, Step, StepSpec, update_counts
 from w2v.nn.bands import Band
@@ -174,9 +174,9 @@ def train_windows(
         )  # fmt: skip
         predictions += 1 if cbow else size
         if W_updates.size:  # `Step.updates` says what is counted
-            prefetch(shape, W_updates, upcoming_word)
+            prefetch(W_updates, upcoming_word)
             for m in range(2):
-                prefetch(shape, V_updates, np.int64(window_outputs[AHEAD * width + m]))
+                prefetch(V_updates, np.int64(window_outputs[AHEAD * width + m]))
             update_per_row = np.float32(lr if cbow else lr * size)
             word = kept[i] if band[0] < 0 < band[1] else context[size - 1 if band[0] < 0 else 0]
             W_updates[np.uint32(word)] += (

@@ -314,12 +314,6 @@ def train_window(
 
 
 @vector_code
-def prefetch(code: Code, array: Pointer, index: Value) -> None:
-    """Start fetching `array[index]` for writing."""
-    (array + index).prefetch()
-
-
-@vector_code
 def copy_context(code: Code, context: Pointer, words: Pointer, size: Value, centre: Value) -> None:
     """Copy `size` words to `context`, leaving out the one at `centre`.
 
