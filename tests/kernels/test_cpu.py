@@ -112,6 +112,17 @@ def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives,
         assert not padded(table)[:, dim:].any()
 
 
+@pytest.mark.parametrize("lanes", [8, 16])
+def test_every_context_word_meets_the_outputs_as_they_were_before_the_step(lanes):
+    """V starts at zero, so the first window must leave W as it is, however many blocks its context has."""
+    W, V = initial_tables((40, 40), 32, 0, CPU)
+    before, spec = W.clone(), StepSpec(False, 12, 5, np.ones(40), np.ones(40))
+    tokens, reach = np.arange(25), np.where(np.arange(25) == 12, 12, 0)
+    totals = run_windows(W, V, spec, tokens, reach, np.tile(np.arange(30, 35), (25, 1)), 0.5, lanes)
+    assert totals[1] == 24 and torch.equal(W, before)
+    torch.testing.assert_close(V[12], 0.25 * (before[:25].sum(0) - before[12]))
+
+
 def step_on(words, threads=1, window=5, keep=1.0, track=False, **changes):
     tables = initial_tables((words, words), 128, 0, CPU)
     spec = StepSpec(False, window, 5, np.full(words, keep), np.arange(words) < 50)

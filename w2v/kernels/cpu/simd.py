@@ -9,8 +9,9 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import njit, types
@@ -196,6 +197,15 @@ class Pointer:
         self.builder.call(prefetch, [address, I32(for_writing), I32(locality), I32(1)])
 
 
+class Block(NamedTuple):
+    """A part of a run-time range. All but its start is known at compile time."""
+
+    start: Value
+    length: int
+    is_first: bool
+    is_last: bool
+
+
 class Code:
     """Builds the constants, loops and accumulators of one `@vector_code` function."""
 
@@ -221,17 +231,17 @@ class Code:
         with cgutils.for_range_slice(self.builder, I64(0), end, I64(step)) as (index, _):
             yield Value(self.builder, index)
 
-    def blocks(self, total: Value, most: int) -> Iterator[tuple[Value, int]]:
-        """Cover a run-time `total` with (start, length), in a loop that has a body for each length."""
+    def blocks(self, total: Value, most: int) -> Iterator[Block]:
+        """Cover a run-time `total` with blocks of up to `most`, in a loop that has a body for each kind."""
         for start in self.loop(total, most):
-            length = (total - start).minimum(most)
+            kind = (total - start).minimum(most + 1) * 2 + start.minimum(1)
             end = self.builder.append_basic_block()
-            switch = self.builder.switch(length.ir, end)
-            for case in range(1, most + 1):
+            switch = self.builder.switch(kind.ir, end)
+            for left, is_later in product(range(1, most + 2), (False, True)):
                 body = self.builder.append_basic_block()
-                switch.add_case(I64(case), body)
+                switch.add_case(I64(left * 2 + is_later), body)
                 self.builder.position_at_end(body)
-                yield start, case
+                yield Block(start, min(left, most), is_first=not is_later, is_last=left <= most)
                 self.builder.branch(end)
             self.builder.position_at_end(end)
 

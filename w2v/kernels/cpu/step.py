@@ -76,7 +76,7 @@ class Scratch(NamedTuple):
     context: np.ndarray
     """The context words of the current window."""
     hidden: np.ndarray
-    """CBOW's mean row, and its error."""
+    """CBOW's mean row and its error, or skip-gram's pending change to each output."""
     gradients: np.ndarray
     """The current window's tiles of scores, which the loss overwrites with their gradients."""
     loss: np.ndarray
@@ -100,7 +100,7 @@ class Scratch(NamedTuple):
                 max(1 << 16, tokens * shape.new_noise + shape.outputs * LONGEST_GAP), np.int32
             ),
             context=_isolated_zeros(2 * window + SCORES, np.int32),
-            hidden=_isolated_zeros(2 * shape.stride, np.float32),
+            hidden=_isolated_zeros(max(2, shape.outputs) * shape.stride, np.float32),
             gradients=_isolated_zeros((window + 1) * groups(shape) * SCORES, np.float32),
             loss=_isolated_zeros(SCORES, np.float32),
             totals=_isolated_zeros(2, np.float64),
