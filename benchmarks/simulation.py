@@ -62,7 +62,9 @@ def _send(
         ]
         merged.append(Change.joined(owned))
 
-        rows_up = sum(int((change.rows % workers != rank).sum()) for rank, change in enumerate(changes))
+        rows_up = sum(
+            len(change.labels) - len(parts[rank][rank].labels) for rank, change in enumerate(changes)
+        )
         rows_sent = rows_up + len(merged[-1].labels) * (workers - 1)
         progress.rows_sent += rows_sent
         progress.bytes_sent += rows_sent * merged[-1].row_bytes

@@ -74,7 +74,7 @@ def test_row_moves_equal_the_cpus(stand_in, wire):
         taken = take_rows(agreed, working, updates, due, wire, Threads(1))
         merged = merge_rows(Change.joined([taken, taken]), Merge(0.25), 1, Threads(1))
         updates[3:4] += 1
-        apply_rows(agreed, working, updates, taken, merged, Threads(1))
+        apply_rows(agreed, working, updates, taken, merged, 1, Threads(1))
         return [tensor.cpu() for tensor in (*taken, *merged, agreed, working, updates)]
 
     torch.testing.assert_close(moved(torch.device(stand_in)), moved(torch.device("cpu")), rtol=0, atol=0)

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from w2v.parallel.change import Change, by_owner
+from w2v.parallel.change import Change, by_owner, owners
 from w2v.parallel.merge import Merge
 from w2v.parallel.passes import Threads
 from w2v.parallel.rows import apply_rows, merge_rows, take_rows
@@ -47,7 +47,7 @@ def test_taking_and_applying_are_torchs(wire, seed, rows, dim):
     merged = Change.encode(due, agreed[due] / 7, updates[due], wire)
     new_agreed = agreed.index_add(0, due, -merged.gradient())
     trained_on = working.index_add(0, changed, taken.gradient()).index_add(0, due, -merged.gradient())
-    apply_rows(agreed, working, updates, taken, merged, THREE)
+    apply_rows(agreed, working, updates, taken, merged, 3, THREE)
     assert torch.equal(agreed, new_agreed)
     assert torch.equal(working, torch.where(updates[:, None] > 0, trained_on, new_agreed))
 
@@ -56,7 +56,7 @@ def test_taking_and_applying_are_torchs(wire, seed, rows, dim):
 @pytest.mark.parametrize("dim", [1, 21, 64])
 def test_an_owners_merge_is_torchs_on_any_number_of_threads(wire, dim, monkeypatch):
     monkeypatch.setattr("w2v.parallel.merge.NEGLIGIBLE", 0.0)
-    owned = torch.arange(2, 9000, 4, dtype=torch.int32)
+    owned = (owners(torch.arange(9000), 4) == 2).nonzero()[:, 0].int()
     sent = [take_rows(*changed_tables(seed, 9000, dim), owned, wire, ONE) for seed in range(4)]
     received = Change.joined(sent)
     total = torch.zeros(9000, dim).index_add(0, received.rows, received.gradient())

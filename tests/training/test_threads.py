@@ -6,7 +6,7 @@ import pytest
 from tests.planted import planted_stream, purity
 from tests.training.shortcuts import fit, make_engine, plan_for
 from w2v.config.settings import Settings
-from w2v.parallel.threads import LEAST_TOKENS, WorkingSets
+from w2v.parallel.threads import LEAST_TOKENS, TOKENS_A_ROW, WorkingSets
 from w2v.training.corpus import ArrayCorpus
 from w2v.training.distributed import ReplicatedEngine
 from w2v.training.engine import Worker
@@ -23,7 +23,7 @@ def test_only_a_run_with_rounds_enough_for_the_merge_has_them(count, rounds, pri
     assert [len(table) for table in engine.state().values()] == [len(COUNTS)] * 2
 
 
-@pytest.mark.parametrize(("threads", "tokens"), [(2, 42e6), (8, 620e6), (64, 7e9), (64, 1e11)])
+@pytest.mark.parametrize(("threads", "tokens"), [(2, 42e6), (8, 320e6), (64, 1.8e9), (64, 1e11)])
 def test_real_plans_have_rounds_long_enough_to_use_them(threads, tokens):
     """The sizes are those from which docs/design.md promises working sets."""
     worker = Worker(threads=threads)
@@ -64,7 +64,7 @@ def test_longer_calls_merge_more_rows_and_leave_the_unused_ones_exactly_as_they_
     merged, moments = [], WorkingSets._moments
     monkeypatch.setattr(WorkingSets, "_moments", lambda *given: merged.append(given[1]) or moments(*given))
     W, before = engine.tables[0], engine.tables[0].clone()
-    for length in (3 * LEAST_TOKENS, 6 * LEAST_TOKENS):
+    for length in (3 * LEAST_TOKENS, 3 * 4096 * TOKENS_A_ROW):
         engine.step(np.arange(length, dtype=np.int32) % 4500 * 2, (0.02, 0.02), 0)
     assert merged == [2048, 4096]
     assert (W[::2] != before[::2]).any(1).all() and (W[1::2] == before[1::2]).all()

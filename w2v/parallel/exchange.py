@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 import torch
 import torch.distributed as dist
 
-from w2v.parallel.change import Change, by_owner
+from w2v.parallel.change import Change, by_owner, owners
 from w2v.parallel.merge import Merge
 from w2v.parallel.passes import Threads
 from w2v.parallel.rows import merge_rows
@@ -92,8 +92,8 @@ def from_gradient(gradient: torch.Tensor, labels: torch.Tensor) -> Change:
 
 
 def rows_by_owner(change: Change, workers: int) -> list[int]:
-    """The number of a change's rows that each worker owns."""
-    return (change.rows % workers).bincount(minlength=workers).tolist()
+    """The number of a change's rows that each worker owns. They are in the order of `by_owner`."""
+    return owners(change.rows, workers).bincount(minlength=workers).tolist()
 
 
 def sum_over_workers(values: torch.Tensor) -> torch.Tensor:

@@ -27,7 +27,7 @@ import torch
 from torch.nn.functional import pad
 
 from w2v.kernels.step import StepSpec, Tables
-from w2v.parallel.passes import DIRECTIONS_AT_ONCE, Scaling
+from w2v.parallel.passes import DIRECTIONS_AT_ONCE, Scaling, Threads
 
 Inputs = Callable[[torch.Tensor], torch.Tensor]
 """A function from word ids to their input vectors."""
@@ -117,15 +117,18 @@ class Merger:
         counts: np.ndarray,
         tables: Tables,
         workers: int,
+        threads: Threads,
         inputs: Inputs | None = None,
     ) -> None:
         """`kind` is `curvature`, `mean` or `sum`, and `counts` has each word's occurrences.
 
         `tables` are the live tables, which each call reads again. `workers` is the number of workers or
-        threads whose changes are merged. With subwords, `inputs` looks up the composed words in place of W.
+        threads whose changes are merged, and `threads` work the merges out. With subwords, `inputs` looks up
+        the composed words in place of W.
         """
         self.kind = kind
         self.workers = workers
+        self.threads = threads
         self._tables = tables
         self._look_up = [inputs or partial(tables[0].index_select, 0), partial(tables[-1].index_select, 0)]
         self.uses = row_uses(spec, counts, [len(table) for table in tables])
@@ -144,16 +147,16 @@ class Merger:
         """Return the merge for W, and the one for V unless the model is tied."""
         if self.kind != "curvature":
             return [Merge(1 / self.workers if self.kind == "mean" else 1)] * len(self._tables)
-        merges: list[Merge] = []
-        for table in range(len(self._tables)):
-            opposite = len(self._tables) - 1 - table
-            # The curvature for a row of one table is the mean outer product of the other table's rows
-            # that it is scored against.
-            pools = self._samples[opposite]
-            sample = reduce(torch.add, map(self._look_up[opposite], pools)) / len(pools)
-            # A diverged worker must still reach the exchange; the loop then stops all workers together.
-            moment = (sample.T @ sample / SAMPLE).nan_to_num(0, 0, 0)
-            values, vectors = torch.linalg.eigh(moment.double())
-            steepness = self._slopes[table] * values.flip(0).clamp(min=0)
-            merges.append(Merge(steepness=steepness.float(), directions=vectors.T.flip(0).float()))
-        return merges
+        return self.threads.map(self._curvature_merge, len(self._tables))
+
+    def _curvature_merge(self, table: int) -> Merge:
+        # The curvature for a row of one table is the mean outer product of the other table's rows that it is
+        # scored against.
+        opposite = len(self._tables) - 1 - table
+        pools = self._samples[opposite]
+        sample = reduce(torch.add, map(self._look_up[opposite], pools)) / len(pools)
+        # A diverged worker must still reach the exchange; the loop then stops all workers together.
+        moment = (sample.T @ sample / SAMPLE).nan_to_num(0, 0, 0)
+        values, vectors = torch.linalg.eigh(moment.double())
+        steepness = self._slopes[table] * values.flip(0).clamp(min=0)
+        return Merge(steepness=steepness.float(), directions=vectors.T.flip(0).float())

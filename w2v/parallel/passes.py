@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from numba import njit
 from w2v.config.limits import padded_dim
 from w2v.io.numba_cache import cached
 from w2v.kernels.cpu.simd import LINE, claim, compiled, prefetch
-from w2v.parallel.change import LARGEST_CODE, LEAST_SCALE
+from w2v.parallel.change import LARGEST_CODE, LEAST_SCALE, RUN
 
 BLOCK = 256
 """The rows that a thread claims at once."""
@@ -33,6 +33,7 @@ Arrays = tuple[np.ndarray, np.ndarray]
 """The labels and the values of a `Change`. NumPy lacks bfloat16, so that is uint16: half of a float32."""
 Scaling = tuple[np.ndarray, np.ndarray, float, float]
 """The fields of a `Merge`."""
+T = TypeVar("T")
 
 
 class Threads:
@@ -54,6 +55,13 @@ class Threads:
         work()
         for helper in helpers:
             helper.result()
+
+    def map(self, function: Callable[[int], T], count: int) -> list[T]:
+        """The results of `function` for 0 to `count` − 1, worked out side by side if there are threads."""
+        if self._count == 1:
+            return [function(index) for index in range(count)]
+        others = self._pool.map(function, range(1, count))
+        return [function(0), *others]
 
 
 @compiled
@@ -158,7 +166,10 @@ def take(
 @njit(nogil=True)
 def group_by_row(labels: np.ndarray, workers: int) -> tuple[np.ndarray, np.ndarray]:
     """Sort an owner's labels by counting. The i-th distinct row is at `order[edges[i] : edges[i + 1]]`."""
-    slots = labels[:, ROW].astype(np.uint32) // np.uint32(workers)
+    slots = np.empty(len(labels), np.uint32)  # each row's place among those of its owner
+    for index in range(len(labels)):
+        row = np.uint32(labels[index, ROW])
+        slots[index] = np.uint32(row // np.uint32(RUN * workers)) * np.uint32(RUN) + row % np.uint32(RUN)
     starts = np.zeros(slots.max() + 1 if len(slots) else 0, np.int32)
     for slot in slots:
         starts[slot] += 1
@@ -170,9 +181,9 @@ def group_by_row(labels: np.ndarray, workers: int) -> tuple[np.ndarray, np.ndarr
         edges[distinct + 1] = position
         distinct += count > 0
     order = np.empty(len(labels), np.int32)
-    for index, slot in enumerate(slots):
-        order[starts[slot]] = index
-        starts[slot] += 1
+    for index in range(len(slots)):
+        order[starts[slots[index]]] = index
+        starts[slots[index]] += 1
     return order, edges[: distinct + 1]
 
 
@@ -284,16 +295,18 @@ def merge_copies(
                 row[column] += total[column]
 
 
-@cached
-@njit(nogil=True)
-def places_in(merged: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """For each merged label, its place among those taken, or −1. The taken rows are in the merged order."""
-    places, place = np.empty(len(merged), np.int32), 0
-    for index in range(len(merged)):
-        is_taken = place < len(taken) and taken[place, ROW] == merged[index, ROW]
-        places[index] = place if is_taken else -1
-        place += is_taken
-    return places
+@compiled
+def _first_place(labels: np.ndarray, row: int, workers: int) -> int:
+    """The number of these labels that come before `row` in the order of `by_owner`."""
+    low, high = 0, len(labels)
+    while low < high:
+        middle = (low + high) // 2
+        other = labels[middle, ROW]
+        if (other // RUN % workers, other) < (row // RUN % workers, row):
+            low = middle + 1
+        else:
+            high = middle
+    return low
 
 
 @cached
@@ -304,16 +317,17 @@ def apply(
     updates: np.ndarray,
     merged: Arrays,
     taken: Arrays,
-    places: np.ndarray,
+    workers: int,
     scratch: np.ndarray,
     next_block: np.ndarray,
 ) -> None:
-    """The pass of `apply_rows`, with the result of `places_in`."""
+    """The pass of `apply_rows`. The taken rows are among the merged ones, and in the same order."""
     labels = merged[0]
     while True:
         block = _next_rows(next_block, len(labels))
         if not len(block):
             return
+        place = _first_place(taken[0], labels[block.start, ROW], workers)
         for index in block:
             row, later = labels[index, ROW], labels[min(index + AHEAD, len(labels) - 1), ROW]
             _prefetch_row(agreed[later])
@@ -321,10 +335,12 @@ def apply(
             prefetch(updates, later)
             agreed_row, working_row = agreed[row], working[row]
             _add_decoded(agreed_row, merged, index, -1)
+            is_taken = place < len(taken[0]) and taken[0][place, ROW] == row
             if updates[row] > 0:
-                if places[index] >= 0:
-                    _add_decoded(working_row, taken, places[index], 1)
+                if is_taken:
+                    _add_decoded(working_row, taken, place, 1)
                 _add_decoded(working_row, merged, index, -1)
             else:
                 for column in range(len(agreed_row)):
                     working_row[column] = agreed_row[column]
+            place += is_taken

@@ -21,16 +21,16 @@ class Replica(nn.Module):
     """The module that DDP wraps. Its parameters hold each row as all workers last agreed on it.
 
     The kernel trains the `working` tables, and counts its `updates` to them. `wire` names the dtype in which
-    changes are sent, and `threads` is the number of threads that move rows.
+    changes are sent, and `threads` move the rows.
     """
 
-    def __init__(self, working: Tables, updates: Tables, wire: str, workers: int, threads: int) -> None:
+    def __init__(self, working: Tables, updates: Tables, wire: str, workers: int, threads: Threads) -> None:
         super().__init__()
         self.working = working
         self.updates = updates
         self.wire = getattr(torch, wire)
         self.workers = workers
-        self.threads = Threads(threads)
+        self.threads = threads
         self.agreed = nn.ModuleList(
             embedding(zero_table(len(t), t.shape[1], t.device, pad=False).copy_(t)) for t in working
         )
@@ -51,7 +51,7 @@ class Replica(nn.Module):
     def descend(self, taken: Sequence[Change], merged: Sequence[Change]) -> None:
         """Subtract each table's merged change from both of its copies. `taken` is the result of `take`."""
         for tables, sent, change in zip(self._tables(), taken, merged, strict=True):
-            apply_rows(*tables, sent, change, self.threads)
+            apply_rows(*tables, sent, change, self.workers, self.threads)
 
     def slices(self) -> Iterator[list[torch.Tensor]]:
         """Yield rows for `take` that together cover the tables, and keep the exchange's buffers small."""

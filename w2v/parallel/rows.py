@@ -58,9 +58,10 @@ def apply_rows(
     updates: torch.Tensor,
     taken: Change,
     merged: Change,
+    workers: int,
     threads: Threads,
 ) -> None:
-    """Subtract all owners' `merged` change from both tables. `taken` is what this worker sent to them.
+    """Subtract the `merged` change of all `workers` from both tables. `taken` is what this one sent to them.
 
     In the working table the merged change replaces this worker's own, and any training since it was taken
     stays. A row without such `updates` becomes a copy of the agreed row.
@@ -71,9 +72,8 @@ def apply_rows(
         agreed[rows] = values = agreed[rows].sub_(gradient)
         working[rows] = torch.where(updates[rows, None] > 0, working[rows].sub_(gradient), values)
         return
-    places = passes.places_in(merged.labels.numpy(), taken.labels.numpy())
     tables = agreed.numpy(), padded(working), updates.numpy()
-    threads.run(passes.apply, *merged.values.shape, *tables, _arrays(merged), _arrays(taken), places)
+    threads.run(passes.apply, *merged.values.shape, *tables, _arrays(merged), _arrays(taken), workers)
 
 
 def _arrays(change: Change) -> tuple[np.ndarray, np.ndarray]:

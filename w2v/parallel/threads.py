@@ -18,11 +18,11 @@ LEAST_ROWS = 2048
 ROWS_OF_ALL_THREADS = 16384
 """A few threads share out this many rows. More would push each other out of the last-level cache."""
 TOKENS_A_ROW = 256
-"""A call merges one row for this many of a thread's tokens, which keeps the merge near 2% of the time."""
-LEAST_TOKENS = LEAST_ROWS * TOKENS_A_ROW
-"""The fewest tokens per thread for which a call uses working sets."""
-STEADY = 4
-"""After this many calls the curvature changes slowly, so it is estimated only once in this many."""
+"""Past `LEAST_ROWS`, a call merges one more row for this many of a thread's tokens."""
+LEAST_TOKENS = 1 << 17
+"""The fewest tokens per thread for which a call uses working sets. The merge then takes 7% of the time."""
+GROWTH = 1.125
+"""The curvature changes ever more slowly. It is estimated anew once the calls have grown by this factor."""
 
 
 def most_private_rows(threads: int) -> int:
@@ -47,12 +47,12 @@ class WorkingSets(Step):
         self._merger = merger
         self._private_rows = private_rows
         self._threads = threads
-        self._pool = passes.Threads(threads)
+        self._pool = merger.threads
         spare_rows = threads * private_rows
         self.updates = step.updates[0][:-spare_rows], step.updates[1][:-spare_rows]
         self.lr_factors = step.lr_factors
         self._shares = torch.from_numpy(np.stack([uses[:private_rows] for uses in merger.uses])).float()
-        self._calls = 0
+        self._calls = self._calls_at_estimate = 0
 
     def __call__(self, tokens: np.ndarray, lr_range: tuple[float, float], seed: int) -> torch.Tensor:
         if len(tokens) < self._threads * LEAST_TOKENS:
@@ -63,9 +63,10 @@ class WorkingSets(Step):
         for shared, copies in arrays:
             self._pool.run(passes.copy_out, *shared.shape, shared, copies)
         totals = self._step(tokens, lr_range, seed, rows)
-        if self._calls < STEADY or self._calls % STEADY == 0:
-            self._estimate_curvature(tables)
         self._calls += 1
+        if self._calls >= GROWTH * self._calls_at_estimate:
+            self._estimate_curvature(tables)
+            self._calls_at_estimate = self._calls
         moments = self._moments(rows, lr_range).numpy()
         for table, (shared, copies) in enumerate(arrays):
             merge = self._merges[table].for_passes(tables[table][0].shape[1])

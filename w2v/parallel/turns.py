@@ -8,7 +8,7 @@ number, so all workers know them, and a resumed run has the same ones.
 import numpy as np
 import torch
 
-from w2v.parallel.change import by_owner
+from w2v.parallel.change import RUN, by_owner
 
 OCCURRENCES = 18
 """A row has a turn about once in this many occurrences of its word, on all workers together. At 32, many
@@ -23,29 +23,30 @@ BUSY_ONE_IN = 32
 exchange's buffers. The exception is a run of under 2 × `LEAST_TURNS` rounds, which always sends every row."""
 
 
+def turn_periods(occurrences: np.ndarray, rounds: int) -> np.ndarray:
+    """The rounds from one turn of each row to its next, as powers of two in uint8.
+
+    `occurrences` counts each row's word over a run of `rounds`, on all workers, before subsampling. The row
+    of an n-gram or of a tree's node has the total of its words.
+    """
+    rank = max(BUSY_ROWS, len(occurrences) // BUSY_ONE_IN)
+    enough = OCCURRENCES * rounds  # a row with more occurrences than this goes in every round
+    if rank < len(occurrences):
+        enough = max(enough, np.partition(occurrences, -rank)[-rank])
+    longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD)
+    wanted = np.clip(2 * enough / np.maximum(occurrences, 1), 1, longest)
+    return 2 ** np.log2(wanted).astype(np.uint8)
+
+
 class Turns:
-    """The turns of one table's rows. `periods` has the rounds between each row's turns, a power of two."""
+    """The turns of one table's rows, which have these `turn_periods`."""
 
-    def __init__(
-        self, occurrences: np.ndarray, rounds: int, workers: int, device: torch.device, may_wait: bool = True
-    ) -> None:
-        """`occurrences` counts each row's word over a run of `rounds`, on all workers, before subsampling.
-
-        The row of an n-gram or of a tree's node has the total of its words. Unless the rows `may_wait`, every
-        round is their turn.
-        """
-        rank = max(BUSY_ROWS, len(occurrences) // BUSY_ONE_IN)
-        enough = OCCURRENCES * rounds  # a row with more occurrences than this goes in every round
-        if rank < len(occurrences):
-            enough = max(enough, np.partition(occurrences, -rank)[-rank])
-        longest = np.clip(rounds // LEAST_TURNS, 1, LONGEST_PERIOD if may_wait else 1)
-        wanted = np.clip(2 * enough / np.maximum(occurrences, 1), 1, longest)
-        self.periods = torch.from_numpy(2 ** np.log2(wanted).astype(np.uint8)).to(device)
-        rows = torch.arange(len(occurrences), dtype=torch.int32, device=device)
+    def __init__(self, periods: np.ndarray, workers: int, device: torch.device) -> None:
+        rows = torch.arange(len(periods), dtype=torch.int32)
         rows = rows[by_owner(rows, workers)]
-        # Neighbouring rows have different owners. Each owner's rows are spread evenly over the rounds.
-        phases, masks = (rows // workers).to(torch.uint8), self.periods[rows] - 1
-        self._cycle = [rows[(phases + index) & masks == 0] for index in range(int(self.periods.max()))]
+        # Each owner's runs of rows are spread evenly over the rounds.
+        phases, masks = (rows // (RUN * workers)).to(torch.uint8), torch.from_numpy(periods)[rows] - 1
+        self._cycle = [rows[(phases + index) & masks == 0].to(device) for index in range(periods.max())]
 
     def due(self, index: int) -> torch.Tensor:
         """The rows whose turn is in round `index`, as int32 in the order of `by_owner`."""

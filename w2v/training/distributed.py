@@ -14,18 +14,48 @@ import torch
 from torch import nn
 
 from w2v.config.settings import Settings
+from w2v.kernels.step import Tables
 from w2v.nn.subwords import Composer
 from w2v.parallel.background import Background, finish_queued_work
 from w2v.parallel.change import Change
 from w2v.parallel.exchange import Exchange, exchange_hook, from_gradient
 from w2v.parallel.merge import Merge, Merger
+from w2v.parallel.passes import Threads
 from w2v.parallel.replica import Replica
-from w2v.parallel.turns import Turns
+from w2v.parallel.turns import Turns, turn_periods
 from w2v.training.defaults import is_short_run
 from w2v.training.engine import Worker
-from w2v.training.fused import FusedEngine
+from w2v.training.fused import FusedEngine, step_spec
 from w2v.training.lexicon import Lexicon
 from w2v.training.plan import Round
+
+
+def make_merger(
+    settings: Settings, lexicon: Lexicon, tables: Tables, workers: int, threads: Threads
+) -> Merger:
+    """The merger for the changes of this many `workers`, one of which trains these `tables`."""
+    spec, look_up = step_spec(settings, lexicon), None
+    if composition := lexicon.composition:  # the curvature is that of the composed words
+        W, V = tables
+        composer = Composer(composition, np.ones(len(W), np.float32)).to(W.device)
+        tables, look_up = (W[: len(lexicon.counts)], V), partial(composer.means, W)
+    return Merger(settings.train.merge, spec, lexicon.counts, tables, workers, threads, look_up)
+
+
+def table_periods(settings: Settings, lexicon: Lexicon, rounds: int, rows: Sequence[int]) -> list[np.ndarray]:
+    """The rounds between each row's turns, for tables with these numbers of `rows`, in a run of `rounds`."""
+    counts = lexicon.counts
+    input_counts = lexicon.composition.totals(counts) if lexicon.composition else counts
+    output_counts = lexicon.tree.totals(counts) if lexicon.tree else counts
+    # While V's rows wait, the n-grams shift all words to make up for them. A short run never recovers.
+    V_may_wait = not (lexicon.composition and is_short_run(settings, lexicon.corpus_counts))
+    periods = []
+    for size, row_counts, may_wait in zip(
+        rows, (input_counts, output_counts), (True, V_may_wait), strict=False
+    ):
+        occurrences = np.pad(row_counts * int(settings.train.epochs), (0, size - len(row_counts)))
+        periods.append(turn_periods(occurrences, rounds) if may_wait else np.ones(size, np.uint8))
+    return periods
 
 
 class ReplicatedEngine(FusedEngine):
@@ -36,31 +66,16 @@ class ReplicatedEngine(FusedEngine):
     """
 
     counts_updates = True
+    calls_a_round = 2
 
     def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> None:
         super().__init__(settings, lexicon, worker, rounds)
-        counts = lexicon.counts
-        merged_tables, look_up = self.tables, None
-        if pieces := self.allocation.pieces:  # the curvature is that of the composed words
-            W, V = self.tables
-            composer = Composer(pieces.composition, pieces.row_shares).to(W.device)
-            merged_tables, look_up = (W[: len(counts)], V), partial(composer.means, W)
-        self.merger = Merger(settings.train.merge, self.spec, counts, merged_tables, worker.workers, look_up)
+        threads = Threads(worker.threads if worker.device.type == "cpu" else 1)
+        self.merger = make_merger(settings, lexicon, self.tables, worker.workers, threads)
         updates = self.step.updates[: len(self.tables)]
-        self.replica = Replica(self.tables, updates, settings.train.wire, worker.workers, worker.threads)
-
-        input_counts = lexicon.composition.totals(counts) if lexicon.composition else counts
-        output_counts = lexicon.tree.totals(counts) if lexicon.tree else counts
-        # While V's rows wait, the n-grams shift all words to make up for them. A short run never recovers.
-        V_may_wait = not (lexicon.composition and is_short_run(settings, lexicon.corpus_counts))
-
-        def turns(table: torch.Tensor, row_counts: np.ndarray, may_wait: bool = True) -> Turns:
-            occurrences = np.pad(row_counts * int(settings.train.epochs), (0, len(table) - len(row_counts)))
-            return Turns(occurrences, rounds, worker.workers, table.device, may_wait)
-
-        self.turns = [turns(self.tables[0], input_counts)]
-        if not settings.model.tied:
-            self.turns.append(turns(self.tables[1], output_counts, V_may_wait))
+        self.replica = Replica(self.tables, updates, settings.train.wire, worker.workers, threads)
+        periods = table_periods(settings, lexicon, rounds, [len(table) for table in self.tables])
+        self.turns = [Turns(of_table, worker.workers, worker.device) for of_table in periods]
 
     def train_half(
         self, half: int, tokens: np.ndarray, lr_range: tuple[float, float], seed: int

@@ -17,6 +17,7 @@ from w2v.nn.bands import context_bands
 from w2v.nn.distributions import rare_word_lr_factors
 from w2v.parallel.exchange import Traffic
 from w2v.parallel.merge import Merger
+from w2v.parallel.passes import Threads
 from w2v.parallel.threads import WorkingSets, most_private_rows
 from w2v.tables.allocation import initial_tables, table_rows, zero_table
 from w2v.training.engine import Engine, Worker
@@ -33,11 +34,13 @@ class FusedEngine(Engine):
 
     counts_updates = False
     """Whether the kernel counts each row's updates, which only an exchange needs."""
+    calls_a_round = 1
+    """How often a round calls the step. Working sets are merged after each call."""
 
     def __init__(self, settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int = 1) -> None:
         self._settings, self._lexicon, self.traffic = settings, lexicon, Traffic()
         self.spec = step_spec(settings, lexicon)
-        self.allocation = allocate_tables(settings, lexicon, worker, self.spec, rounds)
+        self.allocation = allocate_tables(settings, lexicon, worker, self.spec, rounds * self.calls_a_round)
         self.tables = self.allocation.tables
         self.step = make_step(settings, lexicon, worker, self.spec, self.allocation, self.counts_updates)
 
@@ -53,8 +56,9 @@ class FusedEngine(Engine):
         return dict(zip("WV", self.tables, strict=False)) | self.step.optimizer_state()
 
     def restore(self, state: dict[str, torch.Tensor]) -> None:
-        for name, tensor in self.state().items():
-            tensor.copy_(state[name])
+        for name, tensor in (self.state() | self.step.optimizer_state()).items():
+            if name in state:  # the checkpoint of several workers has no optimizer's state
+                tensor.copy_(state[name])
 
 
 @dataclass(frozen=True)
@@ -73,15 +77,15 @@ class Allocation:
 
 
 def allocate_tables(
-    settings: Settings, lexicon: Lexicon, worker: Worker, spec: StepSpec, rounds: int
+    settings: Settings, lexicon: Lexicon, worker: Worker, spec: StepSpec, calls: int
 ) -> Allocation:
-    """Allocate and initialize a worker's tables, for a run of `rounds`."""
+    """Allocate and initialize a worker's tables, for a run of this many `calls` of the step."""
     words, dim = len(lexicon.counts), settings.model.dim
     rows = list(table_rows(settings.loss, words, settings.model.tied))
     rows[0] += lexicon.ngram_rows
     pieces = _pieces(settings, lexicon, worker, spec)
     private_rows = 0
-    if _has_working_sets(settings, lexicon, worker, rounds):
+    if _on_cpu_kernel(settings, worker) and has_working_sets(settings, lexicon, worker.threads, calls):
         private_rows = min(most_private_rows(worker.threads), *rows)
     spare_rows = [worker.threads * private_rows] * len(rows)
     if pieces and _on_cpu_kernel(settings, worker):
@@ -108,7 +112,9 @@ def make_step(
         cpu_step = CpuStep(W, V, spec, worker.threads, counts_updates, allocation.pieces)
         if not allocation.private_rows:
             return cpu_step
-        merger = Merger("curvature", spec, lexicon.counts, allocation.tables, worker.threads)
+        merger = Merger(
+            "curvature", spec, lexicon.counts, allocation.tables, worker.threads, Threads(worker.threads)
+        )
         return WorkingSets(
             cpu_step, allocation.kernel_tables, allocation.private_rows, worker.threads, merger
         )
@@ -166,8 +172,6 @@ def _on_cpu_kernel(settings: Settings, worker: Worker) -> bool:
     return worker.device.type == "cpu" and settings.window_kernel and not worker.kernel
 
 
-def _has_working_sets(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: int) -> bool:
-    """Whether each thread trains its own copy of the frequent rows. Merging those takes enough rounds."""
-    if not _on_cpu_kernel(settings, worker) or lexicon.composition or worker.threads == 1:
-        return False
-    return rounds >= rounds_for_merging(settings, worker.threads)
+def has_working_sets(settings: Settings, lexicon: Lexicon, threads: int, calls: int) -> bool:
+    """Whether each CPU thread trains its own copy of the frequent rows. Merging those takes enough calls."""
+    return threads > 1 and not lexicon.composition and calls >= rounds_for_merging(settings, threads)
