@@ -230,7 +230,7 @@ class TrainSettings(Group):
     """Whether rare words get a higher learning rate. `auto` takes the loss's default."""
     batch: Annotated[int | Auto, Rules(low=1, searchable=True, needs=AUTOGRAD)] = "auto"
     """The windows in one autograd step, over all workers."""
-    workers: Annotated[int | Auto, Rules(low=1, option=False)] = "auto"
+    workers: Annotated[int | Auto, Rules(low=1, option=False, free_on_resume=True)] = "auto"
     threads: Annotated[int | Auto, Rules(low=1, high=4096, free_on_resume=True)] = "auto"
     device: Annotated[Literal["auto", "cpu", "gpu", "cuda"], Rules(free_on_resume=True)] = "auto"
     merge: Annotated[Literal["curvature", "mean", "sum"], Rules(option=False, needs=WORKERS)] = "curvature"

@@ -18,7 +18,7 @@ from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.io.folder import Folder
 from w2v.orchestration.record import VERSION, Record
-from w2v.training.checkpoint import Checkpointer, checkpoint_name, load_checkpoint
+from w2v.training.checkpoint import Checkpointer, LazyArrays, checkpoint_name, load_checkpoint
 from w2v.training.continued import EarlierModel, open_earlier_model
 
 _VERSION_KEYS = ("corpus.version", "train.version")
@@ -155,7 +155,12 @@ def _add_worker_files(state: Folder, workers: int) -> None:
     progress, tables = checkpoint
     if state.has(checkpoint_name(progress.rounds, rank=0)):  # a later release saved it
         return
-    no_updates = {f"{name}.updates": np.zeros(len(table), np.float32) for name, table in tables.items()}
+    no_changes: LazyArrays = {}
+    for name, table in tables.items():
+        no_changes |= {
+            f"{name}.rows": np.zeros(0, np.int32),
+            f"{name}.updates": np.zeros(len(table), np.float32),
+        }
     with Checkpointer(TrainSettings(), state) as checkpointer:
         for rank in reversed(range(workers)):
-            checkpointer.save_worker_file(progress, tables | no_updates, rank)
+            checkpointer.save_worker_file(progress, no_changes, rank)

@@ -45,7 +45,7 @@ class Record:
     job: dict[str, Any] | None = None
     """A run's `Job`, once it is prepared. A search's trials each keep their own."""
     workers: int | None = None
-    """The number of workers that training began with. The position in the data depends on it."""
+    """The number of workers that last trained. A resumed run with `train.workers=auto` asks for as many."""
     started: bool = False
     """Whether the run or search got as far as training. Until then its folder holds nothing of value."""
     finished: bool = False

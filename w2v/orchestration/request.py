@@ -141,8 +141,6 @@ def _resumed_settings(record: Record, given: dict[str, Any]) -> Settings:
     stored_values = before.values()
     trained_values = flatten(record.job["settings"]) if record.job else {}
     decided = {key: trained_values[key] for key in before.chosen() if key in trained_values}
-    if record.workers:
-        decided["train.workers"] = record.workers
 
     changes = []
     for key, value in settings.given().items():
@@ -174,7 +172,7 @@ def _require_secrets(record: Record, settings: Settings) -> None:
 def _may_change(key: str, record: Record) -> bool:
     rules = RULES[key]
     if record.finished:  # its model and its scores stand, so only how and on what it would run may differ
-        return not rules.reported or key in ("train.threads", "train.device")
+        return not rules.reported or key in ("train.workers", "train.threads", "train.device")
     return rules.free_on_resume is True or (rules.free_on_resume == "in a run" and record.kind == "run")
 
 

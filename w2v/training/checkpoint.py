@@ -9,9 +9,10 @@ from __future__ import annotations
 import json
 import re
 import time
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -26,15 +27,23 @@ from w2v.training.progress import Progress
 if TYPE_CHECKING:
     from w2v.io.folder import Draft, Folder
 
-VERSION = 1
+VERSION = 2
 AUTO_SECONDS = 30
 """The least time between automatic checkpoints. Saving every short epoch would cost more than it saves."""
 _WRITE_BYTES = 1 << 24
+
+LazyArrays = dict[str, np.ndarray | Callable[[], np.ndarray]]
+"""Arrays by name. A function stands for an array that is made only when its turn to be written has come."""
 
 
 def checkpoint_names(folder: Folder) -> list[str]:
     """The names of the folder's checkpoints, oldest first."""
     return sorted(name for name in folder.sizes() if re.fullmatch(r"checkpoint-\d{12}", name))
+
+
+def saved_rounds(folder: Folder) -> int:
+    """The rounds that the folder's latest checkpoint has finished, or 0 if it has none."""
+    return max((int(name.removeprefix("checkpoint-")) for name in checkpoint_names(folder)), default=0)
 
 
 class Checkpointer:
@@ -82,11 +91,11 @@ class Checkpointer:
         self._saved_at = time.monotonic()
 
     @retried
-    def save_worker_file(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int) -> None:
+    def save_worker_file(self, progress: Progress, arrays: LazyArrays, rank: int) -> None:
         """Save one worker's unmerged state, before the checkpoint that it belongs to."""
         self._write(progress, arrays, rank).commit(durable=True)
 
-    def _write(self, progress: Progress, arrays: dict[str, np.ndarray], rank: int | None = None) -> Draft:
+    def _write(self, progress: Progress, arrays: Mapping[str, Any], rank: int | None = None) -> Draft:
         name = checkpoint_name(progress.rounds, rank)
         draft = self.folder.draft(name)
         try:
@@ -95,7 +104,8 @@ class Checkpointer:
                     {"version": VERSION, "arrays": list(arrays), "progress": asdict(progress)}
                 )
                 draft.stream.write(f"{len(header):012}{header}".encode())
-                for array in arrays.values():
+                for value in arrays.values():
+                    array = value() if callable(value) else value
                     npy.write_array_header_2_0(draft.stream, npy.header_data_from_array_1_0(array))
                     for block in np.array_split(np.atleast_1d(array), 1 + array.nbytes // _WRITE_BYTES):
                         draft.stream.write(np.ascontiguousarray(block).data)

@@ -9,24 +9,28 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-import torch.distributed as dist
 
 from w2v.config.settings import Settings
 from w2v.nn.huffman import root_first
-from w2v.training.checkpoint import Checkpointer, load_checkpoint, load_worker_file
+from w2v.training import resuming
+from w2v.training.checkpoint import Checkpointer
 from w2v.training.corpus import Corpus
+from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.earlier import EarlierTables
 from w2v.training.engine import Engine, Worker
+from w2v.training.fused import FusedEngine
 from w2v.training.job import Job
 from w2v.training.lexicon import Lexicon
 from w2v.training.loop import Wishes, run_rounds
 from w2v.training.memory import require_room_on_gpu
 from w2v.training.plan import Round
 from w2v.training.progress import Progress
+from w2v.training.resuming import as_arrays, as_tensors
 
 if TYPE_CHECKING:
     from w2v.io.folder import Folder
@@ -104,10 +108,13 @@ def fit(
     checkpointer = Checkpointer(settings.train, checkpoints) if checkpoints else None
     # A window kernel has threads of its own, and torch's would go on spinning beside them after each merge.
     with _torch_for_training(1 if settings.window_kernel else worker.threads), checkpointer or nullcontext():
-        engine = make_engine(settings, lexicon, worker, len(plan))
-        progress = _resume(engine, worker, checkpoints) if checkpoints else Progress()
+        new_engine = partial(make_engine, settings, lexicon, worker, plan.rounds_from_start)
+        if checkpoints:
+            engine, progress = resuming.resumed(job, lexicon, worker, checkpoints, new_engine)
+        else:
+            engine, progress = new_engine(), Progress()
         if progress.rounds == 0 and start:
-            engine.restore(_as_tensors(start))
+            engine.restore(as_tensors(start))
         elif progress.rounds == 0 and earlier:
             _start_from(earlier, engine, settings, lexicon)
 
@@ -125,7 +132,7 @@ def fit(
             return Wishes(observer.wants_stop(), bool(wants_save))
 
         def trained(loss: float = math.nan) -> Trained:
-            latest = plan[progress.rounds - 1] if progress.rounds else None
+            latest = plan[progress.rounds - 1] if progress.rounds > plan.first_round else None
             ended_epoch = latest.epoch + 1 if latest and latest.ends_epoch else None
             words = len(lexicon.counts)
             return Trained(engine.state(), words, settings.has_V, progress, loss, earlier, ended_epoch)
@@ -133,7 +140,7 @@ def fit(
         for is_last, save, loss in run_rounds(engine, settings, plan, worker, rounds, progress, wishes):
             observer.after_round(trained(loss))
             if checkpointer and save:
-                _save(checkpointer, engine, worker, progress, is_last)
+                resuming.save(checkpointer, engine, worker, progress, is_last)
         return trained()
 
 
@@ -145,18 +152,16 @@ def make_engine(settings: Settings, lexicon: Lexicon, worker: Worker, rounds: in
         from w2v.training.autograd import AutogradEngine
 
         return AutogradEngine(settings, lexicon, worker)
-    from w2v.training.distributed import DistributedFusedEngine, FusedEngine
-
     if worker.workers == 1:
         return FusedEngine(settings, lexicon, worker, rounds)
     return DistributedFusedEngine(settings, lexicon, worker, rounds)
 
 
 def _start_from(earlier: EarlierTables, engine: Engine, settings: Settings, lexicon: Lexicon) -> None:
-    state = _as_arrays(engine.state())
+    state = as_arrays(engine.state())
     V = state["W"] if settings.model.tied else root_first(settings, state["V"])
     earlier.fill(settings, state["W"], V, lexicon.composition)
-    engine.restore(_as_tensors(state))
+    engine.restore(as_tensors(state))
 
 
 def _fitting_outputs_first(
@@ -170,40 +175,6 @@ def _fitting_outputs_first(
             engine.set_lr_factors(earlier.lr_factors(job.settings, is_fitting))
         was_fitting = is_fitting
         yield tokens
-
-
-def _save(checkpointer: Checkpointer, engine: Engine, worker: Worker, progress: Progress, wait: bool) -> None:
-    if progress.done < 1 and engine.worker_state():
-        checkpointer.save_worker_file(progress, _as_arrays(engine.worker_state()), worker.rank)
-        dist.barrier()
-    if worker.rank == 0:
-        checkpointer.save(progress, _as_arrays(engine.state()), wait)
-
-
-def _resume(engine: Engine, worker: Worker, checkpoints: Folder) -> Progress:
-    """Restore the latest checkpoint, if there is one. Returns how far training has come."""
-    progress = Progress()
-    if checkpoint := load_checkpoint(checkpoints):
-        progress = checkpoint[0]
-        engine.restore(_as_tensors(checkpoint[1]))
-        del checkpoint  # so that it is not in memory beside the worker's file
-    if 0 < progress.done < 1 and (worker_state := engine.worker_state()):
-        for name, array in load_worker_file(checkpoints, progress.rounds, worker.rank).items():
-            worker_state[name].copy_(torch.from_numpy(array))
-    if worker.workers > 1:
-        extremes = torch.tensor([progress.rounds, -progress.rounds], device=worker.device)
-        dist.all_reduce(extremes, dist.ReduceOp.MAX)
-        if extremes.sum():
-            raise RuntimeError("The workers found different checkpoints")
-    return progress
-
-
-def _as_arrays(state: dict[str, torch.Tensor]) -> dict[str, np.ndarray]:
-    return {name: tensor.cpu().numpy() for name, tensor in state.items()}
-
-
-def _as_tensors(state: dict[str, np.ndarray]) -> dict[str, torch.Tensor]:
-    return {name: torch.from_numpy(array) for name, array in state.items()}
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from w2v.config import limits
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.nn.bands import context_bands, longest_line
-from w2v.training import sizing
+from w2v.training import checkpoint, sizing
 from w2v.training.corpus import Corpus
 from w2v.training.defaults import for_corpus, with_short_run_lr
 from w2v.training.layout import Layout
@@ -58,16 +58,20 @@ def prepare(
     layout: Layout,
     *,
     resumed: Job | None = None,
+    saved_rounds: int = 0,
     final_lr_share: float | None = None,
 ) -> Job:
     """Decide all that the settings leave open, for this corpus on these workers.
 
-    `resumed` is the job of a stopped run. Its choices stand, and `settings` and `layout` change only what may
-    change on resuming. `final_lr_share` is for a caller with a schedule of its own: the learning rate then
-    falls from the start, to this share of itself.
+    `resumed` is the job of a stopped run, whose checkpoint is that of `saved_rounds`. Its choices stand, and
+    `settings` change only what may change on resuming. Another `layout` gets new rounds for what is left.
+
+    `final_lr_share` is for a caller with a schedule of its own: the learning rate then falls from the start,
+    to this share of itself.
     """
     if resumed:
-        settings = settings.changed(resumed.settings.fixed_on_resume())
+        as_asked = {"train.round_tokens": settings.train.round_tokens}
+        settings = settings.changed(resumed.settings.fixed_on_resume() | as_asked)
     counts = corpus.counts()
     _check_vocabulary(settings, len(counts))
     device = "gpu" if layout.gpu else "cpu"
@@ -80,7 +84,13 @@ def prepare(
     if settings.engine == "autograd" and settings.train.batch == "auto":
         settings = settings.changed({"train.batch": sizing.batch_size(settings, counts, layout.gpu)})
 
-    plan = resumed.plan if resumed else _make_plan(settings, corpus.length, len(counts), layout)
+    plan = make_plan(settings, corpus.length, len(counts), layout)
+    if resumed:
+        is_as_before = resumed.plan.workers == layout.workers and resumed.settings.train.device in (
+            device,
+            "auto",
+        )
+        plan = resumed.plan if is_as_before else resumed.plan.continued_by(plan, saved_rounds)
     if plan.length != corpus.length:
         raise SettingsError(
             "Cannot resume: the encoded corpus is gone from the cache, and its files are now read "
@@ -96,7 +106,7 @@ def prepare_once(settings: Settings, corpus: Corpus, layout: Layout, folder: Fol
     stored = stored_job(folder)
     if stored is None:
         folder.delete()  # a checkpoint without its job cannot be placed in the data
-    job = prepare(settings, corpus, layout, resumed=stored)
+    job = prepare(settings, corpus, layout, resumed=stored, saved_rounds=checkpoint.saved_rounds(folder))
     folder.write_json(JOB_FILE, job.to_json(), durable=True)
     return job
 
@@ -107,7 +117,8 @@ def stored_job(folder: Folder) -> Job | None:
     return Job.from_json(stored) if stored else None
 
 
-def _make_plan(settings: Settings, length: int, words: int, layout: Layout) -> Plan:
+def make_plan(settings: Settings, length: int, words: int, layout: Layout) -> Plan:
+    """The plan of a whole run on this layout. The settings have no `auto` that shapes the model."""
     epochs, round_tokens = int(settings.train.epochs), settings.train.round_tokens
     if round_tokens == "auto":
         round_tokens = sizing.round_tokens(settings, length, words, layout)

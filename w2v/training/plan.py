@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from bisect import bisect_right
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
@@ -54,19 +54,57 @@ class Plan:
     """The learning rate at the end, as a share of that at the start."""
     held_epochs: float = 0.0
     """For how many epochs the learning rate stays at its first value, before it falls."""
+    first_round: int = 0
+    first_epoch: int = 0
+    first_token: int = 0
+    """Where these workers took over from others, in a plan from `continued_by`. It has no earlier rounds."""
+    earlier_workers: int = 1
+    """How many workers they took over from."""
 
     def __len__(self) -> int:
         return self._first_rounds[-1]
 
     def __getitem__(self, index: int) -> Round:
-        epoch = bisect_right(self._first_rounds, index) - 1
-        rounds_in_epoch = self._first_rounds[epoch + 1] - self._first_rounds[epoch]
-        place = index - self._first_rounds[epoch]
-        start = self.length * place // rounds_in_epoch
-        end = self.length * (place + 1) // rounds_in_epoch
+        begun = bisect_right(self._first_rounds, index) - 1
+        epoch = self.first_epoch + begun
+        rounds_in_epoch = self._first_rounds[begun + 1] - self._first_rounds[begun]
+        place = index - self._first_rounds[begun]
+        tokens = self._tokens_left(epoch)
+        start = self.length - tokens + tokens * place // rounds_in_epoch
+        end = self.length - tokens + tokens * (place + 1) // rounds_in_epoch
         done_before = (epoch + start / self.length) / self.epochs
         done_after = (epoch + end / self.length) / self.epochs
         return Round(index, epoch, end == self.length, start, end, (done_before, done_after))
+
+    def continued_by(self, other: Plan, rounds: int) -> Plan:
+        """The plan for what is left after `rounds`, with the workers and the round lengths of `other`."""
+        epoch, token = self._place_after(rounds)
+        return replace(
+            self,
+            workers=other.workers,
+            round_tokens=other.round_tokens,
+            longest_round=other.longest_round,
+            first_round=rounds,
+            first_epoch=epoch,
+            first_token=token,
+            earlier_workers=self.workers_before(rounds),
+        )
+
+    def workers_before(self, index: int) -> int:
+        """The number of workers that trained the round before this one."""
+        return self.workers if index > self.first_round else self.earlier_workers
+
+    def has_place(self, rounds: int, done: float) -> bool:
+        """Whether this share of the run is `done` after this many `rounds`."""
+        if not self.first_round <= rounds <= len(self):
+            return False
+        epoch, token = self._place_after(rounds)
+        return abs(done * self.epochs - epoch - token / self.length) * self.length < 0.5
+
+    @property
+    def rounds_from_start(self) -> int:
+        """The rounds that the whole run would have had on these workers."""
+        return len(replace(self, first_round=0, first_epoch=0, first_token=0))
 
     def spans(self, index: int, rank: int) -> list[Span]:
         """One worker's share of a round, as stretches of the encoded corpus."""
@@ -109,11 +147,25 @@ class Plan:
         grown = self.round_tokens * self.epochs // (self.epochs - epoch)
         return max(self.round_tokens, min(grown, self.longest_round))
 
+    def _place_after(self, rounds: int) -> tuple[int, int]:
+        """The epoch and the token at which training goes on after this many rounds."""
+        if rounds == self.first_round:
+            return self.first_epoch, self.first_token
+        last = self[rounds - 1]
+        return (last.epoch + 1, 0) if last.ends_epoch else (last.epoch, last.end)
+
+    def _tokens_left(self, epoch: int) -> int:
+        """The tokens of an epoch that this plan's rounds cover."""
+        return self.length - self.first_token if epoch == self.first_epoch else self.length
+
     @cached_property
     def _first_rounds(self) -> list[int]:
-        """The index of each epoch's first round, and then the number of rounds."""
-        sizes = (self.tokens_a_round(epoch) * self.workers for epoch in range(self.epochs))
-        return [0, *accumulate(math.ceil(self.length / size) for size in sizes)]
+        """The index of the first round of each epoch from `first_epoch` on, and then the number of rounds."""
+        rounds = (
+            math.ceil(self._tokens_left(epoch) / (self.tokens_a_round(epoch) * self.workers))
+            for epoch in range(self.first_epoch, self.epochs)
+        )
+        return list(accumulate(rounds, initial=self.first_round))
 
 
 @lru_cache(2)
