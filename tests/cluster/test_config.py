@@ -97,7 +97,10 @@ def test_the_command_refuses_before_ray_starts(arguments, status, message, tmp_p
     ("changes", "nodes", "expected"),
     [
         ({}, [(2, 0)], Layout(1, 2, False, 2)),
-        ({}, [(0, 0), (16, 0), (8, 0)], Layout(2, 8, False, 8)),
+        ({}, [(0, 0), (16, 0), (8, 0)], Layout(3, 8, False, 8)),
+        ({}, [(2, 0), (8, 0), (8, 0), (8, 0), (8, 0)], Layout(4, 8, False, 8)),
+        ({}, [(15, 0), (16, 0), (16, 0)], Layout(3, 15, False, 15)),
+        ({"train.threads": 4}, [(2, 0), (8, 0), (8, 0)], Layout(3, 4, False, 4)),
         ({"train.workers": 4}, [(2, 0)], Layout(4, 1, False, 0.5)),
         ({"train.workers": 3}, [(16, 0), (8, 0)], Layout(3, 8, False, 8)),
         ({}, [(32, 4), (32, 4)], Layout(8, 1, True, 0)),
@@ -119,6 +122,14 @@ def test_workers_fit_the_cluster_or_are_refused(changes, nodes, expected):
 def test_tables_that_do_not_fit_are_refused_with_their_size():
     with pytest.raises(SettingsError, match=r"need 97\.6 GiB"):
         check_memory(Settings(), 10**8, Layout(1, 2, False, 2), [Node(2, 0, 2**34)])
+
+
+def test_only_the_memory_of_the_workers_nodes_counts():
+    head, small, large = Node(0, 0, 2**40), Node(2, 0, 2**30), Node(2, 0, 2**40)
+    for nodes in ([head, small, small], [large, small]):
+        with pytest.raises(SettingsError, match="has 1.0 GiB"):
+            check_memory(Settings(), 10**6, Layout(2, 2, False, 2), nodes)
+    assert check_memory(Settings(), 10**6, Layout(1, 2, False, 2), [head, Node(2, 0, 2**31)]) == 2
 
 
 @pytest.mark.parametrize(

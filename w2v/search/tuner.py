@@ -97,10 +97,7 @@ def trial_slots(layout: Layout, nodes: Sequence[Node], per_gpu: int) -> tuple[di
 
     `per_gpu` is the number of one-worker trials that share a GPU.
     """
-    if layout.gpu:
-        worker_slots = sum(node.gpus for node in nodes)
-    else:
-        worker_slots = sum(int(node.cores / layout.cpus) for node in nodes)
+    worker_slots = sum(map(layout.room_on, nodes))
     if layout.workers > 1:  # the trial only follows its Ray Train workers, but must ask for something
         return {"memory": 1 << 20}, max(1, worker_slots // layout.workers)
     if layout.gpu:

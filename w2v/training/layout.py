@@ -17,6 +17,8 @@ from w2v.training.memory import table_bytes
 
 WORKERS_PER_CORE = 4
 """The most one-thread workers that may share a core."""
+NEARLY_ALL = 0.9
+"""All workers have one size. On unequal nodes, `auto` takes the largest that uses this share of the cores."""
 KERNEL_NEEDS = (
     "the fused kernel needs compute capability 8.0, a CUDA build of torch, w2v's gpu extra, a C compiler "
     "and Python's headers"
@@ -58,6 +60,10 @@ class Layout:
     """The CPUs that each worker reserves from Ray. It is under 1 if workers share a core, and 0 on GPUs."""
     notice: str | None = None
     """A message for the user, if there are GPUs that cannot be used."""
+
+    def room_on(self, node: Node) -> int:
+        """How many such workers a node has the cores or the GPUs for."""
+        return node.gpus if self.gpu else int(node.cores / self.cpus + 1e-6)
 
     @property
     def resources(self) -> dict[str, float]:
@@ -119,8 +125,10 @@ def usable_cores() -> int:
     return min(cores, int(allocated)) if allocated.isdecimal() and int(allocated) else cores
 
 
-def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
+def fit_layout(settings: Settings, nodes: Sequence[Node], most_workers: int | None = None) -> Layout:
     """Choose the layout that the settings ask for on these nodes, and resolve each `auto` in it.
+
+    `train.workers=auto` takes what the nodes offer, up to any `most_workers`.
 
     Raises `TooFewNodes` if more nodes would help, and a plain `SettingsError` if the GPUs that were asked for
     cannot train the model.
@@ -129,27 +137,35 @@ def fit_layout(settings: Settings, nodes: Sequence[Node]) -> Layout:
     # Ray may put a worker on any GPU, so one that cannot train rules out all.
     problem = next((node.gpu_problem for node in nodes if node.gpu_problem), None)
     if device == "cpu":
-        return _on_cpus(settings, nodes)
+        return _on_cpus(settings, nodes, most_workers)
     if gpus and not problem:
-        return _on_gpus(settings, gpus)
+        return _on_gpus(settings, gpus, most_workers)
     if device == "auto":
-        return replace(_on_cpus(settings, nodes), notice=problem and f"Training on CPUs, since {problem}.")
+        notice = problem and f"Training on CPUs, since {problem}."
+        return replace(_on_cpus(settings, nodes, most_workers), notice=notice)
     refusal = f"train.device={device}, but there is no GPU to use"
     if problem:
         raise SettingsError(f"{refusal}: {problem}. To train on CPUs, set train.device=cpu.")
     raise TooFewNodes(f"{refusal}. To train on CPUs, set train.device=cpu.", gpus=True)
 
 
-def _on_cpus(settings: Settings, nodes: Sequence[Node]) -> Layout:
+def _on_cpus(settings: Settings, nodes: Sequence[Node], most_workers: int | None) -> Layout:
     cores = [node.cores for node in nodes if node.cores]
     if not cores:
         raise TooFewNodes("The Ray cluster has no CPUs.")
-    workers = len(cores) if settings.train.workers == "auto" else settings.train.workers
 
     def workers_that_fit(threads: int) -> int:
         return sum(count // threads for count in cores)
 
-    threads = settings.train.threads
+    workers, threads = settings.train.workers, settings.train.threads
+    if workers == "auto":
+        if threads == "auto":
+            used_cores = {size: size * workers_that_fit(size) for size in cores}
+            enough = NEARLY_ALL * max(used_cores.values())
+            workers = workers_that_fit(max(size for size, used in used_cores.items() if used >= enough))
+        else:
+            workers = max(1, min(len(cores), workers_that_fit(threads)))
+        workers = min(workers, most_workers or workers)
     if threads == "auto":
         fitting = (count for count in range(1, max(cores) + 1) if workers_that_fit(count) >= workers)
         threads = max(fitting, default=1)
@@ -178,8 +194,8 @@ def _too_few_cores(workers: int, threads: int, cores: list[int], on_this_machine
     )
 
 
-def _on_gpus(settings: Settings, gpus: int) -> Layout:
-    workers = gpus if settings.train.workers == "auto" else settings.train.workers
+def _on_gpus(settings: Settings, gpus: int, most_workers: int | None) -> Layout:
+    workers = min(gpus, most_workers or gpus) if settings.train.workers == "auto" else settings.train.workers
     if workers > gpus:
         raise TooFewNodes(
             f"train.workers={workers} needs as many GPUs, and there are {gpus}. Or set train.device=cpu.",
@@ -190,20 +206,20 @@ def _on_gpus(settings: Settings, gpus: int) -> Layout:
 
 
 def check_memory(settings: Settings, words: int, layout: Layout, nodes: Sequence[Node]) -> int:
-    """How many such runs the nodes' memory holds at once. Raises `SettingsError` if it holds none.
+    """How many such runs the memory of the workers' nodes holds at once. If none, raises `SettingsError`.
 
     A worker on a GPU checks the GPU's memory by itself, and needs room on its node only to save its tables.
     """
     needed = table_bytes(settings, words, 1 if layout.gpu else layout.workers)
-    runs = sum(int(node.memory // needed) for node in nodes) // layout.workers
-    if not runs:
+    hosts = [node for node in nodes if layout.room_on(node)]
+    if sum(min(node.memory // needed, layout.room_on(node)) for node in hosts) < layout.workers:
         raise SettingsError(
             f"{words:,} words at model.dim={settings.model.dim} need {needed / 2**30:.1f} GiB on each of "
-            f"{layout.workers} workers, and the largest node has "
-            f"{max(node.memory for node in nodes) / 2**30:.1f} GiB. "
+            f"{layout.workers} workers, and the smallest of their nodes has "
+            f"{min(node.memory for node in hosts) / 2**30:.1f} GiB. "
             "Lower vocab.max_size, model.dim or train.workers."
         )
-    return runs
+    return sum(int(node.memory // needed) for node in hosts) // layout.workers
 
 
 def _counted(count: int, noun: str) -> str:
