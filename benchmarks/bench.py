@@ -67,6 +67,7 @@ class BenchmarkSettings(Group):
     distinct_words: Annotated[int, Rules(low=100)]
     nodes: Annotated[int, Rules(low=2, high=64)]
     megabits: tuple[int, ...]
+    delay_ms: tuple[float, ...]
     results: tuple[str, ...]
 
 

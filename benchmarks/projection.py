@@ -67,13 +67,13 @@ def project(
 
 
 def _beside_measured(settings: Settings, counts: np.ndarray, costs: Costs, rows: list[Row]) -> Iterator[Row]:
-    """Yield the forecast for each run of the network benchmark, from the speed of one of its nodes alone."""
+    """Yield the forecast for each run of the network benchmark, from the speed of its head alone."""
     lone_speeds = [row["tokens_per_second"] for row in rows if row.get("nodes") == 1]
     for row in rows:
         if "delay_ms" not in row or "killed" in row:
             continue
         # The program that delays packets takes its CPU time from the nodes' cores.
-        byte = costs.byte + row["delaying_cpu_seconds"] / row["bytes_sent"]
+        byte = costs.byte + row["delaying_cpu_seconds"] / row["link_bytes"]
         link = Link(row["megabits"] * 125_000, row["delay_ms"] / 1000)
         layout, token = Layout(row["nodes"], 1, False, 1), row["tokens"] / counts.sum() / np.mean(lone_speeds)
         as_run = settings.changed({"train.round_tokens": row["round_tokens"]})

@@ -18,8 +18,9 @@ benchmark:
   # For scale: copies of the corpus, and distinct words in the generated one.
   copies: 10
   distinct_words: 5000000
-  # For network: Ray nodes, and the rate of each one's link in Mbit/s, with one run for each rate.
+  # For network: Ray nodes, and their links' rates in Mbit/s and one-way delays, with a run for each pair.
   nodes: 2
   megabits: [100, 1000, 10000]
-  # For plot: the results.json files of peers runs. For projection: that of a workers run.
+  delay_ms: [0]
+  # For plot: the results.json files of peers runs. For projection: those of any network runs.
   results: []
