@@ -127,7 +127,7 @@ def test_tables_that_do_not_fit_are_refused_with_their_size():
 def test_only_the_memory_of_the_workers_nodes_counts():
     head, small, large = Node(0, 0, 2**40), Node(2, 0, 2**30), Node(2, 0, 2**40)
     for nodes in ([head, small, small], [large, small]):
-        with pytest.raises(SettingsError, match="has 1.0 GiB"):
+        with pytest.raises(SettingsError, match=r"has 1\.0 GiB"):
             check_memory(Settings(), 10**6, Layout(2, 2, False, 2), nodes)
     assert check_memory(Settings(), 10**6, Layout(1, 2, False, 2), [head, Node(2, 0, 2**31)]) == 2
 

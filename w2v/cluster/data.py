@@ -1,10 +1,11 @@
 """Ray Data runs the corpus stages in parallel."""
 
-import threading
+import math
 import time
 import uuid
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -16,7 +17,8 @@ from ray.data import Datasource, ReadTask
 from ray.data.block import BlockMetadata
 
 from w2v.cluster.credentials import secret_fetcher
-from w2v.cluster.ray_internals import on_node
+from w2v.cluster.nodes import HANDOVER_SECONDS, WaitLimit
+from w2v.cluster.ray_internals import on_each_step, on_node
 from w2v.corpus.mappers import StageBars, StageProgress, call_watched, no_bar
 from w2v.errors import W2VError
 
@@ -51,6 +53,7 @@ class Calls(Datasource):
         dataset = ray.data.read_datasource(self, override_num_blocks=len(self._items), **options)
         dataset.set_name(self._name)
         dataset.context.execution_options.preserve_order = True
+        dataset.context.execution_no_progress_timeout_s = -1  # a task or a round may well take half an hour
         return dataset
 
 
@@ -63,6 +66,9 @@ class RayMapper:
     reserve: bool
     """Whether each task reserves a CPU. None does on a private cluster, whose workers may hold them all."""
     bars: StageBars = no_bar
+    wait_seconds: float = math.inf
+    """How long other jobs may hold every CPU, while no task runs."""
+    say: Callable[[str], None] = print
 
     def __call__(self, stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         if not items:
@@ -88,16 +94,34 @@ class RayMapper:
                     board.post.remote(call, index, size)
 
             pa.set_cpu_count(1)
+            board.post.remote(call, index, 0)
             try:
                 result = call_watched(function, item, watch)
             except W2VError as error:  # travels as a result, so that it arrives without Ray's wrapping
                 result = error
+            board.end.remote(call, index)
             pickled = pa.array([cloudpickle.dumps(result)], pa.large_binary())
             yield pa.table({"result": pickled, "size": [done]})
 
         calls = Calls(stage.title(), read, list(enumerate(items)))
         dataset = calls.dataset(num_cpus=int(self.reserve), concurrency=self.cores)
-        with _repeating(lambda: progress.update(ray.get(board.sizes.remote(call), timeout=0.2))):
+        limit = WaitLimit(self.wait_seconds, self.say, HANDOVER_SECONDS)
+        looked_at = time.monotonic()
+
+        def look() -> None:
+            nonlocal looked_at
+            if time.monotonic() - looked_at < REPORT_SECONDS:
+                return
+            looked_at = time.monotonic()
+            with suppress(ray.exceptions.RayError):  # the work goes on without its progress
+                sizes, running = ray.get(board.read.remote(call), timeout=0.2)
+                progress.update(sizes)
+                is_stuck = self.reserve and not running and ray.available_resources().get("CPU", 0) < 1
+                limit.check(
+                    "Encoding the corpus needs a CPU, and other jobs hold them all." if is_stuck else None
+                )
+
+        with on_each_step(dataset, look):
             for batch in dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0):
                 for value, size in zip(batch["result"], batch["size"], strict=True):
                     results.append(cloudpickle.loads(value.as_py()))
@@ -117,29 +141,16 @@ class _Board:
     """The place where running tasks post their progress. Ray Data itself passes on only what is finished."""
 
     def __init__(self) -> None:
-        self._sizes: dict[str, dict[int, int]] = {}
+        self._sizes: dict[str, dict[int, int]] = defaultdict(dict)
+        self._running: dict[str, set[int]] = defaultdict(set)
 
     def post(self, call: str, index: int, size: int) -> None:
-        self.sizes(call)[index] = size
+        self._sizes[call][index] = size
+        self._running[call].add(index)
 
-    def sizes(self, call: str) -> dict[int, int]:
-        return self._sizes.setdefault(call, {})
+    def end(self, call: str, index: int) -> None:
+        self._running[call].discard(index)
 
-
-@contextmanager
-def _repeating(show: Callable[[], None]) -> Iterator[None]:
-    """Call `show` again and again in a thread, for as long as the block runs."""
-    ended = threading.Event()
-
-    def repeat() -> None:
-        while not ended.wait(REPORT_SECONDS):
-            with suppress(ray.exceptions.RayError):  # the work goes on without its progress
-                show()
-
-    thread = threading.Thread(target=repeat, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        ended.set()
-        thread.join()
+    def read(self, call: str) -> tuple[dict[int, int], int]:
+        """The bytes that each task of a call has processed, and the number of its tasks that are running."""
+        return self._sizes[call], len(self._running[call])

@@ -4,6 +4,7 @@ Ray Train's own split would deal rows out as they arrive, and start again from t
 Here the plan decides, so a run can be repeated and resumed exactly.
 """
 
+import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,7 +14,7 @@ import pyarrow as pa
 import ray
 
 from w2v.cluster.data import Calls
-from w2v.cluster.ray_internals import on_node, pace, tokens_wanted
+from w2v.cluster.ray_internals import on_each_step, on_node
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.training.engine import Worker
 from w2v.training.plan import Plan, Span, gather, gathered_length
@@ -24,10 +25,7 @@ block costs about 8 ms of CPU time, but Ray holds a dozen at once, so a slow wor
 
 
 def feed(corpus: EncodedCorpus, plan: Plan, worker: Worker, first: int) -> Iterator[np.ndarray]:
-    """Yield a worker's tokens for each round from `first` on, as one stream over all epochs.
-
-    A process can have only one feed at a time, since all of them would share `tokens_wanted`.
-    """
+    """Yield a worker's tokens for each round from `first` on, as one stream over all epochs."""
     rounds, rank = range(first, len(plan)), worker.rank
     if not rounds:
         return
@@ -45,11 +43,16 @@ def feed(corpus: EncodedCorpus, plan: Plan, worker: Worker, first: int) -> Itera
     dataset = Calls("Rounds", read, [rounds]).dataset(num_cpus=0, label_selector=this_node)
     # Ray Data holds rows back until it has this many bytes, so it passes each block on at once.
     dataset.context.target_max_block_size = 4 * block_tokens
-    pace(dataset)
-    blocks: Iterable[Any] = dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0)
-    chunks = (chunk.to_numpy() for block in blocks for chunk in block["tokens"].chunks)
-    round_lengths = (gathered_length(plan.spans(index, rank)) for index in rounds)
-    yield from _prefetched(recut(chunks, round_lengths))
+    # Left alone, the scheduler reads gigabytes ahead in a long run, and spins on a core once it is held back.
+    # That cost the first 60M tokens two thirds more CPU time, so it runs only while tokens are wanted.
+    tokens_wanted = threading.Event()
+    with on_each_step(dataset, tokens_wanted.wait):
+        blocks: Iterable[Any] = dataset.iter_batches(
+            batch_size=None, batch_format="pyarrow", prefetch_batches=0
+        )
+        chunks = (chunk.to_numpy() for block in blocks for chunk in block["tokens"].chunks)
+        round_lengths = (gathered_length(plan.spans(index, rank)) for index in rounds)
+        yield from _prefetched(recut(chunks, round_lengths), tokens_wanted)
 
 
 def _grouped(spans: Iterable[Span], min_tokens: int) -> Iterator[list[Span]]:
@@ -85,8 +88,8 @@ def recut(chunks: Iterator[np.ndarray], lengths: Iterable[int]) -> Iterator[np.n
         raise RuntimeError("The feed has more tokens than the plan")
 
 
-def _prefetched(rounds: Iterator[np.ndarray]) -> Iterator[np.ndarray]:
-    """Fetch each round while the one before it trains. Ray Data's scheduler runs only during a fetch."""
+def _prefetched(rounds: Iterator[np.ndarray], tokens_wanted: threading.Event) -> Iterator[np.ndarray]:
+    """Fetch each round while the one before it trains. `tokens_wanted` is set during a fetch."""
 
     def fetch() -> np.ndarray | None:
         tokens_wanted.set()

@@ -26,6 +26,10 @@ RayNode = dict[str, Any]
 """An entry of `ray.nodes()`."""
 
 
+class WaitedInVain(SettingsError):
+    """A problem with the cluster has lasted `ray.wait_seconds`."""
+
+
 class WaitLimit:
     """The limit `ray.wait_seconds` on how long a problem with the cluster may last."""
 
@@ -52,7 +56,7 @@ class WaitLimit:
         if waited < self._quiet_seconds:
             return
         if waited >= self._seconds:
-            raise SettingsError(f"{problem} Gave up after ray.wait_seconds={self._seconds:g}.")
+            raise WaitedInVain(f"{problem} Gave up after ray.wait_seconds={self._seconds:g}.")
         if not self._announced:
             self._say(f"{problem} Waiting up to {self._seconds:g} s (ray.wait_seconds).")
             self._announced = True
@@ -87,8 +91,12 @@ def self_tested(nodes: list[Node], models: Sequence[Settings]) -> list[Node]:
     return [replace(node, gpu_problem=first_problem) if node.gpus else node for node in nodes]
 
 
-def await_nodes(settings: Settings, say: Callable[[str], None]) -> list[Node]:
-    """Wait until an existing cluster has enough nodes for the settings, and return them."""
+def await_nodes(settings: Settings, say: Callable[[str], None], earlier_workers: int | None) -> list[Node]:
+    """Wait until an existing cluster has enough nodes for the settings, and return them.
+
+    A resumed run with `train.workers=auto` also waits for room for its `earlier_workers`, since a restarted
+    cluster may still be growing. Once the wait is over, it makes do with fewer.
+    """
     limit = WaitLimit(settings.ray.wait_seconds, say)
     tested_ids = None
     demanded = False
@@ -99,7 +107,14 @@ def await_nodes(settings: Settings, say: Callable[[str], None]) -> list[Node]:
                 nodes = self_tested(_nodes_as_ray_counts_them(), [settings])
                 tested_ids = ids
             try:
-                fit_layout(settings, nodes)
+                workers = fit_layout(settings, nodes, earlier_workers).workers
+                if settings.train.workers != "auto" or workers >= (earlier_workers or 0):
+                    return nodes
+                limit.check(
+                    f"The run had {earlier_workers} workers, and the cluster has room for {workers}. "
+                    f"It goes on with fewer after the wait, or at once with train.workers={workers}."
+                )
+            except WaitedInVain:
                 return nodes
             except TooFewNodes as shortage:
                 limit.check(str(shortage))
@@ -120,24 +135,36 @@ def _least_bundles(settings: Settings, on_gpus: bool) -> list[dict[str, int]]:
 
 def await_free(layout: Layout, settings: Settings, say: Callable[[str], None]) -> None:
     """Wait until other jobs leave room for the workers. Ray itself would wait in silence, and for ever."""
-    ((resource, per_worker),) = layout.resources.items()
-    needed = layout.workers * per_worker
-    if ray.available_resources().get(resource, 0) >= needed - 1e-3:
-        return
     limit = WaitLimit(settings.ray.wait_seconds, say, HANDOVER_SECONDS)
     with _demand([layout.resources] * layout.workers) as placement_group:
         while not placement_group.wait(1):
-            free = ray.available_resources().get(resource, 0)
-            limit.check(f"{layout} needs {needed:g} {resource}s, and other jobs leave {free:g} free.")
+            limit.check(_held_by_others(layout))
+
+
+def room_for_workers(layout: Layout) -> int:
+    """How many workers of this layout the living nodes can hold."""
+    return sum(map(layout.room_on, _nodes_as_ray_counts_them()))
 
 
 def lost_node_problem(layout: Layout) -> str | None:
     """A message if the living nodes can no longer hold all workers, or else None."""
+    room = room_for_workers(layout)
+    return None if room >= layout.workers else f"A node is lost: the cluster has room for {room} of {layout}."
+
+
+def busy_node_problem(layout: Layout) -> str | None:
+    """A message if Ray Train is waiting to place these workers, or else None."""
+    is_waiting = [layout.resources] * layout.workers in ray_internals.pending_bundles()
+    return _held_by_others(layout) if is_waiting else None
+
+
+def _held_by_others(layout: Layout) -> str:
     ((resource, per_worker),) = layout.resources.items()
-    room = sum(int(node["Resources"].get(resource, 0) / per_worker + 1e-6) for node in _living_nodes())
-    if room >= layout.workers:
-        return None
-    return f"A node is lost: the cluster has room for {room} of {layout}."
+    free = ray.available_resources().get(resource, 0)
+    needs = f"{layout} needs {layout.workers * per_worker:g} {resource}s"
+    if free >= layout.workers * per_worker:
+        return f"{needs}, each worker's on one node, and those that other jobs leave free are scattered."
+    return f"{needs}, and other jobs leave {free:g} free."
 
 
 def check_shared(folders: list[Folder]) -> None:

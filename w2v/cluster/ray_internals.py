@@ -8,8 +8,8 @@ import os
 import shlex
 import socket
 import subprocess
-import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -67,8 +67,8 @@ SYSTEM_CONFIG = {
 }
 """The settings of a private cluster's servers."""
 
-tokens_wanted = threading.Event()
-"""While this event is clear, the schedulers of this process's paced datasets stand still."""
+_step_hooks: dict[str, Callable[[], object]] = {}
+"""The hooks of `on_each_step`. They are looked up by name, since the class that calls one is pickled."""
 
 
 def init(address: str, **options: Any) -> Any:
@@ -165,24 +165,41 @@ def submitted_job_sets(variable: str) -> bool:
     return f'"{variable}"' in os.environ.get(JOB_CONFIG, "")
 
 
-def pace(dataset: Any) -> None:
-    """Let the dataset's scheduler run only while `tokens_wanted` is set.
+@contextmanager
+def on_each_step(dataset: Any, hook: Callable[[], object]) -> Iterator[None]:
+    """Have the dataset's scheduler call `hook` after each of its steps, while the block runs.
 
-    Left alone, it reads gigabytes ahead in a long run, and once it is held back it spins on a core. Without
-    pacing, the first 60M tokens of such a run took two thirds more CPU time.
+    The scheduler stands still while the hook waits. If the hook raises, so does reading the dataset.
     """
     from ray.data._internal.execution.execution_callback import ExecutionCallback
 
-    class Paced(ExecutionCallback):
+    name = uuid.uuid4().hex
+
+    class Hooked(ExecutionCallback):
         def on_execution_step(self, executor: Any) -> None:
-            _wait_until_wanted()
+            _call_step_hook(name)
 
-    dataset.context.custom_execution_callback_classes = [Paced]
+    dataset.context.custom_execution_callback_classes = [Hooked]
+    _step_hooks[name] = hook
+    try:
+        yield
+    finally:
+        del _step_hooks[name]
 
 
-def _wait_until_wanted() -> None:
-    # This is a function of its own because the class that calls it is pickled, and an event cannot be.
-    tokens_wanted.wait()
+def _call_step_hook(name: str) -> None:
+    if hook := _step_hooks.get(name):
+        hook()
+
+
+def pending_bundles() -> list[list[dict[str, float]]]:
+    """The resources of each placement group of this job that waits for room. Its id ends in the job's."""
+    import ray
+
+    job = ray.get_runtime_context().get_job_id()
+    groups = ray.util.placement_group_table().items()
+    pending = [group for name, group in groups if name.endswith(job) and group["state"] == "PENDING"]
+    return [list(group["bundles"].values()) for group in pending]
 
 
 def on_node(node_id: str) -> dict[str, str]:

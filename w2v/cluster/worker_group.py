@@ -16,7 +16,7 @@ from w2v.cluster import ray_internals
 from w2v.cluster.connection import KEEP_FREED_MEMORY
 from w2v.cluster.credentials import secret_fetcher
 from w2v.cluster.mailbox import Mailbox
-from w2v.cluster.nodes import WaitLimit, lost_node_problem
+from w2v.cluster.nodes import HANDOVER_SECONDS, WaitLimit, busy_node_problem, lost_node_problem
 from w2v.config.settings import Settings
 from w2v.errors import W2VError
 from w2v.training.layout import Layout
@@ -59,8 +59,9 @@ class WorkerGroup:
         threading.Thread(target=self._fit, args=(after_round, prefix), name="w2v-fit", daemon=True).start()
 
     def follow(self, say: Callable[[str], None] = print) -> Iterator[Progress]:
-        """Yield each new progress of the posted job, until it ends. `say` announces a lost node."""
+        """Yield each new progress of the posted job, until it ends. `say` announces a lost or busy node."""
         lost_node_limit = WaitLimit(self.settings.ray.wait_seconds, say)
+        busy_node_limit = WaitLimit(self.settings.ray.wait_seconds, say, HANDOVER_SECONDS)
         nodes_checked_at = time.monotonic()
         rounds_seen = None
         while True:
@@ -77,19 +78,21 @@ class WorkerGroup:
                 raise W2VError(f"Training failed, and train.max_failures is used up: {cause}")
             if time.monotonic() - nodes_checked_at > NODE_CHECK_SECONDS:
                 nodes_checked_at = time.monotonic()
-                lost_node_limit.check(lost_node_problem(self.layout))
+                lost_node = lost_node_problem(self.layout)
+                lost_node_limit.check(lost_node)
+                busy_node_limit.check(None if lost_node else busy_node_problem(self.layout))
             self.mailbox.pause()
 
     def stop(self, wait: bool = True) -> None:
         """Ask the workers to save a checkpoint after this round and end, or to end if they have no job yet.
 
         With `wait`, return only once Ray Train has released them, or after `STOP_SECONDS`. There is no wait
-        if a lost node has left too little room for the workers.
+        if lost or busy nodes leave too little room for the workers.
         """
         if self._fitted.done():
             return
         self.mailbox.request_stop()
-        if wait and not lost_node_problem(self.layout):
+        if wait and not (lost_node_problem(self.layout) or busy_node_problem(self.layout)):
             futures.wait([self._fitted], STOP_SECONDS)
 
     def _fit(self, after_round: AfterRound | None, prefix: str) -> None:

@@ -73,10 +73,12 @@ class RunFolder:
         """The command that does this run or search again, in a new folder."""
         return shell_command(self._program, [f"run.repeat={self.path}"])
 
-    def how_to_resume(self) -> str:
-        """The end of a sentence, with the command that resumes this run or search."""
+    def how_to_resume(self, *overrides: str) -> str:
+        """The end of a sentence, with the command that resumes this run or search with these `overrides`."""
         addresses = [f"{key}={address}" for key, address in self.record.masked_addresses().items()]
-        command = shell_command(self._program, [f"run.dir={self.path}", "run.resume=true", *addresses])
+        command = shell_command(
+            self._program, [f"run.dir={self.path}", "run.resume=true", *overrides, *addresses]
+        )
         if addresses:
             return f"put the secrets, which are not saved, in place of {MASK} and run: {command}"
         return f"run: {command}"

@@ -92,6 +92,8 @@ class Session:
             sum(node.cores for node in self.nodes),
             not self.cluster.private,
             partial(self.terminal.stage_bar, self.inputs.source.name),
+            self.settings.ray.wait_seconds,
+            self.terminal.say,
         )
         self.encode_seconds += time.perf_counter() - started
 
@@ -199,7 +201,10 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
             from w2v.cluster.nodes import await_nodes, check_shared, private_node
 
             tracker.open()
-            nodes = [private_node(machine)] if machine else await_nodes(settings, terminal.say)
+            earlier_workers = folder.record.workers
+            nodes = (
+                [private_node(machine)] if machine else await_nodes(settings, terminal.say, earlier_workers)
+            )
             check_shared(shared_folders)
             session = Session(
                 inputs=inputs,

@@ -6,14 +6,17 @@ import math
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from w2v.cluster.mailbox import Assignment, Mailbox
 from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.curve import CurveScorer
+from w2v.errors import SettingsError
 from w2v.orchestration.publishing import write_config
 from w2v.orchestration.session import Session
+from w2v.training.checkpoint import saved_rounds
 from w2v.training.job import Job, prepare, prepare_once
 from w2v.training.layout import Layout, check_memory, fit_layout
 from w2v.training.progress import Progress, TrainingBar, lines_of
@@ -31,7 +34,7 @@ class TrainingStage:
 
     def __init__(self, session: Session) -> None:
         self.session = session
-        self.layout: Layout = fit_layout(session.settings, session.nodes)
+        self.layout: Layout = fit_layout(session.settings, session.nodes, session.folder.record.workers)
         if self.layout.notice:
             session.terminal.say(self.layout.notice)
         # Workers import and compile while the corpus is encoded. On a shared cluster they start afterwards,
@@ -57,17 +60,19 @@ class TrainingStage:
 
         `is_scored` says that the run's scores are to be this model's, and not those of a second one.
         """
-        session, layout = self.session, self.layout
+        session = self.session
+        layout = self.layout = self._layout_for(corpus)
         check_memory(session.settings, corpus.vocab_size, layout, session.nodes)
         stored = session.folder.record.job
-        job = prepare(session.settings, corpus, layout, resumed=Job.from_json(stored) if stored else None)
+        resumed, rounds = Job.from_json(stored) if stored else None, saved_rounds(session.folder.state)
+        job = prepare(session.settings, corpus, layout, resumed=resumed, saved_rounds=rounds)
         settings = job.settings
         session.warn_of_idle_settings([settings])
 
         assignment = Assignment(job, corpus, session.share_earlier_tables(corpus))
         scorer = CurveScorer.of(settings, corpus, session.benchmarks) if is_scored else None
         workers = self._workers = self._workers or self._start_workers(scorer)
-        with _saved_on_interrupt(session, workers):
+        with _resumable(session, workers):
             session.track(f"{settings.model.architecture}-{settings.loss.name}", settings.to_dict(), corpus)
             session.folder.remember(job=job.to_json(), workers=layout.workers)
             workers.mailbox.post_assignment(assignment)
@@ -82,6 +87,22 @@ class TrainingStage:
         self._workers.stop()  # the new workers need their cores
         self.session.terminal.say("Training a second model without the held-out data, to score it")
         return train_aside(self.session, result.settings.with_holdout(), corpus, self.layout, "scoring")
+
+    def _layout_for(self, corpus: EncodedCorpus) -> Layout:
+        """The layout, without any CPU nodes that `auto` would take but that would slow this job down."""
+        session, offered = self.session, self.layout
+        is_as_before = offered.workers == session.folder.record.workers
+        if session.settings.train.workers != "auto" or offered.workers == 1 or offered.gpu or is_as_before:
+            return offered
+        from w2v.training.forecast import fastest_layout  # imports numba
+
+        fastest = fastest_layout(session.settings, corpus, session.nodes, offered.workers)
+        if fastest.workers < offered.workers:
+            session.terminal.say(
+                f"The cluster has room for {offered}, but this job is expected to end sooner on {fastest}. "
+                f"To use them all anyway, set train.workers={offered.workers}."
+            )
+        return replace(fastest, notice=offered.notice)
 
     def _start_workers(self, scorer: CurveScorer | None = None) -> WorkerGroup:
         from w2v.cluster.nodes import await_free  # these import Ray
@@ -141,7 +162,7 @@ def train_aside(
     logged = 0
     bar = TrainingBar(session.terminal, job.plan.epochs, corpus.tokens)
     try:
-        with _saved_on_interrupt(session, workers), bar:
+        with _resumable(session, workers), bar:
             workers.mailbox.post_assignment(assignment)
             for progress in workers.follow(session.terminal.say):
                 bar.show(progress)
@@ -164,10 +185,17 @@ def _log_scores(session: Session, progress: Progress, logged: int) -> int:
 
 
 @contextmanager
-def _saved_on_interrupt(session: Session, workers: WorkerGroup) -> Iterator[None]:
+def _resumable(session: Session, workers: WorkerGroup) -> Iterator[None]:
+    """Save a checkpoint on Ctrl-C, and say how to go on without nodes that were waited for in vain."""
+    from w2v.cluster.nodes import WaitedInVain, room_for_workers  # this imports Ray
+
     try:
         yield
     except KeyboardInterrupt:
         session.terminal.say("Saving a checkpoint. Press Ctrl-C again to stop without one.")
         workers.stop()
         raise
+    except WaitedInVain as error:
+        room = room_for_workers(workers.layout)
+        fewer = [f"train.workers={room}"] if 0 < room < workers.layout.workers else []
+        raise SettingsError(f"{error} To go on, {session.folder.how_to_resume(*fewer)}") from None
