@@ -3,6 +3,7 @@
 The Hub's clients read their address as they are imported, so they run in processes of their own.
 """
 
+import gzip
 import hashlib
 import io
 import json
@@ -22,8 +23,12 @@ import pytest
 import w2v
 from tests.planted import model_purity, planted_text
 from w2v.config.groups import CorpusSettings
+from w2v.config.settings import Settings
+from w2v.corpus.encoding import encode_corpus
 from w2v.corpus.sources import open_source
+from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import CorpusError
+from w2v.io.folder import Folder
 from w2v.orchestration.command_line import compose
 
 COMMIT, OLD_COMMIT, TOKEN = "c" * 40, "d" * 40, "hf_made_up_for_this_test"
@@ -43,6 +48,14 @@ def parquet(lines, group=400):
     return sink.getvalue()
 
 
+def json_lines(lines):
+    """Their other column has another type in each row."""
+    others = [{"a": 1}, "b", [2], None]
+    return "".join(
+        json.dumps({"meta": others[i % 4], "text": line}) + "\n" for i, line in enumerate(lines)
+    ).encode()
+
+
 LINES = planted_text().splitlines()
 NOISE = [np.random.default_rng(row).bytes(500).hex() for row in range(6000)]
 WIKIPEDIA = {"README.md": CARD.encode(), "ko/test-0.parquet": parquet(LINES[:7])}
@@ -51,10 +64,18 @@ REPOSITORIES = {
     "many/groups": {f"train-{i}.parquet": parquet(NOISE[i::2], 60) for i in (0, 1)},
     "many/files": {f"train-{i:02}.parquet": parquet(LINES[i::32], 20) for i in range(32)},
     "plain/text": {f"train-{i}.txt": "\n".join(LINES[i::2]).encode() for i in (0, 1)},
+    "two/languages": {
+        "en/train.jsonl": json_lines(LINES[:40]),
+        "ko/train-0.jsonl": json_lines(LINES[:7]),
+        "ko/train-1.jsonl.gz": gzip.compress(json_lines(LINES[:2])),
+    },
 }
 OLD_FILES = WIKIPEDIA | {"ko/train-0.parquet": parquet(LINES[:11])}
+RETRY_AFTER = [0]
 SERVED = []
 """The path of each request, with the bytes sent."""
+FAILURES = []
+"""Functions from a request's path to how it fails: a status, `drop`, or None if it does not."""
 
 
 class Hub(BaseHTTPRequestHandler):
@@ -64,6 +85,11 @@ class Hub(BaseHTTPRequestHandler):
         pass
 
     def answer(self):
+        failure = next(filter(None, (fails(self.path) for fails in FAILURES)), None)
+        if failure == "drop":
+            return None
+        if failure:
+            return self.send(failure, b"", {"Retry-After": RETRY_AFTER[0]})
         url = urlparse(self.path)
         parts = unquote(url.path).removeprefix("/api").split("/") + [""] * 5
         repository, (call, revision), name = "/".join(parts[2:4]), parts[4:6], "/".join(parts[6:]).strip("/")
@@ -131,13 +157,17 @@ def hub(tmp_path_factory):
 
 
 READER = """
-import json, os, pickle, sys
+import json, os, pickle, sys, time
 from huggingface_hub import HfFileSystem
 from w2v.config.groups import CorpusSettings
 from w2v.corpus.sources import open_source
 from w2v.errors import CorpusError
 
+slept = []
+time.sleep = slept.append
 for line in sys.stdin:
+    slept.clear()
+    HfFileSystem.clear_instance_cache()
     os.environ["HF_TOKEN"] = sys.argv[1]
     before = dict(os.environ)
     try:
@@ -148,10 +178,11 @@ for line in sys.stdin:
             HfFileSystem.clear_instance_cache()
             rows.append(sum(map(len, pickle.loads(pickle.dumps(shard)).rows())))
         answer = {"rows": rows, "fingerprint": source.fingerprint, "shown": repr(shards), "kept": kept}
+        answer["warning"] = source.listing.warning
         answer["source"] = pickle.dumps(source).hex()
     except CorpusError as error:
         answer = {"error": str(error)}
-    print(json.dumps(answer), flush=True)
+    print(json.dumps(answer | {"slept": slept}), flush=True)
 """
 
 
@@ -230,6 +261,71 @@ def test_a_revision_can_be_pinned(read):
 )
 def test_mistakes_list_what_exists(read, settings, message):
     assert message in read(**settings)["error"]
+
+
+def test_a_folder_or_some_files_can_be_chosen_and_mixing_them_is_not_silent(read):
+    whole = read("two/languages")
+    assert (
+        whole["rows"] == [40, 7, 2] and "2 folders" in whole["warning"] and "'en', 'ko'" in whole["warning"]
+    )
+    korean = read("two/languages", data_dir="ko")
+    assert (korean["rows"], korean["warning"]) == ([7, 2], None)
+    assert read("two/languages", data_files=["*/train*.jsonl"])["rows"] == [40, 7]
+    assert "corpus.data_dir=fr" in read("two/languages", data_dir="fr")["error"]
+
+
+@pytest.fixture
+def failures():
+    yield FAILURES
+    FAILURES.clear()
+    RETRY_AFTER[0] = 0
+
+
+@pytest.mark.parametrize(
+    ("path", "failure"), [("wikimedia/wikipedia", 429), ("plain/text", 503), ("two/languages", "drop")]
+)
+def test_any_one_request_may_fail(read, failures, path, failure):
+    RETRY_AFTER[0] = 40
+    asked = []
+    failures.append(asked.append)
+    expected, waits = read(path), set()
+    for number in range(1, len(asked)):  # the first only asks whether the Hub is there
+        countdown = iter(range(number, -1000, -1))
+        failures[:] = [lambda _, countdown=countdown: failure if next(countdown) == 0 else None]
+        found = read(path)
+        assert found.get("error") is None and found["rows"] == expected["rows"], asked[number]
+        assert failure == "drop" or sum(found["slept"]) in (0, 1, 40, 41), asked[number]
+        waits.add(sum(found["slept"]))
+    assert failure == "drop" or 40 in waits
+
+
+@pytest.mark.parametrize("path", ["wikimedia/wikipedia", "plain/text", "two/languages"])
+@pytest.mark.parametrize("failing", ["/resolve/", "/revision/"])
+def test_a_lasting_failure_is_retried_at_one_level(read, failures, path, failing):
+    failures.append(
+        lambda asked: 503 if failing in asked and ("train" in asked or "/api/" in asked) else None
+    )
+    found = read(path)
+    assert "The Hub kept failing" in found["error"] and len(list(filter(None, found["slept"]))) == 5
+
+
+def test_finished_shards_survive_a_failure_unless_they_are_damaged(read, failures, tmp_path, monkeypatch):
+    source = pickle.loads(bytes.fromhex(read("many/files")["source"]))
+    monkeypatch.setattr("time.sleep", lambda _: None)
+
+    def encoded(cache):
+        return encode_corpus(source, Tokenizer(), Settings(), Folder.at(tmp_path / cache)).ids()
+
+    failures.append(lambda asked: 429 if "train-29" in asked else None)
+    with pytest.raises(CorpusError, match="keeps the shards"):
+        encoded("broken")
+    (damaged,) = tmp_path.rglob("train-00003-00000.lots")
+    damaged.write_bytes(bytes(damaged.stat().st_size))
+    failures.clear()
+    SERVED.clear()
+    ids = encoded("broken")
+    assert {path[-10:-8] for path, _ in SERVED if "/resolve/" in path} == {"03", "29", "30", "31"}
+    assert np.array_equal(ids, encoded("whole"))
 
 
 def test_an_unreachable_hub_says_what_to_do(monkeypatch):

@@ -64,6 +64,9 @@ class CorpusSettings(Group):
     """The split of a Hub or `save_to_disk` dataset, or several splits joined by `+`."""
     revision: Annotated[str | None, _of_corpus(option=False)] = None
     """The branch, tag or commit of a Hub dataset. Null takes the latest."""
+    data_dir: Annotated[str | None, _of_corpus(option=False)] = None
+    data_files: Annotated[tuple[str, ...], _of_corpus(option=False)] = ()
+    """The folder of a Hub dataset to read, or the names or globs of its files. By default all are read."""
     format: Annotated[
         Literal["auto", "text", "json", "csv", "parquet"], _of_corpus(cache_key=True, needs=FILES)
     ] = "auto"
@@ -128,8 +131,9 @@ class CorpusSettings(Group):
             raise SettingsError(
                 f"corpus={self.source if self.kind == 'text' else self.kind} needs corpus.path"
             )
-        if self.revision and self.location != "hub":
-            raise SettingsError("corpus.revision is for Hub datasets, with corpus=hub")
+        for name in ("revision", "data_dir", "data_files"):
+            if getattr(self, name) and self.location != "hub":
+                raise SettingsError(f"corpus.{name} is for Hub datasets, with corpus=hub")
         if self.delimiter and len(self.delimiter.replace("\\t", "\t")) > 1:
             raise SettingsError(f"corpus.delimiter={self.delimiter} must be one character, or \\t for a tab")
         try:

@@ -5,7 +5,8 @@ Reading and tokenizing are the slow part of encoding, so the cache keeps their r
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from importlib import metadata
@@ -23,6 +24,8 @@ from w2v.io.folder import Folder
 KEY_PREFIX = "tokens-"
 FORMAT = 1
 """The version of an entry's layout. It is part of the key, so an entry in another layout is never read."""
+SHARED_BUILD = "0" * 12
+"""The folder of a build that a failure leaves in place, for the next attempt to finish."""
 MOST_CLAUSES = 0.1
 """The share of a text that may be in uncut clauses, as the names and quotations of an encyclopedia are."""
 
@@ -72,8 +75,10 @@ def tokenize_corpus(
     entry = cache / tokens_key(source, tokenizer, settings)
     if cached := _cached(entry):
         return cached
-    with new_build(entry) as folder:
-        warnings: list[str] = []
+    # A commit on the Hub never changes. So all attempts write the same files, and may share one folder.
+    build = nullcontext(entry / SHARED_BUILD) if source.listing.remote_files else new_build(entry)
+    with build as folder:
+        warnings = list(filter(None, [source.listing.warning]))
         scan = _scan_source(source, tokenizer, settings, folder, mapper, warnings)
     description: dict[str, Any] = {
         "name": source.name,
@@ -81,24 +86,48 @@ def tokenize_corpus(
         "build": folder.name,
         "scan": asdict(scan),
         "warnings": warnings,
-        "sizes": folder.sizes(),
     }
-    entry.write_json(MANIFEST, description | {"digest": _digest(folder, description)})
+    _write_signed(entry, MANIFEST, description, folder.sizes())
     return Tokenized(folder, scan, warnings)
 
 
 def _cached(entry: Folder) -> Tokenized | None:
     """The tokenized corpus in this entry of the cache, or None if it is absent or damaged."""
+    description = _read_signed(entry, MANIFEST)
+    if description is None:
+        return None
+    return Tokenized(entry / description["build"], Scan(**description["scan"]), description["warnings"])
+
+
+def _scan_unless_finished(
+    scan_one: Callable[[Any], Scan], folder: Folder, numbered: tuple[int, Shard]
+) -> Scan:
+    """Tokenize a shard into `folder`, unless an earlier attempt has."""
+    entry, name = folder.parent, f"{folder.name}/shard-{numbered[0]:05}.json"
+    if description := _read_signed(entry, name):
+        return Scan(**description["scan"])
+    scan = scan_one(numbered)
+    sizes = {file: size for file, size in folder.sizes().items() if file.startswith(tuple(scan.parts))}
+    _write_signed(entry, name, {"build": folder.name, "scan": asdict(scan)}, sizes)
+    return scan
+
+
+def _write_signed(entry: Folder, name: str, description: dict[str, Any], sizes: dict[str, int]) -> None:
+    """Store a description of some files of its `build`, with their sizes and a digest."""
+    description = description | {"sizes": sizes}
+    entry.write_json(name, description | {"digest": _digest(entry / description["build"], description)})
+
+
+def _read_signed(entry: Folder, name: str) -> dict[str, Any] | None:
+    """What `_write_signed` stored, or None if it or any of its files is absent or damaged."""
     try:
-        description = entry.read_json(MANIFEST)
+        description = entry.read_json(name)
         if description is None:
             return None
         folder = entry / description["build"]
         digest = description.pop("digest")
         has_all_files = description["sizes"].items() <= folder.sizes().items()
-        if not has_all_files or digest != _digest(folder, description):
-            return None
-        return Tokenized(folder, Scan(**description["scan"]), description["warnings"])
+        return description if has_all_files and digest == _digest(folder, description) else None
     except (OSError, *MALFORMED):
         return None
 
@@ -121,7 +150,9 @@ def _scan_source(
         shards = source.prepare(folder / "scratch", mapper, settings.seed, warnings.append)
     else:
         shards = source.shards()
-    scan_one = partial(scan_shard, tokenizer, settings.corpus, folder)
+    scan_one: Callable[[Any], Scan] = partial(scan_shard, tokenizer, settings.corpus, folder)
+    if folder.name == SHARED_BUILD:
+        scan_one = partial(_scan_unless_finished, scan_one, folder)
     scan = Scan.total(mapper("tokenize", scan_one, list(enumerate(shards))))
     source.listing.check_unchanged()
     if scan.has_lists and scan.has_texts:

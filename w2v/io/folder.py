@@ -71,6 +71,11 @@ class Folder:
         return self.inner.rpartition("/")[2]
 
     @property
+    def parent(self) -> Folder:
+        """The folder that holds this one. It is never above `root`."""
+        return Folder(self.root, self.inner.rpartition("/")[0])
+
+    @property
     def filesystem(self) -> fs.FileSystem:
         """The Arrow file system that serves this folder. On S3, it retries requests during an outage."""
         return _patient_filesystem(revealed(self.root))

@@ -12,7 +12,14 @@ from w2v.inputs import Inputs
 from w2v.orchestration.record import Record
 from w2v.training.versions import versions
 
-_NAMES_THE_CORPUS = {"corpus", "corpus.config", "corpus.split", "corpus.revision"}
+_NAMES_THE_CORPUS = {
+    "corpus",
+    "corpus.config",
+    "corpus.split",
+    "corpus.revision",
+    "corpus.data_dir",
+    "corpus.data_files",
+}
 """The overrides, besides `corpus.path`, that say which data to read."""
 
 

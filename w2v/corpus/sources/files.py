@@ -80,13 +80,16 @@ class CorpusFile:
         """The format that the ending stands for, if any. A file with no ending, like `text8`, is text."""
         return FORMATS.get(self.ending or ".txt")
 
+    def open_stored(self) -> IO[bytes]:
+        """Open the file's bytes as they are stored, which may be compressed."""
+        return open_archive(self.path).open(self.member) if self.member else self.path.open("rb")
+
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
         """Open the unpacked bytes, or only those of `span`."""
         suffix = PurePath(self.name).suffix.lower()
         compression = suffix if suffix in COMPRESSIONS else None
-        stored = open_archive(self.path).open(self.member) if self.member else self.path.open("rb")
-        with stored, unpacking(stored, compression) as stream:
+        with self.open_stored() as stored, unpacking(stored, compression) as stream:
             if self.span:
                 start, end = self.span
                 stream.seek(start)

@@ -4,15 +4,19 @@ The driver's token travels inside each shard, as a task's argument. So it reache
 the job's environment, which Ray's dashboard shows.
 """
 
+import io
 import json
 import math
 import os
+import posixpath
 import urllib.error
 import urllib.request
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from functools import partial
+from pathlib import Path
+from typing import IO, Any, NamedTuple
 from unittest import mock
 
 import pyarrow as pa
@@ -20,8 +24,11 @@ import pyarrow.parquet as pq
 from huggingface_hub import HfFileSystem, get_token
 
 from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.columns import Shard, checked_column, shard_bytes, stream_column
+from w2v.corpus.sources.columns import Shard, checked_column, listed, shard_bytes, stream_column
+from w2v.corpus.sources.files import CorpusFile
+from w2v.corpus.sources.hub_retries import patient_stream, patiently
 from w2v.corpus.sources.listing import Listing, choose_splits
+from w2v.corpus.sources.local import FileShard
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
 from w2v.errors import CorpusError
 
@@ -52,17 +59,45 @@ class ParquetShard:
     """The Hub's endpoint and the token."""
 
     def rows(self) -> Iterator[pa.Array]:
+        for run in self.runs:
+            yield from patient_stream(partial(self._read, *run), run.file)
+
+    def _read(self, file: str, groups: range | None, footer: Any) -> Iterator[pa.Array]:
         hub = HfFileSystem(**self.access)
-        for file, groups, footer in self.runs:
-            with _reading(file):
-                footer = footer or _footer(hub, file)
-                groups = groups or range(footer.num_row_groups)
-                if not groups:
-                    continue
-                # Told that the file ends with the last group wanted, the client reads no further ahead.
-                end = _end(footer.row_group(groups[-1]))
-                with hub.open(file, size=end, block_size=REQUEST_BYTES) as stream:
-                    yield from parquet_rows(stream, groups, self.column, file, footer)
+        footer = footer or _footer(hub, file)
+        groups = groups or range(footer.num_row_groups)
+        if not groups:
+            return
+        # Told that the file ends with the last group wanted, the client reads no further ahead.
+        end = _end(footer.row_group(groups[-1]))
+        with hub.open(file, size=end, block_size=REQUEST_BYTES) as stream:
+            yield from parquet_rows(stream, groups, self.column, file, footer)
+
+
+@dataclass(frozen=True, kw_only=True)
+class HubFile(CorpusFile):
+    """A file on the Hub, for the readers of local files. Its size is unknown."""
+
+    address: str
+    access: dict[str, Any] = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self.address
+
+    def open_stored(self) -> IO[bytes]:
+        return io.BufferedReader(HfFileSystem(**self.access).open(self.address, block_size=REQUEST_BYTES))
+
+
+@dataclass(frozen=True)
+class JsonShard:
+    """Whole JSON files. `datasets` would refuse them if their other columns differ from row to row."""
+
+    files: list[HubFile]
+    settings: CorpusSettings
+
+    def rows(self) -> Iterator[pa.Array]:
+        for file in self.files:
+            yield from patient_stream(FileShard(self.settings, "json", (file,)).rows, str(file))
 
 
 @dataclass(frozen=True)
@@ -74,12 +109,12 @@ class StreamedShard:
     name: str
 
     def rows(self) -> Iterator[pa.Array]:
-        with _reading(self.name):
-            yield from stream_column(self.dataset, self.column, self.name)
+        with _datasets_set_up():
+            yield from patient_stream(partial(stream_column, self.dataset, self.column, self.name), self.name)
 
 
 class HubSource:
-    """A dataset on the Hub. w2v reads Parquet files itself, and leaves other formats to `datasets`."""
+    """A dataset on the Hub. w2v reads Parquet and JSON itself, and leaves other formats to `datasets`."""
 
     def __init__(self, settings: CorpusSettings) -> None:
         self.name = str(settings.path)
@@ -92,35 +127,70 @@ class HubSource:
         import datasets
 
         _check_reachable(datasets.config.HF_ENDPOINT, self.name)
-        token = get_token()
-        self._access = {"endpoint": datasets.config.HF_ENDPOINT, "token": token}
-        # The Parquet export and the download counter have fixed addresses, whatever HF_ENDPOINT says.
-        unused: dict[str, Any] = {"USE_PARQUET_EXPORT": False, "HF_UPDATE_DOWNLOAD_COUNTS": False}
-        given = f"corpus.config={settings.config}, corpus.revision={settings.revision}"
-        with _reading(f"{self.name} ({given})"), mock.patch.multiple(datasets.config, **unused):
-            builder = datasets.load_dataset_builder(
-                self.name, settings.config, revision=settings.revision, token=token
-            )
-            by_split = builder.config.data_files
-            splits = choose_splits(settings.split, list(map(str, by_split)), self.name)
-            self._files = [str(file) for split in splits for file in by_split[split]]
-            on_hub = all(file.startswith("hf://") for file in self._files)
-            if builder.name == "parquet" and on_hub and not builder.config.filters:
-                self._streams = []
-                schema = _footer(HfFileSystem(**self._access), self._files[0]).schema.to_arrow_schema()
-            else:
-                self._streams = [builder.as_streaming_dataset(split) for split in splits]
-                features = self._streams[0].features
-                schema = features.arrow_schema if features else None
+        self._settings = settings
+        self._access = {"endpoint": datasets.config.HF_ENDPOINT, "token": get_token()}
+        names = [name for name in ("config", "revision", "data_dir", "data_files") if getattr(settings, name)]
+        given = "".join(f", corpus.{name}={getattr(settings, name)}" for name in names)
+        with _datasets_set_up():
+            schema = patiently(self._open, f"{self.name}{given}")
         if schema:
             self.column = checked_column(self.column, schema, self.name)
-        self.listing = Listing(remote_files=len(self._files))
+        self.listing = Listing(remote_files=len(self._files), warning=self._mixed_folders())
         self.fingerprint = json.dumps(self._files)  # the addresses hold the repository's commit
 
+    def _open(self) -> pa.Schema | None:
+        """Find the files, and choose their reader. Returns their schema, if that is known ahead."""
+        import datasets
+
+        settings = self._settings
+        builder = datasets.load_dataset_builder(
+            self.name,
+            settings.config,
+            data_dir=settings.data_dir,
+            data_files=list(settings.data_files) or None,
+            revision=settings.revision,
+            token=self._access["token"],
+        )
+        splits = choose_splits(settings.split, list(map(str, builder.config.data_files)), self.name)
+        self._by_split = [list(map(str, builder.config.data_files[split])) for split in splits]
+        self._files = [file for files in self._by_split for file in files]
+        self._has_configs = bool(builder.builder_configs.keys() - {"default"})
+        self._streams, self._format = [], builder.name
+        if all(file.startswith("hf://") for file in self._files):
+            if builder.name == "parquet" and not builder.config.filters:
+                return _footer(HfFileSystem(**self._access), self._files[0]).schema.to_arrow_schema()
+            are_plain = all(self._file(file).format == "json" for file in self._files)
+            if builder.name == "json" and are_plain and not builder.config.field:
+                return None
+        self._streams = [builder.as_streaming_dataset(split) for split in splits]
+        features = self._streams[0].features
+        return features.arrow_schema if features else None
+
+    def _file(self, address: str) -> HubFile:
+        return HubFile(Path(address), 0, (), address=address, access=self._access)
+
+    def _mixed_folders(self) -> str | None:
+        """A warning if nothing says which of several folders to read, since each may hold one language."""
+        folders = sorted({posixpath.dirname(file) for file in self._files})
+        is_chosen = self._has_configs or self._settings.data_dir or self._settings.data_files
+        if is_chosen or len(folders) == 1 or len(self._by_split) > 1:
+            return None
+        names = listed([folder.partition("@")[2].partition("/")[2] for folder in folders])
+        return (
+            f"{self.name} has files in {len(folders):,} folders, and all are trained together: {names}. "
+            "To choose among them, set corpus.data_dir or corpus.data_files."
+        )
+
     def shards(self) -> list[Shard]:
+        if self._format == "parquet" and not self._streams:
+            all_runs = patiently(self._parquet_runs, self.name)
+            return [ParquetShard(runs, str(self.column), self._access) for runs in all_runs]
         if not self._streams:
-            with _reading(self.name):
-                return [ParquetShard(runs, str(self.column), self._access) for runs in self._parquet_runs()]
+            return [
+                JsonShard([self._file(files[i]) for i in run], self._settings)
+                for files in self._by_split
+                for run in even_runs(len(files), MOST_SHARDS)
+            ]
         shards: list[Shard] = []
         for stream in self._streams:
             count = min(stream.num_shards, MOST_SHARDS)
@@ -158,15 +228,22 @@ def _end(group: pq.RowGroupMetaData) -> int:
     return max(ends)
 
 
-@contextmanager
-def _reading(what: str) -> Iterator[None]:
-    """Turn an error of the Hub's client into a CorpusError that names what was read."""
-    try:
-        yield
-    except CorpusError:
-        raise
-    except (OSError, ValueError, RuntimeError) as error:
-        raise CorpusError(f"Cannot read {what} from the Hub: {error}") from error
+def _datasets_set_up() -> AbstractContextManager[Any]:
+    """Keep `datasets` to the Hub's endpoint, and from retrying what the Hub's client has retried already."""
+    import datasets
+
+    return mock.patch.multiple(
+        datasets.config,
+        # The Parquet export and the download counter have fixed addresses, whatever HF_ENDPOINT says.
+        USE_PARQUET_EXPORT=False,
+        HF_UPDATE_DOWNLOAD_COUNTS=False,
+        STREAMING_READ_MAX_RETRIES=1,
+        STREAMING_OPEN_MAX_RETRIES=1,
+        STREAMING_READ_RETRY_INTERVAL=0,
+        STREAMING_OPEN_RETRY_INTERVAL=0,
+        STREAMING_READ_RATE_LIMIT_RETRY_INTERVAL=0,
+        STREAMING_READ_SERVER_UNAVAILABLE_RETRY_INTERVAL=0,
+    )
 
 
 def _check_reachable(endpoint: str, name: str) -> None:

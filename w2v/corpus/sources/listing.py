@@ -36,6 +36,8 @@ class Listing:
     """The names of the other files, which are empty or hold no corpus text."""
     remote_files: int = 0
     """The number of files that are read from the Hub."""
+    warning: str | None = None
+    """A message for the user, if these may not be the files that were meant."""
 
     @property
     def paths(self) -> list[Path]:
