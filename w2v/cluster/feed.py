@@ -16,6 +16,7 @@ import ray
 from w2v.cluster.data import Calls
 from w2v.cluster.ray_internals import on_each_step, on_node
 from w2v.corpus.encoded import EncodedCorpus
+from w2v.io.arrays import READS_AT_ONCE
 from w2v.training.engine import Worker
 from w2v.training.plan import Plan, Span, gather, gathered_length
 
@@ -35,8 +36,9 @@ def feed(corpus: EncodedCorpus, plan: Plan, worker: Worker, first: int) -> Itera
 
     def read(rounds: range) -> Iterator[pa.Table]:
         spans = (span for index in rounds for span in plan.spans(index, rank))
-        for block_spans in _grouped(spans, block_tokens):
-            yield pa.table({"tokens": gather(block_spans, corpus.read_into)})
+        with ThreadPoolExecutor(READS_AT_ONCE, "w2v-read") as pool:
+            for block_spans in _grouped(spans, block_tokens):
+                yield pa.table({"tokens": gather(block_spans, corpus.read_into, pool.map)})
 
     # The one task reserves no CPU, so it can never wait for one that a worker holds.
     this_node = on_node(ray.get_runtime_context().get_node_id())

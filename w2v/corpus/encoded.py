@@ -12,6 +12,7 @@ import pyarrow as pa
 from w2v.config.limits import BREAK
 from w2v.corpus.account import Account
 from w2v.corpus.tokenizers import Tokenizer
+from w2v.io.arrays import fill
 from w2v.io.folder import Folder
 
 VOCABULARY = "vocabulary.arrow"
@@ -84,10 +85,8 @@ class EncodedCorpus:
         part = int(np.searchsorted(edges, start, "right")) - 1
         while len(out):
             size = min(len(out), edges[part + 1] - start)
-            with _in_use(self.folder), self.folder.open(names[part]) as file:
-                file.seek(4 * (start - edges[part]))
-                if file.readinto(out[:size].view(np.uint8)) != 4 * size:
-                    raise OSError(f"{self.folder}/{names[part]} was cut short")
+            with _in_use(self.folder), self.folder.open_unchanging(names[part]) as file:
+                fill(out[:size], file, 4 * int(start - edges[part]))
             start += size
             out = out[size:]
             part += 1
@@ -133,9 +132,11 @@ def read_vocabulary(folder: Folder) -> pa.Table:
 
 @contextmanager
 def _in_use(folder: Folder) -> Iterator[None]:
-    """Name the cause if a file of this encoded corpus is missing."""
+    """Name the cause if a file of this encoded corpus is missing or too short."""
     try:
         yield
+    except EOFError as error:
+        raise OSError(f"A file of the encoded corpus {folder} was cut short") from error
     except FileNotFoundError as error:
         raise FileNotFoundError(
             f"The encoded corpus {folder} was removed from the cache while it was in use. "

@@ -7,7 +7,7 @@ import json
 import shutil
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -124,6 +124,18 @@ class Folder:
         """Open a file for reading at any position. The opening is retried, but later reads are not."""
         return self.filesystem.open_input_file(f"{self.path}/{name}")
 
+    @contextlib.contextmanager
+    def open_unchanging(self, name: str) -> Iterator[pa.NativeFile]:
+        """Open a file that is never rewritten, for reads that name their position.
+
+        In an object store, opening costs a request and holds nothing. So there all callers share one file.
+        """
+        if isinstance(self.filesystem, fs.LocalFileSystem):
+            with self.open(name) as file:
+                yield file
+        else:
+            yield _kept_open(self, name)
+
     def draft(self, name: str) -> Draft:
         """Start a file that the caller commits or discards later, perhaps in another thread."""
         return Draft(self, name)
@@ -190,6 +202,9 @@ class Folder:
         """Remove the folder with all that it holds, if it exists."""
         with contextlib.suppress(FileNotFoundError):
             self.filesystem.delete_dir(self.path)
+
+
+_kept_open = lru_cache(maxsize=4096)(Folder.open)
 
 
 class Draft:

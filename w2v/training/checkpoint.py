@@ -15,10 +15,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.lib import format as npy
 
 from w2v.config.groups import TrainSettings
 from w2v.errors import FormatError
+from w2v.io.arrays import read_array, write_array
 from w2v.io.atomic import naming
 from w2v.io.retries import retried
 from w2v.training.plan import Round
@@ -30,7 +30,6 @@ if TYPE_CHECKING:
 VERSION = 2
 AUTO_SECONDS = 30
 """The least time between automatic checkpoints. Saving every short epoch would cost more than it saves."""
-_WRITE_BYTES = 1 << 24
 
 LazyArrays = dict[str, np.ndarray | Callable[[], np.ndarray]]
 """Arrays by name. A function stands for an array that is made only when its turn to be written has come."""
@@ -105,10 +104,7 @@ class Checkpointer:
                 )
                 draft.stream.write(f"{len(header):012}{header}".encode())
                 for value in arrays.values():
-                    array = value() if callable(value) else value
-                    npy.write_array_header_2_0(draft.stream, npy.header_data_from_array_1_0(array))
-                    for block in np.array_split(np.atleast_1d(array), 1 + array.nbytes // _WRITE_BYTES):
-                        draft.stream.write(np.ascontiguousarray(block).data)
+                    write_array(draft.stream, value() if callable(value) else value)
         except BaseException:
             draft.discard()
             raise
@@ -145,7 +141,7 @@ def _read(folder: Folder, name: str) -> tuple[Progress, dict[str, np.ndarray]]:
             header = json.loads(file.read(int(file.read(12))))
             if header["version"] > VERSION:
                 raise ValueError("a newer w2v wrote it")
-            arrays = {name: npy.read_array(file) for name in header["arrays"]}
-    except (ValueError, FileNotFoundError) as error:
+            arrays = {name: read_array(file) for name in header["arrays"]}
+    except (ValueError, EOFError, FileNotFoundError) as error:
         raise FormatError(f"Cannot read the checkpoint {folder}/{name}: {error}") from error
     return Progress(**header["progress"]), arrays

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from w2v.config.settings import Settings
+from w2v.io.arrays import read_array, write_array
 from w2v.nn.huffman import Tree
 from w2v.tables.ngrams import Composition
 from w2v.training.plan import Round
@@ -21,7 +22,7 @@ from w2v.vectors.generations import Generations
 if TYPE_CHECKING:
     from w2v.io.folder import Folder
 
-FILE = "earlier-tables.npz"
+FILE = "earlier-tables"
 SAMPLE_WORDS = 256
 """The words of the corpus against which `noise_words` scores every old word."""
 FOREIGN = 0.5
@@ -56,12 +57,14 @@ class EarlierTables:
     def save(self, folder: Folder) -> None:
         arrays = {name: array for name, array in vars(self).items() if array is not None}
         with folder.create(FILE) as file:
-            np.savez(file, allow_pickle=False, **arrays)
+            for array in (np.array(list(arrays)), *arrays.values()):
+                write_array(file, array)
 
     @classmethod
     def load(cls, folder: Folder) -> EarlierTables:
-        with folder.open(FILE) as file, np.load(file) as arrays:
-            return cls(**arrays)
+        with folder.open(FILE) as file:
+            names = read_array(file).tolist()
+            return cls(**{name: read_array(file) for name in names})
 
     def tree_for(self, settings: Settings) -> Tree | None:
         """The tree to go on with, if both the earlier model and this training have one."""

@@ -8,10 +8,11 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import accumulate
+from typing import Any
 
 import numpy as np
 
@@ -182,12 +183,13 @@ def gathered_length(spans: list[Span]) -> int:
     return sum(end - start + 1 for start, end in spans)
 
 
-def gather(spans: list[Span], read: Read) -> np.ndarray:
-    """The spans' tokens, with a break after each."""
+def gather(spans: list[Span], read: Read, map_: Callable[..., Iterable[Any]] = map) -> np.ndarray:
+    """The spans' tokens, with a break after each. With a thread pool's `map`, several are read at once."""
     tokens = np.empty(gathered_length(spans), np.int32)
-    place = 0
+    targets, place = [], 0
     for start, end in spans:
-        read(start, tokens[place : place + end - start])
+        targets.append(tokens[place : place + end - start])
         place += end - start + 1
         tokens[place - 1] = BREAK
+    list(map_(read, [start for start, _ in spans], targets))
     return tokens
