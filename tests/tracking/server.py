@@ -17,10 +17,16 @@ class Server:
         self.folder = folder
         self.password = uuid.uuid4().hex
         self.refuses_uploads = False
+        self.is_down = False
+        self.before_answer = lambda request: None
 
     def __call__(self, request, respond):
         from mlflow import server
 
+        self.before_answer(request)
+        if self.is_down:
+            respond("503 Service Unavailable", [])
+            return [b"down"]
         wanted = "Basic " + base64.b64encode(f"ann:{self.password}".encode()).decode()
         if request.get("HTTP_AUTHORIZATION") != wanted:
             respond("401 Unauthorized", [])

@@ -269,7 +269,7 @@ def _ending(session: Session) -> Iterator[None]:
             tracker.end_run(session.run, status)
         tracker.flush()
     if failures := tracker.failures:
-        terminal.say(f"Warning: MLflow refused {len(failures)} calls, first with: {failures[0]}")
+        terminal.say(f"Warning: {len(failures)} calls to MLflow failed, the first with: {failures[0]}")
     if not session.sweep_name:
         terminal.say(f"Output: {session.folder.path}")
         terminal.say(f"To repeat it: {session.folder.how_to_repeat()}")

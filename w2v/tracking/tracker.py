@@ -1,12 +1,13 @@
-"""Logging to MLflow. One background thread makes every call, in order, so that none holds up the run."""
+"""Logging to MLflow: runs, their metrics and their files, and the link at which to see them."""
 
 import json
 import os
 import re
 import shutil
+import threading
 import time
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import nullcontext
 from functools import partial, wraps
 from importlib.util import find_spec
@@ -25,9 +26,12 @@ from w2v.io.atomic import link_or_copy, new_file
 from w2v.io.commands import shell_command
 from w2v.io.privacy import keep_private
 from w2v.io.text import visible
+from w2v.tracking.calls import CallQueue, is_outage
 
 Run = Future[str]
 """The id of an MLflow run, which is known once MLflow has made the run."""
+_Metric = tuple[str, float, int, int]
+"""A name, a value, a time in milliseconds and a step."""
 P = ParamSpec("P")
 _SQLITE = "sqlite:///"
 MAX_PARAM_LENGTH, MAX_DATASET_NAME_LENGTH = 6000, 500
@@ -66,7 +70,7 @@ def _queued(method: Callable[Concatenate[Any, P], Any]) -> Callable[Concatenate[
 
     @wraps(method)
     def queue(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> Future[Any]:
-        return self._submit(partial(method, self, *args, **kwargs))
+        return self._calls.submit(partial(method, self, *args, **kwargs))
 
     return queue
 
@@ -83,12 +87,15 @@ class Tracker:
         os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
         os.environ.setdefault("MLFLOW_MODEL_CATALOG_URI", "")
         os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "30")
         os.environ["MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT"] = "true"  # it would print the password too
         self.uri = uri
-        self.failures: list[str] = []
-        """The message of each call that has failed, without secrets."""
         self._uploads: list[Future[None]] = []
-        self._thread = ThreadPoolExecutor(1, "w2v-mlflow")
+        self._calls = CallQueue()
+        self._unsent: dict[Run, list[_Metric]] = {}
+        """The metrics that the store does not have yet. They stay here through an outage."""
+        self._sending: dict[Run, Future[None]] = {}
+        self._unsent_lock = threading.Lock()
         self._experiment_name = experiment
         self._artifact_location = ""
         self._opened: Future[None] | None = None
@@ -97,10 +104,15 @@ class Tracker:
         if not uri.startswith(_SQLITE):  # a server that is down should stop the run before Ray starts
             self.check()
 
+    @property
+    def failures(self) -> list[str]:
+        """The message of each call that has failed, without secrets."""
+        return self._calls.failures
+
     def open(self) -> Future[None]:
         """Begin to open the store and the experiment, unless that has already begun."""
         if self._opened is None:
-            self._opened = self._thread.submit(self._open, self._experiment_name)
+            self._opened = self._calls.submit(partial(self._open, self._experiment_name))
         return self._opened
 
     def check(self) -> None:
@@ -136,7 +148,7 @@ class Tracker:
 
     def resume_run(self, run_id: str) -> Run:
         """Mark an existing run as running again."""
-        self._submit(lambda: self._client.update_run(run_id, "RUNNING"))
+        self._calls.submit(lambda: self._client.update_run(run_id, "RUNNING"))
         return known_run(run_id)
 
     @_queued
@@ -161,18 +173,35 @@ class Tracker:
         self._client.log_inputs(run.result(), [DatasetInput(dataset, [context])])
 
     def log_metrics(self, run: Run, points: list[tuple[int, Mapping[str, float]]]) -> None:
-        """Log metrics. Each point is a step, with the metrics' values at that step."""
+        """Log metrics. Each point is a step, with the metrics' values at that step.
+
+        All the metrics of a run that wait for the store go in one call.
+        """
         now = int(time.time() * 1000)
+        metrics = [
+            (name, float(value), now, step) for step, values in points for name, value in values.items()
+        ]
+        with self._unsent_lock:
+            self._unsent.setdefault(run, []).extend(metrics)
+            last_call = self._sending.get(run)
+            if last_call is None or last_call.running() or last_call.done():
+                self._sending[run] = self._calls.submit(partial(self._send_metrics, run), note_outage=False)
 
-        def log() -> None:
-            from mlflow.entities import Metric
+    def _send_metrics(self, run: Run) -> None:
+        from mlflow.entities import Metric
 
-            metrics = []
-            for step, values in points:
-                metrics += [Metric(name, float(value), now, step) for name, value in values.items()]
-            self._client.log_batch(run.result(), metrics)
-
-        self._submit(log)
+        with self._unsent_lock:
+            metrics = self._unsent.pop(run, [])
+        if not metrics:
+            return
+        run_id = run.result()  # if the run was never made, its metrics are dropped
+        try:
+            self._client.log_batch(run_id, [Metric(*metric) for metric in metrics])
+        except Exception as error:
+            if is_outage(error):
+                with self._unsent_lock:
+                    self._unsent[run] = metrics + self._unsent.get(run, [])
+            raise
 
     @_queued
     def set_tags(self, run: Run, tags: Mapping[str, str]) -> None:
@@ -215,11 +244,14 @@ class Tracker:
 
     def end_run(self, run: Run, status: str = "FINISHED") -> None:
         """Queue the end of a run. `status` is MLflow's `FINISHED`, `FAILED` or `KILLED`."""
-        self._submit(lambda: self._client.set_terminated(run.result(), status))
+        self._calls.submit(lambda: self._client.set_terminated(run.result(), status))
 
     def flush(self) -> None:
-        """Wait until every queued call has been made."""
-        self._thread.submit(lambda: None).result()
+        """Wait until every queued call has been made or given up. Unsent metrics get a last attempt."""
+        self._calls.wait()
+        for run in list(self._unsent):
+            self._calls.submit(partial(self._send_metrics, run))
+        self._calls.wait()
 
     def viewing(self) -> str:
         """Instructions for seeing the runs: a link, and for a database the command to serve it."""
@@ -271,18 +303,6 @@ class Tracker:
             raise ValueError("it keeps artifacts on S3, which needs the `s3` extra: pip install boto3")
         self._experiment_id = experiment.experiment_id
         self._artifact_location = experiment.artifact_location
-
-    def _submit(self, call: Callable[[], Any]) -> Future[Any]:
-        """Queue a call, and note its error in `failures` if it raises one."""
-
-        def call_and_note_failure() -> Any:
-            try:
-                return call()
-            except Exception as error:
-                self.failures.append(masked(str(error)))
-                raise
-
-        return self._thread.submit(call_and_note_failure)
 
 
 def _copy_into(folder: Path, paths: list[Path]) -> None:
