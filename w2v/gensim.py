@@ -25,10 +25,10 @@ from gensim.models.word2vec import LineSentence, PathLineSentences, Text8Corpus
 from w2v.config.limits import BREAK
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
+from w2v.io.machine import usable_cores
 from w2v.nn.huffman import ABOVE_ROOT, Tree
 from w2v.tables.ngrams import Composition
 from w2v.training.job import prepare
-from w2v.training.layout import usable_cores
 from w2v.training.lexicon import Lexicon
 
 __all__ = ["FastText", "LineSentence", "PathLineSentences", "Text8Corpus", "Word2Vec"]

@@ -5,11 +5,11 @@ from typing import Any
 
 from benchmarks.gpu.bundle import Bundle
 from w2v.config.settings import Settings
+from w2v.io.machine import usable_cores
 from w2v.training.defaults import for_corpus
 from w2v.training.engine import Worker
 from w2v.training.fit import Trained, fit
 from w2v.training.job import prepare
-from w2v.training.layout import usable_cores
 
 SCORE_TOLERANCE = 0.02
 LOSS_TOLERANCE = 0.1

@@ -4,7 +4,7 @@ from unittest import mock
 
 import pytest
 
-from w2v.training.layout import usable_cores
+from w2v.io.machine import usable_cores
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,8 @@ from w2v.cluster.reaper import reaper
 from w2v.config.groups import RaySettings
 from w2v.errors import SettingsError, W2VError
 from w2v.io.addresses import without_secrets
+from w2v.io.cache import is_writable
+from w2v.io.machine import usable_memory
 
 WORKER_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -49,6 +51,8 @@ PRELOADED = ["ray.data", "ray.train.torch", ray_internals.WORKER_MODULE, "w2v.tr
 HOME = "USERPROFILE" if sys.platform == "win32" else "HOME"
 """The variable from which Python takes the home folder."""
 MIN_OBJECT_STORE_BYTES = 1 << 29
+MOST_TEMP_BYTES = 32
+"""A socket's path may have 107 bytes, and Ray adds about 70 to that of the temporary folder."""
 
 Variables = dict[str, str]
 
@@ -98,22 +102,24 @@ def private_environment() -> Iterator[tuple[Variables, Variables]]:
     Ray asks cloud metadata addresses where it is, even with usage statistics off, unless it finds a cluster
     config in its home folder. So the servers get a temporary home that has one. The workers keep the user's.
     """
-    token_file = os.environ.get("RAY_AUTH_TOKEN_PATH") or _user_token_file()
-    shared = WORKER_ENVIRONMENT | ray_internals.STAY_ON_LOOPBACK | {"RAY_AUTH_TOKEN_PATH": token_file}
+    shared = WORKER_ENVIRONMENT | ray_internals.STAY_ON_LOOPBACK
     if loopback := interface_with(LOOPBACK):
         shared |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     # Python would look for the packages of `pip install --user` in the temporary home.
     user_packages = os.environ.get("PYTHONUSERBASE") or site.getuserbase()
     with tempfile.TemporaryDirectory(prefix="w2v-home-") as home:
         Path(home, ray_internals.CLUSTER_CONFIG).write_text("{}")
+        shared["RAY_AUTH_TOKEN_PATH"] = os.environ.get("RAY_AUTH_TOKEN_PATH") or _token_file(Path(home))
         server_variables = shared | {HOME: home, "PYTHONUSERBASE": user_packages}
         worker_variables = shared | {HOME: str(Path.home())}
         yield server_variables, worker_variables
 
 
-def _user_token_file() -> str:
-    """Ray's usual token file, made if it is missing. Ray itself would look for it in the temporary home."""
+def _token_file(temporary_home: Path) -> str:
+    """The user's token file for Ray, made if it is missing. Only a user with no home gets a temporary one."""
     path = Path.home() / ".ray" / "auth_token"
+    if not path.exists() and not is_writable(path.parent):
+        path = temporary_home / path.name
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         # A link appears whole or not at all, so two runs that start together agree on one token.
@@ -128,11 +134,12 @@ def _private_cluster(settings: RaySettings) -> Iterator[Cluster]:
     with private_environment() as (server_variables, worker_variables), ExitStack() as stack:
         os.environ.update({name: value for name, value in server_variables.items() if name != HOME})
         runtime_env: dict[str, Any] = {"env_vars": worker_variables}
+        server_variables["RAY_TMPDIR"] = short_temp = stack.enter_context(_short_temp_folder())
         with sigterm.blocked(), sigterm.handler_restored():
             if sys.platform == "linux" and settings.fork_server:
                 # glibc and OpenMP read these as they are loaded, which is before a worker is forked.
                 early = KEEP_FREED_MEMORY | {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
-                runtime_env["py_executable"] = stack.enter_context(fork_server(PRELOADED, early))
+                runtime_env["py_executable"] = stack.enter_context(fork_server(PRELOADED, early, short_temp))
             # The reaper can start only after Ray, but must also end after it. This keeps its place.
             after_shutdown = stack.enter_context(ExitStack())
             stack.callback(ray_internals.shut_down_at_once)
@@ -140,6 +147,20 @@ def _private_cluster(settings: RaySettings) -> Iterator[Cluster]:
             after_shutdown.enter_context(reaper(_processes_with_home(server_variables[HOME])))
         token_file = Path(server_variables["RAY_AUTH_TOKEN_PATH"])
         yield Cluster(True, _dashboard_url(context), token_file if token_file.exists() else None)
+
+
+@contextmanager
+def _short_temp_folder() -> Iterator[str]:
+    """The folder for Ray's logs and sockets. If its path is too long, a link to it from /tmp stands in."""
+    usual = tempfile.gettempdir() if sys.platform != "darwin" else "/tmp"
+    folder = os.environ.get("RAY_TMPDIR", usual)
+    os.makedirs(folder, exist_ok=True)
+    if sys.platform == "win32" or len(os.fsencode(folder)) <= MOST_TEMP_BYTES:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory(prefix="w2v-", dir="/tmp") as short:
+        Path(short, "t").symlink_to(os.path.abspath(folder))
+        yield f"{short}/t"
 
 
 def _start_with_retry(settings: RaySettings, server_variables: Variables, runtime_env: dict[str, Any]) -> Any:
@@ -191,7 +212,7 @@ def object_store_bytes() -> int | None:
     if not os.path.isdir("/dev/shm"):
         return None
     room = shutil.disk_usage("/dev/shm").free * 9 // 10
-    rays_choice = 0.3 * psutil.virtual_memory().available
+    rays_choice = 0.3 * min(psutil.virtual_memory().available, usable_memory())
     return room if MIN_OBJECT_STORE_BYTES <= room < rays_choice else None
 
 

@@ -23,17 +23,21 @@ _PR_SET_PDEATHSIG = 1
 
 
 @contextlib.contextmanager
-def fork_server(preloaded: list[str], environment: dict[str, str]) -> Iterator[str]:
+def fork_server(preloaded: list[str], environment: dict[str, str], temp_folder: str) -> Iterator[str]:
     """Run a server that imports the `preloaded` modules, with `environment` added to its variables.
 
     Yields the command for Ray's `py_executable`. Requests wait while the server is still importing.
+    The server's socket lies within `temp_folder`.
     """
     import shlex  # these imports are here so that `start` does not pay for them
     import subprocess
     import tempfile
 
     # Only this user can enter the folder, and so reach the socket.
-    with tempfile.TemporaryDirectory(prefix="w2v-") as folder, socket.socket(socket.AF_UNIX) as listener:
+    with (
+        tempfile.TemporaryDirectory(prefix="w2v-", dir=temp_folder) as folder,
+        socket.socket(socket.AF_UNIX) as listener,
+    ):
         path = os.path.join(folder, "fork")
         listener.bind(path)
         listener.listen(128)

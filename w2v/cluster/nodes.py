@@ -63,14 +63,14 @@ class WaitLimit:
 
 
 def private_node(machine: Node) -> Node:
-    """The one node of a private cluster: this machine, with no more cores or GPUs than Ray offers.
+    """The one node of a private cluster: this machine, with no more than Ray offers.
 
-    Ray's own count is not enough, since it may include cores that this process must not use.
+    Ray's own count is not enough, since it may include cores or memory that this process must not use.
     """
     (offered,) = _nodes_as_ray_counts_them()
     cores = min(machine.cores, offered.cores)
     gpus = min(machine.gpus, offered.gpus)
-    return replace(machine, cores=cores, gpus=gpus, memory=offered.memory)
+    return replace(machine, cores=cores, gpus=gpus, memory=min(machine.memory, offered.memory))
 
 
 def self_tested(nodes: list[Node], models: Sequence[Settings]) -> list[Node]:

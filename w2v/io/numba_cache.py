@@ -6,14 +6,19 @@ signature has an index of its own, so processes that write the same file write t
 """
 
 import hashlib
+from contextlib import suppress
 from typing import Any
 
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 
 def cached(function: Any) -> Any:
-    """A decorator for a function that `njit` has made, to use instead of `cache=True`."""
-    function._cache = _Cache(function.py_func)
+    """A decorator for a function that `njit` has made, to use instead of `cache=True`.
+
+    If numba finds no folder that it can write to, each process compiles the function anew.
+    """
+    with suppress(RuntimeError):
+        function._cache = _Cache(function.py_func)
     return function
 
 

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-
-import psutil
 
 from w2v.config import limits
 from w2v.config.settings import Settings
 from w2v.errors import SettingsError
 from w2v.gpus import Case, self_test, visible_gpus
+from w2v.io.machine import usable_cores, usable_memory
 from w2v.training.memory import table_bytes
 
 WORKERS_PER_CORE = 4
@@ -77,7 +75,7 @@ class Layout:
 
 def this_machine(settings: Settings) -> Node:
     """This machine as a node. Unless the settings ask for CPUs, its GPUs are counted and self-tested."""
-    cores, memory = usable_cores(), psutil.virtual_memory().total
+    cores, memory = usable_cores(), usable_memory()
     gpus = 0 if settings.train.device == "cpu" else len(visible_gpus())
     return Node(cores, gpus, memory, gpu_problem([settings]) if gpus else None, is_this_machine=True)
 
@@ -114,15 +112,6 @@ def _self_test_case(settings: Settings) -> Case:
         "tied": model.tied,
         "subwords": model.max_n > 0,
     }
-
-
-def usable_cores() -> int:
-    """The cores that this process may use, by its affinity, its container and its Slurm allocation."""
-    import joblib  # sets an environment variable, which `w2v.train` must be there to take back
-
-    cores = joblib.cpu_count()
-    allocated = os.environ.get("SLURM_CPUS_PER_TASK") or os.environ.get("SLURM_CPUS_ON_NODE") or ""
-    return min(cores, int(allocated)) if allocated.isdecimal() and int(allocated) else cores
 
 
 def fit_layout(settings: Settings, nodes: Sequence[Node], most_workers: int | None = None) -> Layout:
