@@ -20,10 +20,12 @@ from w2v.corpus.mappers import Mapper
 from w2v.corpus.sources import open_source
 from w2v.corpus.sources.columns import MadeSource, Source
 from w2v.corpus.sources.files import CorpusFile
+from w2v.corpus.sources.gone import GoneMadeSource, GoneSource
 from w2v.corpus.sources.listing import Listing
 from w2v.corpus.tokenized import tokens_key
 from w2v.corpus.tokenizers import RULES_VERSION, Tokenizer, load_tokenizer
 from w2v.corpus.vocabulary import KnownWords
+from w2v.errors import CorpusError
 from w2v.io import privacy
 from w2v.io.folder import Folder
 from w2v.training.continued import EarlierModel, open_earlier_model
@@ -64,12 +66,14 @@ class Inputs:
         *,
         inherit: bool = True,
         rules_version: int = RULES_VERSION,
+        known_source: dict[str, str] | None = None,
     ) -> Inputs:
         """Open and check all that the settings name. No row of the corpus is encoded yet.
 
         `data` and `model` stand for `corpus.path` and `train.init` where those are in memory. With `inherit`,
         the settings that were not given take the earlier model's values. A resumed run turns that off, since
-        its stored settings already hold those values. It also gives the `rules_version` that it began with.
+        its stored settings already hold those values. It also gives the `rules_version` that it began with,
+        and the name and fingerprint of its `known_source`, by which the cache is searched if that is gone.
         """
         earlier = None
         if settings.train.init:
@@ -78,7 +82,12 @@ class Inputs:
         tokenizer = load_tokenizer(**dict(settings.tokenizer))
         tokenizer = earlier.tokenizer(tokenizer) if earlier else tokenizer
         corpus = settings.corpus if rules_version >= 3 else EarlierCorpusSettings(**dict(settings.corpus))
-        source = open_source(corpus, data)
+        try:
+            source = open_source(corpus, data)
+        except CorpusError as error:
+            if not known_source:
+                raise
+            source = (GoneSource if corpus.kind == "text" else GoneMadeSource)(**known_source, error=error)
         named = [
             getattr(data, "name", None) if isinstance(data, io.IOBase) else None,
             settings.evaluation.labels,

@@ -232,6 +232,34 @@ def test_a_stopped_run_resumes_to_the_same_bits_after_its_defaults_have_changed(
     assert np.array_equal([resumed.W, resumed.V], [unbroken.W, unbroken.V])
 
 
+@pytest.mark.parametrize("kind", ["local", "events"])
+def test_a_stopped_run_resumes_from_the_cache_after_its_corpus_is_gone(
+    kind, train, planted, tmp_path, monkeypatch, capsys
+):
+    file, cache, run = tmp_path / "corpus.csv", tmp_path / "cache", tmp_path / "run"
+    lines = planted_text().splitlines()
+    events = [f"{user},{item}" for user, line in enumerate(lines) for item in line.split()]
+    file.write_text("\n".join(["text", *lines] if kind == "local" else ["user,item", *events]))
+    file.chmod(0o600)
+    given = [f"corpus={kind}", f"corpus.path={file}", f"corpus.cache={cache}", f"run.dir={run}"]
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(
+            "w2v.orchestration.training.TrainingStage._log_curves", mock.Mock(side_effect=KeyboardInterrupt)
+        )
+        train(*given, *planted[2:])
+    file.unlink()
+    resume = [f"run.dir={run}", "run.resume=true"]
+    cache.rename(tmp_path / "away")
+    with pytest.raises(CorpusError, match=r"corpus\.csv"):
+        train(*resume)
+    (tmp_path / "away").rename(cache)
+    with pytest.raises(CorpusError, match=r"mistyped\.csv"):
+        train(*resume, "corpus.path=mistyped.csv")
+    model = w2v.load(train(*resume))
+    assert model_purity(model) > 0.95 and "corpus.path" in model.info["checksums"]
+    assert "its encoded copy in the cache" in capsys.readouterr().out and run.stat().st_mode & 0o77 == 0
+
+
 def test_cores_that_other_jobs_hold_are_waited_for_up_to_a_setting(
     train, planted, tmp_path, monkeypatch, capsys
 ):
@@ -246,6 +274,19 @@ def test_cores_that_other_jobs_hold_are_waited_for_up_to_a_setting(
         assert "free. Waiting up to 0.5 s" in capsys.readouterr().out
     finally:
         ray.util.remove_placement_group(held)
+
+
+def test_free_cores_that_lie_on_different_nodes_are_not_waited_for_in_silence(cluster, monkeypatch):
+    """This cluster has one node. So a worker too large for it stands in, while Ray's total claims room."""
+    from w2v.cluster import nodes
+    from w2v.training.layout import Layout
+
+    monkeypatch.setattr(nodes, "HANDOVER_SECONDS", 0)
+    monkeypatch.setattr(nodes.ray, "available_resources", lambda: {"CPU": 999})
+    settings, said = Settings.from_dict({"ray.wait_seconds": 2}), []
+    with pytest.raises(SettingsError, match=r"scattered\. Gave up after ray\.wait_seconds=2"):
+        nodes.await_free(Layout(1, 999, gpu=False, cpus=999), settings, said.append)
+    assert len(said) == 1
 
 
 def test_a_trainers_figures_are_ray_metrics(cluster):

@@ -42,6 +42,8 @@ class Record:
     """A search's `TuneSettings`. A run has none."""
     corpus_key: str
     """The cache key of the corpus as it was at the start, by which a resume detects a changed corpus."""
+    source: dict[str, str] | None = None
+    """The `name` and `fingerprint` of the corpus's source. With them a resume needs only the cache."""
     job: dict[str, Any] | None = None
     """A run's `Job`, once it is prepared. A search's trials each keep their own."""
     workers: int | None = None

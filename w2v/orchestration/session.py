@@ -14,12 +14,15 @@ from w2v.cluster.connection import Cluster, address_of, connect, connected
 from w2v.cluster.credentials import secrets_shared
 from w2v.config.settings import Settings, idle_warnings
 from w2v.corpus.encoded import EncodedCorpus
+from w2v.corpus.manifest import cached_corpus
 from w2v.corpus.mappers import Mapper
+from w2v.corpus.sources.gone import GoneSource
 from w2v.errors import W2VError
 from w2v.evaluation.delimited import read_labels
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import asked_benchmarks
 from w2v.inputs import Inputs, unheard
+from w2v.io import privacy
 from w2v.io.addresses import masked
 from w2v.io.folder import Folder
 from w2v.io.terminal import Terminal, quiet_terminal
@@ -182,6 +185,10 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
             inputs.keep_private(output)
         if repeat_warning:
             terminal.say(f"Warning: {repeat_warning}")
+        source = inputs.source
+        if isinstance(source, GoneSource):
+            terminal.say(f"{source.name} cannot be read any more, so its encoded copy in the cache is used.")
+        folder.remember(source={"name": source.name, "fingerprint": source.fingerprint})
         if not request.resumed:
             library_versions = versions(inputs.tokenizer.name)
             folder.remember(
@@ -231,7 +238,19 @@ def _open_inputs(request: Request) -> Inputs:
     record = request.resumed
     if record is None:
         return Inputs.open(request.settings, inherit=request.repeated is None)
-    inputs = Inputs.open(request.settings, inherit=False, rules_version=record.tokenizer_version)
+    settings = request.settings
+    has_same_path = settings.corpus.path == record.settings["corpus"]["path"]
+    inputs = Inputs.open(
+        settings,
+        inherit=False,
+        rules_version=record.tokenizer_version,
+        known_source=record.source if has_same_path else None,
+    )
+    if isinstance(inputs.source, GoneSource):
+        if not cached_corpus(cache_folder(settings), inputs.corpus_key(), inputs.source.name):
+            raise inputs.source.error
+        # The run's folder is as private as the files were.
+        inputs = replace(inputs, guarded=privacy.guarded([Path(str(settings.run.dir)).expanduser()]))
     earlier = inputs.earlier
     if earlier and not record.keeps_tree:
         earlier = replace(earlier, model=replace(earlier.model, nodes=None))
