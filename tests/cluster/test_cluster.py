@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import socket
 import subprocess
 import sys
@@ -58,7 +59,7 @@ def test_a_killed_run_on_s3_is_resumed_by_a_submitted_job(two_nodes, s3, ray_fol
         s3.names,
         tmp_path / "run",
     )
-    slow = ["train.round_tokens=100", "train.checkpoint_seconds=1e-9"]
+    slow = ["train.workers=2", "train.round_tokens=100", "train.checkpoint_seconds=1e-9"]
     given = [*planted, *slow, f"run.storage={storage}", f"run.dir={folder}", f"ray.address={address}"]
     driver = start("run.py", *given, cwd=tmp_path, env=environment)
     wait_for(lambda: driver.poll() or (folder / "config.yaml").exists())
@@ -149,7 +150,8 @@ def test_a_node_that_is_not_there_yet_or_is_lost_is_waited_for(two_nodes, plante
     driver.kill()
     driver.wait()
 
-    given = [f"ray.address={address}", "train.round_tokens=60", "train.max_failures=1", "run.dir=again"]
+    slow = ["train.workers=2", "train.round_tokens=60"]
+    given = [f"ray.address={address}", *slow, "train.max_failures=1", "run.dir=again"]
     driver = start("run.py", *planted, *given, cwd=tmp_path, env=environment)
     await_line("tokens/s")
     change("remove")
@@ -157,3 +159,28 @@ def test_a_node_that_is_not_there_yet_or_is_lost_is_waited_for(two_nodes, plante
     change("add")
     finish(driver)
     assert model_purity(w2v.load(tmp_path / "again")) > 0.95
+
+
+@pytest.mark.slow
+def test_a_run_whose_node_never_returns_says_how_to_resume_on_the_other(two_nodes, planted, tmp_path):
+    address, _, environment, change = two_nodes
+    slow = ["train.workers=2", "train.round_tokens=40", "train.checkpoint_seconds=1e-9"]
+    given = [f"ray.address={address}", *slow, "ray.wait_seconds=3", "run.dir=run"]
+    driver = start("run.py", *planted, *given, cwd=tmp_path, env=environment)
+    wait_for(lambda: driver.poll() or any(tmp_path.glob("run/state/checkpoint-" + "?" * 12)))
+    change("remove")
+    try:
+        _, *advised = shlex.split(finish(driver, 2).rpartition("To go on, run: ")[2])
+        assert "train.workers=1" in advised
+        output = finish(start("run.py", *advised, cwd=tmp_path, env=environment))
+    finally:
+        change("add")
+    assert "1 worker × 1 CPU thread" in output and model_purity(w2v.load(tmp_path / "run")) > 0.95
+
+
+@pytest.mark.slow
+def test_auto_leaves_a_node_that_would_slow_a_small_job_down(two_nodes, planted, tmp_path):
+    given = [f"ray.address={two_nodes[0]}", "run.dir=run"]
+    output = finish(start("run.py", *planted, *given, cwd=tmp_path, env=two_nodes[2]))
+    assert "end sooner on 1 worker × 1 CPU thread. To use them all anyway, set train.workers=2" in output
+    assert json.loads((tmp_path / "run/run.json").read_text())["workers"] == 1

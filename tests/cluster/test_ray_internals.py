@@ -28,6 +28,7 @@ READ_IN = {
     internals.JOB_CONFIG: "_private/runtime_env/constants.py",
     internals.CLUSTER_CONFIG: "dashboard/modules/usage_stats/usage_stats_head.py",
     "_node_ip_address": "_private/worker.py",
+    "execution_no_progress_timeout_s": "data/context.py",
     "_system_config": "_private/worker.py",
     "ray._private.utils.get_entrypoint_name()": "_private/worker.py",
     "_global_node.kill_all_processes(": "_private/worker.py",
