@@ -162,7 +162,10 @@ def test_a_node_that_is_not_there_yet_or_is_lost_is_waited_for(two_nodes, plante
 
 
 @pytest.mark.slow
-def test_a_run_whose_node_never_returns_says_how_to_resume_on_the_other(two_nodes, planted, tmp_path):
+def test_a_run_whose_node_never_returns_says_how_to_resume_on_the_other(
+    two_nodes, train, planted, tmp_path, capsys
+):
+    """The advice is followed on the cluster that other tests share, whose workers start sooner."""
     address, _, environment, change = two_nodes
     slow = ["train.workers=2", "train.round_tokens=40", "train.checkpoint_seconds=1e-9"]
     given = [f"ray.address={address}", *slow, "ray.wait_seconds=3", "run.dir=run"]
@@ -171,16 +174,8 @@ def test_a_run_whose_node_never_returns_says_how_to_resume_on_the_other(two_node
     change("remove")
     try:
         _, *advised = shlex.split(finish(driver, 2).rpartition("To go on, run: ")[2])
-        assert "train.workers=1" in advised
-        output = finish(start("run.py", *advised, cwd=tmp_path, env=environment))
     finally:
         change("add")
-    assert "1 worker × 1 CPU thread" in output and model_purity(w2v.load(tmp_path / "run")) > 0.95
-
-
-@pytest.mark.slow
-def test_auto_leaves_a_node_that_would_slow_a_small_job_down(two_nodes, planted, tmp_path):
-    given = [f"ray.address={two_nodes[0]}", "run.dir=run"]
-    output = finish(start("run.py", *planted, *given, cwd=tmp_path, env=two_nodes[2]))
-    assert "end sooner on 1 worker × 1 CPU thread. To use them all anyway, set train.workers=2" in output
-    assert json.loads((tmp_path / "run/run.json").read_text())["workers"] == 1
+    assert "train.workers=1" in advised
+    model = w2v.load(train(*advised, "train.checkpoint_seconds=0"))
+    assert "fused engine, 1 worker" in capsys.readouterr().out and model_purity(model) > 0.95

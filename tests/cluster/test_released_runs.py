@@ -88,8 +88,9 @@ def test_two_workers_and_an_event_log_end_where_the_second_release_ended(
     negate_checkpoint(Folder.at(f"{name}/state"))
     ours, theirs = w2v.load(train(*overrides)), w2v.load(STORED_2 / f"{name}_finished")
     assert ours.words == theirs.words and ours.info["settings"]["train"]["engine"] == engine
-    # Not the same bits: a CPU with other vector units sums in another order.
-    np.testing.assert_allclose([ours.W, ours.V], [-theirs.W, -theirs.V], atol=0.02)
+    # Not the same bits: sums have another order, rows other owners, and changes are rounded otherwise.
+    for found, released in ((ours.W, theirs.W), (ours.V, theirs.V)):
+        assert np.linalg.norm(found + released) < 0.03 * np.linalg.norm(released)
     assert cached(tmp_path) == cached(STORED_2)
 
 

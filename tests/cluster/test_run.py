@@ -289,6 +289,18 @@ def test_free_cores_that_lie_on_different_nodes_are_not_waited_for_in_silence(cl
     assert len(said) == 1
 
 
+def test_auto_leaves_out_a_node_that_would_slow_a_small_job_down(
+    train, planted, tmp_path, monkeypatch, capsys
+):
+    from w2v.training.layout import Node
+
+    monkeypatch.setattr("w2v.cluster.nodes._nodes_as_ray_counts_them", lambda: [Node(1, 0, 1 << 33)] * 2)
+    train(*planted, f"run.dir={tmp_path}")
+    shown = capsys.readouterr().out
+    assert "end sooner on 1 worker × 1 CPU thread. To use them all anyway, set train.workers=2" in shown
+    assert "fused engine, 1 worker × 1 CPU thread" in shown
+
+
 def test_a_trainers_figures_are_ray_metrics(cluster):
     import ray
 

@@ -134,12 +134,15 @@ def _private_cluster(settings: RaySettings) -> Iterator[Cluster]:
     with private_environment() as (server_variables, worker_variables), ExitStack() as stack:
         os.environ.update({name: value for name, value in server_variables.items() if name != HOME})
         runtime_env: dict[str, Any] = {"env_vars": worker_variables}
-        server_variables["RAY_TMPDIR"] = short_temp = stack.enter_context(_short_temp_folder())
+        temp_folder = stack.enter_context(_short_path_to(tempfile.gettempdir()))
+        server_variables["TMPDIR"] = temp_folder
+        if "RAY_TMPDIR" in os.environ:
+            server_variables["RAY_TMPDIR"] = stack.enter_context(_short_path_to(os.environ["RAY_TMPDIR"]))
         with sigterm.blocked(), sigterm.handler_restored():
             if sys.platform == "linux" and settings.fork_server:
                 # glibc and OpenMP read these as they are loaded, which is before a worker is forked.
                 early = KEEP_FREED_MEMORY | {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS", "1")}
-                runtime_env["py_executable"] = stack.enter_context(fork_server(PRELOADED, early, short_temp))
+                runtime_env["py_executable"] = stack.enter_context(fork_server(PRELOADED, early, temp_folder))
             # The reaper can start only after Ray, but must also end after it. This keeps its place.
             after_shutdown = stack.enter_context(ExitStack())
             stack.callback(ray_internals.shut_down_at_once)
@@ -150,12 +153,10 @@ def _private_cluster(settings: RaySettings) -> Iterator[Cluster]:
 
 
 @contextmanager
-def _short_temp_folder() -> Iterator[str]:
-    """The folder for Ray's logs and sockets. If its path is too long, a link to it from /tmp stands in."""
-    usual = tempfile.gettempdir() if sys.platform != "darwin" else "/tmp"
-    folder = os.environ.get("RAY_TMPDIR", usual)
+def _short_path_to(folder: str) -> Iterator[str]:
+    """The path of a folder for sockets. If it is too long for them, a link to it from /tmp stands in."""
     os.makedirs(folder, exist_ok=True)
-    if sys.platform == "win32" or len(os.fsencode(folder)) <= MOST_TEMP_BYTES:
+    if sys.platform != "linux" or len(os.fsencode(folder)) <= MOST_TEMP_BYTES:
         yield folder
         return
     with tempfile.TemporaryDirectory(prefix="w2v-", dir="/tmp") as short:
