@@ -60,7 +60,8 @@ def measure_costs(rig: Rig) -> tuple[Costs, dict[str, float]]:
     """The costs, and further figures by their names.
 
     `seconds_a_token` is a lone thread's. `seconds_a_row` is all that a row costs two real workers on its
-    way up or down, apart from copying its bytes.
+    way up or down, apart from copying its bytes. `crowding` is the factor by which a busy core slows the
+    kernel on another, as it does where two virtual cores are one real one.
     """
     found = _between_workers(_on_one_node, rig, 1) | _between_workers(_exchanges, rig, 2)
     few = Rig(rig.settings, rig.lexicon.counts[:1000], MANY)
@@ -68,7 +69,7 @@ def measure_costs(rig: Rig) -> tuple[Costs, dict[str, float]]:
     messages = (COUNT_MESSAGES + ROW_MESSAGES) * (1 if rig.settings.model.tied else 2)
     found["message"] = (of_many - of_two) / (MANY - 2) / messages
     found["round"] -= found["message"] * messages
-    further = {name: found.pop(name) for name in ("seconds_a_token", "seconds_a_row")}
+    further = {name: found.pop(name) for name in ("seconds_a_token", "seconds_a_row", "crowding")}
     # `Costs` is for dim 128, and the forecast scales it.
     scale = rig.settings.model.dim / 128
     found |= {name: found[name] / scale for name in ("take", "merge", "apply", "handling")}
@@ -139,6 +140,8 @@ def _exchanges(rig: Rig, worker: Worker) -> Samples:
     for index in range(ROUNDS):
         work = rig.work(2 * index + worker.rank)
         counting, plain = together(engine.step, *work), together(lone.step, *work)
+        undisturbed = together(lone.step, *work) if worker.rank == 0 else together(lambda: None)
+        dist.barrier()
         merges, curvature = _timed(engine.merger)
         due, before = [turns.due(index) for turns in engine.turns], replace(engine.traffic)
         taken, take = _timed(engine.replica.take, due)
@@ -160,6 +163,7 @@ def _exchanges(rig: Rig, worker: Worker) -> Samples:
             kernel_times.append(counting)
             for name, value in {
                 "counting": counting / plain,
+                "crowding": plain / undisturbed,
                 "curvature": curvature,
                 "round": empty,
                 "byte": byte,

@@ -37,7 +37,8 @@ def from_results(bench: Bench) -> Iterator[Row]:
     costs, further = measure_costs(Rig(settings, counts, 2))
     yield {"run": "the costs on this corpus"} | further | asdict(costs)
     for file in bench.options.results:
-        yield from _beside_measured(settings, counts, costs, json.loads(Path(file).read_text())["rows"])
+        rows = json.loads(Path(file).read_text())["rows"]
+        yield from _beside_measured(settings, counts, costs, further["crowding"], rows)
 
     costs, of_large = measure_costs(Rig(settings, zipf_counts(CORPUS_TOKENS[0]), NODES))
     yield {"run": "the costs on a million words"} | of_large | asdict(costs)
@@ -66,9 +67,12 @@ def project(
     return forecast(settings, Lexicon.of_counts(settings, counts), plan, layout, token, costs, link)
 
 
-def _beside_measured(settings: Settings, counts: np.ndarray, costs: Costs, rows: list[Row]) -> Iterator[Row]:
-    """Yield the forecast for each run of the network benchmark, from the speed of its head alone."""
-    lone_speeds = [row["tokens_per_second"] for row in rows if row.get("nodes") == 1]
+def _beside_measured(settings: Settings, counts: np.ndarray, costs: Costs, crowding: float, rows: list[Row]) -> Iterator[Row]:
+    """Yield the forecast for each run of the network benchmark, from the speed of its head alone.
+
+    Those nodes share a machine, and so slow each other by `crowding`. Real nodes would not.
+    """
+    lone_speeds = [row["tokens_per_second"] / crowding for row in rows if row.get("nodes") == 1]
     for row in rows:
         if "delay_ms" not in row or "killed" in row:
             continue
