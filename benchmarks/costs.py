@@ -17,7 +17,7 @@ import torch.distributed as dist
 
 from w2v.cluster.connection import KEEP_FREED_MEMORY
 from w2v.config.settings import Settings
-from w2v.parallel.change import RUN, Change, owners
+from w2v.parallel.change import STRIPE, Change, owners
 from w2v.parallel.exchange import rows_by_owner
 from w2v.parallel.passes import Threads
 from w2v.parallel.rows import merge_rows
@@ -98,7 +98,7 @@ def _passes(rig: Rig) -> Samples:
         merge = 0.0
         for change, table_merge in zip(taken, merges, strict=True):
             received = Change(change.labels.clone(), change.values)
-            received.rows.sub_(RUN * owners(change.rows, workers))
+            received.rows.sub_(STRIPE * owners(change.rows, workers))
             merge += _timed(merge_rows, received, table_merge, workers, replica.threads)[1]
         apply = _timed(replica.descend, taken, taken)[1]
         rows = sum(len(change.labels) for change in taken)

@@ -67,7 +67,9 @@ def project(
     return forecast(settings, Lexicon.of_counts(settings, counts), plan, layout, token, costs, link)
 
 
-def _beside_measured(settings: Settings, counts: np.ndarray, costs: Costs, crowding: float, rows: list[Row]) -> Iterator[Row]:
+def _beside_measured(
+    settings: Settings, counts: np.ndarray, costs: Costs, crowding: float, rows: list[Row]
+) -> Iterator[Row]:
     """Yield the forecast for each run of the network benchmark, from the speed of its head alone.
 
     Those nodes share a machine, and so slow each other by `crowding`. Real nodes would not.

@@ -1,6 +1,6 @@
 """The forecast of a run's time, and the layout that `train.workers=auto` chooses by it."""
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -13,7 +13,8 @@ from w2v.training.forecast import Costs, Link, fastest_layout
 from w2v.training.layout import Layout, Node
 
 SETTINGS = Settings().changed({"model.dim": 16, "model.sample": 1e-4, "train.epochs": 2})
-FREE = Costs(1.1, 1, 1, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0)
+NOTHING = Costs(**dict.fromkeys(asdict(Costs()), 0))
+FREE = replace(NOTHING, counting=1.1, with_working_sets=1, all_shared=1, two_threads=2)
 SHARES = 1 / np.arange(10, 5010)
 IDS = np.sort(np.random.default_rng(0).choice(5000, 400_000, p=SHARES / SHARES.sum())).astype(np.int32)
 COUNTS = np.bincount(IDS)

@@ -42,6 +42,17 @@ def test_the_loopback_interface_is_found_by_its_address(without_ray, monkeypatch
         assert workers["GLOO_SOCKET_IFNAME"] == "Loopback Pseudo-Interface 1"
 
 
+def test_without_a_home_one_token_serves_every_cluster_of_a_sweep(without_ray, monkeypatch, tmp_path):
+    (tmp_path / "file").touch()
+    monkeypatch.setenv("HOME", str(tmp_path / "file"))
+    monkeypatch.delenv("RAY_AUTH_TOKEN_PATH")
+    tokens = set()
+    for _ in range(2):
+        with connection.connect(SETTINGS) as cluster:
+            tokens.add(cluster.token_file.read_text())
+    assert len(tokens) == 1
+
+
 def test_a_failed_start_is_cleared_away_and_tried_again(without_ray, monkeypatch):
     def sleeper(environment):
         return subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE, env=environment)

@@ -289,6 +289,23 @@ def test_free_cores_that_lie_on_different_nodes_are_not_waited_for_in_silence(cl
     assert len(said) == 1
 
 
+def test_workers_that_wait_are_a_problem_unless_others_of_their_search_are_training(cluster):
+    import ray
+
+    from w2v.cluster.nodes import busy_node_problem
+    from w2v.training.layout import Layout
+
+    layout = Layout(1, 1, gpu=False, cpus=ray.cluster_resources()["CPU"])
+    for first_takes, is_problem in ((layout.resources, False), ({"CPU": 0.5}, True)):
+        first = ray.util.placement_group([first_takes])
+        assert first.wait(60) and busy_node_problem(layout) is None
+        waiting = ray.util.placement_group([layout.resources])
+        found = None if waiting.wait(1) else busy_node_problem(layout)
+        for group in (waiting, first):
+            ray.util.remove_placement_group(group)
+        assert bool(found) == is_problem
+
+
 def test_auto_leaves_out_a_node_that_would_slow_a_small_job_down(
     train, planted, tmp_path, monkeypatch, capsys
 ):

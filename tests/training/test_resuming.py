@@ -142,6 +142,15 @@ def test_a_finished_checkpoint_and_one_that_was_never_replaced_are_taken_over_to
     assert purity(finished.W) > 0.95 and np.array_equal(train(SMALL, 1, folder)[0].W, finished.W)
 
 
+def test_a_run_that_others_took_over_starts_anew_if_its_checkpoint_is_gone():
+    first = prepare(SMALL, CORPUS, Worker(workers=4).layout)
+    second = prepare(SMALL, CORPUS, Worker(workers=3).layout, resumed=first, saved_rounds=10)
+    again = prepare(SMALL, CORPUS, Worker(workers=3).layout, resumed=second, saved_rounds=0)
+    assert (
+        second.plan.first_round == 10 and again.plan == prepare(SMALL, CORPUS, Worker(workers=3).layout).plan
+    )
+
+
 def test_cpus_take_over_from_a_gpu_with_rounds_of_their_own():
     corpus = ArrayCorpus(np.broadcast_to(np.int32(0), 10**8), COUNTS)
     settings = SMALL.changed({"train.engine": "autograd"})

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from w2v.parallel.change import RUN, owners
+from w2v.parallel.change import STRIPE, owners
 from w2v.parallel.turns import LEAST_TURNS, LONGEST_PERIOD, Turns, turn_periods
 
 CPU = torch.device("cpu")
@@ -15,7 +15,7 @@ def test_each_row_is_merged_once_in_its_period(rows, rounds, workers, start):
     turns = Turns(periods, workers, CPU)
     due = [turns.due(start + index) for index in range(LONGEST_PERIOD)]
     assert all(
-        list_.tolist() == sorted(list_.tolist(), key=lambda row: (row // RUN % workers, row))
+        list_.tolist() == sorted(list_.tolist(), key=lambda row: (row // STRIPE % workers, row))
         for list_ in due[:2]
     )
     merges = torch.cat(due).bincount()

@@ -13,6 +13,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -109,17 +110,17 @@ def private_environment() -> Iterator[tuple[Variables, Variables]]:
     user_packages = os.environ.get("PYTHONUSERBASE") or site.getuserbase()
     with tempfile.TemporaryDirectory(prefix="w2v-home-") as home:
         Path(home, ray_internals.CLUSTER_CONFIG).write_text("{}")
-        shared["RAY_AUTH_TOKEN_PATH"] = os.environ.get("RAY_AUTH_TOKEN_PATH") or _token_file(Path(home))
+        shared["RAY_AUTH_TOKEN_PATH"] = os.environ.get("RAY_AUTH_TOKEN_PATH") or _token_file()
         server_variables = shared | {HOME: home, "PYTHONUSERBASE": user_packages}
         worker_variables = shared | {HOME: str(Path.home())}
         yield server_variables, worker_variables
 
 
-def _token_file(temporary_home: Path) -> str:
+def _token_file() -> str:
     """The user's token file for Ray, made if it is missing. Only a user with no home gets a temporary one."""
     path = Path.home() / ".ray" / "auth_token"
     if not path.exists() and not is_writable(path.parent):
-        path = temporary_home / path.name
+        path = Path(_token_folder().name, path.name)
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         # A link appears whole or not at all, so two runs that start together agree on one token.
@@ -127,6 +128,12 @@ def _token_file(temporary_home: Path) -> str:
             print(secrets.token_hex(32), end="", file=draft, flush=True)
             os.link(draft.name, path)
     return str(path)
+
+
+@cache
+def _token_folder() -> tempfile.TemporaryDirectory[str]:
+    """A folder that lasts as long as this process, since Ray keeps one token for all of a sweep's clusters."""
+    return tempfile.TemporaryDirectory(prefix="w2v-token-")
 
 
 @contextmanager

@@ -153,9 +153,12 @@ def lost_node_problem(layout: Layout) -> str | None:
 
 
 def busy_node_problem(layout: Layout) -> str | None:
-    """A message if Ray Train is waiting to place these workers, or else None."""
-    is_waiting = [layout.resources] * layout.workers in ray_internals.pending_bundles()
-    return _held_by_others(layout) if is_waiting else None
+    """A message if Ray Train is waiting to place these workers, or else None.
+
+    While one trial of a search trains, the others may wait for it as long as it takes.
+    """
+    states = ray_internals.placement_states([layout.resources] * layout.workers)
+    return _held_by_others(layout) if "PENDING" in states and "CREATED" not in states else None
 
 
 def _held_by_others(layout: Layout) -> str:

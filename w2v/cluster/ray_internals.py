@@ -192,14 +192,14 @@ def _call_step_hook(name: str) -> None:
         hook()
 
 
-def pending_bundles() -> list[list[dict[str, float]]]:
-    """The resources of each placement group of this job that waits for room. Its id ends in the job's."""
+def placement_states(bundles: list[dict[str, float]]) -> set[str]:
+    """The states, such as `PENDING` and `CREATED`, of this job's placement groups with these resources."""
     import ray
 
     job = ray.get_runtime_context().get_job_id()
     groups = ray.util.placement_group_table().items()
-    pending = [group for name, group in groups if name.endswith(job) and group["state"] == "PENDING"]
-    return [list(group["bundles"].values()) for group in pending]
+    of_job = [group for name, group in groups if name.endswith(job)]  # a group's id ends in its job's
+    return {group["state"] for group in of_job if list(group["bundles"].values()) == bundles}
 
 
 def on_node(node_id: str) -> dict[str, str]:

@@ -76,6 +76,7 @@ def tokenize_corpus(
     if cached := _cached(entry):
         return cached
     # A commit on the Hub never changes. So all attempts write the same files, and may share one folder.
+    # If a run that races with this one fails in mid-write on S3, a part goes missing, and this one stops too.
     build = nullcontext(entry / SHARED_BUILD) if source.listing.remote_files else new_build(entry)
     with build as folder:
         warnings = list(filter(None, [source.listing.warning]))
@@ -87,13 +88,13 @@ def tokenize_corpus(
         "scan": asdict(scan),
         "warnings": warnings,
     }
-    _write_signed(entry, MANIFEST, description, folder.sizes())
+    _write_checked(entry, MANIFEST, description, folder.sizes())
     return Tokenized(folder, scan, warnings)
 
 
 def _cached(entry: Folder) -> Tokenized | None:
     """The tokenized corpus in this entry of the cache, or None if it is absent or damaged."""
-    description = _read_signed(entry, MANIFEST)
+    description = _read_checked(entry, MANIFEST)
     if description is None:
         return None
     return Tokenized(entry / description["build"], Scan(**description["scan"]), description["warnings"])
@@ -104,22 +105,22 @@ def _scan_unless_finished(
 ) -> Scan:
     """Tokenize a shard into `folder`, unless an earlier attempt has."""
     entry, name = folder.parent, f"{folder.name}/shard-{numbered[0]:05}.json"
-    if description := _read_signed(entry, name):
+    if description := _read_checked(entry, name):
         return Scan(**description["scan"])
     scan = scan_one(numbered)
     sizes = {file: size for file, size in folder.sizes().items() if file.startswith(tuple(scan.parts))}
-    _write_signed(entry, name, {"build": folder.name, "scan": asdict(scan)}, sizes)
+    _write_checked(entry, name, {"build": folder.name, "scan": asdict(scan)}, sizes)
     return scan
 
 
-def _write_signed(entry: Folder, name: str, description: dict[str, Any], sizes: dict[str, int]) -> None:
+def _write_checked(entry: Folder, name: str, description: dict[str, Any], sizes: dict[str, int]) -> None:
     """Store a description of some files of its `build`, with their sizes and a digest."""
     description = description | {"sizes": sizes}
     entry.write_json(name, description | {"digest": _digest(entry / description["build"], description)})
 
 
-def _read_signed(entry: Folder, name: str) -> dict[str, Any] | None:
-    """What `_write_signed` stored, or None if it or any of its files is absent or damaged."""
+def _read_checked(entry: Folder, name: str) -> dict[str, Any] | None:
+    """What `_write_checked` stored, or None if it or any of its files is absent or damaged."""
     try:
         description = entry.read_json(name)
         if description is None:

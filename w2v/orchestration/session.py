@@ -247,10 +247,11 @@ def _open_inputs(request: Request) -> Inputs:
         known_source=record.source if has_same_path else None,
     )
     if isinstance(inputs.source, GoneSource):
-        if not cached_corpus(cache_folder(settings), inputs.corpus_key(), inputs.source.name):
+        cache, key = cache_folder(settings), inputs.corpus_key()
+        if not cached_corpus(cache, key, inputs.source.name):
             raise inputs.source.error
-        # The run's folder is as private as the files were.
-        inputs = replace(inputs, guarded=privacy.guarded([Path(str(settings.run.dir)).expanduser()]))
+        # The entry in the cache is as private as the files were, so it stands in for them.
+        inputs = replace(inputs, guarded=inputs.guarded + privacy.guarded([Path(str(cache / key))]))
     earlier = inputs.earlier
     if earlier and not record.keeps_tree:
         earlier = replace(earlier, model=replace(earlier.model, nodes=None))

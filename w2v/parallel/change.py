@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import torch
 
-RUN = 32
+STRIPE = 32
 """The neighbouring rows that have one owner and take their turns together. Memory streams them a fifth faster
 than scattered rows."""
 LARGEST_CODE = 127
@@ -71,8 +71,8 @@ class Change(NamedTuple):
 
 
 def owners(rows: torch.Tensor, workers: int) -> torch.Tensor:
-    """The worker that owns each row. Runs of `RUN` rows are dealt out to the workers in turn."""
-    return rows // RUN % workers
+    """The worker that owns each row. Stripes of `STRIPE` rows are dealt out to the workers in turn."""
+    return rows // STRIPE % workers
 
 
 def by_owner(rows: torch.Tensor, workers: int) -> torch.Tensor:

@@ -18,7 +18,7 @@ from numba import njit
 from w2v.config.limits import padded_dim
 from w2v.io.numba_cache import cached
 from w2v.kernels.cpu.simd import LINE, claim, compiled, prefetch
-from w2v.parallel.change import LARGEST_CODE, LEAST_SCALE, RUN
+from w2v.parallel.change import LARGEST_CODE, LEAST_SCALE, STRIPE
 
 BLOCK = 256
 """The rows that a thread claims at once."""
@@ -32,7 +32,7 @@ ROW, SCALE, UPDATES = range(3)
 Arrays = tuple[np.ndarray, np.ndarray]
 """The labels and the values of a `Change`. NumPy lacks bfloat16, so that is uint16: half of a float32."""
 Scaling = tuple[np.ndarray, np.ndarray, float, float]
-"""The fields of a `Merge`."""
+"""A merge as `Merge.for_passes` gives it: steepness, directions, factor, and the negligible correction."""
 T = TypeVar("T")
 
 
@@ -125,8 +125,8 @@ def _add_decoded(total: np.ndarray, change: Arrays, index: int, sign: int) -> No
 
 @cached
 @njit(nogil=True)
-def changed_rows(due: np.ndarray, updates: np.ndarray) -> np.ndarray:
-    """Those of the `due` rows that have updates."""
+def updated_rows(due: np.ndarray, updates: np.ndarray) -> np.ndarray:
+    """The rows that are `due` and have updates."""
     rows, count = np.empty_like(due), 0
     for row in due:
         rows[count] = row
@@ -169,7 +169,9 @@ def group_by_row(labels: np.ndarray, workers: int) -> tuple[np.ndarray, np.ndarr
     slots = np.empty(len(labels), np.uint32)  # each row's place among those of its owner
     for index in range(len(labels)):
         row = np.uint32(labels[index, ROW])
-        slots[index] = np.uint32(row // np.uint32(RUN * workers)) * np.uint32(RUN) + row % np.uint32(RUN)
+        slots[index] = np.uint32(row // np.uint32(STRIPE * workers)) * np.uint32(STRIPE) + row % np.uint32(
+            STRIPE
+        )
     starts = np.zeros(slots.max() + 1 if len(slots) else 0, np.int32)
     for slot in slots:
         starts[slot] += 1
@@ -302,7 +304,7 @@ def _first_place(labels: np.ndarray, row: int, workers: int) -> int:
     while low < high:
         middle = (low + high) // 2
         other = labels[middle, ROW]
-        if (other // RUN % workers, other) < (row // RUN % workers, row):
+        if (other // STRIPE % workers, other) < (row // STRIPE % workers, row):
             low = middle + 1
         else:
             high = middle

@@ -29,7 +29,7 @@ def take_rows(
         taken = Change.encode(rows, agreed[rows] - working[rows], updates[rows], wire)
         updates[rows] = 0
         return taken
-    changed = passes.changed_rows(due.numpy(), updates.numpy())
+    changed = passes.updated_rows(due.numpy(), updates.numpy())
     taken = Change.empty(len(changed), agreed.shape[1], wire, agreed.device)
     tables = agreed.numpy(), padded(working), updates.numpy()
     threads.run(passes.take, *taken.values.shape, *tables, changed, _arrays(taken))

@@ -1,14 +1,13 @@
-"""Turns: the rounds in which each row is exchanged. Frequent rows go in every round, and rare ones less
-often.
+"""Turns: the rounds in which each row is exchanged. A frequent row goes in every round.
 
-Until a row's turn, each worker keeps its own changes to it. The turns follow from the counts and the round's
+Until a rarer row's turn, each worker keeps its changes to it. The turns follow from the counts and the round's
 number, so all workers know them, and a resumed run has the same ones.
 """
 
 import numpy as np
 import torch
 
-from w2v.parallel.change import RUN, by_owner
+from w2v.parallel.change import STRIPE, by_owner
 
 OCCURRENCES = 18
 """A row has a turn about once in this many occurrences of its word, on all workers together. At 32, many
@@ -44,8 +43,9 @@ class Turns:
     def __init__(self, periods: np.ndarray, workers: int, device: torch.device) -> None:
         rows = torch.arange(len(periods), dtype=torch.int32)
         rows = rows[by_owner(rows, workers)]
-        # Each owner's runs of rows are spread evenly over the rounds.
-        phases, masks = (rows // (RUN * workers)).to(torch.uint8), torch.from_numpy(periods)[rows] - 1
+        # Each owner's stripes of rows are spread evenly over the rounds.
+        phases = (rows // (STRIPE * workers)).to(torch.uint8)
+        masks = torch.from_numpy(periods)[rows] - 1  # a period is a power of two
         self._cycle = [rows[(phases + index) & masks == 0].to(device) for index in range(periods.max())]
 
     def due(self, index: int) -> torch.Tensor:

@@ -59,7 +59,7 @@ class Costs:
     take: float = 0.14e-6
     merge: float = 0.1e-6
     apply: float = 0.12e-6
-    """These three are for one row: of a worker's own change, that an owner receives, and that is merged."""
+    """The three passes' times for a row: one that a worker sends, an owner receives, or all apply."""
     two_threads: float = 1.7
     """How many times as fast two threads make those passes. More threads follow from it by Amdahl's law."""
     handling: float = 0.03e-6
@@ -68,7 +68,7 @@ class Costs:
     """Sending one byte and receiving one, which two threads do side by side."""
     curvature: float = 5e-3
     round: float = 5e-3
-    """These two are for a round: making its merges, and an exchange of no rows without its messages."""
+    """A round's fixed times: for making its merges, and for an exchange of no rows without its messages."""
     message: float = 5e-5
     """Sending a message to one worker, and receiving one from it."""
 

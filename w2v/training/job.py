@@ -85,11 +85,9 @@ def prepare(
         settings = settings.changed({"train.batch": sizing.batch_size(settings, counts, layout.gpu)})
 
     plan = make_plan(settings, corpus.length, len(counts), layout)
-    if resumed:
-        is_as_before = resumed.plan.workers == layout.workers and resumed.settings.train.device in (
-            device,
-            "auto",
-        )
+    if resumed and saved_rounds >= resumed.plan.first_round:  # or else its checkpoint is gone
+        has_same_device = resumed.settings.train.device in (device, "auto")
+        is_as_before = resumed.plan.workers == layout.workers and has_same_device
         plan = resumed.plan if is_as_before else resumed.plan.continued_by(plan, saved_rounds)
     if plan.length != corpus.length:
         raise SettingsError(

@@ -58,9 +58,9 @@ class Plan:
     first_round: int = 0
     first_epoch: int = 0
     first_token: int = 0
-    """Where these workers took over from others, in a plan from `continued_by`. It has no earlier rounds."""
+    """The place at which a plan from `continued_by` begins. Such a plan has no earlier rounds."""
     earlier_workers: int = 1
-    """How many workers they took over from."""
+    """The number of workers that trained up to that place."""
 
     def __len__(self) -> int:
         return self._first_rounds[-1]

@@ -52,7 +52,8 @@ def resumed(
     progress, arrays = load_checkpoint(checkpoints) or (Progress(), {})
     if progress.rounds and not job.plan.has_place(progress.rounds, progress.done):
         raise FormatError(
-            f"The checkpoint in {checkpoints} was saved by other workers meanwhile. Resume again."
+            f"The checkpoint in {checkpoints} does not fit the run's plan, so other workers saved it. "
+            "Put the run's own back, or remove it to train from the start."
         )
     saved_by = job.plan.workers_before(progress.rounds)
     has_worker_files = 0 < progress.done < 1 and saved_by > 1 and job.settings.engine == "fused"
