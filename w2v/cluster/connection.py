@@ -132,7 +132,7 @@ def _token_file() -> str:
 
 @cache
 def _token_folder() -> tempfile.TemporaryDirectory[str]:
-    """A folder that lasts as long as this process, since Ray keeps one token for all of a sweep's clusters."""
+    """A folder that lasts as long as this process, since Ray keeps one token for a whole sweep."""
     return tempfile.TemporaryDirectory(prefix="w2v-token-")
 
 

@@ -1,4 +1,4 @@
-"""The DDP communication hook, which sums sparse row gradients with dense collectives on gloo or NCCL.
+"""The DDP communication hook, which sums sparse row gradients with dense messages on gloo or NCCL.
 
 Each worker sends its changed rows to their owners. An owner sums and merges what it gets, and sends the
 result to all. Since only one worker computes each row, the workers' tables stay bit-identical, even on
@@ -107,26 +107,38 @@ def sum_over_workers(values: torch.Tensor) -> torch.Tensor:
 def _exchanged(change: Change, merge: Merge, state: Exchange) -> Change:
     """The merged change of all workers, in the order of `by_owner`."""
     workers = dist.get_world_size()
-    received = _deliver(change, rows_by_owner(change, workers), state.traffic)
+    received = _deliver(change.split(rows_by_owner(change, workers)), state.traffic)
     merged = merge_rows(received, merge, workers, state.threads)
     del received  # its memory serves the next buffer
-    # gloo's all-gather needs equal sizes, so each worker is sent a copy of its own.
-    return _deliver(Change.joined([merged] * workers), [len(merged.labels)] * workers, state.traffic)
+    return _deliver([merged] * workers, state.traffic)
 
 
-def _deliver(change: Change, sizes: list[int], traffic: Traffic) -> Change:
-    """Send consecutive parts of these `sizes` to the workers in turn. Return what all send to this one."""
-    counts = change.labels.new_tensor([sizes, sizes])
+def _deliver(parts: list[Change], traffic: Traffic) -> Change:
+    """Send each worker its part. Return what all send to this one, in order of rank."""
+    rank, workers = dist.get_rank(), len(parts)
+    own_part, sizes = parts[rank], [len(part.labels) for part in parts]
+    counts = own_part.labels.new_tensor([sizes, sizes])
     dist.all_to_all_single(counts[1], counts[0])
-    incoming = counts[1].tolist()
-    received = Change.empty(sum(incoming), change.values.shape[1], change.values.dtype, change.values.device)
-    pending = [
-        dist.all_to_all_single(target, source, incoming, sizes, async_op=True)
-        for target, source in zip(received, change, strict=True)
+    incoming, values = counts[1].tolist(), own_part.values
+    received = Change.empty(sum(incoming), values.shape[1], values.dtype, values.device)
+    slots = received.split(incoming)
+
+    # gloo sends only once it has heard that the receiver is ready. Its all-to-all says so behind its own
+    # data, so that a link carries one direction at a time. Here every receive is posted before any send.
+    peers = [(rank + step) % workers for step in range(1, workers)]
+    messages = [
+        dist.P2POp(operation, tensor, peer, tag=tag)
+        for operation, changes in ((dist.irecv, slots), (dist.isend, parts))
+        for peer in peers
+        for tag, tensor in enumerate(changes[peer])
+        if len(tensor)
     ]
+    pending = dist.batch_isend_irecv(messages) if messages else []
+    for target, source in zip(slots[rank], own_part, strict=True):
+        target.copy_(source)
     for work in pending:
         work.wait()
-    rows_sent = sum(sizes) - sizes[dist.get_rank()]
+    rows_sent = sum(sizes) - sizes[rank]
     traffic.rows += rows_sent
-    traffic.bytes += rows_sent * change.row_bytes
+    traffic.bytes += rows_sent * own_part.row_bytes
     return received

@@ -1,7 +1,7 @@
 """Turns: the rounds in which each row is exchanged. A frequent row goes in every round.
 
-Until a rarer row's turn, each worker keeps its changes to it. The turns follow from the counts and the round's
-number, so all workers know them, and a resumed run has the same ones.
+Until a rarer row's turn, each worker keeps its changes to it. The turns follow from the counts and the
+round's number, so all workers know them, and a resumed run has the same ones.
 """
 
 import numpy as np
