@@ -95,7 +95,7 @@ def _beside_measured(
 def _cpu_clusters(settings: Settings, cores: int, token: float, costs: Costs) -> Iterator[Row]:
     """Yield the projection for nodes of this many cores, and the least corpus that makes them worthwhile."""
 
-    def compared(nodes: int, tokens: int) -> Row:
+    def compared(nodes: int, tokens: int, costs: Costs = costs) -> Row:
         one, all_nodes = (
             project(settings, zipf_counts(tokens), Layout(count, cores, False, cores), token, costs, Link())
             for count in (1, nodes)
@@ -106,7 +106,8 @@ def _cpu_clusters(settings: Settings, cores: int, token: float, costs: Costs) ->
         }
 
     for tokens in CORPUS_TOKENS:
-        yield {"run": f"{NODES} nodes of {cores} cores, {tokens:,} tokens"} | compared(NODES, tokens)
+        row = {"run": f"{NODES} nodes of {cores} cores, {tokens:,} tokens"} | compared(NODES, tokens)
+        yield row | {"speedup_if_even": compared(NODES, tokens, replace(costs, unevenness=0))["speedup"]}
     for nodes in (2, 8, NODES):
         sizes = (digit * 10**power for power in range(6, 12) for digit in (1, 2, 5))
         least = next(

@@ -40,7 +40,9 @@ TRIPS_A_TABLE = 8
 WIRE_BYTES_A_BYTE = 1.07
 """What crosses a link for each byte of rows: TCP's headers, and its acknowledgements for the other way."""
 FIRST_WINDOW, LARGEST_WINDOW = 14_480, 3 << 20
-"""The bytes that Linux lets a connection have in flight: after a pause, and at most."""
+"""The bytes that Linux lets a connection have in flight: at least, and at most."""
+LEAST_TIMEOUT = 0.2
+"""The seconds that Linux adds to a round trip to get a connection's timeout."""
 START_SECONDS = 5
 """How much longer several workers take to start than one."""
 
@@ -150,7 +152,7 @@ def forecast(
         merging = rows_up * costs.merge * scale
         sending = ROW_MESSAGES * messages + sent * costs.byte
         background = (unshared + merging + sending) / threads
-        transfer = max(sending / min(threads, 2), _link_seconds(sent, workers - 1, link))
+        transfer = max(sending / min(threads, 2), _link_seconds(sent, workers - 1, kernel / 2, link))
         exchange = unshared + merging * on_all_threads + transfer + TRIPS_A_TABLE * tables * link.delay
 
         reading = costs.message * (workers - 1) + 2 * link.delay  # the loop's sum of the workers' losses
@@ -159,11 +161,15 @@ def forecast(
     return Forecast(len(plan), *totals.tolist())
 
 
-def _link_seconds(sent: float, peers: int, link: Link) -> float:
-    """The time in which TCP sends these bytes to the peers after a pause. Its windows double in each trip."""
+def _link_seconds(sent: float, peers: int, pause: float, link: Link) -> float:
+    """The time in which TCP sends these bytes to the peers, after a `pause` of some seconds.
+
+    Linux halves a connection's window for each timeout's length of silence, and doubles it in each trip.
+    """
     round_trip = 2 * link.delay
     window = min(link.bytes_a_second * round_trip / peers, LARGEST_WINDOW)
-    doublings = math.log2(max(1, min(window, sent / peers) / FIRST_WINDOW))
+    from_the_least = math.log2(max(1, min(window, sent / peers) / FIRST_WINDOW))
+    doublings = min(from_the_least, pause / (LEAST_TIMEOUT + round_trip))
     speed = window * peers / round_trip if round_trip else link.bytes_a_second
     return sent * WIRE_BYTES_A_BYTE / speed + doublings * round_trip
 
