@@ -16,7 +16,7 @@ import torch.distributed as dist
 
 from w2v.errors import FormatError
 from w2v.parallel.passes import Threads
-from w2v.training.checkpoint import Checkpointer, LazyArrays, load_checkpoint, load_worker_file
+from w2v.training.checkpoint import Checkpointer, LazyArrays, load_checkpoint, load_worker_file, saved_rounds
 from w2v.training.differences import changed_rows, packed
 from w2v.training.distributed import make_merger
 from w2v.training.engine import Engine, Worker
@@ -49,24 +49,26 @@ def resumed(
     job: Job, lexicon: Lexicon, worker: Worker, checkpoints: Folder, new_engine: Callable[[], Engine]
 ) -> tuple[Engine, Progress]:
     """An engine in the state of the latest checkpoint, if there is one, and how far training has come."""
+    saved_by = job.plan.workers_before(saved_rounds(checkpoints))
+    # Making an engine takes memory for a moment, and so does a merge. Neither should meet the other's tables.
+    engine = new_engine() if saved_by == worker.workers else None
     progress, arrays = load_checkpoint(checkpoints) or (Progress(), {})
     if progress.rounds and not job.plan.has_place(progress.rounds, progress.done):
         raise FormatError(
             f"The checkpoint in {checkpoints} does not fit the run's plan, so other workers saved it. "
             "Put the run's own back, or remove it to train from the start."
         )
-    saved_by = job.plan.workers_before(progress.rounds)
     has_worker_files = 0 < progress.done < 1 and saved_by > 1 and job.settings.engine == "fused"
     worker_files = partial(load_worker_file, checkpoints, progress.rounds)
     is_merged_now = has_worker_files and saved_by != worker.workers
     state = as_tensors(arrays)
     del arrays
     if is_merged_now:
-        if worker.rank == 0:  # before the engine is made, so that their memory does not add up
+        if worker.rank == 0:
             _merge_changes(job, lexicon, state, worker_files, saved_by)
         state |= _optimizer_state(worker_files(worker.rank % saved_by))
 
-    engine = new_engine()
+    engine = engine or new_engine()
     if state:
         engine.restore(state)
     del state  # so that it is not in memory beside the worker's file
