@@ -87,7 +87,8 @@ class Inputs:
         except CorpusError as error:
             if not known_source:
                 raise
-            source = (GoneSource if corpus.kind == "text" else GoneMadeSource)(**known_source, error=error)
+            stand_in = GoneSource if corpus.kind == "text" else GoneMadeSource
+            source = stand_in(known_source["name"], known_source["fingerprint"], error)
         named = [
             getattr(data, "name", None) if isinstance(data, io.IOBase) else None,
             settings.evaluation.labels,

@@ -178,4 +178,4 @@ def test_a_run_whose_node_never_returns_says_how_to_resume_on_the_other(
         change("add")
     assert "train.workers=1" in advised
     model = w2v.load(train(*advised, "train.checkpoint_seconds=0"))
-    assert "fused engine, 1 worker" in capsys.readouterr().out and model_purity(model) > 0.95
+    assert "with train.workers=1 instead of 2" in capsys.readouterr().out and model_purity(model) > 0.95

@@ -9,6 +9,7 @@ import io
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import threading
@@ -271,7 +272,9 @@ def test_a_folder_or_some_files_can_be_chosen_and_mixing_them_is_not_silent(read
     korean = read("two/languages", data_dir="ko")
     assert (korean["rows"], korean["warning"]) == ([7, 2], None)
     assert read("two/languages", data_files=["*/train*.jsonl"])["rows"] == [40, 7]
-    assert "corpus.data_dir=fr" in read("two/languages", data_dir="fr")["error"]
+    assert read("two/languages", data_dir="ko", data_files=["train-0.jsonl"])["rows"] == [7]
+    for mistake in ({"data_dir": "fr"}, {"data_files": ["ko/*.jsonl", "fr/*.jsonl"]}):
+        assert re.search(r"has no fr.*It holds 'en', 'ko'", read("two/languages", **mistake)["error"])
 
 
 @pytest.fixture

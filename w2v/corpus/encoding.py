@@ -81,6 +81,8 @@ def encode_corpus(
     when the corpus comes from the cache. `known` holds the words of an earlier model, which stay in the
     vocabulary however rare they are.
     """
+    if source.listing.warning:  # at once, since reading the wrong files may take hours
+        warn(source.listing.warning)
     key = corpus_key(source, tokenizer, settings, known)
     corpus = cached_corpus(cache, key, source.name)
     if corpus is None:

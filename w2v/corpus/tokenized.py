@@ -79,7 +79,7 @@ def tokenize_corpus(
     # If a run that races with this one fails in mid-write on S3, a part goes missing, and this one stops too.
     build = nullcontext(entry / SHARED_BUILD) if source.listing.remote_files else new_build(entry)
     with build as folder:
-        warnings = list(filter(None, [source.listing.warning]))
+        warnings: list[str] = []
         scan = _scan_source(source, tokenizer, settings, folder, mapper, warnings)
     description: dict[str, Any] = {
         "name": source.name,

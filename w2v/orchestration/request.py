@@ -200,4 +200,7 @@ def _as_list(value: Any) -> list[Any]:
 def refuse_changes(changes: list[str]) -> None:
     """Refuse to resume if there are any `changes`. Each is a clause for the message, saying what changed."""
     if changes:
-        raise SettingsError(f"Cannot resume: {'; '.join(changes)}. Start a new run in another run.dir.")
+        raise SettingsError(
+            f"Cannot resume: {'; '.join(changes)}. "
+            "Undo that, or start a new run in another run.dir, without run.resume."
+        )

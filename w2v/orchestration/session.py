@@ -187,7 +187,7 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
             terminal.say(f"Warning: {repeat_warning}")
         source = inputs.source
         if isinstance(source, GoneSource):
-            terminal.say(f"{source.name} cannot be read any more, so its encoded copy in the cache is used.")
+            terminal.say(f"{source.name} cannot be opened now, so its encoded copy in the cache is used.")
         folder.remember(source={"name": source.name, "fingerprint": source.fingerprint})
         if not request.resumed:
             library_versions = versions(inputs.tokenizer.name)

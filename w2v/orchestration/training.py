@@ -19,6 +19,7 @@ from w2v.orchestration.session import Session
 from w2v.training.checkpoint import saved_rounds
 from w2v.training.job import Job, prepare, prepare_once
 from w2v.training.layout import Layout, check_memory, fit_layout
+from w2v.training.plan import Plan
 from w2v.training.progress import Progress, TrainingBar, lines_of
 from w2v.training.result import Result
 
@@ -78,6 +79,8 @@ class TrainingStage:
             workers.mailbox.post_assignment(assignment)
             write_config(session.folder.path / "config.yaml", settings.to_dict())
             session.terminal.say(f"Training: {job}, {layout}")
+            if max(1, job.plan.first_round) <= rounds < len(job.plan):
+                session.terminal.say(_where_resumed(job.plan, rounds))
             self._follow(workers, job.plan.epochs, corpus.tokens)
         return session.result(settings, corpus, session.folder.state)
 
@@ -172,6 +175,15 @@ def train_aside(
         raise
     workers.stop()
     return session.result(job.settings, corpus, folder)
+
+
+def _where_resumed(plan: Plan, rounds: int) -> str:
+    """A sentence on the place at which training goes on after this many rounds."""
+    sentence = f"Resuming at epoch {plan[rounds].done[0] * plan.epochs:.1f} of {plan.epochs}"
+    earlier_workers = plan.workers_before(rounds)
+    if earlier_workers != plan.workers:
+        sentence += f", with train.workers={plan.workers} instead of {earlier_workers}"
+    return sentence
 
 
 def _log_scores(session: Session, progress: Progress, logged: int) -> int:

@@ -174,7 +174,8 @@ def _too_few_cores(workers: int, threads: int, cores: list[int], on_this_machine
     else:
         available = f"the cluster has {sum(cores)} cores on {_counted(len(cores), 'node')}"
     if threads == 1:
-        return f"train.workers={workers} is too many: {available}, and at most {WORKERS_PER_CORE} share one."
+        most = WORKERS_PER_CORE * sum(cores)
+        return f"train.workers={workers} is too many: {available}, which at most {most} workers may share."
     if workers == 1 and on_this_machine:
         return f"train.threads={threads} needs as many cores, and {available}. Lower it, or leave it at auto."
     return (

@@ -7,7 +7,7 @@ from w2v.corpus.sources.listing import Listing
 from w2v.errors import CorpusError
 
 
-@dataclass(frozen=True)
+@dataclass
 class GoneSource:
     """A source that has the recorded fingerprint, and so finds its entries in the cache. It has no rows."""
 

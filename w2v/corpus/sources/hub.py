@@ -129,7 +129,7 @@ class HubSource:
         _check_reachable(datasets.config.HF_ENDPOINT, self.name)
         self._settings = settings
         self._access = {"endpoint": datasets.config.HF_ENDPOINT, "token": get_token()}
-        names = [name for name in ("config", "revision", "data_dir", "data_files") if getattr(settings, name)]
+        names = [name for name in ("config", "revision", "data_dir") if getattr(settings, name)]
         given = "".join(f", corpus.{name}={getattr(settings, name)}" for name in names)
         with _datasets_set_up():
             schema = patiently(self._open, f"{self.name}{given}")
@@ -143,6 +143,7 @@ class HubSource:
         import datasets
 
         settings = self._settings
+        self._check_chosen_files()
         builder = datasets.load_dataset_builder(
             self.name,
             settings.config,
@@ -151,7 +152,8 @@ class HubSource:
             revision=settings.revision,
             token=self._access["token"],
         )
-        splits = choose_splits(settings.split, list(map(str, builder.config.data_files)), self.name)
+        where = f"With corpus.data_files, {self.name}" if settings.data_files else self.name
+        splits = choose_splits(settings.split, list(map(str, builder.config.data_files)), where)
         self._by_split = [list(map(str, builder.config.data_files[split])) for split in splits]
         self._files = [file for files in self._by_split for file in files]
         self._has_configs = bool(builder.builder_configs.keys() - {"default"})
@@ -165,6 +167,21 @@ class HubSource:
         self._streams = [builder.as_streaming_dataset(split) for split in splits]
         features = self._streams[0].features
         return features.arrow_schema if features else None
+
+    def _check_chosen_files(self) -> None:
+        """Refuse a folder or a pattern that names nothing. `datasets` would pass over such a glob."""
+        settings = self._settings
+        hub, root = HfFileSystem(**self._access), f"datasets/{self.name}"
+        wanted = {f"corpus.data_dir={settings.data_dir}": settings.data_dir} if settings.data_dir else {}
+        for pattern in settings.data_files:
+            wanted[f"{pattern} in corpus.data_files"] = posixpath.join(settings.data_dir or "", pattern)
+        for given, path in wanted.items():
+            if not hub.glob(f"{root}/{path}", revision=settings.revision):
+                present = hub.ls(root, detail=False, revision=settings.revision)
+                raise CorpusError(
+                    f"{given} names nothing: {self.name} has no {path}. "
+                    f"It holds {listed([posixpath.basename(str(entry)) for entry in present])}."
+                )
 
     def _file(self, address: str) -> HubFile:
         return HubFile(Path(address), 0, (), address=address, access=self._access)
