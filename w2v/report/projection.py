@@ -17,6 +17,7 @@ def project(vectors: np.ndarray) -> np.ndarray:
     tsne = TSNE(
         perplexity=min(_PERPLEXITY, (len(vectors) - 1) / 2),
         max_iter=_ITERATIONS,
+        learning_rate=min(len(vectors) / 4, 50),  # scikit-learn's least, 50, flings a few points apart
         init="random",  # a start from PCA fails for vectors that are all equal, or have one dimension
         random_state=0,
     )
