@@ -76,8 +76,10 @@ def test_items_are_tuned_by_the_next_item_over_every_loss(search, train, store, 
     assert sorted((int(tags["repeats"]), tags["seed"]) for tags in repeated) == [
         (n, "1") for n in sorted(contenders)
     ]
-    assert {lead["trial"] for lead in best["leads"]} == contenders - {int(trials[0]["trial"])}
-    assert "the winner against" in output
+    winner, of_losses = int(trials[0]["trial"]), {result["trial"] for result in losses.values()}
+    rivals = contenders - (of_losses if winner in of_losses else {winner})  # finalists have met already
+    assert {lead["trial"] for lead in best["leads"]} == rivals
+    assert ("the winner against" in output) == bool(rivals)
     assert all("score" in child.data.metrics and child.info.status != "RUNNING" for child in children)
     finalists = {child.data.tags["finalist"]: child for child in children if "finalist" in child.data.tags}
     assert finalists.keys() == finished

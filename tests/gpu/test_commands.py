@@ -145,7 +145,7 @@ def test_a_wrong_kernel_a_crash_and_a_hang_each_fail_alone(bundle_file, tmp_path
 def test_the_check_of_resuming_fails_if_training_starts_over(bundle_file, monkeypatch):
     rig = Rig(Bundle.load(bundle_file), Worker(), small=True)
     assert checks.resuming(rig)["passed"]
-    monkeypatch.setattr("w2v.training.fit.load_checkpoint", lambda _: None)
+    monkeypatch.setattr("w2v.training.resuming.load_checkpoint", lambda _: None)
     assert not checks.resuming(rig)["passed"]
 
 

@@ -20,7 +20,7 @@ from w2v.kernels.pieces import Pieces
 from w2v.kernels.step import StepSpec
 from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.corpus import ArrayCorpus
-from w2v.training.distributed import ReplicatedEngine
+from w2v.training.distributed import ReplicatedEngine, table_periods
 from w2v.training.engine import Worker
 from w2v.training.fit import Observer
 from w2v.training.fused import FusedEngine
@@ -178,8 +178,9 @@ def test_in_a_short_run_every_round_is_the_turn_of_every_output_row():
     def longest_periods(changes):
         settings = Settings().changed(SMALL | changes)
         corpus = ArrayCorpus(IDS, 10**6 // np.arange(1, 2000) ** 2 + 1)
-        engine = ReplicatedEngine(settings, Lexicon.of(settings, corpus), Worker(workers=2), 100)
-        return [int(turns.periods.max()) for turns in engine.turns]
+        lexicon = Lexicon.of(settings, corpus)
+        tables = ReplicatedEngine(settings, lexicon, Worker(workers=2), 100).tables
+        return [periods.max() for periods in table_periods(settings, lexicon, 100, list(map(len, tables)))]
 
     assert longest_periods({}) == [16, 1]
     assert longest_periods({"train.epochs": 20}) == longest_periods({"model.max_n": 0}) == [16, 16]
