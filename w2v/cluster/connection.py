@@ -103,14 +103,14 @@ def private_environment() -> Iterator[tuple[Variables, Variables]]:
     Ray asks cloud metadata addresses where it is, even with usage statistics off, unless it finds a cluster
     config in its home folder. So the servers get a temporary home that has one. The workers keep the user's.
     """
-    shared = WORKER_ENVIRONMENT | ray_internals.STAY_ON_LOOPBACK
+    token_file = os.environ.get("RAY_AUTH_TOKEN_PATH") or _token_file()
+    shared = WORKER_ENVIRONMENT | ray_internals.STAY_ON_LOOPBACK | {"RAY_AUTH_TOKEN_PATH": token_file}
     if loopback := interface_with(LOOPBACK):
         shared |= {"GLOO_SOCKET_IFNAME": loopback, "NCCL_SOCKET_IFNAME": loopback}
     # Python would look for the packages of `pip install --user` in the temporary home.
     user_packages = os.environ.get("PYTHONUSERBASE") or site.getuserbase()
     with tempfile.TemporaryDirectory(prefix="w2v-home-") as home:
         Path(home, ray_internals.CLUSTER_CONFIG).write_text("{}")
-        shared["RAY_AUTH_TOKEN_PATH"] = os.environ.get("RAY_AUTH_TOKEN_PATH") or _token_file()
         server_variables = shared | {HOME: home, "PYTHONUSERBASE": user_packages}
         worker_variables = shared | {HOME: str(Path.home())}
         yield server_variables, worker_variables

@@ -169,9 +169,8 @@ def group_by_row(labels: np.ndarray, workers: int) -> tuple[np.ndarray, np.ndarr
     slots = np.empty(len(labels), np.uint32)  # each row's place among those of its owner
     for index in range(len(labels)):
         row = np.uint32(labels[index, ROW])
-        slots[index] = np.uint32(row // np.uint32(STRIPE * workers)) * np.uint32(STRIPE) + row % np.uint32(
-            STRIPE
-        )
+        stripe = np.uint32(row // np.uint32(STRIPE * workers))
+        slots[index] = stripe * np.uint32(STRIPE) + row % np.uint32(STRIPE)
     starts = np.zeros(slots.max() + 1 if len(slots) else 0, np.int32)
     for slot in slots:
         starts[slot] += 1

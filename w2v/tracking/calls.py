@@ -26,15 +26,11 @@ class CallQueue:
 
     def __init__(self) -> None:
         self._thread = ThreadPoolExecutor(1, "w2v-mlflow")
-        self._errors: list[Exception] = []
-        self._noted: list[Exception] = []
+        self.failures: list[str] = []
+        """The message of each call that has failed, without secrets."""
+        self._outage_errors: list[Exception] = []
         self._down_since: float | None = None
         self._failed_at = 0.0
-
-    @property
-    def failures(self) -> list[str]:
-        """The message of each call that has failed, without secrets."""
-        return [masked(str(error)) for error in self._noted]
 
     def submit(self, call: Callable[[], Any], note_outage: bool = True) -> Future[Any]:
         """Queue a call. Its error goes into `failures` as well as into the future.
@@ -48,7 +44,7 @@ class CallQueue:
                 return self._make(call, queued_at)
             except Exception as error:
                 if note_outage or not is_outage(error):
-                    self._noted.append(error)
+                    self.failures.append(masked(str(error)))
                 raise
 
         return self._thread.submit(call_and_note_failure)
@@ -60,14 +56,14 @@ class CallQueue:
     def _make(self, call: Callable[[], Any], queued_at: float) -> Any:
         has_lasted = self._down_since is not None and self._failed_at - self._down_since >= PATIENCE_SECONDS
         if has_lasted and queued_at < self._failed_at:  # a later call tries the store again
-            raise self._errors[-1]
+            raise self._outage_errors[-1]
         started = time.monotonic()
         try:
             result = call()
         except Exception as error:
             # A call for a run that was never made raises that earlier error, and says nothing of the store.
-            if is_outage(error) and error not in self._errors:
-                self._errors.append(error)
+            if is_outage(error) and error not in self._outage_errors:
+                self._outage_errors.append(error)
                 self._down_since = self._down_since or started
                 self._failed_at = time.monotonic()
             raise
