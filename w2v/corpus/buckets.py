@@ -23,14 +23,21 @@ def write_buckets(folder: Folder, name: str, batch: pa.RecordBatch, buckets: np.
     """
     batch = batch.take(np.argsort(buckets, kind="stable"))
     edges = np.append(0, np.cumsum(np.bincount(buckets, minlength=BUCKETS)))
-    messages = [batch[start:end].serialize() for start, end in pairwise(edges)]
+    # Arrow would write an empty slice with all the buffers of the batch that it was cut from.
+    empty = pa.RecordBatch.from_pylist([], batch.schema)
+    messages = [(batch[start:end] if start < end else empty).serialize() for start, end in pairwise(edges)]
     with folder.create(name) as file:
         file.write(np.cumsum([8 * (BUCKETS + 1), *map(len, messages)], dtype=np.int64).tobytes())
         file.writelines(messages)
 
 
 def read_buckets(folder: Folder, name: str, schema: pa.Schema, buckets: range = range(BUCKETS)) -> pa.Table:
-    """The rows of a range of buckets.
+    """The rows of a range of buckets."""
+    return pa.Table.from_batches(read_each_bucket(folder, name, schema, buckets)).combine_chunks()
+
+
+def read_each_bucket(folder: Folder, name: str, schema: pa.Schema, buckets: range) -> list[pa.RecordBatch]:
+    """The rows of each bucket of a range.
 
     This takes two reads. Arrow's own file format would take one for each bucket, and on S3 each is a request.
     """
@@ -38,8 +45,7 @@ def read_buckets(folder: Folder, name: str, schema: pa.Schema, buckets: range = 
         offsets = np.frombuffer(file.read_at(8 * (len(buckets) + 1), 8 * buckets.start), np.int64)
         file.seek(offsets[0])
         messages = pa.ipc.MessageReader.open_stream(file.read_buffer(offsets[-1] - offsets[0]))
-    batches = (pa.ipc.read_record_batch(message, schema) for message in messages)
-    return pa.Table.from_batches(batches).combine_chunks()
+    return [pa.ipc.read_record_batch(message, schema) for message in messages]
 
 
 def bucket_ranges(rows: int) -> list[range]:
