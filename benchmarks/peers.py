@@ -14,7 +14,8 @@ import numpy as np
 import w2v
 from benchmarks.bench import Bench
 from w2v.corpus.sources import open_source
-from w2v.corpus.sources.columns import Source, is_text
+from w2v.corpus.sources.cells import is_text
+from w2v.corpus.sources.columns import Source
 from w2v.errors import W2VError
 from w2v.tables.ngrams import to_jamo
 

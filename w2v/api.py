@@ -12,7 +12,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from w2v.config.groups import IN_MEMORY
-from w2v.config.options import settings_from
+from w2v.config.options import settings_from, with_option_names
 from w2v.config.settings import Settings, idle_warnings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.corpus.mappers import ThreadMapper
@@ -55,7 +55,7 @@ def train(
     items of a list are keys as written.
 
     With `user` or `item` it is a log of events, and with `source`, `target` or `kind="graph"` an edge list:
-    a path, a table, or tuples.
+    a path, a table, or tuples. A NetworkX graph needs no option.
 
     An option is the last part of its config key: `architecture`, `loss`, `dim`, `window`, `sample`,
     `negatives`, `min_count`, `epochs`, `lr`, `threads`, `device`, `seed`, `tokenizer`, `column` and so on.
@@ -67,7 +67,22 @@ def train(
     any `warnings`. It also holds `scores` if the options give a holdout or a benchmark file, or ask for the
     best strategy.
     """
+    try:
+        return _train(corpus, progress, on_epoch, options)
+    except (CorpusError, SettingsError) as error:
+        error.args = (with_option_names(str(error)),)
+        raise
+
+
+def _train(
+    corpus: Any,
+    progress: bool | None,
+    on_epoch: Callable[[int, Model], object] | None,
+    options: dict[str, Any],
+) -> Model:
     path, earlier_model = _path_of(corpus), _model_of(options.get("init"))
+    if hasattr(corpus, "is_directed"):  # a NetworkX graph
+        options = {"kind": "graph", "directed": corpus.is_directed()} | options
     if earlier_model:
         options["init"] = IN_MEMORY
     settings = settings_from(hidden(options), hidden(path))
@@ -142,10 +157,15 @@ def _model_of(init: Any) -> Model | None:
 
 
 def _refuse_flat_list(inputs: Inputs) -> None:
-    """Raise if the corpus is a list of words instead of sentences, since no word would have a context."""
+    """Raise if the corpus is a list of file names or of words, instead of sentences."""
     if not isinstance(inputs.source, MemorySource):
         return
     texts = [row for row in inputs.source.first_rows() if isinstance(row, str) and row.strip()]
+    if texts and all(len(text) < 1000 and os.path.isfile(text) for text in texts):
+        raise CorpusError(
+            f"The corpus is a list of file names ({texts[:3]!r:.80}...), and not of texts. Give their folder "
+            "or a glob instead, such as 'texts/*.txt'."
+        )
     # A few tokens, such as "don't", are cut in two even in a list of words.
     spaceless = texts and all(len(text.split()) == 1 for text in texts)
     if spaceless and len(inputs.tokenizer.split("\n".join(texts))) < 1.5 * len(texts):

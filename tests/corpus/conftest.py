@@ -9,6 +9,19 @@ from w2v.io.folder import Folder
 
 
 @pytest.fixture
+def saved_as(tmp_path):
+    """Writes text or bytes under a name, and gives the path."""
+
+    def saved_as(name, content):
+        file = tmp_path / name
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
+        return file
+
+    return saved_as
+
+
+@pytest.fixture
 def encode(tmp_path_factory):
     """Encodes a path in this process. Settings are given as `group__key=value`."""
     cache = Folder.at(tmp_path_factory.mktemp("encoded"))

@@ -10,14 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import w2v
+from tests.corpus.streams import sequences
 from tests.planted import events_csv, planted_events
-from w2v.config.options import settings_from
 from w2v.corpus import buckets
-from w2v.corpus.encoding import encode_corpus
-from w2v.corpus.sources import events, open_source, tables
-from w2v.corpus.tokenizers import Tokenizer
+from w2v.corpus.sources import events, tables
 from w2v.errors import CorpusError
-from w2v.io.folder import Folder
 
 START = datetime.datetime(2024, 1, 31, 9, tzinfo=datetime.UTC)
 TIMES = {
@@ -32,24 +29,6 @@ TIMES = {
     "utc": lambda moment: moment.strftime("%Y-%m-%d %H:%M:%S UTC"),
     "slashes": lambda moment: f"{moment:%Y/%m/%d} {moment.hour}:{moment:%M:%S}",
 }
-
-
-def sequences(log, warn=print, **options):
-    """The trained lines and the held-out ones, sorted."""
-    in_memory = not isinstance(log, Path)
-    own = settings_from(
-        {"kind": "events", "min_count": 1, "holdout": 0} | options, None if in_memory else str(log)
-    )
-    with tempfile.TemporaryDirectory() as cache:
-        source = open_source(own.corpus, log if in_memory else None)
-        corpus = encode_corpus(source, Tokenizer(), own, Folder.at(cache), warn=warn)
-        words = corpus.words()
-        return [
-            sorted([words[i] for i in line] for is_word, line in groupby(ids, lambda i: i >= 0) if is_word)
-            for ids in (corpus.ids(), corpus.heldout_ids())
-        ]
-
-
 EVENT = st.tuples(
     st.sampled_from(["a", "b", "김", "007", "7"]),
     st.sampled_from(["whole milk", "01", "null", 'x,"y']),

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chi2
 
 import w2v
-from tests.corpus.test_events import sequences
+from tests.corpus.streams import sequences
 from tests.planted import model_purity, planted_edges
 from w2v.config.options import settings_from
 from w2v.corpus.encoding import corpus_key

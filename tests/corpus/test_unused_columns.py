@@ -5,7 +5,7 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from tests.corpus.test_events import sequences
+from tests.corpus.streams import sequences
 from w2v.errors import CorpusError
 
 NEWEST_FIRST = {"user": ["u"] * 3, "item": ["third", "second", "first"]}

@@ -43,6 +43,7 @@ def test_the_builtin_benchmarks_are_whole(builtin):
         "word1\tword2\tPOS\tSimLex999\tSD\ncat\tdog\tN\t7.5\t1\n서울\t부산\tN\t6\t2\ncat\tcar\tN\t1.25\t3\n",
         ",word1,word2,score\n0,cat,dog,7.5\n1,서울,부산,6\n2,cat,car,1.25\n",
         "word1,word2,score,1,2\n" + PAIRS.replace("\t", ",").replace("\n", ",4,5\n"),
+        ",word1,word2,score\n0,cat,dog,7.5\n1,서울,부산,6\n2,,,\n3,cat,car,1.25\n4,,,\n",
         "Score,Word1,Word2\n7.5,cat,dog\n6,서울,부산\n1.25,cat,car\n",
     ],
 )
@@ -60,6 +61,7 @@ def test_similarity_files_as_people_save_them(read, content):
         ":royal\nman\tking\twoman\tqueen\n\n: 수도\n한국\t서울\t일본\t도쿄",
         "a;b;c;d\n: royal;;;\nman;king;woman;queen\n: 수도;;;\n한국;서울;일본;도쿄\n",
         "answer,word3,word2,word1,note,type\nqueen,woman,king,man,,royal\n도쿄,일본,서울,한국,x,수도\n",
+        "a1 a2 b1 b2\n" + QUESTIONS,
         "Category,A,B,C,D\nroyal,man,king,woman,queen\n수도,한국,서울,일본,도쿄\n",
     ],
 )

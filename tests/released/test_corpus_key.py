@@ -14,6 +14,7 @@ from w2v.config.settings import Settings
 from w2v.corpus.encoding import corpus_key, encode_corpus
 from w2v.corpus.sources import open_source
 from w2v.corpus.tokenizers import Tokenizer
+from w2v.inputs import Inputs
 from w2v.io.folder import Folder
 
 LINES = [f"Co\u00adop w{i % 7} w{i % 11}" for i in range(600)]
@@ -105,3 +106,29 @@ def test_the_first_releases_holdout_is_read_from_its_cache_and_never_made_anew(t
 def test_a_released_model_keeps_its_word_rules():
     model = w2v.load(Path(__file__).with_name("format_1") / "finished")
     assert model.keys.tokens("Co\u00adoperate") == ["co", "operate"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "given", "fingerprint"),
+    [
+        ("a.txt", "id\tdocument\n1\ta b\n", {"column": "document"}, "3a0e00cf390adf621456e8d0a275751a"),
+        (
+            "u.data",
+            "7\t20\t3\n7\t21\t4\n",
+            {"kind": "events", "user": "7", "item": "20"},
+            "6f8068e9ce75c675e347b8df0cbd5988",
+        ),
+        (
+            "g.mtx",
+            "%%MatrixMarket matrix\n2 2 1\n1 2 1\n",
+            {"kind": "graph", "source": None},
+            "0f72752f89ff1e6d3610910185ad3948",
+        ),
+    ],
+)
+def test_a_stopped_run_finds_its_cache_though_its_file_is_now_read_differently(
+    name, content, given, fingerprint, tmp_path
+):
+    (tmp_path / name).write_bytes(content.encode())
+    settings = Settings.from_dict({"corpus": {"source": "local", "path": str(tmp_path / name)} | given})
+    assert Inputs.open(settings, rules_version=2).source.fingerprint == fingerprint

@@ -34,6 +34,7 @@ def make_parser() -> argparse.ArgumentParser:
         if name in ("similar", "analogy", "odd", "context", "recommend", "neighbors"):
             default = "none" if name == "neighbors" else "the run's"
             sub.add_argument("--labels", metavar="FILE", help=f"keys and their names (default: {default})")
+            sub.add_argument("--benchmark-encoding", metavar="NAME", help="of --labels (default: --encoding)")
         if name in ("neighbors", "export", "plot"):
             sub.add_argument("--force", action="store_true", help="replace an OUTPUT that w2v did not write")
         if name not in ("context", "recommend"):

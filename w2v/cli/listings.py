@@ -5,7 +5,6 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from w2v.evaluation.delimited import read_labels
 from w2v.io.text import labelled, visible
 from w2v.vectors.queries import Neighbours
 from w2v.vectors.storage import LABELS
@@ -17,7 +16,9 @@ def labels_for(arguments: Namespace) -> dict[str, str]:
     Only a run folder has that file. Any other source gives an empty dict.
     """
     if arguments.labels:
-        return read_labels(arguments.labels)
+        from w2v.evaluation.labels import read_labels  # imports pydantic, which a query does without
+
+        return read_labels(arguments.labels, arguments.benchmark_encoding or arguments.encoding)
     saved = Path(arguments.source).expanduser() / LABELS
     return json.loads(saved.read_bytes()) if saved.is_file() else {}
 

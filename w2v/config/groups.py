@@ -17,6 +17,8 @@ Auto = Literal["auto"]
 LossName = Literal[tuple(LOSSES)]  # type: ignore[valid-type]
 IN_MEMORY = "(in memory)"
 """The path of a corpus or a model that `w2v.train` was given as an object."""
+TIME_UNITS = {"seconds": 1, "milliseconds": 1e3, "microseconds": 1e6, "nanoseconds": 1e9, "days": 1 / 86400}
+"""The units that `corpus.time_format` may name, each with how many of it make a second."""
 
 FILES = Needs("local files", lambda s: s.corpus.location == "local" and s.corpus.path != IN_MEMORY)
 HUB = Needs("corpus=hub", lambda s: s.corpus.location == "hub")
@@ -57,7 +59,8 @@ class CorpusSettings(Group):
     path: Annotated[str | None, _of_corpus(option=False, is_path=True)] = None
     """A file, folder or glob, or a Hub id."""
     column: Annotated[str | None, _of_corpus(cache_key=True, kind="text")] = None
-    """The column of text or of token lists. Null takes `text`, or the only column."""
+    """The column of text or of token lists. Null takes `text`, or the only column. As with all columns,
+    this is a title, or else a number that counts from 0."""
     config: Annotated[str | None, _of_corpus(cache_key=True, option=False, needs=HUB)] = None
     """The name of a Hub dataset's configuration."""
     split: Annotated[str, _of_corpus(cache_key=True, option=False)] = "train"
@@ -68,11 +71,19 @@ class CorpusSettings(Group):
     data_files: Annotated[tuple[str, ...], _of_corpus(option=False)] = ()
     """The folder of a Hub dataset to read, or the names or globs of its files. By default all are read."""
     format: Annotated[
-        Literal["auto", "text", "json", "csv", "parquet"], _of_corpus(cache_key=True, needs=FILES)
+        Literal["auto", "text", "json", "csv", "parquet", "adjlist", "mtx"],
+        _of_corpus(cache_key=True, needs=FILES),
     ] = "auto"
     encoding: Annotated[str, _of_corpus(cache_key=True, needs=FILES)] = "utf-8"
+    unicode_errors: Annotated[
+        Literal["strict", "ignore", "replace", "backslashreplace"],
+        _of_corpus(cache_key=Unless("strict"), needs=FILES),
+    ] = "strict"
+    """What becomes of bytes that are not in the encoding. With `strict` they are an error."""
+    header: Annotated[bool | Auto, _of_corpus(cache_key=Unless("auto"), needs=FILES)] = "auto"
+    """Whether the first row of a delimited file holds titles. `auto` tells by its content, or else asks."""
     delimiter: Annotated[str | None, _of_corpus(cache_key=True, needs=FILES)] = None
-    """The separator of a CSV file. Null takes the comma, semicolon or tab that its header uses."""
+    """The separator of a delimited file. Null takes the one that fits its first lines."""
     quoting: Annotated[Literal["auto", "csv", "none"], _of_corpus(cache_key=Unless("auto"), needs=FILES)] = (
         "auto"
     )
@@ -89,6 +100,9 @@ class CorpusSettings(Group):
     item: Annotated[str | None, _of_corpus(cache_key=Unless(None), kind="events")] = None
     time: Annotated[str | None, _of_corpus(cache_key=Unless(None), kind="events")] = None
     """The three columns of an event log. Null looks for the usual names."""
+    time_format: Annotated[str | None, _of_corpus(cache_key=Unless(None), kind="events")] = None
+    """The strptime format of dates, or the unit of times that are numbers. Null takes ISO dates, and tells a
+    number's unit by its size."""
     gap: Annotated[float | None, _of_corpus(low=0, high=1e9, cache_key=Unless(None), kind="events")] = None
     """The seconds of silence that end a session. Null keeps each user's events in one."""
 
@@ -96,6 +110,8 @@ class CorpusSettings(Group):
     weight: Annotated[str | None, _of_corpus(cache_key=Unless(None), kind="graph")] = None
     """The other two columns of an edge list. The weight `none` ignores weights."""
     directed: Annotated[bool, _of_corpus(cache_key=Unless(False), kind="graph")] = False
+    bipartite: Annotated[bool | Auto, _of_corpus(cache_key=Unless("auto"), kind="graph")] = "auto"
+    """Whether sources and targets are different nodes, even under one id. `auto` follows a file's banner."""
     walks: Annotated[int, _of_corpus(low=1, high=1 << 20, cache_key=Unless(10), kind="graph")] = 10
     """The number of walks from each node."""
     length: Annotated[int, _of_corpus(low=2, high=1 << 20, cache_key=Unless(80), kind="graph")] = 80
@@ -134,8 +150,17 @@ class CorpusSettings(Group):
         for name in ("revision", "data_dir", "data_files"):
             if getattr(self, name) and self.location != "hub":
                 raise SettingsError(f"corpus.{name} is for Hub datasets, with corpus=hub")
-        if self.delimiter and len(self.delimiter.replace("\\t", "\t")) > 1:
-            raise SettingsError(f"corpus.delimiter={self.delimiter} must be one character, or \\t for a tab")
+        if set(self.delimiter or "") & set('"\r\n'):
+            raise SettingsError(
+                f"corpus.delimiter={self.delimiter} cannot hold a quotation mark or a line break"
+            )
+        if self.format in ("adjlist", "mtx") and self.kind != "graph":
+            raise SettingsError(f"corpus.format={self.format} is for corpus=graph")
+        if self.time_format and "%" not in self.time_format and self.time_format not in TIME_UNITS:
+            raise SettingsError(
+                f"corpus.time_format={self.time_format} must be a strptime format such as %d-%m-%Y, or one "
+                f"of {', '.join(TIME_UNITS)}"
+            )
         try:
             codecs.lookup(self.encoding)
         except LookupError:
@@ -283,6 +308,9 @@ class EvaluationSettings(Group):
     """A file of keys and their classes, which are to be predicted."""
     labels: Annotated[str | None, _of_evaluation(option=False, is_path=True)] = None
     """A file of keys and their names, which are shown beside them."""
+    encoding: Annotated[str | None, _of_evaluation(option="benchmark_encoding")] = None
+    """The encoding of all those files. Null takes UTF-8, but `corpus.encoding` for the labels, which mostly
+    come with the log."""
 
 
 Exported = Literal[

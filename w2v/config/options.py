@@ -2,6 +2,7 @@
 
 import difflib
 import os
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -43,6 +44,24 @@ def settings_from(options: Mapping[str, Any], path: str | None = None) -> Settin
     if given["corpus.kind"] != "graph":
         given.setdefault("corpus.source", "local")
     return Settings.from_dict(given)
+
+
+def with_option_names(message: str) -> str:
+    """A message that names keys of the corpus, followed by how `w2v.train` spells them."""
+    name_of = {key: name for name, key in OPTIONS.items()}
+    spellings = []
+    for key, value in re.findall(
+        r"\b(corpus(?:\.\w+|(?==(?:events|graph))))(?:=('[^']*'|[^\s,]*\w))?", message
+    ):
+        if name := name_of.get("corpus.kind" if key == "corpus" else key):
+            spellings.append(f"{name}={_as_python(value)}" if value else name)
+    return f"{message} In w2v.train, write: {', '.join(dict.fromkeys(spellings))}." if spellings else message
+
+
+def _as_python(value: str) -> str:
+    if value in ("true", "false"):
+        return value.title()
+    return value if value.isdecimal() else repr(value.strip("'"))
 
 
 def _implied_kind(given: Mapping[str, Any]) -> str:

@@ -25,6 +25,8 @@ class Account:
     first_line: list[str]
     """The first tokens, before phrases are joined and rare words are dropped."""
     warnings: list[str]
+    columns: str = ""
+    """The roles of a table and their chosen columns."""
 
     def sentences(self) -> list[str]:
         """The figures and the first line, for the terminal and the report."""
@@ -35,6 +37,7 @@ class Account:
         empty = f" ({self.empty_rows:,} empty)" if self.empty_rows else ""
         return [
             f"Corpus: {files}{self.rows:,} rows{empty}, {self.tokens:,} tokens, {self.words:,} words",
+            *([f"Columns: {self.columns}"] if self.columns else []),
             f"Kept: {self.kept_tokens:,} tokens ({self.kept_share:.1%}), {self.kept_words:,} words",
             f"First line: {' | '.join(self.first_line)}",
         ]

@@ -23,7 +23,8 @@ from w2v.corpus.encoded import EncodedCorpus, read_vocabulary, write_vocabulary
 from w2v.corpus.manifest import cached_corpus, new_build, write_manifest
 from w2v.corpus.mappers import Mapper, map_here
 from w2v.corpus.phrases import find_phrases, join_phrases
-from w2v.corpus.sources.columns import OTHER_KINDS, MadeSource, Source
+from w2v.corpus.sources.columns import MadeSource, Source
+from w2v.corpus.sources.kinds import OTHER_KINDS
 from w2v.corpus.tokenized import Tokenized, tokenize_corpus
 from w2v.corpus.tokenizers import LIBRARIES, Tokenizer
 from w2v.corpus.tokens import Tokens, renumber
@@ -160,8 +161,9 @@ def _build(
         parts_folder, scan.parts, scan.dictionary_rows, settings.vocab, mapper, known_folder
     )
     if not 2 <= len(vocabulary) <= limits.MAX_VOCABULARY:
+        words = "1 word" if len(vocabulary) == 1 else f"{len(vocabulary):,} words"
         raise NothingToTrain(
-            f"{source.name} leaves {len(vocabulary):,} words to train: {scan.rows:,} rows and {tokens:,} "
+            f"{source.name} leaves {words} to train: {scan.rows:,} rows and {tokens:,} "
             f"tokens were read, and vocab.min_count={settings.vocab.min_count}. Training needs from 2 to "
             f"{limits.MAX_VOCABULARY:,} words.{hint}"
         )
@@ -201,6 +203,7 @@ def _build(
         kept_words=kept_words,
         first_line=scan.first_line,
         warnings=found_warnings,
+        columns=source.listing.columns,
     )
 
     def lengths(parts: list[str]) -> dict[str, int]:

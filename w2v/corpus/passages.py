@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from w2v.config import limits
-from w2v.corpus.sources.columns import is_token_list
+from w2v.corpus.sources.cells import is_token_list
 from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
 

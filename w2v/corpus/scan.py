@@ -19,7 +19,8 @@ from w2v.config.groups import CorpusSettings
 from w2v.corpus.account import FIRST_TOKENS
 from w2v.corpus.mappers import advance
 from w2v.corpus.passages import LineLots, Passages, split_by_lot, stretches
-from w2v.corpus.sources.columns import KeyShard, Shard, batched, is_text, is_token_list
+from w2v.corpus.sources.cells import is_text, is_token_list
+from w2v.corpus.sources.columns import KeyShard, Shard, batched
 from w2v.corpus.tokenizers import Tokenizer, are_clauses
 from w2v.corpus.tokens import Tokens
 from w2v.corpus.vocabulary import read_part, write_part
@@ -33,6 +34,8 @@ PART_TOKENS = 1 << 23
 CHARACTERS_A_REPORT = {"korean": 1 << 12, "huggingface": 1 << 18}
 """How much text a slow tokenizer is given between two reports of progress. It gets whole lines."""
 _LINE_END = re.compile(r"[\n\r]")
+_ITEM = re.compile(r"""'([^']*)'|"([^"]*)"|(-?\d+)""")
+_LIST = re.compile(rf"\[({_ITEM.pattern})((, ?| )({_ITEM.pattern}))*\]$")
 
 
 @dataclass
@@ -141,6 +144,8 @@ def _tokenized(
                 scan.sentence = _sentence_among(rows)
             scan.has_lists = True
         elif rows.null_count < len(rows):
+            if not scan.has_texts and tokenizer.version >= 3:
+                _refuse_lists_as_text(rows, tokenizer)
             scan.has_texts = True
             _check_lengths(rows)
         passages = Passages.of(rows) if cut_long_rows else Passages.whole(rows)
@@ -187,6 +192,22 @@ def _sentence_among(rows: pa.Array) -> str | None:
     tokens = rows.flatten()[:1000].drop_null().to_pylist()
     sentences = [token for token in tokens if " " in str(token).strip()]
     return sentences[0] if 2 * len(sentences) > len(tokens) else None
+
+
+def _refuse_lists_as_text(texts: pa.Array, tokenizer: Tokenizer) -> None:
+    """Refuse lists that were saved as text, as in a CSV file, if tokenizing would change their items."""
+    first_texts = list(filter(None, texts[:100].to_pylist()))
+    lists = [text for text in first_texts if _LIST.match(text)]
+    if 2 * len(lists) <= len(first_texts):
+        return
+    for text in lists:
+        items = [single or double or number for single, double, number in _ITEM.findall(text[:10_000])]
+        if tokenizer.split(text[:10_000])[: len(items)] != items:
+            raise CorpusError(
+                f"The rows are lists that were saved as text, such as {text[:60]}, and the tokenizer would "
+                "cut or change their items. Turn them into lists again with ast.literal_eval, and train on "
+                "those, or save them as Parquet or JSON Lines."
+            )
 
 
 def _check_lengths(texts: pa.Array) -> None:

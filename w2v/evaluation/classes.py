@@ -8,9 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
+from w2v.corpus.sources.roles import Role, TableKind
 from w2v.errors import FormatError
-from w2v.evaluation.delimited import read_rows
 from w2v.evaluation.outcomes import Outcomes, search_half
+from w2v.evaluation.small_tables import COMMENTS, KEY, key_and_values, read_table
 from w2v.evaluation.space import MISSING, Space
 
 FOLDS = 5
@@ -20,6 +21,10 @@ MOST_KEYS = 20_000
 """A file with more keys is scored on a fixed random sample of this many."""
 MOST_CLASSES = 1000
 """A file with more classes is refused."""
+_CLASS = Role(
+    "class", (r"\w*(class(es)?|category|group|community|cluster|genres?)(id)?\d*", r"labels?\d*|target")
+)
+_CLASSES = TableKind((KEY, _CLASS), rewrites=COMMENTS)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -38,20 +43,30 @@ class Classes:
 
     @classmethod
     def read(cls, path: str | os.PathLike[str], encoding: str = "utf-8") -> Classes:
-        """Read lines of a key and its classes.
+        """Read lines of a key and its classes: those in the columns titled as classes are, or else all.
 
-        A class with only one key cannot be learnt, and is dropped. That also drops a header row.
+        A class that only one key has, or that every key has, teaches nothing and is dropped.
         """
         file = Path(path).expanduser()
+        table = read_table(file, _CLASSES, encoding)
+        head = table.head
+        key_column, titled = key_and_values(head, _CLASS)
         keys_of: dict[str, set[str]] = {}
-        for number, (key, *classes) in read_rows(file, encoding, lambda fields: len(fields) > 1):
-            if not classes:
+        for key, (line, fields) in zip(table.keys(key_column), table.rows, strict=True):
+            if len(fields) < 2 and not head.titles:
                 raise FormatError(
-                    f"{file}, line {number}: expected a key and its class, but found {key[:40]!r}."
+                    f"{file}, line {line}: expected a key and its class, but found {key[:40]!r}."
                 )
-            for name in filter(None, classes):
-                keys_of.setdefault(name, set()).add(key)
-        groups = [keys for _, keys in sorted(keys_of.items()) if len(keys) > 1]
+            for column, name in enumerate(fields):
+                is_untitled = column >= len(head.columns) or not head.title(column)
+                if (
+                    key
+                    and name
+                    and (column in titled or (column > key_column and (is_untitled or not titled)))
+                ):
+                    keys_of.setdefault(name, set()).add(key)
+        all_keys = set().union(*keys_of.values())
+        groups = [keys for _, keys in sorted(keys_of.items()) if 1 < len(keys) < len(all_keys)]
         if not 2 <= len(groups) <= MOST_CLASSES:
             raise FormatError(
                 f"{file} has {len(groups):,} classes with several keys, and needs from 2 to {MOST_CLASSES:,}."

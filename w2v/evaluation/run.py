@@ -31,6 +31,7 @@ def asked_benchmarks(scoring: EvaluationSettings) -> list[Benchmark]:
         scoring.similarity,
         scoring.analogy,
         builtin,
+        encoding=scoring.encoding or "utf-8",
         sequences=scoring.sequences,
         classes=scoring.classes,
         k=scoring.k,

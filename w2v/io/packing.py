@@ -1,10 +1,11 @@
-"""Packed files: gzip, bzip2, xz, or a zip archive of one file.
+"""Packed files: gzip, bzip2, xz, zstd, or a zip archive of one file.
 
 A file that is read is recognized by its first bytes, and one that is written is packed as its name says.
 """
 
 import bz2
 import gzip
+import io
 import lzma
 import re
 import zipfile
@@ -22,6 +23,7 @@ PACKINGS = {
     ".gz": rb"\x1f\x8b",
     ".bz2": rb"BZh[1-9](1AY&SY|\x17rE8P)",
     ".xz": rb"\xfd7zXZ",
+    ".zst": rb"\x28\xb5\x2f\xfd",
     ".zip": rb"PK(\x03\x04|\x05\x06)",
 }
 """The ending of each packing, with a pattern for the first bytes of such a file."""
@@ -38,6 +40,10 @@ def unpacking(stream: IO[bytes], ending: str | None) -> AbstractContextManager[A
         return nullcontext(stream)
     if ending == ".zip":
         return _only_member(stream)
+    if ending == ".zst":
+        import pyarrow as pa
+
+        return io.BufferedReader(pa.CompressedInputStream(stream, "zstd"))
     # smart_open is imported late, since it loads every cloud client that is installed.
     from smart_open.compression import compression_wrapper
 
@@ -87,6 +93,10 @@ def _open_for_writing(file: Path) -> AbstractContextManager[Any]:
             return bz2.BZ2File(file, "wb")
         case ".xz":
             return lzma.LZMAFile(file, "wb", preset=0)
+        case ".zst":
+            import pyarrow as pa
+
+            return pa.CompressedOutputStream(str(file), "zstd")
         case ".zip":
             return _new_archive(file)
     return open(file, "wb")

@@ -16,11 +16,11 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\
 _FORMULA = re.compile(r'\s*(?![-+]\d+(\.\d+)?\Z)[-+=@"]')
 
 
-def decoded(stream: IO[bytes], encoding: str) -> IO[str]:
+def decoded(stream: IO[bytes], encoding: str, errors: str = "strict") -> IO[str]:
     """The stream as text in the given encoding. In UTF-8, a byte-order mark at its start is skipped."""
     if codecs.lookup(encoding).name == "utf-8":
         encoding = "utf-8-sig"
-    return io.TextIOWrapper(stream, encoding)
+    return io.TextIOWrapper(stream, encoding, errors)
 
 
 def visible(text: str) -> str:

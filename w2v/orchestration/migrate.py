@@ -34,6 +34,7 @@ _LATER_SETTINGS = {
         "q": 1.0,
         "version": 1,
     },
+    "evaluation": {"encoding": "utf-8"},
     "phrases": {"passes": 0, "threshold": 10.0, "min_count": 5},
     "model": {"context": "both", "min_n": 3, "max_n": 0, "buckets": 2_000_000, "jamo": False},
     "train": {"init": None, "freeze": False, "slow_old_words": True, "version": 1},

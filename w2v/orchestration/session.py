@@ -18,7 +18,7 @@ from w2v.corpus.manifest import cached_corpus
 from w2v.corpus.mappers import Mapper
 from w2v.corpus.sources.gone import GoneSource
 from w2v.errors import W2VError
-from w2v.evaluation.delimited import read_labels
+from w2v.evaluation.labels import read_labels
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import asked_benchmarks
 from w2v.inputs import Inputs, unheard
@@ -168,7 +168,11 @@ def open_session(request: Request, sweep_name: str | None = None) -> Iterator[Se
     settings = inputs.settings
     benchmarks = asked_benchmarks(settings.evaluation)
     repeat_warning = request.repeated and check_repeat(request.repeated, inputs, request.given_keys)
-    labels = read_labels(settings.evaluation.labels) if settings.evaluation.labels else None
+    labels = None
+    if settings.evaluation.labels:
+        labels = read_labels(
+            settings.evaluation.labels, settings.evaluation.encoding or settings.corpus.encoding
+        )
     machine = None
     if address_of(settings.ray) is None and not connected():
         machine = this_machine(settings)

@@ -95,6 +95,10 @@ def _check(job: Composed) -> None:
     """Refuse a wrong setting or a missing corpus now, and not after the jobs before this one have trained."""
     as_new = job.config | {"run": job.config["run"] | {"resume": False}}
     settings = read_request(as_new, job.overrides).settings
+    if settings.corpus.location == "local" and Path(str(settings.corpus.path)).is_fifo():
+        raise SettingsError(
+            f"A sweep cannot read the pipe {settings.corpus.path} once for each job. Save it to a file."
+        )
     if not job.config["run"].get("resume"):  # a finished job no longer needs its corpus
         open_source(settings.corpus)
 

@@ -1,4 +1,4 @@
-"""The protocols that every source follows, and the rules for choosing a dataset's column."""
+"""The protocols that every source follows, and the checks on a dataset's column of texts."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, runtime_checkable
@@ -6,6 +6,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import pyarrow as pa
 
 from w2v.corpus.mappers import Mapper
+from w2v.corpus.sources.cells import is_text, is_token_list
+from w2v.corpus.sources.frames import frame_of
+from w2v.corpus.sources.kinds import OTHER_KINDS, choose_column
 from w2v.corpus.sources.listing import Listing
 from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
@@ -13,17 +16,8 @@ from w2v.io.folder import Folder
 
 BATCH_ROWS = 256
 """The number of rows in a batch of texts or token lists, wherever a reader chooses it."""
-OTHER_KINDS = "For a log with one event a row, use corpus=events; for an edge list, corpus=graph."
-"""The advice that ends an error about a corpus that may not be text at all."""
 SHARD_BYTES = 1 << 20, 1 << 26
 """The lower and upper bounds on a shard's target size. A file that cannot be divided may be larger."""
-
-Chooser = Callable[[Sequence[str], str], Sequence[str]]
-"""A function that picks the columns to read. It gets their names, and the table's name for its errors."""
-
-
-class MissingColumn(CorpusError):
-    """A table lacks a column that is needed. A reader that looks for the header then tries the next line."""
 
 
 class Shard(Protocol):
@@ -93,40 +87,17 @@ def shard_bytes(total: int) -> int:
     return min(max(total // 8, least), most)
 
 
-def alike_columns(name: str, present: Iterable[str]) -> list[str]:
-    """The columns that have this name, apart from letter case and surrounding spaces."""
-    return [column for column in present if column.strip().casefold() == name.strip().casefold()]
-
-
-def choose_column(wanted: str | None, present: Sequence[str], where: str) -> str:
-    """The name of the column to read: the one wanted, or else the only one, or else `text`.
-
-    Letter case and surrounding spaces count only where two names differ in nothing else. Throughout this
-    module, `where` names the dataset in error messages.
-    """
-    if wanted is None and len(present) == 1:
-        return present[0]
-    name = wanted or "text"
-    matches = [column for column in present if column == name] or alike_columns(name, present)
-    if len(matches) > 1:
-        raise CorpusError(f"{where} has {len(matches)} columns named {name!r}. Rename all but one.")
-    if not matches:
-        raise MissingColumn(
-            f"{where} has no column {name!r}. Set corpus.column to one of: {listed(present)}. {OTHER_KINDS}"
-        )
-    return matches[0]
-
-
-def listed(columns: Sequence[str]) -> str:
-    """The names of some columns, shortened for a message."""
-    return ", ".join(repr(column[:60]) for column in columns[:30])
-
-
 def checked_column(wanted: str | None, schema: pa.Schema, where: str) -> str:
     """The column name that `choose_column` picks, after checking that it holds texts or token lists."""
-    name = choose_column(wanted, schema.names, where)
-    check_type(schema.field(name).type, name, where)
+    frame = frame_of(schema.empty_table()) or []
+    name = choose_column(wanted, [title for title, _ in frame], where)
+    check_type(dict(frame)[name].type, name, where)
     return name
+
+
+def column_of(table: pa.Table | pa.RecordBatch, name: str) -> Any:
+    """The column that `checked_column` has named, which may be a nested field."""
+    return dict(frame_of(table) or [])[name]
 
 
 def check_type(kind: pa.DataType, column: str, where: str) -> None:
@@ -136,21 +107,6 @@ def check_type(kind: pa.DataType, column: str, where: str) -> None:
             f"Column {column!r} of {where} holds {kind}. corpus.column must hold text, "
             f"or lists of strings or whole numbers. {OTHER_KINDS}"
         )
-
-
-def is_text(kind: pa.DataType) -> bool:
-    """Whether this is any of Arrow's types of string."""
-    if pa.types.is_dictionary(kind):
-        kind = kind.value_type
-    return pa.types.is_string(kind) or pa.types.is_large_string(kind) or pa.types.is_string_view(kind)
-
-
-def is_token_list(kind: pa.DataType) -> bool:
-    """Whether this is a type of list whose items are strings or whole numbers."""
-    if not (pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)):
-        return False
-    token = kind.value_type
-    return is_text(token) or pa.types.is_integer(token) or pa.types.is_null(token)
 
 
 def batched(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
@@ -165,7 +121,12 @@ def batched(arrays: Iterable[pa.Array]) -> Iterator[pa.Array]:
             yield batch
 
 
+def is_arrow_dataset(data: Any) -> bool:
+    """Whether this is a HuggingFace dataset that gives its rows as they are stored, without a transform."""
+    return hasattr(data, "with_format") and getattr(data, "format", {}).get("type") != "custom"
+
+
 def stream_column(dataset: Any, column: str | None, where: str) -> Iterator[pa.Array]:
     """Batches of one column of a HuggingFace dataset."""
     for table in dataset.with_format("arrow").iter(BATCH_ROWS):
-        yield from table[checked_column(column, table.schema, where)].chunks
+        yield from column_of(table, checked_column(column, table.schema, where)).chunks

@@ -1,160 +1,125 @@
-"""CSV and TSV files. Their values stay text, so `007` and `null` are words."""
+"""A corpus file of delimited text. Its values stay text, so `007` and `null` are words."""
 
-import csv
-import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property, partial
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from w2v.config import limits
 from w2v.config.groups import CorpusSettings
 from w2v.corpus.mappers import advance
-from w2v.corpus.sources.columns import BATCH_ROWS, Chooser, MissingColumn, choose_column
 from w2v.corpus.sources.files import CorpusFile
+from w2v.corpus.sources.header import Declared, find_layout, read_start
+from w2v.corpus.sources.kinds import KINDS, choose, given_columns, with_attributes
+from w2v.corpus.sources.quoting import find_quoting
+from w2v.corpus.sources.roles import MissingColumn, TableKind, listed
+from w2v.corpus.sources.splitting import Rows, UnclosedQuote, split_text
 from w2v.errors import CorpusError
 
-TITLE_LINES = 30
-"""The most lines that may stand above a header."""
 
+class DelimitedTable:
+    """A `Table` in a text file, or in one span of it. The layout always comes from the file's start."""
 
-@dataclass(frozen=True)
-class Table:
-    """A CSV or TSV file whose header has been found."""
+    def __init__(self, file: CorpusFile, settings: CorpusSettings, kind: TableKind | None = None) -> None:
+        """`kind` is by default that of the corpus."""
+        self._file = file
+        self._open_whole = partial(file.whole.open_text, settings)
+        with self._open_whole() as text:
+            start = read_start(text)
+        where = str(file.whole)
+        if kind is None and settings.kind == "graph" and "{" in start:
+            kind, settings = with_attributes(start, settings, where)
+        declared = Declared(
+            given_columns(settings),
+            settings.delimiter and settings.delimiter.replace("\\t", "\t"),
+            settings.header,
+            settings.quoting != "none",
+            "," if file.ending == ".csv" or not file.ending else "\t",
+        )
+        self.settings = settings
+        self.layout = find_layout(start, kind or KINDS[settings.kind], declared, where)
+        is_bipartite = bool(re.match(r"% ?bip\b", start))  # KONECT's banner
+        self.head = replace(self.layout.head, is_bipartite=is_bipartite)
 
-    file: CorpusFile
-    settings: CorpusSettings
-    delimiter: str
-    header_end: int
-    """The number of the header's last line."""
-    width: int
-    """The number of fields in the header."""
-    columns: list[int]
-    """The positions of the columns to read."""
+    def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
+        width = len(self.head.columns)
+        for rows in self.rows():
+            if (is_long := rows.filled_past(width)).any():
+                raise ValueError(self._too_long(rows.where(is_long)))
+            yield self._without_headers([rows.column(position) for position in positions], positions)
 
-    def rows(self) -> Iterator[pa.Array]:
-        """Batches of the only chosen column."""
-        return (column for (column,) in self.batches(BATCH_ROWS))
-
-    def batches(self, size: int) -> Iterator[list[pa.Array]]:
-        """Batches of up to `size` rows, each as an array for every chosen column."""
-        if self.settings.quoting == "auto" and self.delimiter == "\t":
-            quoted = self._is_quoted()
-        else:
-            quoted = self.settings.quoting != "none"
-        records = self._records(self._lines(), quoted)
-        columns = self.columns
-        # The fields go in one flat list, since a list for each row would keep the garbage collector busy.
-        while texts := [
-            row[i] if i < len(row) else None for _, row in itertools.islice(records, size) for i in columns
-        ]:
-            yield [pa.array(texts[i :: len(columns)], pa.large_string()) for i in range(len(columns))]
-
-    def _lines(self) -> Iterator[str]:
-        """The lines below the header."""
-        with self.file.open_text(self.settings.encoding) as text:
-            for _ in range(self.header_end):
-                text.readline()
-            while lines := text.readlines(1 << 20):
+    def rows(self) -> Iterator[Rows]:
+        """The rows below the header, whatever their lengths."""
+        dialect = replace(self.layout.dialect, quoted=self.is_quoted)
+        with _advice_on_quotes(), self._file.open_text(self.settings) as text:
+            for rows in split_text(text, dialect, 1 if self._file.start else self.layout.first_line):
                 advance()
-                yield from lines
+                yield rows
 
-    def _records(self, lines: Iterable[str], quoted: bool) -> Iterator[tuple[int, list[str]]]:
-        """The records that are not blank, each with the number of the line on which it starts."""
-        first_line = self.header_end + 1
-        line = first_line
-        reader = csv.reader(lines, delimiter=self.delimiter, quotechar='"' if quoted else None, strict=True)
-        try:
-            for fields in reader:
-                if len(fields) > self.width and any(fields[self.width :]):
-                    raise ValueError(f"line {line:,} has {len(fields)} fields, and the header {self.width}")
-                if len(fields) > 1 or (fields and fields[0].strip()):
-                    yield line, fields
-                line = first_line + reader.line_num
-        except csv.Error as error:
-            raise ValueError(
-                f"a quoted field in the row at line {line:,} is not closed properly. If quotation marks "
-                "are plain text in this file, set corpus.quoting=none."
-            ) from error
-
-    def _is_quoted(self) -> bool:
-        """Whether a TSV file quotes its fields, as a spreadsheet does and most programs do not.
-
-        This reads the whole file, and refuses one that can be read both ways with different results.
-        """
-        # Lines without a quotation mark read the same either way, so they are blanked to save time.
-        skimmed = (line if '"' in line else "\n" for line in self._lines())
-        differs_from = None  # the first line from which quoting gives other rows or fields
-        try:
-            for line, fields in self._records(skimmed, quoted=True):
-                if differs_from is None:
-                    content = "".join(fields)
-                    if "\n" in content or "\t" in content:
-                        differs_from = line
-        except ValueError:
-            if self._fits_unquoted():
-                return False
-            raise
-        if differs_from and self._fits_unquoted():
+    @cached_property
+    def is_quoted(self) -> bool:
+        """Whether quotation marks enclose fields. To tell, the whole file may have to be read."""
+        if self.settings.quoting != "auto":
+            return self.settings.quoting == "csv"
+        with _advice_on_quotes():
+            quoted, doubt = find_quoting(self._open_whole, self.layout)
+        if doubt:
             raise CorpusError(
-                f"{self.file} can be read in two ways from line {differs_from:,}. Set corpus.quoting=csv "
+                f"{self.head.where} can be read in two ways from line {doubt:,}. Set corpus.quoting=csv "
                 "if quotation marks enclose fields, as a spreadsheet writes them, or corpus.quoting=none if "
                 "they are plain text."
             )
-        return True
+        return quoted
 
-    def _fits_unquoted(self) -> bool:
-        """Whether each line, cut at its tabs, has the header's fields. Empty ones may follow them."""
-        lines = filter(str.strip, self._lines())
-        return all(line.rstrip().count("\t") < self.width <= line.count("\t") + 1 for line in lines)
+    def refuse_doubtful_header(self) -> None:
+        """Ask whether the first row is a header, if nothing shows it. An edge list's is read as an edge."""
+        row = self.head.doubtful_row
+        if not row:
+            return
+        try:
+            choose(self.head, self.settings)
+        except MissingColumn:
+            try:
+                choose(
+                    replace(self.head, where=f"The header of {self.head.where}", titles=row), self.settings
+                )
+            except MissingColumn as error:
+                raise MissingColumn(f"{error} If it has no header, set corpus.header=false.") from None
+        if self.settings.kind != "graph":
+            raise CorpusError(
+                f"The first row of {self.head.where} is {listed(row)}. Set corpus.header=true if that is a "
+                "header, or corpus.header=false if it is data."
+            )
+
+    def _without_headers(self, columns: list[pa.Array], positions: Sequence[int]) -> list[pa.Array]:
+        """The columns without the rows that repeat the header, as those of joined files do."""
+        titles = [self.head.title(position) for position in positions]
+        if len(titles) < 2 or not all(title and not title.isdecimal() for title in titles):
+            return columns
+        is_header = pc.equal(columns[1], titles[1]).fill_null(False)
+        if not is_header.true_count:
+            return columns
+        is_data = pc.invert(pc.and_(is_header, pc.ends_with(columns[0], titles[0]).fill_null(False)))
+        return [column.filter(is_data) for column in columns]
+
+    def _too_long(self, rows: Rows) -> str:
+        first = "header" if self.head.titles else "first row"
+        problem = (
+            f"line {rows.lines[0]:,} has {rows.widths[0]} fields, and the {first} {len(self.head.columns)}."
+        )
+        if self.settings.kind == "graph":
+            return f"{problem} If each line is a node and all its neighbours, set corpus.format=adjlist."
+        return f"{problem} A field that holds {self.layout.dialect.delimiter!r} needs quotation marks."
 
 
-def find_table(file: CorpusFile, settings: CorpusSettings, choose: Chooser | None = None) -> Table:
-    """Find a file's delimiter and header. By default, the one column of `corpus.column` is chosen.
-
-    The header is the first line that names the wanted columns, and that fills more cells than any line
-    above it since the last blank one. So a title may stand above it, but a row of data is not taken for it.
-    """
-    csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_BYTES))
-    with file.open_text(settings.encoding) as text:
-        lines = text.read(1 << 16).lstrip("\ufeff").split("\n")
-    delimiters = "\t,;" if file.ending == ".tsv" else ",;\t"  # the first wins where the header is one name
-    if excel_hint := re.match(r'"?sep=(.)', lines[0]):
-        delimiters = excel_hint[1]
-        lines[0] = ""
-    delimiters = (settings.delimiter or delimiters).replace("\\t", "\t")
-
-    def choose_text(names: Sequence[str], where: str) -> list[str]:
-        # Even a lone column must be named, or else a first line that is no header would be lost.
-        return [choose_column(settings.column or "text", names, where)]
-
-    choose = choose or choose_text
-    where = f"The header of {file}"
-    filled_above = 0
-    widest: list[str] = []
-    for number in range(min(len(lines), TITLE_LINES + 1)):
-        names, delimiter, line_count = _widest_record(lines[number:], delimiters)
-        filled = sum(bool(name.strip()) for name in names)
-        if filled > filled_above:
-            with suppress(MissingColumn):
-                columns = [names.index(name) for name in choose(names, where)]
-                return Table(file, settings, delimiter, number + line_count, len(names), columns)
-        filled_above = max(filled_above, filled) if filled else 0
-        widest = max(widest, names, key=len)
-    choose(widest, where)  # if even the widest line lacks the column, this raises the better error
-    raise CorpusError(f"{file} has rows above its header. Remove them.")
-
-
-def _widest_record(lines: list[str], delimiters: str) -> tuple[list[str], str, int]:
-    """Cut the first record at the delimiter that gives the most fields.
-
-    Returns the fields, that delimiter, and the number of lines that the record takes.
-    """
-    readings = []
-    for delimiter in delimiters:
-        reader = csv.reader(lines, delimiter=delimiter)
-        fields = next(reader)
-        readings.append((fields, delimiter, reader.line_num))
-    return max(readings, key=lambda reading: len(reading[0]))
+@contextmanager
+def _advice_on_quotes() -> Iterator[None]:
+    try:
+        yield
+    except UnclosedQuote as error:
+        raise ValueError(
+            f"{error}. If such marks are plain text in this file, set corpus.quoting=none."
+        ) from None

@@ -7,26 +7,25 @@ process holds the whole log.
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from w2v.config.groups import CorpusSettings
 from w2v.config.limits import BREAK
-from w2v.corpus.buckets import ROWS_AT_ONCE, bucket_of, bucket_ranges, read_buckets, write_buckets
+from w2v.corpus.buckets import ROWS_AT_ONCE, bucket_of, bucket_ranges, read_each_bucket, write_buckets
 from w2v.corpus.mappers import Mapper, advance
 from w2v.corpus.sources.columns import Lines
-from w2v.corpus.sources.tables import TableShard, TableSource, as_keys
-from w2v.corpus.sources.times import nanoseconds, on_days
+from w2v.corpus.sources.table_source import TableShard, TableSource
+from w2v.corpus.sources.times import BILLION, UNTIMED, Times, TimeSummary, on_days, read_times
 from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
 
 HISTORY_TOKENS = 1 << 22
 """Only the users among each task's first so many events get a held-out line. Scoring reads no more."""
-_SCHEMA = pa.schema({"user": pa.large_string(), "item": pa.large_string(), "time": pa.int64()})
-_UNTIMED = "rows without a time"
+_SCHEMA = pa.schema({"user": pa.string(), "item": pa.string(), "time": pa.int64(), "billionths": pa.int32()})
 
 
 class EventSource(TableSource):
@@ -36,13 +35,13 @@ class EventSource(TableSource):
         self, scratch: Folder, mapper: Mapper, seed: int, warn: Callable[[str], None]
     ) -> list["_UserShard"]:
         """Spread the events over buckets in `scratch`, and return the shards that make sessions of them."""
-        results: list[_Bucketed] = mapper(
-            "group", partial(_bucket_events, scratch), list(enumerate(self._shards))
-        )
-        forms = sorted({form for result in results for form in result.time_forms})
-        if len(forms) > 1:
-            raise CorpusError(f"The order in {self.name} is ambiguous: it mixes {' and '.join(forms)}.")
-        if forms == [_UNTIMED] and self.settings.time != "none":
+        numbered = list(enumerate(self.table_shards()))
+        results: list[_Bucketed] = mapper("group", partial(_bucket_events, scratch), numbered)
+        times = TimeSummary()
+        for result in results:
+            times.merge(result.times)
+        units_a_second = times.units_a_second(self.settings, self.name)
+        if times.forms == {UNTIMED} and self.settings.time != "none":
             warn(f"{self.name} has no column of times, so its rows are taken in order. Else set corpus.time.")
         if skipped := sum(result.skipped for result in results):
             warn(f"Rows of {self.name} that have no user or no item are left out: {skipped:,} in all.")
@@ -50,7 +49,8 @@ class EventSource(TableSource):
         if not rows:
             return []
         files = [file for result in results for file in result.files]
-        shards = [_UserShard(scratch, files, buckets, self.settings) for buckets in bucket_ranges(rows)]
+        gap = None if self.settings.gap is None else self.settings.gap * units_a_second
+        shards = [_UserShard(scratch, files, buckets, gap) for buckets in bucket_ranges(rows)]
         return [replace(shards[0], skipped=skipped), *shards[1:]]
 
 
@@ -62,8 +62,7 @@ class _Bucketed:
     rows: int = 0
     skipped: int = 0
     """The number of rows that lack a user or an item."""
-    time_forms: set[str] = field(default_factory=set)
-    """The ways in which the times were written, such as numbers or dates with a time zone."""
+    times: TimeSummary = field(default_factory=TimeSummary)
 
 
 def _bucket_events(scratch: Folder, numbered: tuple[int, TableShard]) -> _Bucketed:
@@ -71,34 +70,40 @@ def _bucket_events(scratch: Folder, numbered: tuple[int, TableShard]) -> _Bucket
     index, shard = numbered
     result = _Bucketed()
     waiting: list[pa.RecordBatch] = []
+    waiting_buckets: list[np.ndarray] = []
 
     def flush() -> None:
-        batch = pa.concat_batches(waiting)
         name = f"events-{index:05}-{len(result.files):05}"
-        write_buckets(scratch, name, batch, bucket_of(batch["user"]))
+        write_buckets(scratch, name, pa.concat_batches(waiting), np.concatenate(waiting_buckets))
         result.files.append(name)
-        result.rows += len(batch)
         waiting.clear()
+        waiting_buckets.clear()
 
-    has_gap = shard.settings.gap is not None
-    for columns in shard.batches():
-        users = as_keys(columns[0], "user", shard)
-        items = as_keys(columns[1], "item", shard)
-        complete = pc.and_(users.is_valid(), items.is_valid())
-        result.skipped += complete.false_count
+    settings = shard.settings
+    for head, batch in shard.batches():
+        complete = pc.and_(batch["user"].is_valid(), batch["item"].is_valid())
+        if complete.false_count:
+            result.skipped += complete.false_count
+            batch = {role: column.filter(complete) for role, column in batch.items()}
         if not complete.true_count:
             continue
-        if len(columns) > 2:
-            moments = columns[2] if len(columns) == 3 else on_days(*columns[2:])
-            times, form = nanoseconds(moments.filter(complete), shard, as_durations=has_gap)
-        elif has_gap:
-            raise CorpusError(f"corpus.gap needs times, and {shard} has none. Set corpus.time.")
+        if "time" in batch:
+            moments = on_days(batch["time"], batch["clock"]) if "clock" in batch else batch["time"]
+            times = read_times(moments, settings.time_format, head)
+        elif settings.gap is not None:
+            raise CorpusError(f"corpus.gap needs times, and {head.where} has none. Set corpus.time.")
         else:
-            times = np.zeros(complete.true_count, np.int64)
-            form = _UNTIMED
-        result.time_forms.add(form)
-        waiting.append(pa.record_batch([users.filter(complete), items.filter(complete), times], _SCHEMA))
-        advance(waiting[-1].nbytes)
+            zeros = np.zeros(complete.true_count, np.int32)
+            times = Times(zeros, zeros, UNTIMED)
+        result.times.add(times)
+        result.rows += complete.true_count
+        events = pa.record_batch([batch["user"], batch["item"], times.whole, times.billionths], _SCHEMA)
+        # A batch is put in order while it is in the CPU's cache. Ordering all that wait then moves long runs.
+        buckets = bucket_of(batch["user"])
+        order = np.argsort(buckets, kind="stable")
+        waiting.append(events.take(order))
+        waiting_buckets.append(buckets[order])
+        advance(events.nbytes)
         if sum(map(len, waiting)) >= ROWS_AT_ONCE // 2:
             flush()
     if waiting:
@@ -113,7 +118,8 @@ class _UserShard:
     scratch: Folder
     files: list[str]
     buckets: range
-    settings: CorpusSettings
+    gap: float | None
+    """The silence that ends a session, in the unit of the times."""
     skipped: int = 0
     """The number of the log's rows that lack a user or an item. The first shard reports them all."""
 
@@ -124,35 +130,55 @@ class _UserShard:
         """
         if self.skipped:
             yield Lines(Tokens(pa.array([], pa.string()), np.zeros(0, np.int32)), empty_rows=self.skipped)
-        events = pa.concat_tables(
-            read_buckets(self.scratch, name, _SCHEMA, self.buckets) for name in self.files
-        )
+        # Taking the events bucket by bucket keeps few users at a time in the CPU's cache.
+        by_file = [read_each_bucket(self.scratch, name, _SCHEMA, self.buckets) for name in self.files]
+        events = pa.concat_batches(list(chain.from_iterable(zip(*by_file, strict=True))))
+        del by_file
         if not len(events):
             return
-        users = events["user"].combine_chunks().dictionary_encode()
-        items = events["item"].combine_chunks().dictionary_encode()
+        users = events["user"].dictionary_encode()
+        items = events["item"].dictionary_encode()
         # Users are ordered by name, so that the order of the log's rows changes nothing.
-        user_ranks = pc.rank(users.dictionary).to_numpy()[users.indices.to_numpy()]
-        times = events["time"].to_numpy()
-        order = np.lexsort((times, user_ranks))  # events of one moment stay in the order of their rows
+        user_ranks = pc.rank(users.dictionary).to_numpy().astype(np.int32)[users.indices.to_numpy()]
+        times, billionths = events["time"].to_numpy(), events["billionths"].to_numpy()
+        order = _stable_order(user_ranks, times, billionths)
         ids = items.indices.to_numpy()[order]
-        words = items.dictionary.cast(pa.string())
+        words = items.dictionary
 
         starts_user = np.append(True, np.diff(user_ranks[order]) != 0)
-        gap = np.inf if self.settings.gap is None else self.settings.gap * 1e9
-        starts_session = starts_user | np.append(True, np.diff(times[order]) > gap)
-        heldout = np.zeros(len(ids), bool)
-        if heldout_share:
-            ends_user = np.append(starts_user[1:], True)
-            heldout = ends_user & ~starts_user  # a user's only event is trained on
+        starts_session = starts_user
+        if self.gap is not None:
+            silences = np.diff(times[order]) + np.diff(billionths[order]) / BILLION
+            # A spreadsheet's days are rounded, so a silence that equals the gap may come out a little longer.
+            starts_session = starts_user | np.append(True, silences > self.gap + 2 / BILLION)
+        ends_user = np.append(starts_user[1:], True)
+        heldout = ends_user & ~starts_user & bool(heldout_share)  # a user's only event is trained on
         advance()
         yield Lines(_as_lines(words, ids[~heldout], starts_session[~heldout]), rows=len(ids))
 
         if heldout.any():
             user_numbers = np.cumsum(starts_user)
             last_scored_user = user_numbers[min(HISTORY_TOKENS, len(ids)) - 1]
-            scored = (user_numbers <= last_scored_user) & np.isin(user_numbers, user_numbers[heldout])
+            scored = (user_numbers <= last_scored_user) & ~(starts_user & ends_user)
             yield Lines(_as_lines(words, ids[scored], starts_user[scored]), heldout=True)
+
+
+def _stable_order(*keys: np.ndarray) -> np.ndarray:
+    """The order that sorts rows by these whole numbers, the first foremost. Equal rows keep their order.
+
+    NumPy sorts numbers several times as fast as it finds a stable order. So where there is room, each row's
+    place is put into the low bits of its key.
+    """
+    order = np.arange(len(keys[0]))
+    bits = len(order).bit_length()
+    for key in reversed(keys):
+        least, most = int(key.min()), int(key.max())
+        if most - least >= 1 << (63 - bits):
+            order = order[np.argsort(key[order], kind="stable")]
+        elif most > least:
+            packed = (key[order].astype(np.int64) - least) << bits | np.arange(len(order))
+            order = order[np.sort(packed) & ((1 << bits) - 1)]
+    return order
 
 
 def _as_lines(words: pa.Array, ids: np.ndarray, starts_line: np.ndarray) -> Tokens:

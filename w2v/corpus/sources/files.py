@@ -1,10 +1,11 @@
 """One file of a corpus: its format, and how it is opened."""
 
 import io
+import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import IO, Any, Self
@@ -44,6 +45,10 @@ class CorpusFile:
     """The name inside the zip archive at `path`, if that is one."""
     span: tuple[int, int] | None = None
     """The start and end of the bytes to read, where several tasks share the file."""
+    groups: range | None = None
+    """The row groups to read, where several tasks share a Parquet file."""
+    partition: tuple[tuple[str, str], ...] = ()
+    """The columns that a log's folders give it, as `date=2024-01-31/` does, with their values."""
 
     @classmethod
     def at(cls, path: Path) -> Self:
@@ -54,9 +59,18 @@ class CorpusFile:
 
     def __str__(self) -> str:
         name = str(self.path / self.member)
-        if self.span and self.span[0]:  # the line numbers in an error then start at the span
-            return f"{name} (counting from byte {self.span[0]:,})"
+        if self.start:  # the line numbers in an error then start at the span
+            return f"{name} (counting from byte {self.start:,})"
         return name
+
+    @property
+    def start(self) -> int:
+        return self.span[0] if self.span else 0
+
+    @property
+    def whole(self) -> Self:
+        """The file that this is a part of."""
+        return replace(self, span=None, groups=None)
 
     @property
     def name(self) -> str:
@@ -97,10 +111,12 @@ class CorpusFile:
             yield stream
 
     @contextmanager
-    def open_text(self, encoding: str) -> Iterator[IO[str]]:
+    def open_text(self, settings: CorpusSettings) -> Iterator[IO[str]]:
         """Open the file as text. Reading raises ValueError as soon as a line passes the limit on rows."""
-        with self.open() as stream, decoded(io.BufferedReader(_LimitedLines(stream)), encoding) as text:
-            yield text
+        with self.open() as stream:
+            lines = io.BufferedReader(_LimitedLines(stream))
+            with decoded(lines, settings.encoding, settings.unicode_errors) as text:
+                yield text
 
 
 class _LimitedLines(io.RawIOBase):
@@ -147,9 +163,24 @@ def reading(file: CorpusFile, settings: CorpusSettings) -> Iterator[None]:
     except CorpusError:
         raise
     except UnicodeError as error:
-        raise CorpusError(
-            f"{file} is not {settings.encoding} text ({str(error)[:200]}). "
-            "Set corpus.encoding, for example to cp949 or utf-16."
-        ) from error
+        raise CorpusError(_undecodable(file.whole, settings, error)) from error
     except (*UNPACKING_ERRORS, ValueError, RuntimeError, pa.ArrowException) as error:
         raise CorpusError(f"Cannot read {file}: {str(error).strip()[:500]}") from error
+
+
+def _undecodable(file: CorpusFile, settings: CorpusSettings, error: UnicodeError) -> str:
+    """The message for a file that cannot be decoded. It is read again, in order to find the line."""
+    other_encoding = "set corpus.encoding, for example to cp949, latin-1 or utf-16"
+    line = 1
+    lenient = settings.model_copy(update={"unicode_errors": "surrogateescape"})
+    with suppress(ValueError, *UNPACKING_ERRORS), file.open_text(lenient) as text:
+        while isinstance(error, UnicodeDecodeError) and (block := text.read(1 << 20)):
+            if bad := re.search("[\udc80-\udcff]", block):
+                line += block.count("\n", 0, bad.start())
+                return (
+                    f"{file} is not {settings.encoding} text at line {line:,} ({error.reason}). If only a "
+                    "few characters are damaged, set corpus.unicode_errors=ignore. If the file has another "
+                    f"encoding, {other_encoding}."
+                )
+            line += block.count("\n")
+    return f"{file} is not {settings.encoding} text ({str(error)[:200]}). If it is text, {other_encoding}."

@@ -1,4 +1,4 @@
-"""Turns an edge list into node2vec walks. One task builds the graph, and many walk it."""
+"""Turns an edge list into node2vec walks. One task builds the graph from its edges, and many walk it."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -13,10 +13,14 @@ from w2v.config.groups import CorpusSettings
 from w2v.config.limits import BREAK
 from w2v.corpus.mappers import Mapper, advance
 from w2v.corpus.sources.columns import Lines
-from w2v.corpus.sources.tables import TableShard, TableSource, as_keys
+from w2v.corpus.sources.edges import StoredEdges, store_edges
+from w2v.corpus.sources.header import is_numbering
+from w2v.corpus.sources.roles import listed
+from w2v.corpus.sources.table_source import TableSource
 from w2v.corpus.tokens import Tokens
 from w2v.errors import CorpusError
 from w2v.io.folder import Folder
+from w2v.io.text import name_keys
 
 _GRAPH = "graph.arrow"
 """The stored graph: a row for each node, with its name, its neighbours in rising order, and their weights."""
@@ -31,12 +35,10 @@ class GraphSource(TableSource):
         self, scratch: Folder, mapper: Mapper, seed: int, warn: Callable[[str], None]
     ) -> list["_WalkShard"]:
         """Build the graph in `scratch`, and return the shards that walk it."""
-        (graph,) = mapper("graph", partial(_build, scratch), [self._shards])
-        if graph.possible_header:
-            warn(
-                f"The first row of {self.name}, {graph.possible_header}, is read as an edge. If it is a "
-                "header, set corpus.source and corpus.target."
-            )
+        stored = mapper("read", partial(store_edges, scratch), list(enumerate(self.table_shards())))
+        (graph,) = mapper("graph", partial(_build, scratch, self.settings, self.name), [stored])
+        for notice in graph.notices:
+            warn(notice)
         walks = range(graph.nodes * self.settings.walks)
         walks_a_task = max(1, max(TASK_TOKENS, 2 * graph.edges) // self.settings.length)
         shards = []
@@ -49,35 +51,50 @@ class GraphSource(TableSource):
 class _GraphSummary(NamedTuple):
     nodes: int
     edges: int
-    possible_header: list[str] | None
-    """The first edge, if it looks like a header: a pair of words that occur nowhere else."""
+    notices: list[str]
 
 
-def _build(scratch: Folder, shards: list[TableShard]) -> _GraphSummary:
-    """Read all the edges, and store the graph in `scratch`."""
+def _build(scratch: Folder, settings: CorpusSettings, name: str, stored: list[StoredEdges]) -> _GraphSummary:
+    """Join the stored edges into a graph, and store that in `scratch`. `name` is the corpus's."""
     from scipy.sparse import coo_array
 
-    settings = shards[0].settings
-    names, ends, given_weights = _read_edges(shards)
-    edges = ends.shape[1]
-    possible_header = None
-    if edges > 1 and not settings.source:
-        first_edge = names.take(ends[:, 0]).to_pylist()
-        occurs_once = np.isin(ends, ends[:, 0]).sum() == 2
-        if occurs_once and not any(name.isdigit() for name in first_edge):
-            possible_header = first_edge
+    rows = pa.concat_tables(scratch.read_table(part.file) for part in stored)
+    have_weights = set().union(*(part.have_weights for part in stored))
+    if len(have_weights) > 1:
+        raise CorpusError(f"Only some files of {name} have weights. Set corpus.weight=none.")
+    notices = []
+    sources, targets = rows["source"], rows["target"]
+    is_declared = settings.bipartite == "auto" and any(part.is_bipartite for part in stored)
+    if is_declared and pc.any(pc.is_in(sources.drop_null(), targets.unique())).as_py():
+        notices.append(f"{name} is bipartite, so its nodes are named source:ID and target:ID.")
+    if settings.bipartite is True or notices:
+        sources, targets = _prefixed("source:", sources), _prefixed("target:", targets)
 
-    weights = np.ones(edges) if given_weights is None else given_weights
-    if given_weights is not None and not settings.directed:
+    names, ends = _numbered(sources, targets)
+    is_edge = (ends >= 0).all(axis=0)
+    ends, weights = ends[:, is_edge], rows["weight"].to_numpy()[is_edge]
+    edges = len(weights)
+    if not edges:
+        raise CorpusError(f"{name} holds no edges.")
+    if row := stored[0].doubtful_row:
+        notices += _on_doubtful_row(row, ends, name)
+
+    is_weighted = True in have_weights
+    if is_weighted and not settings.directed:
         is_no_loop = ends[0] != ends[1]
         ends = np.hstack([ends, ends[::-1, is_no_loop]])
         weights = np.append(weights, weights[is_no_loop])
     matrix = coo_array((weights, tuple(ends)), shape=(len(names), len(names))).tocsr()  # this sums repeats
-    if given_weights is None and not settings.directed:
+    if not is_weighted and not settings.directed:
         matrix = matrix.maximum(matrix.T).tocsr()  # a file may list each edge in both directions
     matrix.eliminate_zeros()
     matrix.sort_indices()
-    counts_once = given_weights is None and (settings.weight == "none" or not settings.reads_all)
+    is_alone = np.diff(matrix.indptr) + np.bincount(matrix.indices, minlength=len(names)) == 0
+    if is_alone.any():
+        alone = name_keys(names.filter(is_alone).to_pylist())
+        notices.append(f"Some nodes of {name} have no edge, so their vectors stay random: {alone}.")
+
+    counts_once = not is_weighted and (settings.weight == "none" or not settings.reads_all)
     weights = np.ones(matrix.nnz) if counts_once else matrix.data
     starts = matrix.indptr.astype(np.int64)
     columns = {
@@ -86,47 +103,35 @@ def _build(scratch: Folder, shards: list[TableShard]) -> _GraphSummary:
         "weights": pa.LargeListArray.from_arrays(starts, weights),
     }
     scratch.write_table(_GRAPH, pa.table(columns))
-    return _GraphSummary(len(names), edges, possible_header)
+    return _GraphSummary(len(names), edges, notices)
 
 
-def _read_edges(shards: list[TableShard]) -> tuple[pa.Array, np.ndarray, np.ndarray | None]:
-    """The nodes' names, the edges' ends as [2, edges] places in those names, and the weights, if any."""
-    sources, targets, weights = [], [], []
-    for shard in shards:
-        for columns in shard.batches():
-            sources.append(as_keys(columns[0], "source", shard))
-            targets.append(as_keys(columns[1], "target", shard))
-            if sources[-1].null_count or targets[-1].null_count:
-                raise CorpusError(f"Some edges of {shard} lack one of their nodes.")
-            if len(columns) > 2:
-                weights.append(_weights(columns[2], shard))
-    path = shards[0].settings.path
-    if not sum(map(len, sources)):
-        raise CorpusError(f"{path} holds no edges.")
-    if 0 < len(weights) < len(sources):
-        raise CorpusError(f"Only some files of {path} have weights. Set corpus.weight=none.")
-    nodes = pa.concat_arrays([*sources, *targets]).dictionary_encode()
+def _prefixed(prefix: str, nodes: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_replace_slice(nodes, 0, 0, prefix)
+
+
+def _numbered(sources: pa.ChunkedArray, targets: pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
+    """The nodes' names, and the rows' ends as [2, rows] places in those names, or −1 for a missing one."""
+    nodes = (
+        pa.chunked_array(sources.chunks + targets.chunks, sources.type).combine_chunks().dictionary_encode()
+    )
     # Nodes are numbered by name, so that the order of the rows changes nothing.
     order = pc.sort_indices(nodes.dictionary).to_numpy()
-    ends = np.argsort(order)[nodes.indices.to_numpy()].reshape(2, -1)
-    return nodes.dictionary.take(order), ends, np.concatenate(weights) if weights else None
+    places = np.append(np.argsort(order), -1)
+    return nodes.dictionary.take(order), places[nodes.indices.fill_null(-1).to_numpy()].reshape(2, -1)
 
 
-def _weights(column: pa.Array, where: TableShard) -> np.ndarray:
-    """A column of weights as float64. They must be finite and not negative."""
-    try:
-        if pa.types.is_large_string(column.type):
-            column = pc.ascii_trim_whitespace(column)
-        weights = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-    except pa.ArrowException as error:
+def _on_doubtful_row(row: list[str], ends: np.ndarray, name: str) -> list[str]:
+    """A notice if the first row, which is read as an edge, may be a header after all."""
+    are_strangers = ends.shape[1] > 1 and np.isin(ends, ends[:, 0]).sum() == 2
+    advice = "Set corpus.header=true if it is a header, or corpus.header=false if it is an edge."
+    if is_numbering(row) and are_strangers:
         raise CorpusError(
-            f"A weight in {where} is no number ({error}). Write them as 1234.5, or set corpus.weight=none."
-        ) from None
-    is_valid = (weights >= 0) & (weights < np.inf)
-    if not is_valid.all():
-        bad = weights[~is_valid][0]
-        raise CorpusError(f"A weight in {where} is {bad}, not a number from 0 up. Or set corpus.weight=none.")
-    return weights
+            f"The first row of {name} is {listed(row)}, and no other row has those nodes. {advice}"
+        )
+    if is_numbering(row) or are_strangers:
+        return [f"The first row of {name}, {listed(row)}, is read as an edge. {advice}"]
+    return []
 
 
 @dataclass(frozen=True)
@@ -142,7 +147,7 @@ class _WalkShard:
 
     def lines(self, heldout_share: float) -> Iterator[Lines]:
         """A line for each walk."""
-        from w2v.corpus.sources.walks import running_sums, walk
+        from w2v.corpus.sources.walks import HUB_DEGREE, running_sums, walk
 
         settings = self.settings
         table = self.scratch.read_table(_GRAPH)
@@ -151,6 +156,9 @@ class _WalkShard:
         graph = starts, neighbours.values.to_numpy(), running_sums(starts, weights.values.to_numpy())
         shuffled_nodes = np.random.default_rng(self.seed).permutation(len(names))
         random = np.random.default_rng([self.seed, 1, self.walks.start])
+        back, away = 1 / settings.p, 1 / settings.q
+        # A run that began under earlier rules must draw the same walks again, if its cache is gone.
+        hub_degree = HUB_DEGREE if settings.reads_all else len(names)
         batch_size = max(1, TASK_TOKENS // settings.length)
         for offset in range(0, len(self.walks), batch_size):
             walks = np.array(self.walks[offset : offset + batch_size])
@@ -158,7 +166,7 @@ class _WalkShard:
             in_holdout = random.random(len(origins)) < heldout_share
             for heldout, chosen in ((False, origins[~in_holdout]), (True, origins[in_holdout])):
                 ids = np.full(len(chosen) * (settings.length + 1), BREAK, np.int32)
-                size = walk(*graph, chosen, settings.length, 1 / settings.p, 1 / settings.q, random, ids)
+                size = walk(*graph, chosen, settings.length, back, away, hub_degree, random, ids)
                 advance()
                 if size:
                     tokens = Tokens(names.cast(pa.string()), ids[:size]).compacted()

@@ -24,12 +24,14 @@ import pyarrow.parquet as pq
 from huggingface_hub import HfFileSystem, get_token
 
 from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.columns import Shard, checked_column, listed, shard_bytes, stream_column
+from w2v.corpus.sources.columns import Shard, checked_column, shard_bytes, stream_column
 from w2v.corpus.sources.files import CorpusFile
 from w2v.corpus.sources.hub_retries import patient_stream, patiently
 from w2v.corpus.sources.listing import Listing, choose_splits
 from w2v.corpus.sources.local import FileShard
 from w2v.corpus.sources.parquet import even_runs, parquet_rows
+from w2v.corpus.sources.roles import listed
+from w2v.corpus.sources.shares import Share
 from w2v.errors import CorpusError
 
 MOST_SHARDS = 512
@@ -97,7 +99,7 @@ class JsonShard:
 
     def rows(self) -> Iterator[pa.Array]:
         for file in self.files:
-            yield from patient_stream(FileShard(self.settings, "json", (file,)).rows, str(file))
+            yield from patient_stream(FileShard(Share(self.settings, "json", (file,))).rows, str(file))
 
 
 @dataclass(frozen=True)

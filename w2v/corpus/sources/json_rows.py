@@ -11,8 +11,11 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from w2v.corpus.sources.columns import alike_columns, choose_column, is_text
-from w2v.corpus.sources.values import Row, as_arrow, is_missing
+from w2v.corpus.sources.cells import is_text
+from w2v.corpus.sources.frames import flattened
+from w2v.corpus.sources.kinds import choose_column
+from w2v.corpus.sources.roles import alike_columns
+from w2v.corpus.sources.values import Row, as_arrow, as_row
 from w2v.errors import CorpusError
 
 BLOCK = 1 << 20
@@ -22,6 +25,47 @@ LOOK_AHEAD = 1 << 24
 MOST_UNREAD = 0.01
 """The share of a block that may be text in rows without the column, such as a crawler's error messages."""
 _GAP = re.compile(r"[\s\ufeff]*")
+
+
+class _Blocks:
+    """The text of a JSON file, in blocks of whole lines. A block that is not accepted comes again, longer."""
+
+    def __init__(self, text: IO[str]) -> None:
+        self._text = text
+        self._block = ""
+        self._lines_before = 0
+        self.ended = False
+
+    def __iter__(self) -> Iterator[str]:
+        while not self.ended:
+            # A block grows fivefold, so that a long value takes few attempts.
+            more = self._text.read(max(BLOCK, 4 * len(self._block))) + self._text.readline()
+            self._block += more
+            self.ended = not more
+            yield self._block
+
+    def parsed(self, one_a_line: bool) -> list[Any] | None:
+        """The block's rows, or None if a value goes on past it."""
+        try:
+            return _rows_in(list(_values(self._block)), one_a_line)
+        except json.JSONDecodeError as error:
+            if error.pos < len(self._block) or self.ended:
+                line = self._lines_before + error.lineno
+                raise ValueError(f"line {line:,} is not valid JSON ({error.msg})") from error
+            return None
+
+    def accept(self) -> None:
+        self._lines_before += self._block.count("\n")
+        self._block = ""
+
+
+def json_records(text: IO[str]) -> Iterator[list[Any]]:
+    """The rows of a log or an edge list as Python's values, a block at a time."""
+    blocks = _Blocks(text)
+    for _ in blocks:
+        if rows := blocks.parsed(one_a_line=True):
+            yield rows
+            blocks.accept()
 
 
 class JsonReader:
@@ -46,44 +90,32 @@ class JsonReader:
         `one_a_line` says that the file is JSON Lines. Otherwise a file that is one array of strings is a
         list of texts, and not one list of tokens.
         """
-        block = ""
-        lines_before = 0
+        blocks = _Blocks(text)
         rows_before = 0
         last_type = None
-        ended = False
-        while not ended:
-            # A block that could not be parsed grows fivefold, so that a long value takes few attempts.
-            more = text.read(max(BLOCK, 4 * len(block))) + text.readline()
-            block += more
-            ended = not more
+        for block in blocks:
             rows = None
             if last_type and self.chosen:
                 rows = self._uniform_rows(block, last_type)
             if rows is None:
+                values = blocks.parsed(one_a_line or rows_before > 0)
+                if values is None:
+                    continue
+                if "." in str(self.column):
+                    values = list(map(flattened, values))
                 try:
-                    values = _rows_in(list(_values(block)), one_a_line or rows_before > 0)
                     self._choose_column(values)
-                except json.JSONDecodeError as error:
-                    if error.pos < len(block) or ended:
-                        raise ValueError(
-                            f"line {lines_before + error.lineno:,} is not valid JSON ({error.msg})"
-                        ) from error
-                    continue  # a value goes on past the block
                 except CorpusError:
-                    if len(block) > LOOK_AHEAD or ended:
+                    if len(block) > LOOK_AHEAD or blocks.ended:
                         raise
                     continue  # the column may yet appear
                 if self._reads_all:
                     self._refuse_renamed_column(values, len(block))
-                rows = self._converted(values, rows_before)
+                rows = as_arrow(list(map(self._row, values)), self.where, rows_before)
             yield rows
-            lines_before += block.count("\n")
+            blocks.accept()
             rows_before += len(rows)
             last_type = rows.type
-            block = ""
-
-    def _converted(self, values: list[Any], before: int) -> pa.Array:
-        return as_arrow(list(map(self._row, values)), self.where, before)
 
     def _choose_column(self, values: list[Any]) -> None:
         if self.chosen:
@@ -100,8 +132,8 @@ class JsonReader:
         if self.column in keys:
             return [str(self.column)]
         for names in ([str(self.column)], str(self.column).split("+")):
-            if found := [key for name in names for key in alike_columns(name, keys)[:1]]:
-                return found
+            if found := [place for name in names for place in alike_columns(name, keys)[:1]]:
+                return [list(keys)[place] for place in found]
         return []
 
     def _refuse_renamed_column(self, values: list[Any], block_size: int) -> None:
@@ -149,15 +181,9 @@ class JsonReader:
     def _row(self, value: Any) -> Row:
         """The text or the list of tokens in one JSON value."""
         if type(value) is dict:
-            parts = [self._plain(value[key]) for key in self._keys_in(value)]
+            parts = [as_row(value[key]) for key in self._keys_in(value)]
             return parts[0] if len(parts) == 1 else _joined([part for part in parts if part])
-        return self._plain(value)
-
-    @staticmethod
-    def _plain(value: Any) -> Row:
-        if type(value) in (int, float):  # a text such as 1984, saved as a number
-            return None if is_missing(value) else str(value).removesuffix(".0")
-        return value
+        return as_row(value)
 
 
 def _joined(parts: list[Any]) -> Row:

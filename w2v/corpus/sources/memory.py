@@ -2,28 +2,27 @@
 
 import itertools
 import math
+import numbers
+import os
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from w2v.corpus.sources.columns import BATCH_ROWS, batched, check_type, choose_column, stream_column
+from w2v.corpus.sources.columns import BATCH_ROWS, batched, check_type, is_arrow_dataset, stream_column
+from w2v.corpus.sources.frames import flattened, frame_of
+from w2v.corpus.sources.kinds import choose_column
 from w2v.corpus.sources.listing import Listing
-from w2v.corpus.sources.values import Row, as_arrow, is_missing
+from w2v.corpus.sources.values import as_arrow, as_row, is_missing
 from w2v.errors import CorpusError
 
 NAME = "the corpus in memory"
 SHARDS = 8
 """The most shards into which a list or an array is divided. Any other iterable is one shard."""
 LEAST_SHARD_ROWS = 512
-
-
-def column_names(table: Any) -> Any:
-    """The names of the columns of an Arrow table or a data frame, or None for anything else."""
-    return getattr(table, "column_names", getattr(table, "columns", None))
 
 
 @dataclass(frozen=True)
@@ -47,12 +46,14 @@ class MemorySource:
         self._column = column
         if isinstance(corpus, Mapping):
             raise CorpusError(f"The corpus is a mapping. Pass one of its values: {list(corpus)[:10]}")
-        if hasattr(corpus, "with_format"):  # a HuggingFace dataset
+        if is_arrow_dataset(corpus):
             self._shard_batches = [stream_column(corpus, column, NAME)]
             return
-        names = column_names(corpus)
-        if names is not None:
-            corpus = self._chosen(corpus, names)
+        self._is_nested = "." in str(column)
+        # A HuggingFace dataset with a transform is read row by row, as the dicts that it gives.
+        frame = None if hasattr(corpus, "with_format") else frame_of(corpus, self._is_nested)
+        if frame is not None:
+            corpus = self._chosen(frame)
         if hasattr(corpus, "iloc"):  # a pandas Series
             corpus = corpus.to_numpy(object, na_value=None)
         if not isinstance(corpus, Iterable) or isinstance(corpus, bytes):
@@ -84,11 +85,10 @@ class MemorySource:
         self._shard_batches[0] = itertools.chain([first], batches)
         return first.drop_null().to_pylist()
 
-    def _chosen(self, table: Any, names: Any) -> Any:
-        """The chosen column of a table, or that field of a row. Names need not be strings."""
-        labels = list(map(str, names))
-        label = choose_column(self._column, labels, NAME)
-        return table[names[labels.index(label)]]
+    def _chosen(self, columns: Collection[tuple[Any, Any]]) -> Any:
+        """The chosen one of a table's named columns, or of a row's fields. Names need not be strings."""
+        titles = [str(name) for name, _ in columns]
+        return list(columns)[titles.index(choose_column(self._column, titles, NAME))][1]
 
     def _batches(self, corpus: Any, before: int = 0) -> Iterator[pa.Array]:
         """The rows as Arrow arrays. `before` counts the rows of earlier shards, for error messages."""
@@ -98,22 +98,33 @@ class MemorySource:
             return
         rows = map(self._row, corpus)
         while batch := list(itertools.islice(rows, BATCH_ROWS)):
-            yield as_arrow(batch, NAME, before)
+            # Among texts, a number is a text such as 1984. But numbers alone are one list that lacks a row.
+            if not before and not any(isinstance(row, str | list) for row in batch) and any(batch):
+                raise _no_row(next(filter(None, batch)))
+            yield as_arrow([row if isinstance(row, str) else as_row(row) for row in batch], NAME, before)
             before += len(batch)
 
-    def _row(self, row: Any) -> Row:
-        """A text, or a copy of the tokens: a generator may go on to change the list that it gave."""
+    def _row(self, row: Any) -> Any:
+        """A text, a number, or a copy of the tokens, since a generator may change the list that it gave."""
         if isinstance(row, str):
             return row
         if isinstance(row, list):
             return list(row)
         if isinstance(row, Mapping):
-            return self._row(self._chosen(row, list(row)))
+            return self._row(self._chosen((flattened(row) if self._is_nested else row).items()))
         if is_missing(row):
             return None
+        if isinstance(row, os.PathLike):
+            return os.fspath(row)
+        if isinstance(row, numbers.Real):
+            return row
         if not isinstance(row, Iterable) or isinstance(row, bytes):
-            raise CorpusError(
-                f"Each row of a corpus is a text or a list of tokens, and one is {row!r:.60}. "
-                "Put the items of each sentence, basket or walk in a list of their own."
-            )
+            raise _no_row(row)
         return row.tolist() if isinstance(row, np.ndarray) else list(row)
+
+
+def _no_row(value: Any) -> CorpusError:
+    return CorpusError(
+        f"Each row of a corpus is a text or a list of tokens, and one is {value!r:.60}. "
+        "Put the items of each sentence, basket or walk in a list of their own."
+    )

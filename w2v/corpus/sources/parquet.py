@@ -7,7 +7,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from w2v.corpus.sources.columns import checked_column
+from w2v.corpus.sources.columns import checked_column, column_of
 
 
 def even_runs(length: int, count: int) -> list[range]:
@@ -20,13 +20,18 @@ def even_runs(length: int, count: int) -> list[range]:
     return [range(start, end) for start, end in pairwise(edges)]
 
 
+def open_parquet(stream: IO[bytes], footer: Any = None) -> pq.ParquetFile:
+    """Open a Parquet file. Spark's INT96 times are read in microseconds, which reach from year 1 to 9999."""
+    return pq.ParquetFile(stream, metadata=footer, pre_buffer=False, coerce_int96_timestamp_unit="us")
+
+
 def parquet_rows(
     stream: IO[bytes], groups: Sequence[int] | None, column: str | None, where: str, footer: Any = None
 ) -> Iterator[pa.Array]:
     """Batches of one column, from these row groups or from all. A given `footer` is not read again."""
-    file = pq.ParquetFile(stream, metadata=footer, pre_buffer=False)
+    file = open_parquet(stream, footer)
     name = checked_column(column, file.schema_arrow, where)
     if groups is None:
         groups = range(file.num_row_groups)
     for group in groups:
-        yield from file.read_row_group(group, [name], use_threads=False)[name].chunks
+        yield from column_of(file.read_row_group(group, [name], use_threads=False), name).chunks

@@ -10,7 +10,7 @@ from w2v.corpus.sources.files import FORMATS, CorpusFile, reading
 
 TOOL_FOLDERS = re.compile(r"\.[^.].*|__MACOSX|__pycache__|_temporary|_delta_log|_spark_metadata")
 """The folders that tools keep for themselves."""
-DOCUMENTS = re.compile(r"\.(pdf|docx?|odt|pptx?|epub|hwpx?|xlsx?|tar|tgz|zip|7z|rar|zst|lz4|arrow|avro|orc)")
+DOCUMENTS = re.compile(r"\.(pdf|docx?|odt|pptx?|epub|hwpx?|xlsx?|tar|tgz|zip|7z|rar|lz4|arrow|avro|orc)")
 """The endings of binary files that are made to hold text, which w2v cannot read."""
 
 # These patterns are for names and endings in lower case.

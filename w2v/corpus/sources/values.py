@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from w2v.corpus.sources.columns import is_token_list
+from w2v.corpus.sources.cells import is_token_list
 from w2v.errors import CorpusError
 
 Row = str | list[Any] | None
@@ -34,7 +34,8 @@ def _converted(rows: Sequence[Row]) -> pa.Array:
     kinds = set(map(type, rows)) - {type(None)}
     if list not in kinds:
         if not all(issubclass(kind, str) for kind in kinds):
-            raise ValueError(f"a row is a text or a list of tokens, not {rows[-1]!r:.60}")
+            advice = ". To read a field of it, set corpus.column=COLUMN.FIELD" if dict in kinds else ""
+            raise ValueError(f"a row is a text or a list of tokens, not {rows[-1]!r:.60}{advice}")
         return pa.array(rows, pa.large_string())
     if len(kinds) > 1:
         raise ValueError("the corpus mixes texts with lists of tokens. Give all its rows in one form.")
@@ -45,6 +46,13 @@ def _converted(rows: Sequence[Row]) -> pa.Array:
             return array
     keys = [None if row is None else list(map(as_key, row)) for row in rows]
     return pa.array(keys, pa.list_(pa.string()))
+
+
+def as_row(value: Any) -> Any:
+    """A number as the text that it was saved for, such as `1984`. Any other value is returned."""
+    if not isinstance(value, numbers.Real) or isinstance(value, bool):
+        return value
+    return None if is_missing(value) else str(value).removesuffix(".0")
 
 
 def as_key(token: Any) -> str | None:
@@ -60,7 +68,8 @@ def as_key(token: Any) -> str | None:
 
 
 def is_missing(value: Any) -> bool:
-    """Whether the value is None, NaN or `pandas.NA`."""
+    """Whether the value is None, NaN, or pandas' `NA` or `NaT`."""
     if isinstance(value, numbers.Real):
         return bool(value != value)
-    return value is None or value is getattr(sys.modules.get("pandas"), "NA", None)
+    pandas = sys.modules.get("pandas")
+    return value is None or value is getattr(pandas, "NA", None) or value is getattr(pandas, "NaT", None)

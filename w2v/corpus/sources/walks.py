@@ -3,7 +3,8 @@
     weight(v, x) × (1/p if x is t, 1 if t has an edge to x, else 1/q)
 
 Tables of those chances would grow with the square of the degrees. So x is drawn by weight alone, and
-accepted with a chance in proportion to the second factor.
+accepted with a chance in proportion to the second factor. With an extreme p or q most draws are rejected, and
+the chances are then worked out: for all of v's neighbours or, at a hub, only for those that t has too.
 """
 
 import numpy as np
@@ -13,6 +14,8 @@ from w2v.io.numba_cache import cached
 
 LEAST_TRIES = 8
 """A move is drawn at most this often, and once more for each neighbour, before its chances are computed."""
+HUB_DEGREE = 64
+"""A node with more neighbours than this, and than the previous node, is a hub."""
 
 
 @cached
@@ -50,6 +53,67 @@ def _bias(node: int, previous: int, near_previous: np.ndarray, back: float, away
     return away
 
 
+@njit(inline="always")
+def _weight(sums: np.ndarray, place: int) -> float:
+    return sums[place] - (sums[place - 1] if place else 0.0)
+
+
+@njit
+def _by_all_chances(
+    options: np.ndarray,
+    sums: np.ndarray,
+    previous: int,
+    near_previous: np.ndarray,
+    back: float,
+    away: float,
+    random: np.random.Generator,
+) -> int:
+    """Draw the next node, in time that grows with the number of `options`."""
+    biased_sums = np.empty(len(options))
+    total = 0.0
+    for place in range(len(options)):
+        total += _weight(sums, place) * _bias(options[place], previous, near_previous, back, away)
+        biased_sums[place] = total
+    return options[_drawn(biased_sums, random.random())]
+
+
+@njit
+def _from_hub(
+    options: np.ndarray,
+    sums: np.ndarray,
+    previous: int,
+    near_previous: np.ndarray,
+    back: float,
+    away: float,
+    random: np.random.Generator,
+) -> int:
+    """Draw the next node, in time that grows with the previous node's neighbours instead.
+
+    The moves back and to a shared neighbour are weighed one by one. All the others have the factor `away`, so
+    one of them can be drawn by weight alone.
+    """
+    near_choice, near_chances, far_weight = -1, 0.0, sums[-1]
+    for index in range(-1, len(near_previous)):
+        node = previous if index < 0 else near_previous[index]
+        place = np.searchsorted(options, node)
+        if place == len(options) or options[place] != node or (index >= 0 and node == previous):
+            continue
+        weight = _weight(sums, place)
+        chance = weight * back if index < 0 else weight
+        far_weight -= weight
+        near_chances += chance
+        if random.random() * near_chances < chance:  # this keeps each with its share of the sum
+            near_choice = node
+    if far_weight * len(options) < sums[-1]:  # drawing a far node would take more tries than there are nodes
+        return _by_all_chances(options, sums, previous, near_previous, back, away, random)
+    if random.random() * (near_chances + far_weight * away) < near_chances:
+        return near_choice
+    while True:
+        node = options[_drawn(sums, random.random())]
+        if _bias(node, previous, near_previous, 1.0, 0.0) == 0:
+            return node
+
+
 @cached
 @njit(nogil=True)
 def walk(
@@ -60,6 +124,7 @@ def walk(
     length: int,
     back: float,
     away: float,
+    hub_degree: int,
     random: np.random.Generator,
     out: np.ndarray,
 ) -> int:
@@ -83,21 +148,20 @@ def walk(
             option_sums = sums[first:end]
             row = max(previous, 0)  # the first move has no previous node, and ignores `near_previous`
             near_previous = neighbours[starts[row] : starts[row + 1]]
-            for _ in range(LEAST_TRIES + len(options)):
+            is_hub = len(options) > max(hub_degree, len(near_previous))
+            for _ in range(1 + len(near_previous) if is_hub else LEAST_TRIES + len(options)):
                 chosen = options[_drawn(option_sums, random.random())]
                 if previous < 0 or back == away == 1:
                     break
                 if random.random() * largest_bias < _bias(chosen, previous, near_previous, back, away):
                     break
             else:
-                # With an extreme p or q most draws are rejected, so computing all the chances is cheaper.
-                biased_sums = np.empty(len(options))
-                total = 0.0
-                for i in range(len(options)):
-                    weight = option_sums[i] - (option_sums[i - 1] if i else 0.0)
-                    total += weight * _bias(options[i], previous, near_previous, back, away)
-                    biased_sums[i] = total
-                chosen = options[_drawn(biased_sums, random.random())]
+                if is_hub:
+                    chosen = _from_hub(options, option_sums, previous, near_previous, back, away, random)
+                else:
+                    chosen = _by_all_chances(
+                        options, option_sums, previous, near_previous, back, away, random
+                    )
             previous = node
             node = chosen
         size += 1
