@@ -73,8 +73,47 @@ def test_every_loss_predicts_the_true_probabilities(options, tmp_path):
         tmp_path / "m"
     )
     for start, expected in enumerate(chances):
-        found = dict(w2v.load(tmp_path / "m").recommend(f"from{start}"))
+        found = dict(w2v.load(tmp_path / "m").recommend(f"from{start}", cosine_weight=0))
         np.testing.assert_allclose([found[str(item)] for item in range(5)], expected, atol=0.06)
+
+
+def test_recommend_ranks_by_log_probability_and_cosine(model):
+    history = ["item 30", "item 31"]
+    plain = dict(model.recommend(history, 999, keep_seen=True, cosine_weight=0))
+    sharp = dict(model.recommend(history, 999, keep_seen=True, cosine_weight=3))
+    vectors = model.vectors("mean")
+    others = [key for key in model.words if key not in history]
+    cosines = [
+        vectors.similarity(key, "item 30") / 3 + vectors.similarity(key, "item 31") * 2 / 3 for key in others
+    ]
+    shifts = [np.log(sharp[key] / plain[key]) for key in others]
+    assert np.ptp(shifts - 3 * np.array(cosines)) < 1e-3
+    assert sum(sharp.values()) == pytest.approx(1, abs=1e-4) and sharp["item 30"] == plain["item 30"]
+
+
+def test_on_a_large_catalogue_the_fitted_weight_keeps_up_with_cosine(tmp_path):
+    random, users, items = np.random.default_rng(0), 8000, 8000
+    steps = [random.integers(items, size=users)]
+    for _ in range(11):
+        popular = (items ** random.random(users)).astype(int) - 1
+        steps.append(
+            np.where(random.random(users) < 0.6, (steps[-1] + random.integers(1, 4, users)) % items, popular)
+        )
+    log = {"user": np.tile(np.arange(users), len(steps)), "item": np.concatenate(steps)}
+    model = w2v.train(log, kind="events", time="none", context="right", dim=32, threads=1)
+    rates = {scorer: row["next_hit_rate"] for scorer, row in model.info["scores"].items()}
+    assert rates["recommend"] > max(rate for scorer, rate in rates.items() if scorer != "cooccurrence") - 0.01
+    model.save(tmp_path / "model")
+    assert w2v.load(tmp_path / "model").cosine_weight == model.info["cosine_weight"] > 0
+    assert replace(model, info={}).cosine_weight == len(model.words) / 1000
+
+
+@pytest.mark.parametrize(("users", "scored", "fitted"), [(150, 150, 0), (601, 301, 300), (9000, 5000, 1000)])
+def test_the_users_that_fit_the_weight_are_not_scored(users, scored, fitted):
+    ids = np.array([[user, 0, -1] for user in range(users)]).ravel()
+    benchmark = NextItem.of(list(map(str, range(users))), ids, fitting=True)
+    assert (len(benchmark.sequences), len(benchmark.for_fitting)) == (scored, fitted)
+    assert len({line[0] for line in benchmark.sequences + benchmark.for_fitting}) == scored + fitted
 
 
 def test_histories_may_be_many_seen_or_unknown(model):

@@ -267,8 +267,7 @@ def _judge(
     )
     if benchmarks is not None:
         model.info["scores"] = evaluation.scores
-    if "curve" in scored.info:
-        model.info["curve"] = scored.info["curve"]
+    model.info.update({key: scored.info[key] for key in ("curve", "cosine_weight") if key in scored.info})
     model.set_default(choose_strategy(evaluation, settings))
     model.info["warnings"] = findings(model, evaluation, model.default_scorer)
     for text in model.info["warnings"]:

@@ -75,6 +75,12 @@ def make_parser() -> argparse.ArgumentParser:
     add("--histories", metavar="FILE", help="many histories: one a line, or lists in JSON Lines or Parquet")
     add("-n", "--topn", type=_positive, default=10, metavar="N", help="how many (default: 10)")
     add("--last", type=_positive, default=5, metavar="N", help="how many items predict (default: 5)")
+    add(
+        "--cosine-weight",
+        type=float,
+        metavar="X",
+        help="0 gives calibrated probabilities (default: the model's)",
+    )
     add("--keep-seen", action="store_true", help="recommend items of the history too")
 
     add = command("neighbors", "write every key's exact nearest neighbours").add_argument

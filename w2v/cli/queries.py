@@ -93,7 +93,13 @@ def recommend(arguments: Namespace) -> Answer:
     histories = [arguments.words]
     if arguments.histories:
         histories = _read_histories(arguments.histories, model)
-    answers = model.recommend(histories, arguments.topn, last=arguments.last, keep_seen=arguments.keep_seen)
+    answers = model.recommend(
+        histories,
+        arguments.topn,
+        last=arguments.last,
+        keep_seen=arguments.keep_seen,
+        cosine_weight=arguments.cosine_weight,
+    )
     data = []
     listings = []
     for history, items in zip(histories, answers, strict=True):

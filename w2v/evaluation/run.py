@@ -85,7 +85,9 @@ def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: Encode
         if settings.corpus.kind != "events":  # a held-out user's history was trained on
             benchmarks.append(HeldOut(corpus.heldout_ids(), corpus.counts(), k))
         if are_items(settings, corpus.tokenizer.name) and not settings.evaluation.sequences:
-            benchmarks.append(NextItem.of(corpus.words(), corpus.heldout_ids(whole_lines=True), k))
+            benchmarks.append(
+                NextItem.of(corpus.words(), corpus.heldout_ids(whole_lines=True), k, fitting=True)
+            )
     forward = settings.model.context == "right"
     for index, benchmark in enumerate(benchmarks):
         if isinstance(benchmark, NextItem):
@@ -100,7 +102,14 @@ def score(
     half: Half | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Call `evaluate` with the options that the settings give, and any further ones."""
+    """Call `evaluate` with the options that the settings give, and any further ones.
+
+    If the benchmarks have held-out sequences, the model's cosine weight is first fitted and stored in it.
+    """
+    for benchmark in benchmarks:
+        if isinstance(benchmark, NextItem) and "cosine_weight" not in model.info:
+            weight = benchmark.fit_cosine_weight(model)
+            model.info.update({} if weight is None else {"cosine_weight": weight})
     return evaluate(
         model,
         benchmarks,

@@ -73,6 +73,8 @@ def publish(
     notes: dict[str, Any] = {} if scored is result else {"note_on_scores": SCORES_NOTE}
     if scored.progress.curve:
         notes["curve"] = scored.progress.curve
+    if "cosine_weight" in scored.model.info:
+        notes["cosine_weight"] = scored.model.cosine_weight
     model.info.update(notes)
     model.set_default(strategy)
     vectors = model.vectors(center=settings.evaluation.center or None)

@@ -26,7 +26,7 @@ from w2v.vectors.generations import Generations
 from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
 from w2v.vectors.keys import Key, Keys, warn_left_out
 from w2v.vectors.queries import Neighbours, Vectors, best_rows
-from w2v.vectors.recommender import LAST, Recommender
+from w2v.vectors.recommender import LAST, Recommender, default_cosine_weight
 from w2v.vectors.strategies import STRATEGIES, centred, combine, mean_row, strategy_and_centring
 from w2v.vectors.subwords import Subwords
 
@@ -201,34 +201,57 @@ class Model:
             self.info.get("settings", {}),
         )
 
-    def recommend(self, history: Any, topn: int = 10, *, last: int = LAST, keep_seen: bool = False) -> Any:
+    @property
+    def cosine_weight(self) -> float:
+        """How much the cosine counts in `recommend`: as fitted on held-out users, or else by default."""
+        return float(self.info.get("cosine_weight", default_cosine_weight(len(self.words))))
+
+    def recommend(
+        self,
+        history: Any,
+        topn: int = 10,
+        *,
+        last: int = LAST,
+        keep_seen: bool = False,
+        cosine_weight: float | None = None,
+    ) -> Any:
         """The likeliest next items after a history, as (key, probability) pairs.
 
         A history lists its items oldest first. A list of histories gives a list of answers. Only the `last`
         items predict, and a later one counts for more. No item of the history is recommended, unless
         `keep_seen`. Unknown items are skipped with a warning, and a history with no known item gets the most
         popular ones.
+
+        `cosine_weight` replaces the model's own. With 0 the ranking is worse for rare items, but the
+        probabilities are calibrated.
         """
+        cosine_weight = self.cosine_weight if cosine_weight is None else cosine_weight
+        if not 0 <= cosine_weight <= 1000:
+            raise SettingsError(f"cosine_weight must be from 0 to 1,000, not {cosine_weight}.")
         if last < 1:
             raise SettingsError(f"last must be at least 1, not {last}.")
         entries = [history] if isinstance(history, Key) else list(history)
         many = bool(entries) and all(map(_is_history, entries))
         histories = self._known_rows(entries if many else [entries])
         answers = []
-        for rows, probabilities in zip(histories, self._next_items(histories, last), strict=True):
+        for rows, probabilities in zip(
+            histories, self._next_items(histories, cosine_weight, last), strict=True
+        ):
             seen = set() if keep_seen else set(rows.tolist())
             best = [row for row in best_rows(probabilities, topn + len(seen)) if row not in seen]
             answers.append([(self.words[row], float(probabilities[row])) for row in best[: max(topn, 0)]])
         return answers if many else answers[0]
 
-    def _next_items(self, histories: list[np.ndarray], last: int) -> Iterator[np.ndarray]:
+    def _next_items(
+        self, histories: list[np.ndarray], cosine_weight: float, last: int
+    ) -> Iterator[np.ndarray]:
         """Yield each history's probabilities for the next item. Popularity answers an empty history."""
         recommender = self.recommender
         counts = np.maximum(self.counts, 1)
         popularity = counts / counts.sum()
         for chunk in chunks(len(histories), len(self.words) * last, _RECOMMEND_CELLS):
             not_empty = [rows for rows in histories[chunk] if len(rows)]
-            predictions = iter(recommender.probabilities(not_empty, last) if not_empty else ())
+            predictions = iter(recommender.probabilities(not_empty, cosine_weight, last) if not_empty else ())
             for rows in histories[chunk]:
                 yield next(predictions) if len(rows) else popularity
 

@@ -1,6 +1,15 @@
-"""Predicting the next item after a history: a probability for every key, as the model's loss defines it."""
+"""Predicting the next item after a history.
+
+The model's loss defines a probability for every key. After a rare item those probabilities are too flat,
+while the cosine is sharp. So keys are ranked by
+
+    log probability + β × the cosine to the history, on (W + V) / 2
+
+where β is the cosine weight.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,9 +19,19 @@ from w2v.errors import SettingsError
 from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.huffman import Tree
 from w2v.vectors.generations import Generations
+from w2v.vectors.strategies import unit
 
 LAST = 5
 """How many of a history's last items predict the next, by default."""
+
+
+def default_cosine_weight(keys: int) -> float:
+    """β for a model that has no fitted one. The more keys there are, the more of them are rare.
+
+    The best was about 4 for 2,000 items, 8 for 9,000 films, and 32 for 20,000 items and more. But 32 did harm
+    on the films, and 16 loses little anywhere.
+    """
+    return min(keys / 1000, 16.0)
 
 
 def recency(items: int) -> np.ndarray:
@@ -54,6 +73,7 @@ class Recommender:
         counts = np.maximum(counts, 1)
         self._W = W
         self._outputs = outputs
+        self._V = None if tree else V
         self._cbow = model.get("architecture") == "cbow"
         self._paths = tree.paths() if tree else None
         self._generations = generations
@@ -64,8 +84,40 @@ class Recommender:
         self._log_noise = np.log(noise, dtype=np.float32)
         """The logarithm of how often a window draws each key as noise."""
 
-    def probabilities(self, histories: Sequence[np.ndarray], last: int = LAST) -> np.ndarray:
+    def probabilities(
+        self, histories: Sequence[np.ndarray], cosine_weight: float, last: int = LAST
+    ) -> np.ndarray:
         """The probability of each key after each history, [histories, keys]. A history is rows of W.
+
+        The history's own keys keep the loss's probabilities, since a key's cosine to itself says nothing. The
+        others share the rest by their scores.
+        """
+        probabilities = self.by_loss(histories, last)
+        if not cosine_weight:
+            return probabilities
+        scores = np.log(probabilities) + np.float32(cosine_weight) * self.cosines(histories, last)
+        for row_scores, seen in zip(scores, histories, strict=True):
+            row_scores[seen] = np.finfo(np.float32).min
+        for sharpened, plain, seen in zip(_softmax(scores), probabilities, histories, strict=True):
+            of_seen = plain[seen]
+            plain[seen] = 0
+            plain[:] = sharpened * plain.sum()
+            plain[seen] = of_seen
+        return probabilities
+
+    def cosines(self, histories: Sequence[np.ndarray], last: int = LAST) -> np.ndarray:
+        """The mean cosine of each key to each history's last items, weighted by `recency`."""
+        means = recent_means(self._unit_means, histories, last)
+        if self._generations is not None:  # where nothing is known of what follows, popularity stands alone
+            means[[not self._generations.met_by(rows[-last:]).any() for rows in histories]] = 0
+        return means @ self._unit_means.T
+
+    @cached_property
+    def _unit_means(self) -> np.ndarray:
+        return unit(self._W if self._V is None else self._W + self._V)
+
+    def by_loss(self, histories: Sequence[np.ndarray], last: int = LAST) -> np.ndarray:
+        """The probabilities that the loss defines, [histories, keys].
 
         CBOW predicts from a mean. Skip-gram predicts from one item, so its predictions are averaged instead:
         a mean of its vectors would favour what goes with all the items, which is mostly what is popular.

@@ -91,9 +91,7 @@ def networkx_edges(data: Any, directed: bool) -> Any:
         edges = list((data.to_directed(as_view=True) if directed else data).edges(data=True))
     elif isinstance(data, list | Iterator) or type(data).__module__.startswith("networkx"):
         edges = list(data)
-        if (
-            hasattr(data, "data") and edges and isinstance(data, Mapping) and len(edges[0]) == 3
-        ):  # a multigraph's keys are no weights
+        if hasattr(data, "keys") and edges and len(edges[0]) == 3:  # a multigraph's keys are no weights
             edges = list(data.data())
         if not edges or not all(isinstance(edge, tuple) and isinstance(edge[-1], Mapping) for edge in edges):
             return edges

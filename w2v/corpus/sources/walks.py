@@ -54,7 +54,7 @@ def _bias(node: int, previous: int, near_previous: np.ndarray, back: float, away
 
 
 @njit(inline="always")
-def _weight(sums: np.ndarray, place: int) -> float:
+def _weight(sums: np.ndarray, place: int | np.integer) -> float:
     return sums[place] - (sums[place - 1] if place else 0.0)
 
 
@@ -109,9 +109,9 @@ def _from_hub(
     if random.random() * (near_chances + far_weight * away) < near_chances:
         return near_choice
     while True:
-        node = options[_drawn(sums, random.random())]
-        if _bias(node, previous, near_previous, 1.0, 0.0) == 0:
-            return node
+        far = options[_drawn(sums, random.random())]
+        if _bias(far, previous, near_previous, 1.0, 0.0) == 0:
+            return far
 
 
 @cached
