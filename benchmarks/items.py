@@ -1,6 +1,7 @@
 """Logs, graphs and neighbours at scale, on generated data: `python -m benchmarks.items KIND FOLDER`."""
 
 import argparse
+import json
 import subprocess
 import sys
 import time
@@ -19,11 +20,8 @@ from w2v.vectors.neighbors import write_neighbors
 WORKFLOW = sys.executable, "-m", "w2v.workflows.run"
 
 
-def events(folder: Path, users: int = 1_000_000, steps: int = 20, items: int = 100_000) -> None:
-    """Generate an event log, train on it with the workflow, and print the peak memory.
-
-    Half of a user's steps go to one of the next three items, and the others follow Zipf's law.
-    """
+def write_log(file: Path, users: int, items: int, steps: int = 20) -> None:
+    """Generate a log. Half of the steps go to one of the next three items, and the rest by Zipf's law."""
     random = np.random.default_rng(0)
     paths = np.zeros((steps, users), np.int64)
     for step in range(steps):
@@ -33,11 +31,32 @@ def events(folder: Path, users: int = 1_000_000, steps: int = 20, items: int = 1
         paths[step] = np.where(random.random(users) < chance_to_follow, follows, popular)
     order = random.permutation(paths.size)
     log = {"user": order % users, "item": paths.ravel()[order], "time": 1_700_000_000 + order // users * 60}
-    csv.write_csv(pa.table(log), folder / "log.csv")
-    run = subprocess.Popen(
-        [*WORKFLOW, "corpus=events", "model.context=right", *_path_overrides(folder, "log.csv")], text=True
+    csv.write_csv(pa.table(log), file)
+
+
+def events(folder: Path) -> None:
+    """Train on a log of 20M events with the workflow, and print the time of reading and the peak memory."""
+    write_log(folder / "log.csv", 1_000_000, 100_000)
+    overrides = (
+        "corpus=events",
+        "model.context=right",
+        "corpus.holdout=0.05",
+        *_path_overrides(folder, "log.csv"),
     )
-    print(peak_megabytes(run))
+    print(peak_megabytes(subprocess.Popen([*WORKFLOW, *overrides], text=True)))
+    print(f"encode_seconds: {json.loads((folder / 'run/metrics.json').read_bytes())['encode_seconds']:.1f}")
+
+
+def recommend(folder: Path, logs: list[Path]) -> None:
+    """Print the next-item hit rates at the defaults, on the given logs and on three generated ones."""
+    contexts = dict.fromkeys(logs, "both")
+    for users, items in ((20_000, 2000), (100_000, 20_000), (1_000_000, 100_000)):
+        write_log(file := folder / f"{items}-items.csv", users, items)
+        contexts[file] = "right"
+    for file, context in contexts.items():
+        info = w2v.train(file, kind="events", context=context, holdout=0.05).info
+        rates = {scorer: round(scores["next_hit_rate"], 3) for scorer, scores in info["scores"].items()}
+        print(file.name, f"cosine weight {info.get('cosine_weight')}", rates, flush=True)
 
 
 def graph(folder: Path, pecanpy: str, nodes: int = 50_000, edges: int = 1_000_000, classes: int = 50) -> None:
@@ -104,15 +123,18 @@ def _path_overrides(folder: Path, name: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kind", choices=("events", "graph", "neighbors"))
+    parser.add_argument("kind", choices=("events", "recommend", "graph", "neighbors"))
     parser.add_argument("folder", type=Path, help="a new folder for the generated data")
     parser.add_argument("--pecanpy", default="pecanpy", help="PecanPy's command, in its own environment")
+    parser.add_argument("--log", type=Path, action="append", default=[], help="a real log for `recommend`")
     arguments = parser.parse_args()
     arguments.folder.mkdir(parents=True)
     if arguments.kind == "graph":
         graph(arguments.folder, arguments.pecanpy)
     elif arguments.kind == "events":
         events(arguments.folder)
+    elif arguments.kind == "recommend":
+        recommend(arguments.folder, arguments.log)
     else:
         neighbors(arguments.folder)
 

@@ -104,7 +104,7 @@ def _train(
         cache.check()
         encoded = inputs.encode(cache, mapper, _warn)
         with_holdout = inputs.encode_for_scoring(cache, mapper, _warn)
-        for sentence in encoded.sentences():
+        for sentence in encoded.sentences(settings.noun):
             terminal.say(sentence)
         check_memory(settings, encoded.vocab_size, layout, [machine])
         job = prepare(settings, encoded, layout)

@@ -9,6 +9,7 @@ from w2v.config.settings import Settings
 from w2v.corpus.encoded import EncodedCorpus
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import barely_covered, score, with_heldout
+from w2v.evaluation.scores import BASELINES
 from w2v.training.result import model_of
 
 if TYPE_CHECKING:
@@ -39,6 +40,6 @@ class CurveScorer:
             model = model_of(self.settings, self.corpus, trained.tables, trained.earlier)
             evaluation = score(model, self.benchmarks, self.settings, centred_too=False, controls=False)
             evaluation = evaluation.without(barely_covered(evaluation))
-            scorers = [scorer for scorer in evaluation.rows if scorer not in ("popularity", "cooccurrence")]
+            scorers = [scorer for scorer in evaluation.rows if scorer not in BASELINES]
             scores = {scorer: evaluation.scores[scorer] for scorer in scorers}
         progress.curve.append({"epoch": epoch, "seconds": progress.seconds, "scores": scores})

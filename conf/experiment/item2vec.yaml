@@ -13,3 +13,5 @@ vocab:
   min_count: 1
 evaluation:
   builtin: false
+export:
+  strategy: best

@@ -23,8 +23,14 @@ KIND_PRESETS: dict[str, dict[str, Any]] = {
         "model.dim": 64,
         "vocab.min_count": 1,
         "evaluation.builtin": False,
+        "export.strategy": "best",
     },
-    "graph": {"corpus.source": None, "vocab.min_count": 1, "evaluation.builtin": False},
+    "graph": {
+        "corpus.source": None,
+        "vocab.min_count": 1,
+        "evaluation.builtin": False,
+        "export.strategy": "best",
+    },
 }
 """The defaults that differ for an event log and for a graph."""
 OWN_HOLDOUT = 0.05
@@ -158,6 +164,13 @@ class Settings(Group):
             for key, value in self.values().items()
             if RULES[key].reported and self.has_effect(key) and value not in (None, ())
         }
+
+    @property
+    def noun(self) -> Literal["word", "item", "node"]:
+        """What the model's keys are called in front of the user."""
+        if self.corpus.kind != "text":
+            return "item" if self.corpus.kind == "events" else "node"
+        return "item" if self.tokenizer.name == "whitespace" and not self.evaluation.builtin else "word"
 
     @property
     def has_V(self) -> bool:

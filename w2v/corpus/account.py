@@ -28,17 +28,17 @@ class Account:
     columns: str = ""
     """The roles of a table and their chosen columns."""
 
-    def sentences(self) -> list[str]:
-        """The figures and the first line, for the terminal and the report."""
+    def sentences(self, noun: str = "word") -> list[str]:
+        """The figures and the first line, for the terminal and the report. `noun` is what a key is called."""
         files = ""
         if self.files:
             passed_over = f" (passed over: {self.passed_over})" if self.passed_over else ""
             files = f"{self.files:,} file{'s' if self.files > 1 else ''}{passed_over}, "
         empty = f" ({self.empty_rows:,} empty)" if self.empty_rows else ""
         return [
-            f"Corpus: {files}{self.rows:,} rows{empty}, {self.tokens:,} tokens, {self.words:,} words",
+            f"Corpus: {files}{self.rows:,} rows{empty}, {self.tokens:,} tokens, {self.words:,} {noun}s",
             *([f"Columns: {self.columns}"] if self.columns else []),
-            f"Kept: {self.kept_tokens:,} tokens ({self.kept_share:.1%}), {self.kept_words:,} words",
+            f"Kept: {self.kept_tokens:,} tokens ({self.kept_share:.1%}), {self.kept_words:,} {noun}s",
             f"First line: {' | '.join(self.first_line)}",
         ]
 

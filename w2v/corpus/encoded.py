@@ -57,11 +57,11 @@ class EncodedCorpus:
         account = Account(**data["account"]) if "account" in data else None
         return replace(cls(**data), folder=Folder(**data["folder"]), tokenizer=tokenizer, account=account)
 
-    def sentences(self) -> list[str]:
+    def sentences(self, noun: str = "word") -> list[str]:
         """A description for the terminal."""
         if self.account:
-            return self.account.sentences()
-        return [f"Corpus: {self.rows:,} rows, {self.tokens:,} tokens, {self.vocab_size:,} words"]
+            return self.account.sentences(noun)
+        return [f"Corpus: {self.rows:,} rows, {self.tokens:,} tokens, {self.vocab_size:,} {noun}s"]
 
     @property
     def length(self) -> int:

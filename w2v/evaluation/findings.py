@@ -28,6 +28,26 @@ def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
     return [text for text in warnings if text]
 
 
+def recommend_verdict(evaluation: Evaluation) -> str | None:
+    """One sentence on how well `recommend` predicts the next item, beside the best baseline."""
+    name = NAMES[0]
+    hit_rate = evaluation.scores.get("recommend", {}).get(name)
+    if hit_rate is None:
+        return None
+    items, baseline = evaluation.scored[name], evaluation.rival("recommend", [name])
+    sentence = (
+        f"The first {items.k} recommendations hold the next item for {hit_rate:.1%} of "
+        f"{items.covered.sum():,} sequences."
+    )
+    versus = evaluation.versus_rival("recommend", name)
+    if not (baseline and versus):
+        return sentence
+    outcome = "is within noise of that" if versus.noise else "loses" if versus.difference > 0 else "wins"
+    return (
+        f"{sentence} The best baseline, {baseline}, {outcome} with {evaluation.scores[baseline][name]:.1%}."
+    )
+
+
 def strategy_verdict(evaluation: Evaluation) -> str:
     """One sentence on which strategy is best.
 
@@ -145,11 +165,10 @@ def _popularity(evaluation: Evaluation, strategy: str) -> str | None:
             f"Cosine on {strategy} clearly beats recommend: a hit rate of {cosine:.3f} "
             f"against {recommended:.3f}."
         )
-    if cosine < popular:
-        advice = "" if recommended is None else f" Rank with recommend, which has {recommended:.3f}."
+    if cosine < popular and recommended is None:  # cosine is for similar items, if the model can recommend
         return (
             f"Cosine on {strategy} loses to popularity, with a next-item hit rate of {cosine:.3f} "
-            f"against {popular:.3f}.{advice}"
+            f"against {popular:.3f}."
         )
     return None
 

@@ -19,6 +19,8 @@ from w2v.vectors.strategies import SAME_COSINES, centred, strategy_and_centring
 
 Half = Literal["search", "report"]
 Interval = tuple[float, float]
+BASELINES = ("popularity", "cooccurrence")
+"""The ways to predict the next item that need no vectors."""
 Names = Sequence[str] | Mapping[str, float]
 """The names of the scores that an objective averages. A mapping gives each its weight."""
 
@@ -129,6 +131,21 @@ class Evaluation:
             for scorer in self.scorers
             if scorer != "W"
         }
+
+    def rival(self, scorer: str, names: Names) -> str | None:
+        """The scorer against which a table marks this one: W, or for `recommend` the best baseline.
+
+        W and the baselines themselves get no mark.
+        """
+        if scorer != "recommend":
+            return None if scorer in ("W", *BASELINES) else "W"
+        baselines = [name for name in BASELINES if name in self.scorers]
+        return max(baselines, key=lambda name: self.objective(name, names) or 0.0, default=None)
+
+    def versus_rival(self, scorer: str, name: str) -> Difference | None:
+        """A score less that of its `rival`, with an interval that is widened as those of `versus_W` are."""
+        rival = self.rival(scorer, [name])
+        return self.difference(scorer, rival, [name], len(self.rows) - 1) if rival else None
 
     @cached_property
     def analogy_categories(self) -> dict[str, dict[str, dict[str, Any]]]:

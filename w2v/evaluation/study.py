@@ -84,6 +84,15 @@ class Group:
             return None
         return estimate(by_seed - of_W, comparisons=len(self.first.rows) - 1)
 
+    def versus_rival(self, scorer: str, names: Sequence[str]) -> Estimate | None:
+        """That score less its rival's in the same runs, which is what a table marks."""
+        by_seed = self._by_seed(scorer, names)
+        rival = None if by_seed is None else self.first.rival(scorer, names)
+        of_rival = self._by_seed(rival, names) if rival else None
+        if by_seed is None or of_rival is None:
+            return None
+        return estimate(by_seed - of_rival, comparisons=len(self.first.rows) - 1)
+
     def versus(self, base: Group, scorer: str, names: Sequence[str], comparisons: int) -> Estimate | None:
         """That score less the same scorer's in another group, or less its W's if it lacks that scorer."""
         by_seed = self._by_seed(scorer, names)

@@ -23,7 +23,7 @@ NOTHING_SHARED = "No benchmark has enough items that all these models cover. w2v
 class Cell(NamedTuple):
     estimate: Estimate | None = None
     verdict: str | None = None
-    """The key in `MARKS` for how the score compares with W's, or for what a difference says."""
+    """The key in `MARKS` for how the score compares with its rival's, or for what a difference says."""
     is_difference: bool = False
 
     def __str__(self) -> str:
@@ -58,7 +58,7 @@ def blocks(study: Study) -> Iterator[Block]:
         rows: dict[str, list[Cell]] = {scorer: [] for scorer in group.first.rows}
         for scorer, cells in rows.items():
             for names in columns.values():
-                cells.append(Cell(group.score(scorer, names), verdict(group.versus_W(scorer, names))))
+                cells.append(Cell(group.score(scorer, names), verdict(group.versus_rival(scorer, names))))
         coverage = [group.first.coverage.get(title) for title in columns]
         yield Block(group.label, rows, coverage, len(group.runs), group.seconds)
     for number, group in enumerate(study.groups[1:], 1):
@@ -77,6 +77,11 @@ def notes(study: Study) -> list[str]:
         f"± is half the width of a 95% interval over {covered}.",
         "Against W on the same items: ▲ better, ▼ worse, ≈ the difference is only noise.",
     ]
+    first = study.groups[0].first
+    if "recommend" in first.rows:
+        found.append("But recommend is marked against the best baseline, and the baselines have no mark.")
+    if ranks := {items.k for name, items in first.outcomes.items() if items.k and name in study.names}:
+        found.append(f"A hit is an answer among the first k = {min(ranks)}.")
     if len(study.groups) > 1:
         found.append("Each difference is from the first group's row of that name, or else from its W.")
     if seeds != {1} and 1 in seeds:

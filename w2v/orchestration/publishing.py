@@ -8,9 +8,11 @@ import yaml
 
 from w2v.config.dotted import flatten
 from w2v.errors import FormatError
-from w2v.evaluation.findings import findings, strategy_verdict
+from w2v.evaluation.findings import findings, recommend_verdict, strategy_verdict
+from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.space import Space
 from w2v.evaluation.stored import save_outcomes
 from w2v.evaluation.study import Study
 from w2v.evaluation.table import score_table
@@ -18,6 +20,7 @@ from w2v.inputs import SCORES_NOTE
 from w2v.io.folder import Folder
 from w2v.io.text import labelled, visible
 from w2v.orchestration.session import Session
+from w2v.report.items import History, example_histories, similar_items
 from w2v.report.page import Comparison, write_comparison, write_report
 from w2v.tracking.pyfunc import save_pyfunc
 from w2v.training.result import Result
@@ -93,8 +96,10 @@ def publish(
         comparison,
         warnings,
         session.labels,
+        settings.noun,
+        _example_histories(scored, evaluation),
     )
-    write_comparison(path / "comparison.html", evaluation, model, title, comparison)
+    write_comparison(path / "comparison.html", evaluation, model, title, comparison, settings.noun)
     metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "warnings": warnings}
     metrics |= {key: model.info[key] for key in ("strategy", "center", "versions", "checksums")}
     metrics |= evaluation.to_json() | {"shown": Study.of_one(evaluation).names} | notes | extra
@@ -103,6 +108,8 @@ def publish(
     _log_results(session, result, evaluation, metrics)
 
     session.terminal.show(score_table(evaluation, strategy))
+    if verdict := recommend_verdict(evaluation):
+        session.terminal.say(verdict)
     if evaluation.names and not comparison:
         session.terminal.say(strategy_verdict(evaluation))
     if scored is not result:
@@ -149,12 +156,26 @@ def _log_results(session: Session, result: Result, evaluation: Evaluation, metri
     tracker.log_files(run, [session.folder.path / name for name in names])
 
 
+def _example_histories(scored: Result, evaluation: Evaluation) -> list[History]:
+    """Examples for the report, if the model recommends and has held-out sequences."""
+    if "recommend" not in evaluation.scorers or not scored.corpus.heldout_parts:
+        return []
+    heldout = scored.corpus.heldout_ids(whole_lines=True)
+    return example_histories(
+        scored.model, NextItem.of(scored.model.words, heldout, scored.settings.evaluation.k, fitting=True)
+    )
+
+
 def _show_examples(session: Session, model: Model, vectors: Vectors) -> None:
-    """Show a few words with their nearest neighbours."""
-    for word in example_words(model, 5):
-        if not vectors[word].any():
-            continue
-        neighbours = [labelled(key, session.labels) for key, _ in vectors.most_similar(word, topn=6)]
+    """Show a few words or items with their nearest neighbours."""
+    if session.settings.noun == "word":
+        words = [word for word in example_words(model, 5) if vectors[word].any()]
+        similar = {word: [key for key, _ in vectors.most_similar(word, topn=6)] for word in words}
+    else:
+        strategy = model.default_scorer
+        similar = similar_items(Space(model, [strategy], session.settings.evaluation.center), strategy, 5)
+    for word, nearest in similar.items():
+        neighbours = [labelled(key, session.labels) for key in nearest]
         session.terminal.say(visible(f"  {labelled(word, session.labels)} → {', '.join(neighbours)}"))
 
 

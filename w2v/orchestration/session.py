@@ -76,7 +76,7 @@ class Session:
         """The corpus from the cache, or encoded now by Ray Data. Its account is shown."""
         with self._encoding() as mapper:
             corpus = self.inputs.encode(cache_folder(self.settings), mapper, self.warn)
-        for sentence in corpus.sentences():
+        for sentence in corpus.sentences(self.settings.noun):
             self.terminal.say(sentence)
         return corpus
 

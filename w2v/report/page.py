@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from w2v.corpus.account import Account
 from w2v.evaluation.controls import SPELLING
-from w2v.evaluation.findings import strategy_verdict
+from w2v.evaluation.findings import recommend_verdict, strategy_verdict
 from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
@@ -21,16 +21,17 @@ from w2v.evaluation.study import Study
 from w2v.evaluation.table import COMPOSED_TITLE, NOTHING_COVERED, left_out_note, notes
 from w2v.io.atomic import new_file
 from w2v.io.text import labelled
-from w2v.report import figures, tables
+from w2v.report import figures, items, tables
 from w2v.report.figures import Figure
 from w2v.report.projection import project
 from w2v.training.progress import lines_of
-from w2v.vectors.examples import content_rows, example_words
+from w2v.vectors.examples import content_rows, example_words, familiar_rows
 from w2v.vectors.model import Model
 from w2v.vectors.strategies import STRATEGIES
 
 MAP_WORDS = 500
 EXAMPLE_WORDS = 8
+EXAMPLE_ITEMS = 9
 MAP_NOTE = (
     "They are placed by t-SNE: near points are similar, and long distances mean little. Hover for "
     "neighbours, drag to zoom, double-click to go back."
@@ -43,12 +44,15 @@ CURVES_NOTE = (
 )
 MEANINGS = {
     "W": "The input vectors, from which the model predicts. Most tools keep only these.",
-    "V": "The output vectors, which stand for the words that are predicted.",
-    "concat": "W⊕V: a word's input and output vector side by side, with twice the dimensions.",
+    "V": "The output vectors, which stand for the {noun}s that are predicted.",
+    "concat": "W⊕V: each {noun}'s input and output vector side by side, with twice the dimensions.",
     "mean": "(W + V) / 2: the average of the two. Their sum points the same way, and scores the same.",
     "centred": "The same vectors, once the mean vector of the vocabulary is subtracted from each.",
-    "untrained": "Random vectors for the same words: what a benchmark gives without any training.",
+    "untrained": "Random vectors for the same {noun}s: what a benchmark gives without any training.",
     SPELLING: "Random vectors for their n-grams: what a benchmark gives for spelling alone.",
+    "recommend": "The model's prediction of the next {noun}, from the last five.",
+    "popularity": "A baseline, which always answers with the most frequent {noun}s.",
+    "cooccurrence": "A baseline, which counts the {noun}s near the last five in the training data.",
 }
 
 
@@ -84,43 +88,47 @@ def write_report(
     comparison: Comparison | None = None,
     warnings: Sequence[str] = (),
     labels: Mapping[str, str] | None = None,
+    noun: str = "word",
+    histories: Sequence[items.History] = (),
 ) -> None:
     """Write a run's report: its scores, training curves, example neighbours, word map and settings.
 
     `history` has the lists `epoch`, `loss` and `tokens_per_second`, with an entry for each measurement.
     `settings` is a nested dict. `comparison` adds a section on several models, and its verdict replaces the
-    one on the strategies. `warnings` are shown near the top. `labels` gives readable names to keys.
+    one on the strategies. `warnings` are shown near the top. `labels` gives readable names to keys, and
+    `noun` is what the keys are called. `histories` are examples of recommending.
     """
     strategy = model.default_scorer
     space = Space(model, model.strategies, evaluation.center)
     charts = _Charts()
-    words = [labelled(word, labels) for word in model.words] if labels else model.words
+    labels = labels or {}
     sections = [
-        _opening(model, evaluation, comparison),
+        _opening(model, evaluation, comparison, noun),
         _warnings(warnings),
         _comparison(comparison, charts),
-        _strategies(evaluation, strategy, charts),
+        _recommendations(histories, labels),
+        _strategies(evaluation, strategy, charts, noun),
         _analogies(evaluation, charts),
         _curves(model, charts),
-        _input(model),
+        _input(model, noun),
         _training(history, charts),
-        _neighbours(space, words),
-        _map(space, words, strategy, charts),
+        _neighbours(space, labels) if noun == "word" else _similar_items(space, strategy, labels, noun),
+        _map(space, labels, strategy, charts, noun),
         _section("Settings", "", tables.settings_table(settings)) if settings else "",
     ]
-    facts = [f"{len(model.words):,} words", f"dim {model.dim}", f"default strategy {strategy}"]
+    facts = [f"{len(model.words):,} {noun}s", f"dim {model.dim}", f"default strategy {strategy}"]
     if evaluation.center:
         facts.append("mean-centred")
     _write_page(Path(path), title, facts, sections, charts)
 
 
 def write_comparison(
-    path: Path, evaluation: Evaluation, model: Model, title: str, comparison: Comparison | None
+    path: Path, evaluation: Evaluation, model: Model, title: str, comparison: Comparison | None, noun: str
 ) -> None:
     """Write a short page: the verdict, and the comparison of models or else that of the strategies."""
     charts = _Charts()
-    scores = _comparison(comparison, charts) or _strategies(evaluation, model.default_scorer, charts)
-    _write_page(path, title, [], [_opening(model, evaluation, comparison), scores], charts)
+    scores = _comparison(comparison, charts) or _strategies(evaluation, model.default_scorer, charts, noun)
+    _write_page(path, title, [], [_opening(model, evaluation, comparison, noun), scores], charts)
 
 
 def write_figure(path: Path, title: str, figure: Figure) -> None:
@@ -159,12 +167,13 @@ class _Charts:
         return f'<div class="chart {kind}" id="{name}" style="height:{figure["layout"]["height"]}px"></div>'
 
 
-def _opening(model: Model, evaluation: Evaluation, comparison: Comparison | None) -> str:
+def _opening(model: Model, evaluation: Evaluation, comparison: Comparison | None, noun: str) -> str:
     """The verdict, which model the scores belong to, and what the names of the strategies mean."""
     verdict = comparison.verdict if comparison else strategy_verdict(evaluation)
+    verdict = " ".join(filter(None, [recommend_verdict(evaluation), verdict]))
     on_page = [*evaluation.strategies, *evaluation.scorers, "centred", *(STRATEGIES if comparison else ())]
     names = [name for name in MEANINGS if name in on_page]
-    terms = "".join(f"<dt>{name}</dt><dd>{MEANINGS[name]}</dd>" for name in names)
+    terms = "".join(f"<dt>{name}</dt><dd>{MEANINGS[name].format(noun=noun)}</dd>" for name in names)
     whose_scores = model.info.get("note_on_scores")
     note = f"<p>{tables.escape(whose_scores)}</p>" if whose_scores else ""
     return f'<p id="verdict">{tables.escape(verdict)}</p>{note}<dl id="terms">{terms}</dl>'
@@ -194,7 +203,7 @@ def _comparison(comparison: Comparison | None, charts: _Charts) -> str:
     return _section(comparison.title, "", "".join(parts))
 
 
-def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
+def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts, noun: str) -> str:
     if not evaluation.names:
         return _section("Strategies", "No benchmarks were run.", "")
     study = Study.of_one(evaluation)
@@ -202,8 +211,8 @@ def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
     body = ""
     if study.names:
         sentences = [
-            "Training gives each word two vectors, and a strategy is a way to turn them into one.",
-            "Coverage is the share of a benchmark's items whose words are in the vocabulary.",
+            f"Training gives each {noun} two vectors, and a strategy is a way to turn them into one.",
+            f"Coverage is the share of a benchmark's questions that can be asked with the known {noun}s.",
         ]
         if evaluation.with_intervals:
             sentences += ["Each score has a 95% bootstrap interval, for one seed.", *notes(study)[1:]]
@@ -232,11 +241,11 @@ def _curves(model: Model, charts: _Charts) -> str:
     return _section("Scores during training", note, f'<div class="row">{plots}</div>') if plots else ""
 
 
-def _input(model: Model) -> str:
+def _input(model: Model, noun: str) -> str:
     if "input" not in model.info:
         return ""
     account = Account(**model.info["input"])
-    paragraphs = [f"<p>{tables.escape(text)}</p>" for text in account.sentences() + account.warnings]
+    paragraphs = [f"<p>{tables.escape(text)}</p>" for text in account.sentences(noun) + account.warnings]
     return _section("Input", "", "".join(paragraphs))
 
 
@@ -246,7 +255,22 @@ def _training(history: Mapping[str, Sequence[float]], charts: _Charts) -> str:
     return _section("Training", "", f'<div class="row">{plots}</div>') if plots else ""
 
 
-def _neighbours(space: Space, words: list[str]) -> str:
+def _recommendations(histories: Sequence[items.History], labels: Mapping[str, str]) -> str:
+    note = "Held-out sequences, chosen for their popular items. Those are easier to predict than most."
+    return (
+        _section("Recommendations", note, items.histories_table(list(histories), labels)) if histories else ""
+    )
+
+
+def _similar_items(space: Space, strategy: str, labels: Mapping[str, str], noun: str) -> str:
+    among = len(familiar_rows(space.model))
+    note = f"Popular {noun}s, each with the nearest of the {among:,} most frequent, by cosine on {strategy}."
+    cards = items.similar_cards(items.similar_items(space, strategy, EXAMPLE_ITEMS), labels)
+    return _section(f"Similar {noun}s", note, cards)
+
+
+def _neighbours(space: Space, labels: Mapping[str, str]) -> str:
+    words = [labelled(word, labels) for word in space.model.words] if labels else space.model.words
     rows = [space.model.words.index(word) for word in example_words(space.model, EXAMPLE_WORDS)]
     note = "The nearest words by cosine."
     if len(words) > tables.NEIGHBOUR_WORDS:
@@ -254,11 +278,14 @@ def _neighbours(space: Space, words: list[str]) -> str:
     return _section("Neighbours", note, tables.neighbours_table(space, rows, words))
 
 
-def _map(space: Space, words: list[str], strategy: str, charts: _Charts) -> str:
-    rows = content_rows(space.model, MAP_WORDS)
+def _map(space: Space, labels: Mapping[str, str], strategy: str, charts: _Charts, noun: str) -> str:
+    model = space.model
+    rows = content_rows(model, MAP_WORDS) if noun == "word" else familiar_rows(model)[:MAP_WORDS]
+    keys = [model.words[row] for row in rows]
+    names = [labelled(key, labels) if noun == "word" else labels.get(key, key) for key in keys]
     vectors = space.unit(strategy, rows)
-    figure = figures.map_figure([words[row] for row in rows], vectors, project(vectors))
-    note = f"{len(rows):,} frequent words in strategy {strategy}. {MAP_NOTE}"
+    figure = figures.map_figure(names, vectors, project(vectors))
+    note = f"{len(rows):,} frequent {noun}s in strategy {strategy}. {MAP_NOTE}"
     return _section("Map", note, charts.add("map", figure))
 
 

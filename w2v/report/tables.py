@@ -32,7 +32,7 @@ def scores_table(evaluation: Evaluation, chosen: str) -> str:
         for name, items in evaluation.outcomes.items()
     )
     rows.append(["coverage", *shares])
-    return _table(
+    return html_table(
         "composed" if evaluation.of_composed else "scores", ["strategy", *map(escape, evaluation.names)], rows
     )
 
@@ -49,13 +49,13 @@ def neighbours_table(space: Space, rows: list[int], words: Sequence[str]) -> str
             nearest = [near for near in best_rows(cosines, _NEIGHBOURS + 1) if near != row][:_NEIGHBOURS]
             spans = [f'<bdi title="cosine {cosines[i]:.3f}">{escape(words[i][:80])}</bdi>' for i in nearest]
             line.append(", ".join(spans))
-    return _table("neighbours", ["word", *space.strategies], cells)
+    return html_table("neighbours", ["word", *space.strategies], cells)
 
 
 def text_table(rows: list[list[str]], number: int) -> str:
     """The page's table of plain text with this number, from 0. The first row has the titles."""
     titles, *body = ([escape(cell) for cell in row] for row in rows)
-    return _table(f"comparison-table-{number}" if number else "comparison", titles, body)
+    return html_table(f"comparison-table-{number}" if number else "comparison", titles, body)
 
 
 def settings_table(settings: Mapping[str, Any]) -> str:
@@ -67,7 +67,7 @@ def settings_table(settings: Mapping[str, Any]) -> str:
 
 
 def _score_cell(evaluation: Evaluation, scorer: str, name: str) -> str:
-    """A score, its interval, and its difference from W's."""
+    """A score, its interval, and its difference from its rival's."""
     score = evaluation.scores[scorer][name]
     if score is None:
         # A scorer such as `popularity` takes no part in most benchmarks, whatever they cover.
@@ -75,19 +75,21 @@ def _score_cell(evaluation: Evaluation, scorer: str, name: str) -> str:
     cell = f"{score:.3f}"
     if interval := evaluation.intervals[scorer][name]:
         cell += f' <span class="dim">{interval[0]:.3f} to {interval[1]:.3f}</span>'
-    if versus := evaluation.versus_W.get(scorer, {}).get(name):
+    if versus := evaluation.versus_rival(scorer, name):
         verdict = "noise" if versus.noise else "better" if versus.difference > 0 else "worse"
         low, high = versus.interval
         noise = " (noise)" if versus.noise else ""
+        rival = evaluation.rival(scorer, [name])
+        against = "" if rival == "W" else f" against {rival}"
         colour = "dim" if versus.noise else verdict
         cell += (
             f'<small class="{colour}" title="95% interval: {low:+.3f} to {high:+.3f}">'
-            f"{MARKS[verdict]} {versus.difference:+.3f}{noise}</small>"
+            f"{MARKS[verdict]} {versus.difference:+.3f}{against}{noise}</small>"
         )
     return cell
 
 
-def _table(id: str, titles: list[str], rows: Iterable[list[str]]) -> str:
+def html_table(id: str, titles: list[str], rows: Iterable[list[str]]) -> str:
     """A table of cells that are HTML already. The first cell of each row is its heading."""
     head = "".join(f'<th scope="col">{title}</th>' for title in titles)
     lines = []

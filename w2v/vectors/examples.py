@@ -7,6 +7,11 @@ from w2v.vectors.strategies import mean_row, unit
 
 _CANDIDATES = 1500
 """Examples are chosen among this many frequent words."""
+_POPULAR = 8
+"""Each example item is one of about this many of the most popular."""
+_FAMILIAR_COUNT = 20
+_FAMILIAR_ITEMS = 200, 100_000
+"""An item is familiar if it was seen that often. At least and at most this many items count as such."""
 
 
 def content_rows(model: Model, n: int) -> np.ndarray:
@@ -26,6 +31,22 @@ def example_words(model: Model, n: int = 5) -> list[str]:
     wordlike = rows[[_is_wordlike(model.words[row]) for row in rows]]
     if len(wordlike) >= max(n, len(rows) // 2):
         rows = wordlike
+    return _unlike_each_other(model, rows, n)
+
+
+def example_items(model: Model, n: int) -> list[str]:
+    """Up to `n` of the most popular items, chosen as example words are."""
+    return _unlike_each_other(model, familiar_rows(model)[: _POPULAR * n], n)
+
+
+def familiar_rows(model: Model) -> np.ndarray:
+    """The rows of the items that a reader may know, the most popular first."""
+    rows = np.argsort(-model.counts, kind="stable")
+    fewest, most = _FAMILIAR_ITEMS
+    return rows[: np.clip(np.count_nonzero(model.counts >= _FAMILIAR_COUNT), fewest, most)]
+
+
+def _unlike_each_other(model: Model, rows: np.ndarray, n: int) -> list[str]:
     if n < 1 or not len(rows):
         return []
     candidates = model.W[rows]
