@@ -98,7 +98,7 @@ class NextItem:
         return replace(self, baselines={"cooccurrence": ranks})
 
     def fit_cosine_weight(self, model: Model) -> float | None:
-        """The cosine weight under which `recommend` has the best NDCG on the sequences for fitting.
+        """The cosine weight with the best sum of hit rate and NDCG, on the sequences for fitting.
 
         Returns None if too few of them can be scored, or if the model cannot recommend.
         """
@@ -116,8 +116,8 @@ class NextItem:
                 recommender.cosines(histories[chunk]),
             )
             for index, weight in enumerate(COSINE_WEIGHTS):
-                ranks = _ranks_in(logs + weight * cosines, histories[chunk], targets[chunk])
-                gains[index] += _gains(np.array(ranks), self.k).sum()
+                ranks = np.array(_ranks_in(logs + weight * cosines, histories[chunk], targets[chunk]))
+                gains[index] += np.sum(ranks <= self.k) + _gains(ranks, self.k).sum()
         # Of weights that do equally well, the nearest to the default is taken.
         best = [weight for weight, gain in zip(COSINE_WEIGHTS, gains, strict=True) if gain == gains.max()]
         return min(best, key=lambda weight: abs(weight - default_cosine_weight(len(model.words))))
