@@ -105,6 +105,8 @@ def test_on_a_large_catalogue_the_fitted_weight_keeps_up_with_cosine(tmp_path):
     assert rates["recommend"] > max(rate for scorer, rate in rates.items() if scorer != "cooccurrence") - 0.01
     model.save(tmp_path / "model")
     assert w2v.load(tmp_path / "model").cosine_weight == model.info["cosine_weight"] > 0
+    continued = w2v.train([("u", 1), ("u", 2)], kind="events", init=model, holdout=0, freeze=True)
+    assert continued.cosine_weight == model.cosine_weight
     assert replace(model, info={}).cosine_weight == len(model.words) / 1000
 
 
@@ -183,7 +185,9 @@ def test_the_recommend_command_with_labels(model, ask, tmp_path):
     (tmp_path / "names.csv").write_text(f'id,title,year\n{best},"Good, \x1b Bad",1966\n')
     said = ask("recommend", "item 30", "nothing", "--labels", tmp_path / "names.csv")
     assert f"{chance:.5f}  {best} (Good, \\x1b Bad)" in said.out and "left out: 'nothing'" in said.err
-    (tmp_path / "h.jsonl").write_text('["item 30"]\n["item 2", "item 3"]\n')
+    (tmp_path / "h.jsonl").write_text(
+        '{"user": 1, "items": ["item 30"]}\n{"user": 2, "items": ["item 2", "item 3"]}\n'
+    )
     answers = json.loads(ask("recommend", "--histories", tmp_path / "h.jsonl", "--json", "-n", 3).out)
     assert list(map(len, answers)) == [3, 3] and answers[0][0]["word"] == best
     assert "Close spellings" not in ask("similar", "item 2000", status=2).err
@@ -191,7 +195,7 @@ def test_the_recommend_command_with_labels(model, ask, tmp_path):
 
 def test_evaluate_compares_a_vector_file_on_the_users_sequences(model, ask, tmp_path):
     (tmp_path / "t.jsonl").write_text("".join(f'["item {i}", "item {i + 1}"]\n' for i in range(99)))
-    ask("export", tmp_path / "other.parquet")
+    ask("export", tmp_path / "other.parquet", "--strategy", "W")
     arguments = tmp_path / "other.parquet", "--sequences", tmp_path / "t.jsonl"
     ours, other = json.loads(ask("evaluate", *arguments, "--json").out).values()
     assert ours["strategies"]["W"] == other["strategies"]["W"] and list(other["scorers"]) == ["popularity"]

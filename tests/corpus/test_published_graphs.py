@@ -191,3 +191,32 @@ def test_a_step_at_a_hub_takes_few_draws():
     )
     assert all((a == 0) != (b == 0) for a, b in pairwise(out[:length]))
     assert random.random() in np.random.default_rng(0).random(10 * length)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1 2 3 4 5\n2 1 3\n3 1 2\n4 1 5\n5 1 4\n", "format=adjlist"),
+        (",a,b,c\na,0,1,1\nb,1,0,0\nc,1,0,0\n", "matrix"),
+        ("0,1,2,3,4,5,6,7\n1,2,3,4,5,6,7,0\n", "Transpose"),
+        ("date,home,away\n2020-01-01,a,b\n2020-01-02,b,c\n", "'date'.*hold times"),
+        ("1353303380\t1000\t1001\n1353303400\t1001\t1002\n", "column 0.*hold times"),
+        ("\n".join(nx.generate_gml(nx.Graph(PLAIN))), "GML"),
+        ("#a.py\n# GMT today\n# \n" + "\n".join(nx.generate_multiline_adjlist(nx.Graph(PLAIN))), "multiline"),
+    ],
+    ids=lambda value: value if len(value) < 25 else "",
+)
+def test_what_is_no_edge_list_is_not_read_as_one(content, message, saved_as):
+    with pytest.raises(CorpusError, match=message):
+        walks(saved_as("g.txt", content))
+
+
+def test_both_ends_of_an_edge_are_spelled_alike(saved_as):
+    assert nodes(saved_as("a.csv", "source,target\n1.0,1.1\n1.0,2.0\n2.0,2.1\n")) == {
+        "1.0",
+        "1.1",
+        "2.0",
+        "2.1",
+    }
+    assert nodes(saved_as("b.txt", "1e+05 7\n7 100000\n")) == {"100000", "7"}
+    assert nodes(saved_as("c.adj", "a\nb: c\nc: d\n")) == set("abcd")

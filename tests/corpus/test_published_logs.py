@@ -59,7 +59,7 @@ def test_a_log_without_a_header_gets_advice_that_reads_every_row(delimiter, save
         == read(file, user=0, item=1, time=3, delimiter=delimiter)
         == SESSIONS
     )
-    with pytest.raises(CorpusError, match=r"w2v\.train, write: user=0, item=1, time=3\.$"):
+    with pytest.raises(CorpusError, match=r"w2v\.train, .* as in user=0, item=1, time=3\.$"):
         w2v.train(file, user="7", item="20")
 
 
@@ -113,6 +113,15 @@ def test_published_shapes(content, options, saved_as):
     assert read(saved_as("log.dat", content), **options) == SESSIONS
 
 
+def test_a_first_row_of_data_is_never_taken_for_titles(saved_as):
+    assert read(saved_as("a.csv", "guest,milk\n7,milk\n7,tea\n"), user=0, item=1) == [
+        ["milk"],
+        ["milk", "tea"],
+    ]
+    assert read(saved_as("b.csv", "1,std::map\n1,std::set\n"), user=0, item=1) == [["std::map", "std::set"]]
+    assert read(saved_as("c.csv", "user,item\n----,----\n1,a\n1,b\n")) == [["a", "b"]]
+
+
 def test_uuids_are_ids(tmp_path):
     rows = [(uuid.UUID(int=user), uuid.UUID(int=item), time) for user, item, _, time in RATINGS]
     frame = pd.DataFrame(rows, columns=["user", "item", "time"])
@@ -148,6 +157,7 @@ def test_polars_frames():
         ["12/13/2010 8:26", "12/13/2010 10:01", "1/4/2011 9:00"],
         ["1/13/2024 11:05:00 AM", "1/13/2024 1:05:00 PM", "1/14/2024 12:00:00 AM"],
         ["31.01.24 09:00", "01.02.24 08:00", "01.03.24 07:00"],
+        ["2024-01-05 오전 11:05:00", "2024-01-05 오후 1:05:00", "2024-01-06 오전 12:00:00"],
         ["31-Jan-24", "01-Feb-24", "01-Apr-24"],
     ],
     ids=lambda times: times[0],
@@ -207,6 +217,8 @@ def test_numbers_that_may_be_dates_are_named_if_their_gaps_matter(times, delimit
     [
         (one_users(["1700000000000", "1700000001"]), "mix seconds and milliseconds"),
         (one_users(["1.68E+12", "1.69E+12"]), r"time column.*1\.69E\+12.*rounded"),
+        ("user,item\nNA,1\nNA,2\n", "Each of the 2 rows.*lacks its user"),
+        ("user,item,day,time\n1,a,1,2300\n1,b,2,0800\n", "small numbers, and 'day'"),
         ("user,item\nu,8.80123E+12\nu,5\n", r"item column.*rounded"),
     ],
 )

@@ -36,7 +36,7 @@ def test_a_table_in_a_text_file_is_not_trained_as_prose(saved_as):
     file = saved_as("ratings.txt", REVIEWS)
     with pytest.raises(CorpusError, match=r"corpus\.column to one of: 'id', 'document', 'label'"):
         read(file)
-    assert ["id", "document", "label"] in read(file, format="text")
+    assert ["id", "document", "label"] in read(file, **advice_on(file, kind="text"))
     with pytest.raises(CorpusError, match=r"plain text.*corpus\.column=document"):
         read(file, format="text", column="document")
 

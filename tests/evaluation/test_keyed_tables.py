@@ -29,8 +29,8 @@ def groups(classes):
         (",node,class\n", "{0},{1},{2}"),
         ("Unnamed: 0,who,team\n", "{0},{1},{2}"),
         ("index,who,team\n", "{0},{1},{2}"),
-        ("id,node,class\n", "{0},{1},{2}"),
-        ("", "{0},{1},{2}"),
+        ("id,movie,genre\n", "{1},film {0},{2}|all"),
+        ("node,class\n5,NA\n6,NA\n", "{1},\"['{2}']\""),
         (",class\n", "{1},{2}"),
         (",class,split\n", "{1},{2},s{3}"),
         ("class,node\n", "{2},{1}"),
@@ -67,6 +67,27 @@ def test_a_key_may_have_several_classes(top, file):
 def test_labels_as_people_save_them(content, file):
     file.write_bytes(content.encode("latin-1"))
     assert read_labels(file, "latin-1") == TITLES
+
+
+@pytest.mark.parametrize("top", ["id,node,class\n", ""])
+def test_keys_that_may_number_the_rows_are_named(top, file):
+    file.write_text(top + "".join(f"{row},{node},{name}\n" for row, (node, name) in enumerate(NODES)))
+    with pytest.raises(FormatError, match=r"'id' or in 'node'|number its rows"):
+        Classes.read(file)
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        ("id,product,price\n1,Milk,2.5\n2,Bread,1.5\n3,Eggs,3\n", "Milk"),
+        ("0,TP53,chr17\n1,BRCA1,chr17\n2,CDK2,chr12\n", "BRCA1"),
+        ("1,std::vector\n2,std::map\n", "std::vector"),
+        ("1|Firm, The|1993\n2|Mask, The|1994\n", "Firm, The"),
+    ],
+)
+def test_labels_whose_ids_count_up(content, name, file):
+    file.write_text(content)
+    assert read_labels(file)["1"] == name
 
 
 def test_a_title_may_begin_with_a_quotation_mark(file):

@@ -139,7 +139,7 @@ def test_files_are_packed_as_named(vectors, tmp_path, ending):
 
 @pytest.mark.parametrize(
     ("name", "format"),
-    [("v.txt.zst", "text"), ("v.tar.gz", "text"), ("v.parquet.xz", "parquet"), ("board.zip", "projector")],
+    [("v.txt.lz4", "text"), ("v.tar.gz", "text"), ("v.parquet.xz", "parquet"), ("board.zip", "projector")],
 )
 def test_a_packing_that_is_not_written_is_refused(vectors, tmp_path, name, format):
     with pytest.raises(SettingsError, match="not packed as"):
@@ -208,3 +208,10 @@ def test_what_others_write_reads_back(tmp_path_factory, format, encoding, data):
     opened = load_vectors(file, encoding=encoding)
     assert opened.words == keys
     np.testing.assert_array_equal(opened.matrix, matrix)
+
+
+def test_zstandard_is_written_and_read(tmp_path):
+    vectors = Vectors(["a", "b"], np.eye(2, 3))
+    write_vectors(vectors, tmp_path / "v.txt.zst")
+    assert (tmp_path / "v.txt.zst").read_bytes().startswith(b"\x28\xb5\x2f\xfd")
+    assert load_vectors(tmp_path / "v.txt.zst").matrix.tolist() == vectors.matrix.tolist()

@@ -92,7 +92,7 @@ def make_parser() -> argparse.ArgumentParser:
     _evaluate_options(evaluate)
 
     add = command("export", "write the vectors for another tool").add_argument
-    add("output", metavar="OUTPUT", help="a file, packed if named .gz, .bz2, .xz or .zip; or a folder")
+    add("output", metavar="OUTPUT", help="a file, packed if named .gz, .bz2, .xz, .zst or .zip; or a folder")
     add("--format", help="binary, text, glove, parquet, projector or fasttext (default: by the name)")
     add("--skip-unwritable", action="store_true", help="leave out keys the format cannot hold")
 

@@ -47,15 +47,13 @@ def settings_from(options: Mapping[str, Any], path: str | None = None) -> Settin
 
 
 def with_option_names(message: str) -> str:
-    """A message that names keys of the corpus, followed by how `w2v.train` spells them."""
-    name_of = {key: name for name, key in OPTIONS.items()}
-    spellings = []
-    for key, value in re.findall(
-        r"\b(corpus(?:\.\w+|(?==(?:events|graph))))(?:=('[^']*'|[^\s,]*\w))?", message
-    ):
-        if name := name_of.get("corpus.kind" if key == "corpus" else key):
-            spellings.append(f"{name}={_as_python(value)}" if value else name)
-    return f"{message} In w2v.train, write: {', '.join(dict.fromkeys(spellings))}." if spellings else message
+    """A message that advises settings of the corpus, followed by how `w2v.train` spells the first advice."""
+    setting = r"corpus\.(\w+)=('[^']*'|[^\s,]*\w)"
+    advice = re.search(rf"(?:[Ss]et|as in)(?: {setting})+", message)
+    if not advice:
+        return message
+    options = ", ".join(f"{name}={_as_python(value)}" for name, value in re.findall(setting, advice[0]))
+    return f"{message} In w2v.train, such settings are options, as in {options}."
 
 
 def _as_python(value: str) -> str:

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from w2v.corpus.sources.roles import Role, TableKind
+from w2v.corpus.sources.cells import MISSING as MISSING_CELLS
+from w2v.corpus.sources.roles import Head, Role, TableKind
 from w2v.errors import FormatError
 from w2v.evaluation.outcomes import Outcomes, search_half
-from w2v.evaluation.small_tables import COMMENTS, KEY, key_and_values, read_table
+from w2v.evaluation.small_tables import COMMENTS, KEY, SmallTable, as_keys, key_and_values, read_table
 from w2v.evaluation.space import MISSING, Space
 
 FOLDS = 5
@@ -22,7 +23,7 @@ MOST_KEYS = 20_000
 MOST_CLASSES = 1000
 """A file with more classes is refused."""
 _CLASS = Role(
-    "class", (r"\w*(class(es)?|category|group|community|cluster|genres?)(id)?\d*", r"labels?\d*|target")
+    "class", (r"\w*(class(es)?|category|group|community|cluster|genres?)(id)?\d*", r"labels?\d*|\w*target")
 )
 _CLASSES = TableKind((KEY, _CLASS), rewrites=COMMENTS)
 
@@ -49,27 +50,26 @@ class Classes:
         """
         file = Path(path).expanduser()
         table = read_table(file, _CLASSES, encoding)
-        head = table.head
-        key_column, titled = key_and_values(head, _CLASS)
-        keys_of: dict[str, set[str]] = {}
+        key_column, titled = key_and_values(table.head, _CLASS)
+        _refuse_row_numbers(table, key_column)
+        keys, names = [], []
         for key, (line, fields) in zip(table.keys(key_column), table.rows, strict=True):
-            if len(fields) < 2 and not head.titles:
+            if len(fields) < 2 and not table.head.titles:
                 raise FormatError(
                     f"{file}, line {line}: expected a key and its class, but found {key[:40]!r}."
                 )
-            for column, name in enumerate(fields):
-                is_untitled = column >= len(head.columns) or not head.title(column)
-                if (
-                    key
-                    and name
-                    and (column in titled or (column > key_column and (is_untitled or not titled)))
-                ):
-                    keys_of.setdefault(name, set()).add(key)
+            found = _classes_in(fields, table.head, key_column, titled) if key else []
+            keys += [key] * len(found)
+            names += found
+        keys_of: dict[str, set[str]] = {}
+        for key, name in zip(keys, as_keys(names), strict=True):
+            keys_of.setdefault(name, set()).add(key)
         all_keys = set().union(*keys_of.values())
         groups = [keys for _, keys in sorted(keys_of.items()) if 1 < len(keys) < len(all_keys)]
         if not 2 <= len(groups) <= MOST_CLASSES:
             raise FormatError(
-                f"{file} has {len(groups):,} classes with several keys, and needs from 2 to {MOST_CLASSES:,}."
+                f"{file} has {len(groups):,} classes with several keys, and needs from 2 to "
+                f"{MOST_CLASSES:,}. Each line should hold a key and the names of its classes."
             )
         keys = sorted(set.union(*groups))
         keys = [keys[i] for i in np.random.default_rng(0).permutation(len(keys))[:MOST_KEYS]]
@@ -91,6 +91,29 @@ class Classes:
                 vectors = space.unit(strategy, rows[covered]).astype(np.float64)
                 values[strategy][covered] = _share_guessed(vectors, self.members[covered])
         return {self.name: Outcomes(values, covered, self.in_search, composed=rows >= space.size)}
+
+
+def _classes_in(fields: list[str], head: Head, key_column: int, titled: list[int]) -> list[str]:
+    """The classes in one row. A cell may hold several, as `a|b` or as a list that pandas saved."""
+    names = []
+    for column, cell in enumerate(fields):
+        has_other_title = titled and column < len(head.columns) and head.title(column)
+        if column in titled or (column > key_column and not has_other_title):
+            is_list = cell.startswith("[") and cell.endswith("]")
+            names += [name.strip(" '\"") for name in cell[1:-1].split(",")] if is_list else cell.split("|")
+    return [name for name in names if name not in MISSING_CELLS]
+
+
+def _refuse_row_numbers(table: SmallTable, key_column: int) -> None:
+    """Refuse untitled keys that count the rows, if the next column never repeats and so holds no class."""
+    if table.head.titles or min(len(row.fields) for row in table.rows) < key_column + 3:
+        return
+    keys, following = table.cells(key_column), table.cells(key_column + 1)
+    counts_rows = any(keys == list(map(str, range(start, start + len(keys)))) for start in (0, 1))
+    if counts_rows and len(set(following)) == len(following):
+        raise FormatError(
+            f"The first column of {table.head.where} seems to number its rows. Remove it, or add a header."
+        )
 
 
 def _share_guessed(vectors: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -107,7 +107,7 @@ def score(
     If the benchmarks have held-out sequences, the model's cosine weight is first fitted and stored in it.
     """
     for benchmark in benchmarks:
-        if isinstance(benchmark, NextItem) and "cosine_weight" not in model.info:
+        if isinstance(benchmark, NextItem):
             weight = benchmark.fit_cosine_weight(model)
             model.info.update({} if weight is None else {"cosine_weight": weight})
     return evaluate(

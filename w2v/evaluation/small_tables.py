@@ -1,23 +1,25 @@
 """Reads a small table, such as a benchmark or a file of labels, with the reader that corpora have."""
 
 import io
-import re
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from w2v.corpus.sources.cells import are_whole_numbers
+import pyarrow as pa
+
+from w2v.corpus.sources.cells import are_whole_numbers, in_plain_digits
 from w2v.corpus.sources.header import Declared, Layout, Row, find_layout, read_start
 from w2v.corpus.sources.quoting import find_quoting
 from w2v.corpus.sources.roles import Head, Role, TableKind
 from w2v.corpus.sources.splitting import Rewrite, UnclosedQuote, split_text
 from w2v.errors import FormatError, SettingsError
-from w2v.io.packing import unpacked
+from w2v.io.packing import format_suffix, unpacked
 from w2v.io.text import decoded
 
 MAX_FILE_BYTES = 1 << 26
 COMMENTS = (Rewrite("#", r'^"?#([#\s].*)?$'),)
 """`# text` is a comment. So is `#text`, unless the line fits as a row that starts with a hashtag."""
 KEY = Role("key", ("(node|vertex|item|product|movie|word|key)(id)?|sku", "id"))
+_SPECIFIC_KEY = Role("key", ("(node|vertex)(id)?|(item|product|movie|book)id",))
 
 
 @dataclass(frozen=True)
@@ -33,12 +35,20 @@ class SmallTable:
 
     def keys(self, position: int) -> list[str]:
         """A column of ids, spelled as those of a log or an edge list are."""
-        cells = self.cells(position)
-        return [cell.partition(".")[0] or cell for cell in cells] if are_whole_numbers(cells) else cells
+        return as_keys(self.cells(position))
+
+
+def as_keys(cells: list[str]) -> list[str]:
+    """Some cells with `2` for `2.0`, if all are whole numbers."""
+    return (
+        in_plain_digits(pa.array(cells, pa.large_string())).to_pylist() if are_whole_numbers(cells) else cells
+    )
 
 
 def read_table(file: Path, kind: TableKind, encoding: str, has_header: bool = True) -> SmallTable:
     """Read a whole table. Without `has_header`, none is looked for."""
+    if format_suffix(file) in (".parquet", ".json", ".jsonl", ".xlsx"):
+        raise FormatError(f"{file} is not delimited text, as this table must be. Save it as CSV.")
     text = _text(file, encoding)
     declared = Declared(header="auto" if has_header else False, usual_delimiter="\t")
     layout = find_layout(read_start(io.StringIO(text)), kind, declared, str(file))
@@ -62,45 +72,24 @@ def read_table(file: Path, kind: TableKind, encoding: str, has_header: bool = Tr
 
 
 def key_and_values(head: Head, value: Role) -> tuple[int, list[int]]:
-    """The column of a table's keys, and those whose titles say that they hold `value`, which may be none.
-
-    The keys are the first column, unless that numbers the rows, as pandas' index does, or holds the values.
-    """
+    """The column of a table's keys, and those whose titles say that they hold `value`, which may be none."""
     values = value.titled(head.titles or [])
-    others = [position for position in head.usable(2) if position not in values]
-    if (
-        len(others) > 1
-        and others[1] < min(values, default=len(head.columns) - 1)
-        and _numbers_rows(head, others)
-    ):
-        others = others[1:]
-    if values and not (others and others[0] < values[0]):
-        titled_keys = [position for position in KEY.titled(head.titles or []) if position not in values]
-        index = [position for position in range(values[0]) if any(head.columns[position])]
-        others = titled_keys or index
-    if others:
-        return others[0], values
-    return next(iter(head.usable(2)), 0), []
-
-
-def _numbers_rows(head: Head, columns: list[int]) -> bool:
-    """Whether the first of these columns numbers the rows, and the second holds the keys."""
-    first, second = (head.columns[position] for position in columns[:2])
-    if head.titles:
-        is_key = bool(KEY.titled([head.title(columns[1])]))
-        return head.title(columns[0]).lower() == "index" or (is_key and _counts_up(first))
-    # Without titles, a column that never repeats could be no class. It could be a name, so those stay.
-    return (
-        _counts_up(first)
-        and len(set(second)) == len(second)
-        and all(re.fullmatch(r"\S*\d", cell) for cell in second)
-    )
-
-
-def _counts_up(cells: list[str]) -> bool:
-    return len(cells) > 2 and any(
-        cells == list(map(str, range(start, start + len(cells)))) for start in (0, 1)
-    )
+    usable = head.usable(2)
+    if len(usable) > 2 and head.title(usable[0]) in ("index", "X"):  # as pandas and R title row numbers
+        usable = usable[1:]
+    if not usable:
+        return 0, []
+    first = usable[0]
+    if first not in values:
+        if head.title(first).lower() == "id" and (others := _SPECIFIC_KEY.titled(head.titles or [])):
+            raise FormatError(
+                f"{head.where} may have its keys in 'id' or in {head.label(others[0])}. Remove the other."
+            )
+        return first, values
+    # The values come first, so the keys are in a titled column after them, or in pandas' index before them.
+    titled = [position for position in KEY.titled(head.titles or []) if position not in values]
+    index = [position for position in range(first) if any(head.columns[position])]
+    return ((titled or index)[0], values) if titled or index else (first, [])
 
 
 def _is_quoted(text: str, layout: Layout) -> bool:

@@ -18,7 +18,7 @@ from w2v.evaluation.study import Study
 from w2v.evaluation.table import score_table
 from w2v.inputs import SCORES_NOTE
 from w2v.io.folder import Folder
-from w2v.io.text import labelled, visible
+from w2v.io.text import labelled, name_keys, visible
 from w2v.orchestration.session import Session
 from w2v.report.items import History, example_histories, similar_items
 from w2v.report.page import Comparison, write_comparison, write_report
@@ -130,6 +130,10 @@ def _write_model(session: Session, result: Result, vectors: Vectors) -> None:
         session.warn(warning)
     if session.labels:
         labels = {key: name for key, name in session.labels.items() if key in model.keys.rows}
+        if not labels:
+            session.warn(
+                f"evaluation.labels names none of the model's keys, but {name_keys(list(session.labels))}."
+            )
         Folder.at(path).write_json(LABELS, labels)
 
 

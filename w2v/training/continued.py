@@ -147,9 +147,12 @@ class EarlierModel:
     def completed(self, model: Model) -> Model:
         """Add to the newly trained model what only the earlier one has.
 
-        That is the n-grams that no word uses now, and the tokenizer if the new corpus was lists of tokens.
+        That is the cosine weight, the n-grams that no word uses now, and the tokenizer if the new corpus was
+        lists of tokens.
         """
         earlier = self.model
+        if "cosine_weight" in earlier.info:  # it stands unless the new log has enough users to fit another
+            model = replace(model, info={"cosine_weight": earlier.cosine_weight} | model.info)
         if model.subwords and earlier.subwords:
             model = replace(model, subwords=earlier.subwords.updated(model.subwords))
         if model.tokenizer.name == "keys":  # lists of tokens, which the user cut in the earlier model's way

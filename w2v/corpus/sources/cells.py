@@ -16,6 +16,8 @@ MISSING = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NULL", "null", r"\N", "None"
 """How R, spreadsheets, databases and pandas write a missing value."""
 _NUMERIC = re.compile(r"[-+$€£]?[.,]?\d[-+\d.,:/ TZeE%]*(UTC|GMT|[AP]M)?")
 _WHOLE = re.compile(r"-?\d+(\.0+)?")
+_SCIENTIFIC = r"^\d(\.\d+)?e\+(0\d|1[0-4])$"
+"""A whole number as R or NumPy may save it, such as 1e+05."""
 _ROUNDED = r"^\d(?:[.,]\d{1,5})E\+\d\d$"
 """A long number as a spreadsheet saves it, such as 1.68E+12, with most of its digits lost."""
 
@@ -51,7 +53,7 @@ def are_whole_numbers(ids: Iterable[str]) -> bool:
 
     pandas writes a column so once it has held a NaN. Among codes such as `250.1`, `250.0` is its own id.
     """
-    return all(_WHOLE.fullmatch(cell) for cell in ids if cell not in MISSING)
+    return all(_WHOLE.fullmatch(cell) or re.match(_SCIENTIFIC, cell) for cell in ids if cell not in MISSING)
 
 
 def trimmed(texts: pa.Array, missing: Iterable[str] = ("",)) -> pa.Array:
@@ -73,19 +75,26 @@ def as_ids(column: pa.Array, what: str, missing: Iterable[str], are_whole: bool)
     """
     if pa.types.is_dictionary(column.type):
         column = column.dictionary_decode()
-    if column.type in (pa.uuid(), pa.binary(16)):
-        return _uuids(column.cast(pa.binary(16)))
+    if column.type == pa.uuid():
+        return _uuids(column.storage)
     try:
         if pa.types.is_floating(column.type):  # one missing id turns a column of whole numbers into floats
             column = pc.if_else(pc.is_nan(column), None, column).cast(pa.int64())
         ids = trimmed(column, missing)
     except pa.ArrowException:
         raise CorpusError(f"{what} holds {column.type}, not text or whole numbers.") from None
-    if _any_holds(ids, ".,"):
-        refuse_rounded(ids, what)
-        if are_whole:
-            ids = pc.replace_substring_regex(ids, r"^(-?\d+)\.0+$", r"\1")
-    return ids
+    refuse_rounded(ids, what)
+    return in_plain_digits(ids) if are_whole else ids
+
+
+def in_plain_digits(ids: pa.Array) -> pa.Array:
+    """Ids with `2` for `2.0` and `100000` for `1e+05`, unless one has a real fraction, as codes do."""
+    if not _any_holds(ids, ".+") or pc.match_substring_regex(ids, r"^\d+\.\d*[1-9]\d*$").true_count:
+        return ids
+    is_scientific = pc.match_substring_regex(ids, _SCIENTIFIC).fill_null(False)
+    numbers = ids.filter(is_scientific).cast(pa.float64()).cast(pa.int64(), safe=False)
+    ids = pc.replace_with_mask(ids, is_scientific, numbers.cast(ids.type))
+    return pc.replace_substring_regex(ids, r"^(-?\d+)\.0+$", r"\1")
 
 
 def as_numbers(texts: pa.Array, decimal_comma: bool) -> pa.Array | None:

@@ -3,14 +3,16 @@
 import re
 
 from w2v.config.groups import CorpusSettings
-from w2v.corpus.sources.roles import Chosen, Head
+from w2v.corpus.sources.roles import SAMPLE_ROWS, Chosen, Head
 from w2v.errors import CorpusError
 
 _TIME_WORD = re.compile(
     r"\w*(time|stamp)|(?!candi|up)\w*date|epoch|created|datum|at|on|ts|dt|day|hour|when|year"
 )
 _ID_WORD = re.compile(r"id|index|key|unnamed")
-_ROW_NUMBER = re.compile(r"(edge|link|row)?[ _]?(id|no|number|index)", re.I)
+_ROW_NUMBER = re.compile(r"(edge|link|row)?[ _]?(id|no|number|index)|X", re.I)
+_MOST_UNTITLED = 6
+"""An edge list without titles has at most this many columns."""
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = (
     r"\d{4} ?[-/.年년] ?\d\d? ?[-/.月월] ?\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d|(19|20)\d\d[01]\d[0-3]\d\b"
@@ -26,8 +28,9 @@ def refuse_doubtful_columns(head: Head, chosen: Chosen, settings: CorpusSettings
     unused = [position for position in range(len(head.columns)) if position not in chosen.values()]
     if settings.kind == "events" and settings.time is None:
         _refuse_unused_times(head, chosen, unused)
-    if settings.kind == "graph" and not settings.source and unused:
-        _refuse_row_numbers(head, chosen["source"])
+    if settings.kind == "graph" and not settings.source and len(head.columns) > 2:
+        _refuse_other_shapes(head)
+        _refuse_doubtful_sources(head, chosen, has_spare_column=bool(unused))
     if settings.kind == "graph" and settings.weight is None:
         if "weight" in chosen:
             _refuse_doubtful_weights(head, chosen["weight"])
@@ -52,9 +55,9 @@ def _refuse_unused_times(head: Head, chosen: Chosen, unused: list[int]) -> None:
         return
     time, times = chosen["time"], head.values(chosen["time"])
     moments = [position for position in found if _mostly(_CLOCK, head.values(position))]
-    if moments and _mostly(r"\d{1,6}(\.\d+)?$", times):
+    if found and _mostly(r"\d{1,6}(\.\d+)?$", times):
         raise CorpusError(
-            f"{head.label(time)} of {head.where} holds small numbers, and {head.label(moments[0])} times. "
+            f"{head.label(time)} of {head.where} holds small numbers, and {head.label(found[0])} times. "
             "Set corpus.time to the one that orders the events."
         )
     if not _mostly(rf"({_DATE})\d*( 00:00:00\S*)?$", times):
@@ -68,12 +71,32 @@ def _refuse_unused_times(head: Head, chosen: Chosen, unused: list[int]) -> None:
             )
 
 
-def _refuse_row_numbers(head: Head, source: int) -> None:
-    nodes = head.values(source)
-    if _ROW_NUMBER.fullmatch(head.title(source)) and len(set(nodes)) == len(nodes):
+def _refuse_other_shapes(head: Head) -> None:
+    """Refuse what looks like a matrix, a transposed edge list, or an adjacency list."""
+    width, last_column = len(head.columns), head.columns[-1]
+    is_square = bool(head.titles) and head.columns[0] == list(map(head.title, range(1, width)))[:SAMPLE_ROWS]
+    is_ragged = width > 3 and 2 * last_column.count("") > len(last_column)
+    if is_square or (not head.has_names and (width > _MOST_UNTITLED or is_ragged)):
         raise CorpusError(
-            f"{head.label(source)} of {head.where} may number its rows, and not name nodes. Set "
-            "corpus.source and corpus.target to two of: "
+            f"{head.where} has {width:,} columns, and an edge list has one edge on each row. If each line of "
+            "a file is a node and all its neighbours, set corpus.format=adjlist. Transpose an array of 2 × "
+            "edges, and give a matrix as a NetworkX graph or in Matrix Market. If it is an edge list, set "
+            "corpus.source and corpus.target."
+        )
+
+
+def _refuse_doubtful_sources(head: Head, chosen: Chosen, has_spare_column: bool) -> None:
+    """Refuse a first column that numbers the rows or holds their times."""
+    source = chosen["source"]
+    nodes = head.values(source)
+    numbers_rows = (
+        has_spare_column and _ROW_NUMBER.fullmatch(head.title(source)) and len(set(nodes)) == len(nodes)
+    )
+    holds_times = source == 0 and holds_moments(nodes) and not holds_moments(head.values(chosen["target"]))
+    if numbers_rows or (holds_times and not re.search("source|src|from", head.title(source), re.I)):
+        raise CorpusError(
+            f"{head.label(source)} of {head.where} may number its rows or hold times, and not name nodes. "
+            "Set corpus.source and corpus.target to two of: "
             f"{', '.join(map(head.label, range(len(head.columns))))}."
         )
 

@@ -83,9 +83,9 @@ def _parsed_weights(texts: pa.Array, head: Head) -> pa.Array:
     numbers = as_numbers(digits, head.decimal_comma)
     if numbers is not None:
         return pc.divide(numbers.cast(pa.float64(), safe=False), pc.if_else(is_percent, 100.0, 1.0))
-    is_plain = pc.match_substring_regex(digits, r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$")
-    bad = (texts.filter(pc.invert(is_plain)) or texts)[0].as_py()
+    bad = texts.filter(pc.invert(pc.match_substring_regex(digits, r"^(\d*\.?\d+|\d+,\d\d?)$")))
     raise CorpusError(
-        f"The weight {bad[:60]!r} in {head.where} is no number. Write them as 1234.5, or set "
-        "corpus.weight=none. If that column holds nodes, set corpus.source and corpus.target."
+        f"The weight {(bad or texts)[0].as_py()[:60]!r} in {head.where} is no number. If that column holds "
+        "nodes, set corpus.source and corpus.target. Otherwise write weights as 1234.5, or set "
+        "corpus.weight=none."
     )

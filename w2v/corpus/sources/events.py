@@ -46,6 +46,11 @@ class EventSource(TableSource):
         if skipped := sum(result.skipped for result in results):
             warn(f"Rows of {self.name} that have no user or no item are left out: {skipped:,} in all.")
         rows = sum(result.rows for result in results)
+        if not rows and skipped:
+            raise CorpusError(
+                f"Each of the {skipped:,} rows of {self.name} lacks its user or its item. It was read with "
+                f"{self.listing.columns}. Set corpus.user or corpus.item to another column."
+            )
         if not rows:
             return []
         files = [file for result in results for file in result.files]

@@ -164,7 +164,7 @@ def reading(file: CorpusFile, settings: CorpusSettings) -> Iterator[None]:
         raise
     except UnicodeError as error:
         raise CorpusError(_undecodable(file.whole, settings, error)) from error
-    except (*UNPACKING_ERRORS, ValueError, RuntimeError, pa.ArrowException) as error:
+    except (*UNPACKING_ERRORS, ValueError, OverflowError, RuntimeError, pa.ArrowException) as error:
         raise CorpusError(f"Cannot read {file}: {str(error).strip()[:500]}") from error
 
 
@@ -177,10 +177,13 @@ def _undecodable(file: CorpusFile, settings: CorpusSettings, error: UnicodeError
         while isinstance(error, UnicodeDecodeError) and (block := text.read(1 << 20)):
             if bad := re.search("[\udc80-\udcff]", block):
                 line += block.count("\n", 0, bad.start())
+                problem = f"{file} is not {settings.encoding} text at line {line:,} ({error.reason})."
+                # A cut character is a few bytes at the end of a word. Another encoding spoils whole words.
+                if len(re.findall("[\udc80-\udcff]", block)) > max(3, len(block) // 1000):
+                    return f"{problem} To name its encoding, {other_encoding}."
                 return (
-                    f"{file} is not {settings.encoding} text at line {line:,} ({error.reason}). If only a "
-                    "few characters are damaged, set corpus.unicode_errors=ignore. If the file has another "
-                    f"encoding, {other_encoding}."
+                    f"{problem} If the file has another encoding, {other_encoding}. If only a few characters "
+                    "are damaged, set corpus.unicode_errors=ignore."
                 )
             line += block.count("\n")
     return f"{file} is not {settings.encoding} text ({str(error)[:200]}). If it is text, {other_encoding}."

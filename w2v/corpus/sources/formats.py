@@ -4,6 +4,7 @@ import json
 import re
 
 from w2v.config.groups import CorpusSettings
+from w2v.corpus.sources.cells import is_numeric
 from w2v.corpus.sources.files import CorpusFile, reading
 from w2v.corpus.sources.header import Declared, find_layout, read_start
 from w2v.corpus.sources.kinds import TEXTS, given_columns
@@ -15,6 +16,9 @@ _TITLES = re.compile(r"[^\s,;]{0,40}([\t,;][^\s,;]{1,40})+\s*\n")
 _NO_PROSE = re.compile(r"^\s*<|-->|^\d+$|(\t.*){3}")
 """A line with a tag, a subtitle's number or times, or several columns."""
 _MOST_NO_PROSE = 0.2
+_OTHER_GRAPHS = re.compile(
+    r'\s*(\*(vertices|network)|graph\s*\[|creator "|<(\?xml|graphml|gexf)|(c .*\n)*p \w+ \d)', re.I
+)
 
 
 def format_of(file: CorpusFile, settings: CorpusSettings) -> str | None:
@@ -27,11 +31,16 @@ def format_of(file: CorpusFile, settings: CorpusSettings) -> str | None:
         )
     with reading(file, settings), file.open_text(settings) as text:
         start = read_start(text, whole_lines=False)
-        if re.match(r'\s*(\{|\[["\d])', start) and _are_json_lines(start + text.readline()):
+        if re.match(r'\s*(\{|\["|\[\d+,)', start) and _are_json_lines(start + text.readline()):
             return "json"
+    if settings.kind == "graph" and _OTHER_GRAPHS.match(start):
+        raise CorpusError(
+            f"{file} is in a format such as GML, GraphML, Pajek or DIMACS, which w2v does not read. Open it "
+            "with NetworkX, and give w2v.train the graph, or save it with write_edgelist."
+        )
     if settings.kind == "graph" and (file.ending == ".mtx" or re.match("%%?MatrixMarket", start)):
         return "mtx"
-    has_networkx_banner = re.match(r"#.*\n# GMT ", start)
+    has_networkx_banner = re.match(r"#\S.*\n# GMT ", start)
     if settings.kind == "graph" and (file.ending in (".adjlist", ".adj") or has_networkx_banner):
         return "adjlist"
     if settings.kind != "text" or settings.column not in (None, "text") or _has_header(start, settings):
@@ -61,4 +70,6 @@ def _has_header(start: str, settings: CorpusSettings) -> bool:
     if not _TITLES.match(start):
         return False
     head = find_layout(start, TEXTS, Declared(given_columns(settings)), "").head
-    return bool(head.titles) and all(2 * sum(map(bool, cells)) > len(cells) for cells in head.columns[:2])
+    has_numbers = any(cells and all(map(is_numeric, cells)) for cells in head.columns)
+    is_filled = all(2 * sum(map(bool, cells)) > len(cells) for cells in head.columns[:2])
+    return head.titles is not None and is_filled and (has_numbers or "text" in head.titles)

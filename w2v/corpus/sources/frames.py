@@ -18,7 +18,7 @@ _ARROW = pa.Array | pa.ChunkedArray
 def frame_of(table: Any, nested: bool = True) -> Frame | None:
     """The columns of an Arrow table, a data frame or a record array, or None for anything else.
 
-    Without `nested`, columns of Python dicts are not taken apart, which would be slow.
+    With `nested`, their nested fields follow them.
     """
     if hasattr(table, "collect_schema") and hasattr(table, "collect"):  # polars' LazyFrame
         table = table.collect()
@@ -26,7 +26,7 @@ def frame_of(table: Any, nested: bool = True) -> Frame | None:
     if names is None:
         names = getattr(getattr(table, "dtype", None), "names", None)
     elif hasattr(table, "to_arrow") and not hasattr(table, "iloc"):  # polars
-        return frame_of(table.to_arrow())
+        return frame_of(table.to_arrow(), nested)
     if names is None:
         return None
     by_position = table.column if isinstance(table, pa.Table | pa.RecordBatch) else None
@@ -35,12 +35,14 @@ def frame_of(table: Any, nested: bool = True) -> Frame | None:
 
 
 def with_nested(frame: Frame, nested: bool) -> Frame:
-    """The columns, followed by the fields of those that hold structs or, with `nested`, dicts."""
+    """The columns, and with `nested` also the fields of those that hold structs or dicts."""
+    if not nested:
+        return frame
     fields = []
     for title, column in frame:
         if isinstance(column, _ARROW) and pa.types.is_struct(column.type):
             inner = list(zip(column.type.names, column.flatten(), strict=True))
-        elif nested and not isinstance(column, _ARROW) and _holds_mappings(column):
+        elif not isinstance(column, _ARROW) and _holds_mappings(column):
             inner = fields_of(column)
         else:
             continue

@@ -31,11 +31,16 @@ class AdjacencyTable:
     def __init__(self, file: CorpusFile, settings: CorpusSettings) -> None:
         self.settings = settings
         self._lines = DelimitedTable(file, settings.model_copy(update={"header": False}), _ADJACENCY)
-        self.head = Head(str(file), ["source", "target"], [[], []], lists_nodes=True)
+        nodes = [node for column in self._lines.head.columns for node in column]
+        if any(node.startswith(("{}", "{'")) for node in nodes):
+            raise ValueError(
+                "it is a multiline adjacency list. Open it with NetworkX, and give w2v.train the graph."
+            )
+        self.head = Head(str(file), ["source", "target"], [nodes, nodes], lists_nodes=True)
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         for rows in self._lines.rows():
-            nodes = rows.column(0)
+            nodes = pc.utf8_rtrim(rows.column(0), ":")  # as in `1: 2 3`
             neighbours = pc.list_slice(rows.fields, 1)
             edges = nodes.take(pc.list_parent_indices(neighbours)), neighbours.flatten()
             for columns in (edges, (nodes, pa.nulls(len(nodes), nodes.type))):
@@ -93,7 +98,7 @@ def networkx_edges(data: Any, directed: bool) -> Any:
         edges = list(data)
         if hasattr(data, "keys") and edges and len(edges[0]) == 3:  # a multigraph's keys are no weights
             edges = list(data.data())
-        if not edges or not all(isinstance(edge, tuple) and isinstance(edge[-1], Mapping) for edge in edges):
+        if not edges or not all(map(_has_attributes, edges)):
             return edges
     else:
         return data
@@ -101,11 +106,17 @@ def networkx_edges(data: Any, directed: bool) -> Any:
         "source": [_name(edge[0]) for edge in edges] + list(map(_name, nodes)),
         "target": [_name(edge[1]) for edge in edges] + [None] * len(nodes),
     }
-    for key in dict.fromkeys(key for edge in edges for key in edge[-1] if key not in columns):
+    for key in dict.fromkeys(key for edge in edges for key in edge[-1]):
+        if any(role.titled([str(key)]) for role in EDGES.roles[:2]):
+            continue  # an attribute such as `from` is no end of the edge
         # As in NetworkX, an edge without a weight has 1. Other attributes are left empty where they lack.
         is_number = any(isinstance(edge[-1].get(key), numbers.Real) for edge in edges)
         columns[key] = [edge[-1].get(key, 1 if is_number else None) for edge in edges] + [None] * len(nodes)
     return columns
+
+
+def _has_attributes(edge: Any) -> bool:
+    return isinstance(edge, tuple) and len(edge) > 2 and isinstance(edge[-1], Mapping)
 
 
 def _name(node: Any) -> Any:

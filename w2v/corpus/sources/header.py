@@ -82,6 +82,8 @@ def find_layout(start: str, kind: TableKind, declared: Declared, where: str) -> 
     if has_header:
         place += 1
         first_line += 1 + "".join(first.fields).count("\n")
+        if rows[place:] and all(re.fullmatch("-{2,}", cell) for cell in rows[place].fields):  # SQL's rule
+            place, first_line = place + 1, rows[place].line + 1
         titles = [""] * _has_row_names(start, dialect, first, rows[place:]) + first.fields
     head = Head(
         where,
@@ -124,7 +126,7 @@ def _named_header(
     samples: dict[Dialect, list[Row]], kind: TableKind, declared: Declared
 ) -> tuple[Dialect, int] | None:
     """The dialect and the place of the earliest row that has a title for every role, if any has."""
-    found: list[tuple[int, int, int, Dialect, int]] = []
+    widths: dict[tuple[Dialect, int], int] = {}
     for dialect, rows in samples.items():
         if dialect.delimiter == SPACES and _best_fit(samples, kind) != dialect:
             continue  # a title above the header may well hold the roles' names
@@ -132,8 +134,13 @@ def _named_header(
         places = {*_places_below_titles(rows), *range(3 if len(kind.roles) > 1 else 0)}
         for place in sorted(places.intersection(range(len(rows)))):
             if _titles_all_roles(rows[place].fields, kind, declared.columns):
-                found.append((rows[place].line, -rows[place].filled, len(found), dialect, place))
-    return min(found)[-2:] if found else None
+                widths[dialect, place] = rows[place].filled
+
+    def earliest_then_widest(header: tuple[Dialect, int]) -> tuple[int, int]:
+        dialect, place = header
+        return samples[dialect][place].line, -widths[header]
+
+    return min(widths, key=earliest_then_widest, default=None)
 
 
 def _titles_all_roles(fields: list[str], kind: TableKind, given: Given) -> bool:
@@ -171,6 +178,15 @@ def _best_fit(samples: dict[Dialect, list[Row]], kind: TableKind) -> Dialect:
         whole = (row for row in samples[dialect] if not any(cell.count('"') % 2 for cell in row.fields))
         return sum(kind.fits(row.fields) for row in whole)
 
+    # MovieLens puts `::` or a bar after an id, and its titles hold commas. Nodes may hold those marks
+    # instead.
+    for dialect, rows in samples.items():
+        after_id = sum(len(row.fields) > 1 and row.fields[0].isdecimal() for row in rows)
+        repeated = 0 if kind.has_any_words else sum(len(row.fields) > 2 for row in rows)
+        if dialect.delimiter in ("::", "|") and 2 * after_id > len(rows):
+            return dialect
+        if dialect.delimiter == "::" and 2 * repeated > len(rows):
+            return dialect
     usual = next(iter(samples))
     by_delimiter = {dialect.delimiter: dialect for dialect in samples}
     for delimiters in (kind.delimiters, kind.delimiters + kind.last_resorts):
@@ -184,6 +200,8 @@ def _first_row(
     rows: list[Row], delimiter: str, kind: TableKind, declared: Declared
 ) -> tuple[int, bool | None]:
     """The place of the first row below any titles, and whether it is a header. None means that it may be."""
+    if declared.header is False or not rows:
+        return 0, False
     top = rows[: TITLE_ROWS + 1]
     is_wide = 2 * sum(row.filled > 1 for row in rows) >= len(rows)
     is_title = [
@@ -192,8 +210,6 @@ def _first_row(
         for row in top
     ]
     first = is_title.index(False) if False in is_title else 0
-    if declared.header is False or not rows:
-        return first, False
     for place in [first, *(place for place in _places_below_titles(rows) if place > first)]:
         verdict = _is_header(
             rows[place].fields, rows[place + 1 :], kind, declared.columns, delimiter == SPACES
@@ -204,7 +220,8 @@ def _first_row(
             break
     if declared.header is True:
         return first, True
-    return first, False if place == first and verdict is False else None
+    is_surely_data = place == first and verdict is False
+    return first, (False if is_surely_data else None)
 
 
 def _is_header(
@@ -222,16 +239,14 @@ def _is_header(
         return any(cells and all(map(is_word, cells)) for cells in columns) or None
     if any(wanted and wanted != "none" and _has_title(fields, wanted) for wanted in given.values()):
         return True
-    if any(map(is_numeric, fields)):
+    if any(is_numeric(cell) or (cell and cell in cells) for cell, cells in zip(fields, columns, strict=True)):
         return False
     cells_below = {cell for cells in columns for cell in cells}
     for cell, cells in zip(fields, columns, strict=True):
         is_above_numbers = any(map(is_numeric, cells)) and not any(map(is_word, cells))
         if is_word(cell) and is_above_numbers and cell not in cells_below:
             return True
-    if not kind.has_any_words and any(
-        fields[position] not in cells_below for role in kind.roles for position in role.titled(fields)
-    ):
+    if not kind.has_any_words and any(role.titled(fields) for role in kind.roles):
         return True
     shapes_below = set(map(_shape, cells_below))
     return False if any(_shape(cell) in shapes_below for cell in fields if cell) else None

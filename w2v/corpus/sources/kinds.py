@@ -25,7 +25,7 @@ OTHER_KINDS = "For a log with one event a row, use corpus=events; for an edge li
 """The advice that ends an error about a corpus that may not be text at all."""
 
 TEXTS = TableKind(
-    (Role("column", ("text|content|body|document|sentence|review",)),), last_resorts=(), padded=False
+    (Role("column", ("text|content|body|document|sentence|review",)),), last_resorts=("::", "|"), padded=False
 )
 EVENTS = TableKind(
     (
@@ -52,7 +52,6 @@ EDGES = TableKind(
         Role("weight", ("weight",), optional=True),
     ),
     _is_edge,
-    delimiters=("\t", ";", ","),
     last_resorts=(SPACES, "::", "|"),  # names such as `fe80::1` and `sp|P12345` hold the last two
     rewrites=(Rewrite("#%", r"^\s*[#%]([\s#%].*)?$"),),  # `#tag` is no comment, since it may be a node
     by_position=True,
@@ -80,7 +79,7 @@ def choose(head: Head, settings: CorpusSettings) -> Chosen:
             return {"column": _choose_text(head, settings.column)}
         return choose_columns(head, kind, given)
     except MissingColumn as error:
-        if head.titles is None:
+        if not any(head.titles[:2] if head.titles else ()):
             raise MissingColumn(_advice_on_numbers(head, settings)) from None
         advice = str(error).replace("corpus.clock", "corpus.time")
         if "corpus.time" in advice:
@@ -131,8 +130,8 @@ def _advice_on_numbers(head: Head, settings: CorpusSettings) -> str:
         roles = [role.name for role in KINDS[settings.kind].roles]
         if len(positions) < 2:
             return (
-                f"{head.where} has only one column, which begins with {first_row}, and needs a {roles[0]} "
-                f"and a {roles[1]}. If other characters separate them, set corpus.delimiter."
+                f"{head.where} has only one column, which begins with {first_row}, and needs two for the "
+                f"{roles[0]} and the {roles[1]}. If other characters separate them, set corpus.delimiter."
             )
         times = [position for position in positions if holds_moments(head.values(position))]
         times = (times or positions[3:])[-1:] if settings.kind == "events" and len(positions) > 2 else []

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,10 +19,13 @@ from w2v.corpus.sources.json_rows import JsonReader
 from w2v.corpus.sources.kinds import choose
 from w2v.corpus.sources.listing import find_files
 from w2v.corpus.sources.parquet import parquet_rows
+from w2v.corpus.sources.roles import MissingColumn
 from w2v.corpus.sources.shares import Share, share_out
 from w2v.corpus.sources.values import Row
 from w2v.errors import CorpusError
 
+_SEQUENCE_TITLES = (None, "items", "history", "sequence")
+"""The columns in which a file of histories or sequences is looked for. None is `text`, or the only one."""
 _ARTICLE_TAG = r'^(<doc id="[^"]*".*>|</doc>)\s*$'
 """The lines with which WikiExtractor encloses an article."""
 
@@ -67,9 +71,8 @@ class LocalSource:
         self.settings = settings
         self.name = "State of the Union addresses" if settings.source == "demo" else str(settings.path)
         self.listing = find_files(settings)
-        if (
-            not settings.reads_all
-        ):  # a stopped run finds its corpus in the cache, however it would be read now
+        # A stopped run finds its corpus in the cache, however it would be read now.
+        if not settings.reads_all:
             return
         if self.listing.format == "text" and settings.column not in (None, "text"):
             raise CorpusError(
@@ -102,10 +105,16 @@ class LocalSource:
 
 
 def read_rows(path: str | os.PathLike[str], encoding: str = "utf-8") -> list[Row]:
-    """Read a small corpus into memory. `path` is a file, a folder or a glob, as for `corpus.path`."""
-    given = {"source": "local", "path": os.fspath(path), "encoding": encoding}
-    source = LocalSource(CorpusSettings.checked(given, "corpus."))
-    return [row for shard in source.shards() for batch in shard.rows() for row in batch.to_pylist()]
+    """Read a small corpus of sequences into memory. `path` is a file, a folder or a glob."""
+    for column in _SEQUENCE_TITLES:
+        given = {"source": "local", "path": os.fspath(path), "encoding": encoding, "column": column}
+        with suppress(MissingColumn):
+            source = LocalSource(CorpusSettings.checked(given, "corpus."))
+            return [row for shard in source.shards() for batch in shard.rows() for row in batch.to_pylist()]
+    raise CorpusError(
+        f"{path} has several columns, and none is titled items, history, sequence or text. Give it one "
+        "sequence on each line, or a column of lists with such a title."
+    )
 
 
 def _table_of_texts(file: CorpusFile, settings: CorpusSettings) -> tuple[DelimitedTable, int]:
@@ -113,8 +122,14 @@ def _table_of_texts(file: CorpusFile, settings: CorpusSettings) -> tuple[Delimit
     table = DelimitedTable(file, settings)
     if not table.head.columns:
         return table, 0
-    table.refuse_doubtful_header()
-    return table, choose(table.head, settings)["column"]
+    try:
+        table.refuse_doubtful_header()
+        return table, choose(table.head, settings)["column"]
+    except MissingColumn as error:
+        if file.format == "csv" or settings.format == "csv":
+            raise
+        advice = "If it is no table, set corpus.format=text, without corpus.column."
+        raise MissingColumn(f"{error} {advice}") from None
 
 
 def _lines(file: CorpusFile, settings: CorpusSettings) -> Iterator[pa.Array]:

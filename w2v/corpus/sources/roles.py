@@ -50,9 +50,9 @@ class TableKind:
     roles: tuple[Role, ...]
     fits: Callable[[list[str]], bool] = lambda fields: len(fields) > 1
     """Whether some fields look like a row. The delimiter is the one under which most rows do."""
-    delimiters: tuple[str, ...] = ("\t", "::", ";", ",", "|")
+    delimiters: tuple[str, ...] = ("\t", ";", ",")
     """The delimiters that are tried. Of those that fit equally well, the first wins."""
-    last_resorts: tuple[str, ...] = (SPACES,)
+    last_resorts: tuple[str, ...] = ("::", "|", SPACES)
     """Those that are tried too if no other fits most rows."""
     rewrites: tuple[Rewrite, ...] = ()
     padded: bool = True
@@ -92,6 +92,11 @@ class Head:
     def label(self, position: int) -> str:
         """A column as a message names it."""
         return repr(self.title(position)[:60]) if self.title(position) else f"column {position}"
+
+    @property
+    def has_names(self) -> bool:
+        """Whether any title is more than one that pandas makes up."""
+        return not all(re.fullmatch(r"(Unnamed: )?\d*", title.strip()) for title in self.titles or ())
 
     def values(self, position: int) -> list[str]:
         """The first values of a column, without the missing ones."""
@@ -180,8 +185,7 @@ def _by_position(head: Head, roles: list[Role], chosen: Chosen) -> Chosen:
         return {}
     # A title that is no usual one may well mean something else, so only an untitled column is an optional
     # role.
-    is_titled = any(title and not title.isdecimal() for title in map(head.title, usable))
-    if are_in_place and not is_titled:
+    if are_in_place and not head.has_names:
         unplaced += [role.name for role in roles if role.optional and role.name not in chosen]
     return dict(zip(unplaced, free, strict=False))
 

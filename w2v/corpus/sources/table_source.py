@@ -54,10 +54,9 @@ class TableShard:
             batch = dict(zip(chosen, columns, strict=True))
             for role in KINDS[self.settings.kind].roles:
                 if not role.optional:
+                    missing = role.missing if self.settings.reads_all else ("",)
                     what = f"The {role.name} column of {head.where}"
-                    batch[role.name] = as_ids(
-                        batch[role.name], what, role.missing, role.name in self.whole_ids
-                    )
+                    batch[role.name] = as_ids(batch[role.name], what, missing, role.name in self.whole_ids)
             yield head, batch
 
 
@@ -69,9 +68,8 @@ class TableSource:
         self._in_memory = None if in_memory is None else MemoryTable(in_memory, settings)
         self.name = NAME if self._in_memory else str(settings.path)
         self.listing = Listing() if self._in_memory else find_files(settings)
-        if (
-            not settings.reads_all
-        ):  # a stopped run finds its corpus in the cache, however it would be read now
+        # A stopped run finds its corpus in the cache, however it would be read now.
+        if not settings.reads_all:
             return
         head, chosen = self._first_columns
         refuse_doubtful_columns(head, chosen, settings)
@@ -85,10 +83,14 @@ class TableSource:
 
     def table_shards(self) -> list[TableShard]:
         head, chosen = self._first_columns
+        # An edge's two ends are ids of one kind, so they are spelled alike.
+        kinds_of_id = [("source", "target")] if self.settings.kind == "graph" else [("user",), ("item",)]
         whole_ids = frozenset(
             role
-            for role, position in chosen.items()
-            if self.settings.reads_all and are_whole_numbers(head.columns[position])
+            for roles in kinds_of_id
+            if self.settings.reads_all
+            and all(are_whole_numbers(head.columns[chosen[role]]) for role in roles)
+            for role in roles
         )
         contents = [self._in_memory] if self._in_memory else share_out(self.listing, self.settings)
         return [TableShard(content, whole_ids) for content in contents]

@@ -86,7 +86,9 @@ class _ArrowTable:
     def __init__(self, file: CorpusFile, format: str, settings: CorpusSettings) -> None:
         self._file, self._format, self.settings = file, format, settings
         top = next(self._read(file.whole, None, SAMPLE_ROWS), None)
-        self.head = _head_of([] if top is None else frame_of(top) or [], str(file))
+        self.head = _head_of(
+            [] if top is None else frame_of(top, _names_nested_field(settings)) or [], str(file)
+        )
 
     def batches(self, positions: Sequence[int]) -> Iterator[list[pa.Array]]:
         assert self.head.titles

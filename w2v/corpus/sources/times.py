@@ -51,12 +51,21 @@ _TIMESTAMPS = [pa.timestamp(unit, zone) for unit in ("ns", "us") for zone in (No
 _DAY_FORMATS = [
     *(
         order.replace("/", mark)
-        for order in ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y")
+        for order in ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y", "%y/%m/%d")
         for mark in "/-."
     ),
     *("%Y-%m-%d", "%Y/%m/%d", "%d-%b-%Y", "%d-%b-%y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y"),
 ]
-_CLOCK_FORMATS = ["", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"]
+_CLOCK_FORMATS = [
+    "",
+    " %H:%M",
+    " %H:%M:%S",
+    " %H:%M:%S.%f",
+    " %I:%M %p",
+    " %I:%M:%S %p",
+    " %p %I:%M:%S",
+    " %p %I:%M",
+]
 _FORMATS = [
     *map("".join, product(_DAY_FORMATS, _CLOCK_FORMATS)),
     "%a %b %d %H:%M:%S %z %Y",
@@ -140,7 +149,7 @@ def read_times(times: pa.Array, time_format: str | None, head: Head) -> Times:
     """The times of a column of texts, numbers, dates or timestamps."""
     if pa.types.is_dictionary(times.type):
         times = times.dictionary_decode()
-    if time_format and "%" in time_format and not pa.types.is_temporal(times.type):
+    if time_format and "%" in time_format and (is_text(times.type) or pa.types.is_integer(times.type)):
         times = _formatted(trimmed(times, MISSING), time_format, head.where)
     elif is_text(times.type) or pa.types.is_decimal(times.type):
         times = _parsed(trimmed(times, MISSING), head)
@@ -173,7 +182,7 @@ def _formatted(texts: pa.Array, time_format: str, where: str) -> pa.Array:
     """Parse texts by a strptime format. Arrow's own parser lacks %f, and takes 30 February for a day."""
     import pandas as pd
 
-    encoded = texts.dictionary_encode()
+    encoded = _with_am_and_pm(texts).dictionary_encode()
     try:
         stamps = pd.to_datetime(encoded.dictionary.to_pandas(), format=time_format, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
@@ -185,6 +194,11 @@ def _formatted(texts: pa.Array, time_format: str, where: str) -> pa.Array:
             f"The time {bad[:60]!r} of {where} does not fit corpus.time_format={time_format}. {advice}"
         )
     return pa.array(stamps).take(encoded.indices)
+
+
+def _with_am_and_pm(texts: pa.Array) -> pa.Array:
+    """The times with the halves of the day as strptime knows them, and not as Korean Excel writes them."""
+    return pc.replace_substring(pc.replace_substring(texts, "오전", "AM"), "오후", "PM")
 
 
 def _parsed(texts: pa.Array, head: Head) -> pa.Array:
@@ -223,7 +237,7 @@ def _parsing_error(texts: pa.Array, respelled: pa.Array, where: str) -> CorpusEr
 
 def _fitting_formats(texts: pa.Array) -> list[str]:
     """The usual formats that fit a sample of these times."""
-    distinct = texts.unique()
+    distinct = _with_am_and_pm(texts.unique())
     sample = distinct[:: 1 + len(distinct) // 500].to_pylist()
     fitting = []
     for time_format in _FORMATS:

@@ -29,7 +29,7 @@ _OTHER_FILES = {
         "w2v.load_vectors"
     ),
     rb"\x93NUMPY": "a NumPy array, which has no keys. Use w2v.Vectors(keys, numpy.load(path))",
-    rb"\x28\xb5\x2f\xfd|7z\xbc\xaf|(?s:.{257})ustar[\0 ][0 ][0\0]": "a zstd, 7z or tar file. Unpack it first",
+    rb"7z\xbc\xaf|(?s:.{257})ustar[\0 ][0 ][0\0]": "a 7z or tar file. Unpack it first",
     rb"\xff\xfe|\xfe\xff": "UTF-16 text. Save it as UTF-8",
 }
 """The first bytes of files that are not read, with what such a file is and what to do about it."""

@@ -19,7 +19,7 @@ from w2v.vectors.table import KeyedTable
 FORMATS = ("binary", "text", "glove", "parquet", "projector", "fasttext")
 
 _BY_SUFFIX = {".bin": "binary", ".txt": "text", ".vec": "text", ".glove": "glove", ".parquet": "parquet"}
-_OTHER_PACKINGS = (".zst", ".lz4", ".lzma", ".7z", ".tar", ".tgz")
+_OTHER_PACKINGS = (".lz4", ".lzma", ".7z", ".tar", ".tgz")
 _SURROGATES = "\ud800-\udfff"
 """The characters that UTF-8 cannot encode."""
 _SEPARATORS = " \t\n\r\v\f"
@@ -40,9 +40,9 @@ def write_vectors(
 ) -> list[str]:
     """Write a file, or a folder for `projector`, and return the keys that were left out.
 
-    Without `format` the name decides. A name that ends in `.gz`, `.bz2`, `.xz` or `.zip` is compressed. Keys
-    that the format cannot hold raise FormatError, unless `unwritable="skip"`. So does an existing file
-    that is not an export in this format, unless `force` replaces it.
+    Without `format` the name decides. A name that ends in `.gz`, `.bz2`, `.xz`, `.zst` or `.zip` is
+    compressed. Keys that the format cannot hold raise FormatError, unless `unwritable="skip"`. So does an
+    existing file that is not an export in this format, unless `force` replaces it.
     """
     file = Path(path).expanduser()
     format = checked_format(file, format, force)
