@@ -62,3 +62,15 @@ def planted_edges(nodes=WORDS, seed=0):
     sources, targets = random.integers(nodes, size=(2, 8 * nodes))
     inside = targets // CLASSES * CLASSES + sources % CLASSES
     return np.column_stack([sources, np.where(random.random(len(sources)) < 0.9, inside, targets)])
+
+
+def planted_texts(count=400, seed=0):
+    """Texts and their topics. Half of a text's words are common to all, and the rest are its topic's."""
+    random = np.random.default_rng(seed)
+    topics = random.integers(4, size=count)
+    texts = []
+    for topic in topics:
+        words = [f"t{topic}w{word}" for word in random.integers(60, size=8)]
+        words += random.choice(["the", "of", "and", "king"], 8).tolist()
+        texts.append(" ".join(random.permutation(words)).capitalize() + ".")
+    return texts, [f"topic {topic}" for topic in topics]

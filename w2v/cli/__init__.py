@@ -22,7 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status. That is 2 after a mistake that the user can mend."""
     arguments = make_parser().parse_args(argv)
     # A query imports only what it needs, since starting up is most of its time.
-    has_module = arguments.command in ("cache", "evaluate", "plot")
+    has_module = arguments.command in ("cache", "encode", "evaluate", "plot")
     module = f"w2v.cli.{arguments.command}" if has_module else "w2v.cli.queries"
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -6,6 +6,7 @@ from typing import NoReturn
 from w2v.io.text import visible
 from w2v.version import __version__
 
+_POOLING = "mean, sif or whitened (default: the run's choice, or whitened)"
 _SOURCE = "a run folder, a model folder, or a word2vec, GloVe, Parquet or fastText file"
 
 
@@ -35,7 +36,7 @@ def make_parser() -> argparse.ArgumentParser:
             default = "none" if name == "neighbors" else "the run's"
             sub.add_argument("--labels", metavar="FILE", help=f"keys and their names (default: {default})")
             sub.add_argument("--benchmark-encoding", metavar="NAME", help="of --labels (default: --encoding)")
-        if name in ("neighbors", "export", "plot"):
+        if name in ("neighbors", "export", "plot", "encode"):
             sub.add_argument("--force", action="store_true", help="replace an OUTPUT that w2v did not write")
         if name not in ("context", "recommend"):
             default = "all" if name == "evaluate" else "the run's choice"
@@ -93,8 +94,25 @@ def make_parser() -> argparse.ArgumentParser:
 
     add = command("export", "write the vectors for another tool").add_argument
     add("output", metavar="OUTPUT", help="a file, packed if named .gz, .bz2, .xz, .zst or .zip; or a folder")
-    add("--format", help="binary, text, glove, parquet, projector or fasttext (default: by the name)")
+    add(
+        "--format",
+        help="binary, text, glove, parquet, projector, fasttext or model2vec (default: by the name)",
+    )
+    add("--dtype", default="float32", help="float32 (default), float16 or int8")
+    add("--pooling", help=f"for model2vec: {_POOLING}")
     add("--skip-unwritable", action="store_true", help="leave out keys the format cannot hold")
+
+    add = command("encode", "write a vector for each text of a corpus").add_argument
+    add("input", metavar="INPUT", help="a file, a folder or a glob, as for corpus.path")
+    add("output", metavar="OUTPUT", help="a .npy or .parquet file")
+    add(
+        "settings",
+        metavar="corpus.KEY=VALUE",
+        nargs="*",
+        help="how to read INPUT, such as corpus.encoding=cp949",
+    )
+    add("--column", help="the column of texts (default: text, or the only one)")
+    add("--pooling", help=_POOLING)
 
     add = command("plot", "a map of the given words and their neighbours").add_argument
     add("output", metavar="OUTPUT", help="a .html, .svg, .pdf or .png file")
@@ -137,7 +155,10 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
     add("--analogy", action="append", default=[], metavar="FILE", help="four words a line; repeatable")
     add("--sequences", metavar="FILE", help="test sequences, whose last items are to be predicted")
     add("--classes", metavar="FILE", help="keys and their classes, which are to be predicted")
-    add("-k", type=_positive, default=10, metavar="N", help="of the next item's hit rate (default: 10)")
+    add("--texts", metavar="FILE", help="a table of text and label, which is to be predicted")
+    add("--pairs", metavar="FILE", help="a table of query and document, which is to be found")
+    add("--columns", nargs=2, default=(), metavar="NAME", help="those two columns, if they have other titles")
+    add("-k", type=_positive, default=10, metavar="N", help="of a hit rate or a recall (default: 10)")
     add("--benchmark-encoding", default="utf-8", metavar="NAME", help="of those files (default: utf-8)")
     add("--no-builtin", action="store_true", help="skip WordSim-353, SimLex-999 and the Google analogies")
     add(
@@ -154,7 +175,12 @@ def _evaluate_options(parser: argparse.ArgumentParser) -> None:
 def _reading_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("when SOURCE is a file").add_argument
     add("--input-format", help="binary, text, glove, parquet or fasttext (default: by the content)")
-    add("--limit", type=_positive, metavar="N", help="read only the first N vectors")
+    add(
+        "--limit",
+        type=_positive,
+        metavar="N",
+        help="read only the first N vectors; export also takes it for a run",
+    )
     add("--encoding", default="utf-8", metavar="NAME", help="of its keys (default: utf-8)")
     add(
         "--unicode-errors", default="strict", metavar="NAME", help="backslashreplace keeps keys that were cut"

@@ -3,7 +3,7 @@
 import warnings
 from argparse import Namespace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from w2v.cli.listings import labels_for, listing, records
 from w2v.cli.sources import open_source
 from w2v.errors import FormatError, SettingsError
 from w2v.io.text import as_typed, labelled, name_keys, visible
+from w2v.vectors.files.precision import check_dtype
 from w2v.vectors.files.writing import checked_format
 from w2v.vectors.formats import write_vectors
 from w2v.vectors.keys import UnknownWordError, warn_left_out
@@ -133,12 +134,26 @@ def export(arguments: Namespace) -> Answer:
     """Write the vectors in another tool's format."""
     output = _output(arguments)
     format = checked_format(output, arguments.format, arguments.force)  # before the source is read
-    vectors = _vectors(arguments)
-    unwritable: Literal["skip", "error"] = "skip" if arguments.skip_unwritable else "error"
-    skipped = write_vectors(vectors, output, format, unwritable=unwritable, force=arguments.force)
+    check_dtype(arguments.dtype, format)
+    model = open_source(arguments.source, arguments)
+    vectors = model.vectors(arguments.strategy, arguments.center or None)
+    info = model.info
+    if arguments.strategy or arguments.center:
+        info = info | {"strategy": model.checked_strategy(arguments.strategy), "center": arguments.center}
+    skipped = write_vectors(
+        vectors,
+        output,
+        format,
+        unwritable="skip" if arguments.skip_unwritable else "error",
+        force=arguments.force,
+        limit=arguments.limit,
+        dtype=arguments.dtype,
+        pooling=arguments.pooling,
+        info=info,
+    )
     if skipped:
         warnings.warn(f"left out {name_keys(skipped, 20)}. --json lists them all.", stacklevel=1)
-    rows = len(vectors) - len(skipped)
+    rows = len(vectors.words[: arguments.limit]) - len(skipped)
     dim = vectors.vector_size
     data = {"path": str(output), "format": format, "words": rows, "dim": dim, "skipped": skipped}
     return data, visible(f"Wrote {rows:,} vectors of dim {dim} to {output} ({format}).")

@@ -12,7 +12,7 @@ def open_source(source: str, arguments: Namespace) -> Model:
     """Open a source as a model. A vector file is read with the command's options, and gives only W."""
     path = Path(source).expanduser()
     if path.is_dir() or not path.exists():
-        if arguments.limit:
+        if arguments.limit and arguments.command != "export":
             warnings.warn(f"--limit is for vector files: all of {source} is used.", stacklevel=1)
         return load(path)
     vectors = load_vectors(

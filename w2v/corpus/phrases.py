@@ -18,9 +18,9 @@ from w2v.config.groups import PhraseSettings, VocabSettings
 from w2v.config.limits import BREAK, MAX_TOKEN_BYTES
 from w2v.corpus.buckets import ROWS_AT_ONCE, bucket_ranges, read_buckets, write_buckets
 from w2v.corpus.encoded import read_vocabulary, write_vocabulary
+from w2v.corpus.joining import with_phrases
 from w2v.corpus.mappers import Mapper, advance
 from w2v.corpus.tokenizers import JOINER
-from w2v.corpus.tokens import Tokens
 from w2v.corpus.vocabulary import count_words, read_part, write_part
 from w2v.io.folder import Folder
 
@@ -135,44 +135,6 @@ def _summed(tables: list[pa.Table]) -> pa.Table:
 
 def _join(folder: Folder, target: Folder, part: str) -> int:
     """Write one part into `target` with its phrases joined. Returns its number of tokens."""
-    tokens = read_part(folder, part)
     pairs = target.read_table(_PHRASES)
-    first = pc.index_in(pairs["first"], tokens.words).fill_null(-1).to_numpy()
-    second = pc.index_in(pairs["second"], tokens.words).fill_null(-1).to_numpy()
-    in_part = (first >= 0) & (second >= 0)
-    first = first[in_part].astype(np.int64)
-    second = second[in_part]
-    places, phrases = _occurrences(tokens, first, second)
-
-    # The phrases follow the words in the new dictionary. Each takes the place of its first word.
-    joiner = pa.scalar(JOINER, pa.large_string())
-    spellings = pc.binary_join_element_wise(tokens.words.take(first), tokens.words.take(second), joiner)
-    ids = tokens.ids.copy()
-    ids[places] = len(tokens.words) + phrases
-    joined = Tokens(pa.concat_arrays([tokens.words, spellings]), np.delete(ids, places + 1))
-    # A phrase may be spelled as a word is, and `Tokens.join` gives both one id.
-    return int(write_part(target, part, Tokens.join([joined]).compacted()).sum())
-
-
-def _occurrences(tokens: Tokens, first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The places in `tokens` at which a phrase is to be joined, and which one it is at each.
-
-    Phrase i is made of the ids `first[i]` and `second[i]`.
-    """
-    ids, size = tokens.ids, len(tokens.words)
-    # Two cheap look-ups rule out most places. The extra entry is the one that BREAK indexes.
-    can_begin = np.zeros(size + 1, bool)
-    can_end = np.zeros(size + 1, bool)
-    can_begin[first] = True
-    can_end[second] = True
-    places = np.flatnonzero(can_begin.take(ids[:-1]) & can_end.take(ids[1:]))
-    neighbours = ids[places].astype(np.int64) * size + ids[places + 1]
-    matches = pc.index_in(neighbours, pa.array(first * size + second))
-    places = places[matches.is_valid().to_numpy(zero_copy_only=False)]
-    phrases = matches.drop_null().to_numpy()
-
-    # Phrases are joined from left to right, so in a run of overlapping ones every second one is skipped.
-    starts_run = np.diff(places, prepend=-2) > 1
-    run_starts = np.maximum.accumulate(np.where(starts_run, places, 0))
-    is_joined = (places - run_starts) % 2 == 0
-    return places[is_joined], phrases[is_joined]
+    joined = with_phrases(read_part(folder, part), pairs["first"], pairs["second"])
+    return int(write_part(target, part, joined).sum())

@@ -125,9 +125,9 @@ class Tokenizer:
         import pyarrow.compute as pc
 
         joined = pc.binary_join(pa.ListArray.from_arrays(np.array([0, len(words)], np.int32), words), " ")
-        if self.version >= 3:
-            joined = pc.replace_substring_regex(joined, _STRAY_MARKS, r"\1")
         text = joined[0].as_py()
+        if self.version >= 3 and not text.isascii():  # compiling the pattern takes longer than a short text
+            text = pc.replace_substring_regex(joined, _STRAY_MARKS, r"\1")[0].as_py()
         if not text.isprintable():
             text = " ".join([word if word.isprintable() else _visible(word) for word in text.split(" ")])
         text = text if self.name == "cased" else text.lower()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -89,8 +90,7 @@ def character_runs(text: str, belongs: Callable[[str], bool]) -> Tokens:
     raw = np.frombuffer(data, np.uint8)
     # `inside` tells for each byte whether it is in a token. An extra False stands at either end.
     inside = np.zeros(len(raw) + 2, bool)
-    ascii_table = bytes(byte < 128 and belongs(chr(byte)) for byte in range(256))
-    inside[1:-1] = np.frombuffer(data.translate(ascii_table), bool)
+    inside[1:-1] = np.frombuffer(data.translate(_ascii_table(belongs)), bool)
     if not text.isascii():
         wide = np.flatnonzero(raw >= 128)
         inside[wide + 1] = _classify_wide(raw[wide], belongs)
@@ -106,6 +106,11 @@ def character_runs(text: str, belongs: Callable[[str], bool]) -> Tokens:
     # Each token has two edges, so half the edges before a line's end is the number of tokens before it.
     breaks = np.searchsorted(edges, line_ends, side="right") // 2
     return Tokens(encoded.dictionary, np.insert(encoded.indices.to_numpy(), breaks, BREAK))
+
+
+@cache
+def _ascii_table(belongs: Callable[[str], bool]) -> bytes:
+    return bytes(byte < 128 and belongs(chr(byte)) for byte in range(256))
 
 
 def _classify_wide(wide: np.ndarray, belongs: Callable[[str], bool]) -> np.ndarray:

@@ -7,7 +7,7 @@ import re
 from w2v.errors import SettingsError
 from w2v.evaluation.study import Study
 from w2v.evaluation.table import COMPOSED_TITLE, Block, blocks, left_out_note, notes, percent, why_empty
-from w2v.io.text import as_cell, visible
+from w2v.io.text import as_cell, markdown_text, visible
 
 _LEADING_TITLES = ["vectors", "seeds", "seconds", "strategy"]
 _LATEX = {
@@ -35,7 +35,7 @@ def paper_table(study: Study, format: str) -> str:
         raise SettingsError(" ".join(filter(None, [why_empty(study), left_out_note(study)])))
     if format == "csv":
         return _csv(parts)
-    as_table, as_text = (_markdown, _markdown_text) if format == "markdown" else (_latex, _latex_text)
+    as_table, as_text = (_markdown, markdown_text) if format == "markdown" else (_latex, _latex_text)
     paragraphs = []
     for kind, part in parts.items():
         if kind == "composed":
@@ -56,12 +56,7 @@ def _text_rows(block: Block) -> list[list[str]]:
 
 def _markdown(titles: list[str], sections: list[list[list[str]]]) -> str:
     rows = [titles, ["---"] * len(titles), *(row for section in sections for row in section)]
-    return "\n".join(f"| {' | '.join(map(_markdown_text, row))} |" for row in rows)
-
-
-def _markdown_text(text: str) -> str:
-    # An underscore between letters or digits means nothing in Markdown.
-    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", visible(text))
+    return "\n".join(f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
 
 
 def _latex(titles: list[str], sections: list[list[list[str]]]) -> str:

@@ -37,6 +37,12 @@ def as_cell(text: str) -> str:
     return "'" + text if _FORMULA.match(text) else text
 
 
+def markdown_text(text: str) -> str:
+    """The text with all that Markdown would act on escaped."""
+    # An underscore between letters or digits means nothing in Markdown.
+    return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", visible(text))
+
+
 def labelled(key: str, labels: Mapping[str, str] | None) -> str:
     """The key as `key (label)` if `labels` gives it a label, such as an item's title, or else alone."""
     if labels and key in labels:

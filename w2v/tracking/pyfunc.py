@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 LOADER = "w2v_pyfunc"
 
-_REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors")
+_REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors", "scipy")
 _TOKENIZER_REQUIREMENTS = {"korean": ("kiwipiepy",), "icu": ("icu4py",), "huggingface": ("tokenizers",)}
 _FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code", "data")
 _CENTER = "center"
@@ -95,11 +95,14 @@ class Embedder:
         return self.vectors
 
     def predict(self, model_input: Any, params: dict[str, Any] | None = None) -> np.ndarray:
-        """One row for each word, text, item id or list of keys: the mean vector of its known tokens.
+        """One row for each word, text, item id or list of keys: its text vector.
 
+        If the run chose a pooling, that is `Vectors.encode`. Otherwise it is the mean of the known tokens.
         The row is zero if the input is missing or has no known token. MLflow's `params` are ignored.
         """
         entries = _entries(model_input)
+        if self.vectors.pooling:
+            return self.vectors.encode(entries)
         matrix = np.zeros((len(entries), self.vectors.vector_size), np.float32)
         for row, entry in enumerate(entries):
             keys_or_text: list[str] | str | None

@@ -27,7 +27,15 @@ from w2v.vectors.gensim_calls import TO_GENSIM, fewer_arguments, no_attribute
 from w2v.vectors.keys import Key, Keys, warn_left_out
 from w2v.vectors.queries import Neighbours, Vectors, best_rows
 from w2v.vectors.recommender import LAST, Recommender, default_cosine_weight
-from w2v.vectors.strategies import STRATEGIES, centred, combine, mean_row, strategy_and_centring
+from w2v.vectors.strategies import (
+    DEFAULT_POOLING,
+    STRATEGIES,
+    centred,
+    combine,
+    mean_row,
+    pooled,
+    strategy_and_centring,
+)
 from w2v.vectors.subwords import Subwords
 
 if TYPE_CHECKING:
@@ -51,7 +59,7 @@ class Model:
     """The output vectors, [words, dim]. Hierarchical softmax, tied models and vector files have none."""
     tokenizer: Tokenizer
     info: dict[str, Any] = field(default_factory=dict)
-    """JSON data, such as the settings. `info["strategy"]` is the default strategy."""
+    """JSON data, such as the settings. `info["strategy"]` and any `info["pooling"]` are the defaults."""
     subwords: Subwords | None = None
     """The n-gram vectors, which give a vector to an unseen word. The rows of W already include them."""
     nodes: np.ndarray | None = None
@@ -86,6 +94,7 @@ class Model:
             vectors.matrix,
             None,
             vectors.tokenizer,
+            {"pooling": vectors.pooling} if vectors.pooling else {},
             subwords=vectors.subwords,
             sources=vectors.sources,
         )
@@ -122,9 +131,16 @@ class Model:
     def keys(self) -> Keys:
         return Keys(self.words, self.tokenizer)
 
-    def set_default(self, scorer: str) -> None:
-        """Record a strategy, which may be `centred`, as the one that `vectors` gives by default."""
+    def set_default(self, scorer: str, pooling: str | None = None) -> None:
+        """Record a strategy, which may be `centred`, and any pooling, as the defaults of this model."""
         self.info["strategy"], self.info["center"] = strategy_and_centring(scorer)
+        if pooling:
+            self.info["pooling"] = pooling
+
+    @property
+    def text_scorer(self) -> str:
+        """The defaults of `encode` as an evaluation names them."""
+        return pooled(self.default_scorer, self.info.get("pooling", DEFAULT_POOLING))
 
     @property
     def default_scorer(self) -> str:
@@ -163,7 +179,25 @@ class Model:
         elif self.subwords:
             subwords = self.subwords.for_strategy(strategy, mean)
         counts = self.counts if self.counts.any() else None
-        return Vectors(keys, matrix, counts, subwords, self.sources)
+        return Vectors(keys, matrix, counts, subwords, self.sources, self.info.get("pooling"))
+
+    def encode(self, texts: Any, pooling: str | None = None, strategy: str | None = None) -> np.ndarray:
+        """A unit vector for each text, as `Vectors.encode` gives. By default the run's choices are used."""
+        chosen = strategy and self.checked_strategy(strategy), self.default_scorer, self.info.get("pooling")
+        vectors = self._last_encoded.get(chosen)
+        if vectors is None:
+            self._last_encoded.clear()
+            vectors = self._last_encoded[chosen] = self.vectors(strategy)
+        return vectors.encode(texts, pooling)
+
+    @cached_property
+    def _last_encoded(self) -> dict[tuple, Vectors]:
+        """The vectors that `encode` used last. Building them for each call would take longer than a text."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The fields alone, without the tables that are derived from them."""
+        return {part.name: getattr(self, part.name) for part in fields(self)}
 
     def predict_output_word(self, context_words_list: Key | Iterable[Key], topn: int = 10) -> Neighbours:
         """The likeliest words near the given ones: softmax(V·h), where h is the mean of their W rows.

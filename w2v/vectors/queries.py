@@ -18,7 +18,7 @@ from w2v.vectors.files.reading import chosen_format, read_table
 from w2v.vectors.files.writing import write_vectors
 from w2v.vectors.gensim_calls import fewer_arguments
 from w2v.vectors.keys import Key, warn_left_out
-from w2v.vectors.strategies import unit
+from w2v.vectors.strategies import mean_row, unit
 from w2v.vectors.table import KeyedTable, Term
 
 if TYPE_CHECKING:
@@ -211,11 +211,25 @@ class Vectors(KeyedTable):
         """A copy as gensim's `KeyedVectors`."""
         return convert.to_gensim(self)
 
-    def to_torch(self, freeze: bool = True) -> torch.nn.Embedding:
-        """A copy as a torch embedding, whose row `key_to_index[word]` is the word's vector."""
+    def to_torch(
+        self, freeze: bool = True, *, padding: bool = False, unknown: bool = False
+    ) -> torch.nn.Embedding:
+        """A copy as a torch embedding, whose row `key_to_index[word]` is the word's vector.
+
+        `unknown` adds the mean vector as row `len(self)`. `padding` adds a last row of zeros, which is the
+        embedding's `padding_idx`.
+        """
         import torch
 
-        return torch.nn.Embedding.from_pretrained(torch.from_numpy(np.array(self.matrix)), freeze=freeze)
+        rows = [self.matrix]
+        if unknown:
+            rows.append(mean_row(self.matrix)[None])
+        if padding:
+            rows.append(np.zeros((1, self.vector_size), np.float32))
+        table = torch.from_numpy(np.concatenate(rows))
+        return torch.nn.Embedding.from_pretrained(
+            table, freeze=freeze, padding_idx=len(table) - 1 if padding else None
+        )
 
     def evaluate_word_pairs(self, *args: Any, **kwargs: Any) -> Any:
         """Run gensim's method of this name on a copy."""

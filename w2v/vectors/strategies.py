@@ -7,6 +7,10 @@ STRATEGIES = ("W", "V", "concat", "mean", "sum")
 SAME_COSINES = {"sum": "mean"}
 """Maps a strategy to the one from which it differs only in length, and so in no score."""
 _CENTRED = " centred"
+POOLINGS = ("mean", "sif", "whitened")
+DEFAULT_POOLING = "whitened"
+TFIDF = "TF-IDF"
+"""The name under which the baseline for texts is scored beside the strategies."""
 
 
 def centred(strategy: str) -> str:
@@ -14,9 +18,25 @@ def centred(strategy: str) -> str:
     return strategy + _CENTRED
 
 
+def pooled(strategy: str, pooling: str) -> str:
+    """The name under which a strategy, which may be centred, is scored on texts, such as `W sif`.
+
+    Its plain name stands for the pooling `mean`. The others remove the common direction themselves.
+    """
+    return strategy if pooling == "mean" else f"{strategy.removesuffix(_CENTRED)} {pooling}"
+
+
 def strategy_and_centring(name: str) -> tuple[str, bool]:
-    """The strategy in a name that may come from `centred`, and whether it does."""
-    return name.removesuffix(_CENTRED), name.endswith(_CENTRED)
+    """The strategy in a name that may come from `centred` or `pooled`, and whether it is centred."""
+    strategy, _, ending = name.partition(" ")
+    has_ending = name.endswith(_CENTRED) or ending in POOLINGS
+    return strategy if has_ending else name, name.endswith(_CENTRED)
+
+
+def pooling_of(name: str) -> str:
+    """The pooling in a name that may come from `pooled`."""
+    ending = name.partition(" ")[2]
+    return ending if ending in POOLINGS else "mean"
 
 
 def combine(strategy: str, W: np.ndarray, V: np.ndarray | None) -> np.ndarray:

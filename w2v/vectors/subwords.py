@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from w2v.tables.ngrams import Ngrams
-from w2v.vectors.strategies import combine
+from w2v.vectors.strategies import combine, mean_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,9 +61,12 @@ class Subwords:
 
         This is for fastText's files, so the words are cut as fastText cuts them: never into jamo.
         """
+        return self._sums(replace(self.ngrams, jamo=False), words)
+
+    def _sums(self, ngrams: Ngrams, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
         from scipy.sparse import csr_array
 
-        hashed, sizes = replace(self.ngrams, jamo=False).hashed(words)
+        hashed, sizes = ngrams.hashed(words)
         buckets, columns = np.unique(hashed, return_inverse=True)
         ones = np.ones(len(columns), np.float32)
         row_starts = np.append(0, np.cumsum(sizes))
@@ -73,6 +77,17 @@ class Subwords:
         """The vector of an unseen word, which is the mean of its n-grams' vectors."""
         hashed, _ = self.ngrams.hashed([word])
         return self.rows(hashed).mean(0) if len(hashed) else self._blank
+
+    def vectors(self, words: Sequence[str]) -> np.ndarray:
+        """The `vector` of each of many unseen words, [words, dim]."""
+        sums, sizes = self._sums(self.ngrams, words)
+        return np.where(sizes > 0, sums / np.maximum(sizes, 1), self._blank)
+
+    @cached_property
+    def shared_directions(self) -> np.ndarray:
+        """The directions that the vectors of all unseen words have in common, [directions, dim]."""
+        sample = self.table[:: 1 + len(self.table) // 100_000]
+        return np.stack([mean_row(sample) if len(sample) else self._blank, self._blank])
 
     def for_strategy(self, strategy: str, mean: np.ndarray | None) -> Subwords:
         """The n-grams that go with the vectors of any strategy but V, with `mean` subtracted if it is given.

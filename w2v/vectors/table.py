@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -13,8 +13,12 @@ from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import FormatError, SettingsError
 from w2v.vectors.gensim_calls import TO_GENSIM, no_attribute
 from w2v.vectors.keys import Key, Keys
-from w2v.vectors.strategies import lengths, unit
+from w2v.vectors.pooling import Pooling
+from w2v.vectors.strategies import DEFAULT_POOLING, lengths, unit
 from w2v.vectors.subwords import Subwords
+
+if TYPE_CHECKING:
+    from w2v.vectors.encoder import Encoder
 
 Term = Key | np.ndarray
 """A key, or a vector of the table's dimension."""
@@ -30,12 +34,14 @@ class KeyedTable:
         counts: np.ndarray | None = None,
         subwords: Subwords | None = None,
         sources: tuple[Path, ...] = (),
+        pooling: str | None = None,
     ) -> None:
         """Wrap `matrix`, [words, dim], which is copied only if it is not a float32 array.
 
         A plain list of `words` is matched as written, and `Keys` brings its own tokenizer. `counts` has each
         word's count in the corpus, and `subwords` gives vectors to unseen words. `sources` are the files
-        that the vectors came from: an export is as private as they are.
+        that the vectors came from: an export is as private as they are. `pooling` is the one that a
+        run chose for texts, if any.
         """
         self._keys = words if isinstance(words, Keys) else Keys(list(words), Tokenizer("keys"))
         self.matrix = np.asarray(matrix, np.float32).view()
@@ -43,6 +49,8 @@ class KeyedTable:
         self.counts = counts
         self.subwords = subwords
         self.sources = sources
+        self.pooling = pooling
+        self._encoders: dict[str, Encoder] = {}
         if self.matrix.ndim != 2 or len(self.matrix) != len(self.words):
             raise FormatError(f"{len(self.words)} words do not fit a matrix of shape {self.matrix.shape}.")
 
@@ -186,6 +194,44 @@ class KeyedTable:
             total_weight += abs(weight)
         mean = (total / (total_weight or 1)).astype(np.float32)
         return unit(mean) if post_normalize else mean
+
+    def encode(self, texts: Any, pooling: str | None = None) -> np.ndarray:
+        """A unit vector for each text, as float32 [texts, dim]. One string alone gives one vector, [dim].
+
+        `texts` is a list, a column or a stream. Each is a string, which the model's tokenizer cuts, or a list
+        of tokens. `pooling` is `mean`, `sif` or `whitened`: by default the run's choice, or else `whitened`.
+        A text with no known word gives zeros, and a warning counts such texts.
+        """
+        encoder = self.encoder(pooling)
+        return encoder.encode([texts])[0] if isinstance(texts, str) else encoder.encode(texts)
+
+    def encode_batches(self, texts: Iterable[Any], pooling: str | None = None) -> Iterator[np.ndarray]:
+        """The same vectors as `encode` gives, a batch at a time, so that a stream may have any length."""
+        return self.encoder(pooling).batches([texts] if isinstance(texts, str) else texts)
+
+    def encoder(self, pooling: str | None = None) -> Encoder:
+        """The encoder behind `encode`. It is kept, since it fits its pooling to the whole table."""
+        from w2v.vectors.encoder import Encoder  # imports Arrow's kernels, which a query does without
+
+        name = pooling or self.pooling or DEFAULT_POOLING
+        if name not in self._encoders:
+            self._encoders[name] = Encoder(self._keys, self.pooled(name), bool(self.subwords))
+        return self._encoders[name]
+
+    def pooled(self, pooling: str | None = None) -> Pooling:
+        """The pooling of this table, which gives each word the row that a text sums."""
+        return Pooling(pooling or self.pooling or DEFAULT_POOLING, self.matrix, self.counts, self.subwords)
+
+    def pruned(self, limit: int) -> Self:
+        """The first `limit` words, which are the most frequent, with the same tokenizer and n-grams."""
+        if limit < 1:
+            raise SettingsError(f"limit must be at least 1, not {limit}.")
+        keys = Keys(self.words[:limit], self.tokenizer)
+        counts = None if self.counts is None else self.counts[:limit]
+        return type(self)(keys, self.matrix[:limit], counts, self.subwords, self.sources, self.pooling)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_encoders": {}}
 
     def _part(self, part: int | str) -> np.ndarray:
         """The vector of one of `Keys.parts`: a row, or an unseen token."""

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from w2v.config import limits
 from w2v.config.groups import CorpusSettings
-from w2v.errors import CorpusError
+from w2v.errors import CorpusError, W2VError
 from w2v.io.packing import PACKINGS, UNPACKING_ERRORS, unpacking
 from w2v.io.text import decoded
 
@@ -160,7 +160,7 @@ def reading(file: CorpusFile, settings: CorpusSettings) -> Iterator[None]:
     """Turn whatever a reader raises into a CorpusError that names the file."""
     try:
         yield
-    except CorpusError:
+    except W2VError:
         raise
     except UnicodeError as error:
         raise CorpusError(_undecodable(file.whole, settings, error)) from error

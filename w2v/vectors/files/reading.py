@@ -47,6 +47,7 @@ def read_table(
     if file.is_dir():
         raise FormatError(f"{file} is a folder, not a vector file. Open a run with w2v.load.")
     counts = subwords = None
+    tokenizer = Tokenizer("keys")
     with unpacked(file) as (stream, size):
         start = stream.peek(512)
         refuse_other_files(start)
@@ -57,11 +58,12 @@ def read_table(
                 stream, size, limit, encoding, unicode_errors
             )
         elif format == "parquet" or (format is None and columnar.is_parquet(start)):
-            words, matrix, counts = columnar.read_parquet(stream, limit)
+            keys, matrix, counts = columnar.read_parquet(stream, limit)
+            words, tokenizer = keys.words, keys.tokenizer
         else:
             words, matrix = reader.read(format, limit, named_bin=format_suffix(file) == ".bin")
         _check_finite(words, matrix)
-    keys, matrix, counts = _without_repeats(Keys(words, Tokenizer("keys")), matrix, counts, file)
+    keys, matrix, counts = _without_repeats(Keys(words, tokenizer), matrix, counts, file)
     return keys, matrix, counts, subwords, (file.absolute(),)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from w2v.vectors.chunks import chunks
+from w2v.vectors.files.precision import rounded
 from w2v.vectors.table import KeyedTable
 
 _SAMPLE_BYTES = 1 << 20
@@ -14,7 +15,7 @@ _SAMPLE_BYTES = 1 << 20
 _SHORTEST_DECIMAL = rb"(?:-?\d+(?:\.\d*[1-9])?(?:e[-+]\d+)?|-?inf|nan)"
 
 
-def write(table: KeyedTable, rows: np.ndarray, stream: IO[bytes], format: str) -> None:
+def write(table: KeyedTable, rows: np.ndarray, stream: IO[bytes], format: str, dtype: str) -> None:
     """Write the table's `rows` in the format `binary`, `text` or `glove`.
 
     A header `rows dim` comes first, except for GloVe. Each line then has a key, a space and the numbers.
@@ -26,7 +27,7 @@ def write(table: KeyedTable, rows: np.ndarray, stream: IO[bytes], format: str) -
         if format == "binary":
             numbers = matrix.view(f"V{4 * table.vector_size}").ravel().tolist()
         else:
-            numbers = decimal_rows(matrix, " ")
+            numbers = decimal_rows(rounded(matrix, dtype), " ")
         keys = [table.words[row].encode() for row in rows[chunk].tolist()]
         stream.write(b"".join([b"%b %b\n" % line for line in zip(keys, numbers, strict=True)]))
 

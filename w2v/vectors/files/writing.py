@@ -3,9 +3,10 @@
 import os
 import re
 import warnings
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,10 +14,11 @@ from w2v.errors import FormatError, SettingsError
 from w2v.io.atomic import Output, new_file
 from w2v.io.packing import PACKINGS, format_suffix, packed, unpacked
 from w2v.io.text import name_keys
-from w2v.vectors.files import columnar, fasttext, word2vec_writer
+from w2v.vectors.files import columnar, fasttext, model2vec, word2vec_writer
+from w2v.vectors.files.precision import check_dtype
 from w2v.vectors.table import KeyedTable
 
-FORMATS = ("binary", "text", "glove", "parquet", "projector", "fasttext")
+FORMATS = ("binary", "text", "glove", "parquet", "projector", "fasttext", "model2vec")
 
 _BY_SUFFIX = {".bin": "binary", ".txt": "text", ".vec": "text", ".glove": "glove", ".parquet": "parquet"}
 _OTHER_PACKINGS = (".lz4", ".lzma", ".7z", ".tar", ".tgz")
@@ -24,7 +26,7 @@ _SURROGATES = "\ud800-\udfff"
 """The characters that UTF-8 cannot encode."""
 _SEPARATORS = " \t\n\r\v\f"
 _FORBIDDEN_IN_KEYS = {
-    "parquet": re.compile(f"[{_SURROGATES}]"),
+    **dict.fromkeys(("parquet", "model2vec"), re.compile(f"[{_SURROGATES}]")),
     "fasttext": re.compile(f"[\0{_SEPARATORS}{_SURROGATES}]"),
     **dict.fromkeys(("binary", "text", "glove"), re.compile(f"[{_SEPARATORS}{_SURROGATES}]")),
 }
@@ -37,17 +39,29 @@ def write_vectors(
     *,
     unwritable: Literal["error", "skip"] = "error",
     force: bool = False,
+    limit: int | None = None,
+    dtype: str = "float32",
+    pooling: str | None = None,
+    info: Mapping[str, Any] | None = None,
 ) -> list[str]:
-    """Write a file, or a folder for `projector`, and return the keys that were left out.
+    """Write a file, or a folder for `projector` and `model2vec`, and return the keys that were left out.
 
     Without `format` the name decides. A name that ends in `.gz`, `.bz2`, `.xz`, `.zst` or `.zip` is
     compressed. Keys that the format cannot hold raise FormatError, unless `unwritable="skip"`. So does an
     existing file that is not an export in this format, unless `force` replaces it.
+
+    `limit` keeps only the first words, and `dtype` may be `float16` or `int8`. `pooling`, and a model's
+    `info` for the card, are for `model2vec`.
     """
     file = Path(path).expanduser()
     format = checked_format(file, format, force)
     if unwritable not in ("error", "skip"):
         raise SettingsError(f"unwritable is 'error' or 'skip', not {unwritable!r}.")
+    check_dtype(dtype, format)
+    if pooling and format != "model2vec":
+        raise SettingsError(f"The {format} format holds word vectors. Only model2vec takes a pooling.")
+    whole = vectors
+    vectors = vectors if limit is None else vectors.pruned(limit)
     skipped_rows = _unwritable_rows(vectors.words, format)
     skipped = [vectors.words[row] for row in skipped_rows]
     if len(skipped_rows) == len(vectors):
@@ -62,10 +76,12 @@ def write_vectors(
         )
     rows = np.delete(np.arange(len(vectors)), skipped_rows)
     if format == "projector":
-        columnar.write_projector(vectors, file, force)
+        columnar.write_projector(vectors, file, force, dtype)
+    elif format == "model2vec":
+        model2vec.write_folder(whole, rows, file, force, dtype, pooling, info or {})
     else:
         with new_file(file, vectors.sources) as new:
-            _write_file(vectors, rows, new, format)
+            _write_file(vectors, rows, new, format, dtype)
     if format == "fasttext" and vectors.subwords and vectors.subwords.ngrams.jamo:
         warnings.warn(
             "fastText and gensim know no jamo: give them unseen Korean words in Unicode NFD.", stacklevel=2
@@ -73,15 +89,15 @@ def write_vectors(
     return skipped
 
 
-def _write_file(vectors: KeyedTable, rows: np.ndarray, file: Path, format: str) -> None:
+def _write_file(vectors: KeyedTable, rows: np.ndarray, file: Path, format: str, dtype: str) -> None:
     if format == "parquet":
-        columnar.write_parquet(vectors, rows, file)
+        columnar.write_parquet(vectors, rows, file, dtype)
         return
     with packed(file) as stream:
         if format == "fasttext":
             fasttext.write_fasttext(vectors, rows, stream)
         else:
-            word2vec_writer.write(vectors, rows, stream, format)
+            word2vec_writer.write(vectors, rows, stream, format, dtype)
 
 
 def _is_written(format: str, file: Path) -> bool:
@@ -106,7 +122,7 @@ def checked_format(file: Path, format: str | None, force: bool) -> str:
             f"{problem}. End the name in {', '.join(_BY_SUFFIX)}, or choose a format: {', '.join(FORMATS)}."
         )
     ending = file.suffix.lower()
-    never_packed = ending in PACKINGS and format in ("parquet", "projector")
+    never_packed = ending in PACKINGS and format in ("parquet", "projector", "model2vec")
     if never_packed or ending in _OTHER_PACKINGS or format_suffix(file) == ".tar":
         raise SettingsError(
             f"The {format} format is not packed as {ending}. The other files can be packed as "
@@ -114,6 +130,8 @@ def checked_format(file: Path, format: str | None, force: bool) -> str:
         )
     if format == "projector":
         columnar.PROJECTOR.check(file, force)
+    elif format == "model2vec":
+        model2vec.FOLDER.check(file, force)
     else:
         Output(f"an export in the {format} format", partial(_is_written, format)).check(file, force)
     return format
