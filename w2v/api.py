@@ -244,7 +244,9 @@ def _benchmarks(settings: Settings) -> list[Any] | None:
     scoring = settings.evaluation
     if scoring.center:
         raise SettingsError("A model is not centred. Ask it for model.vectors(center=True).")
-    has_files = scoring.similarity or scoring.analogy or scoring.sequences or scoring.classes
+    has_files = (
+        scoring.similarity or scoring.analogy or scoring.sequences or scoring.classes or settings.is_for_texts
+    )
     if not (settings.export.strategy == "best" or settings.corpus.holdout or scoring.every or has_files):
         return None
     from w2v.evaluation.run import asked_benchmarks
@@ -260,7 +262,7 @@ def _judge(
     The scores are those of `scored`, which was trained with `settings` on `corpus`. Usually it is `model`.
     """
     from w2v.evaluation.findings import findings
-    from w2v.evaluation.run import choose_strategy, score, with_heldout
+    from w2v.evaluation.run import choose_export, score, with_heldout
 
     evaluation = score(
         scored, [] if benchmarks is None else with_heldout(benchmarks, settings, corpus), settings
@@ -268,8 +270,8 @@ def _judge(
     if benchmarks is not None:
         model.info["scores"] = evaluation.scores
     model.info.update({key: scored.info[key] for key in ("curve", "cosine_weight") if key in scored.info})
-    model.set_default(choose_strategy(evaluation, settings))
-    model.info["warnings"] = findings(model, evaluation, model.default_scorer)
+    model.set_default(*choose_export(evaluation, settings))
+    model.info["warnings"] = findings(model, evaluation, model.default_scorer, settings.is_for_texts)
     for text in model.info["warnings"]:
         _warn(text)
 

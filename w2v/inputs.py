@@ -111,7 +111,7 @@ class Inputs:
             found["tokenizer.path"] = xxhash.xxh3_128_hexdigest(str(self.tokenizer.definition).encode())
         if self.earlier:
             found["train.init"] = self.earlier.known_words.digest
-        for name in ("similarity", "analogy", "sequences", "classes"):
+        for name in ("similarity", "analogy", "sequences", "classes", "texts", "pairs"):
             given = getattr(self.settings.evaluation, name) or ()
             paths = [Path(path).expanduser() for path in ([given] if isinstance(given, str) else given)]
             if files := tuple(map(CorpusFile.at, filter(Path.is_file, paths))):

@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from w2v.evaluation.run import choose_strategy, score, with_heldout
+from w2v.evaluation.run import choose_export, score, with_heldout
 from w2v.orchestration.command_line import run_command
 from w2v.orchestration.publishing import log_strategies, publish
 from w2v.orchestration.request import read_request
@@ -26,10 +26,10 @@ def run(config: dict[str, Any], overrides: list[str], sweep_name: str | None = N
 
         benchmarks = with_heldout(session.benchmarks, scored.settings, scored.corpus)
         evaluation = score(scored.model, benchmarks, settings)
-        strategy = choose_strategy(evaluation, settings)
+        export = choose_export(evaluation, settings)
 
         log_strategies(session, result, evaluation)
-        publish(session, result, evaluation, strategy, scored=scored)
+        publish(session, result, evaluation, export, scored=scored)
     return session.folder.path
 
 

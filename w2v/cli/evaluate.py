@@ -6,18 +6,22 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rich.console import RenderableType
+from rich.console import Group, RenderableType
+from rich.text import Text
 
 from w2v.cli.sources import open_source
 from w2v.errors import SettingsError
 from w2v.evaluation import scores
 from w2v.evaluation.benchmarks import load_benchmarks
+from w2v.evaluation.findings import text_verdict
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.paper import paper_table
 from w2v.evaluation.stored import load_outcomes
 from w2v.evaluation.study import Run, Study
 from w2v.evaluation.table import study_table
+from w2v.evaluation.texts import PASSAGE_RECALL
+from w2v.io.text import visible
 from w2v.vectors.model import Model
 
 
@@ -33,6 +37,9 @@ def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
         encoding=arguments.benchmark_encoding,
         sequences=arguments.sequences,
         classes=arguments.classes,
+        texts=arguments.texts,
+        pairs=arguments.pairs,
+        columns=arguments.columns,
         k=arguments.k,
     )
     models = {source: open_source(source, arguments) for source in arguments.source}
@@ -54,13 +61,20 @@ def evaluate(arguments: Namespace) -> tuple[dict[str, Any], RenderableType]:
     evaluations = _with_heldout_scores(evaluations, models, arguments)
     if not any(evaluation.names for evaluation in evaluations.values()):
         raise SettingsError(
-            "--no-builtin leaves nothing to score. Add --similarity, --analogy, --sequences or --classes."
+            "--no-builtin leaves nothing to score. Add --similarity, --analogy, --sequences, --classes, "
+            "--texts or --pairs."
         )
     runs = [Run.of(source, model, evaluations[source]) for source, model in models.items()]
     study = Study(runs, arguments.shared)
     if arguments.json:
         return study.to_json(), ""
-    return {}, paper_table(study, arguments.table) if arguments.table else study_table(study)
+    if arguments.table:
+        return {}, paper_table(study, arguments.table)
+    lines = []
+    for source, evaluation in evaluations.items():
+        if verdict := None if arguments.half else text_verdict(evaluation):
+            lines.append(Text(visible(f"{source}: {verdict}" if len(evaluations) > 1 else verdict)))
+    return {}, Group(study_table(study), *lines)
 
 
 def _with_heldout_scores(
@@ -68,7 +82,11 @@ def _with_heldout_scores(
 ) -> dict[str, scores.Evaluation]:
     """Add the held-out scores that the sources' runs saved, if all have them on the same items."""
     stored = [load_outcomes(Path(source).expanduser()) for source in evaluations]
-    of_holdout = {*HeldOut.score_names, *([] if arguments.sequences else NextItem.score_names)}
+    of_holdout = {
+        *HeldOut.score_names,
+        PASSAGE_RECALL,
+        *([] if arguments.sequences else NextItem.score_names),
+    }
     saved = [found for found in stored if found and of_holdout & set(found.names)]
     if not saved:
         return evaluations

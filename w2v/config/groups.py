@@ -41,7 +41,11 @@ UNFROZEN_INIT = Needs(
 )
 ANALOGIES = Needs("analogies to score", lambda s: s.evaluation.builtin or bool(s.evaluation.analogy))
 RANKINGS = Needs(
-    "corpus.holdout or evaluation.sequences", lambda s: bool(s.corpus.holdout or s.evaluation.sequences)
+    "corpus.holdout, evaluation.sequences or evaluation.pairs",
+    lambda s: bool(s.corpus.holdout or s.evaluation.sequences or s.evaluation.pairs),
+)
+TEXT_TABLES = Needs(
+    "evaluation.texts or evaluation.pairs", lambda s: bool(s.evaluation.texts or s.evaluation.pairs)
 )
 
 # A resumed run compares the corpus by its key, which covers its content and how it is read.
@@ -306,6 +310,11 @@ class EvaluationSettings(Group):
     """A file of test sequences, whose last items are to be predicted."""
     classes: Annotated[str | None, _of_evaluation(is_path=True)] = None
     """A file of keys and their classes, which are to be predicted."""
+    texts: Annotated[str | None, _of_evaluation(is_path=True)] = None
+    pairs: Annotated[str | None, _of_evaluation(is_path=True)] = None
+    """A table of texts and their labels, and one of queries and their documents. They score text vectors."""
+    columns: Annotated[tuple[str, ...], _of_evaluation(needs=TEXT_TABLES)] = ()
+    """The titles or numbers of those two columns, if they have no usual titles."""
     labels: Annotated[str | None, _of_evaluation(option=False, is_path=True)] = None
     """A file of keys and their names, which are shown beside them."""
     encoding: Annotated[str | None, _of_evaluation(option="benchmark_encoding")] = None
@@ -321,6 +330,9 @@ Exported = Literal[
 class ExportSettings(Group):
     strategy: Annotated[Exported, Rules(free_on_resume=True)] = "W"
     """How W and V make the exported vectors. `best` takes the best strategy on the search half."""
+    pooling: Annotated[Literal["mean", "sif", "whitened", "best"] | None, Rules(free_on_resume=True)] = None
+    """How `encode` and the MLflow model make a text's vector. With null, `encode` whitens, and the MLflow
+    model gives the mean of the word vectors."""
 
     @property
     def needs_V(self) -> bool:

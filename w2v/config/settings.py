@@ -166,6 +166,11 @@ class Settings(Group):
         }
 
     @property
+    def is_for_texts(self) -> bool:
+        """Whether the model is judged by its text vectors, and not by those of single words."""
+        return bool(self.evaluation.texts or self.evaluation.pairs or self.export.pooling == "best")
+
+    @property
     def noun(self) -> Literal["word", "item", "node"]:
         """What the model's keys are called in front of the user."""
         if self.corpus.kind != "text":

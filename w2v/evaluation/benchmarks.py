@@ -14,6 +14,8 @@ from w2v.evaluation.files import read_analogies, read_similarity
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.outcomes import Benchmark
+from w2v.evaluation.text_files import read_labelled_texts, read_pairs
+from w2v.evaluation.texts import TEXT_NAMES
 from w2v.io.packing import PACKINGS
 
 BUILTIN = ("wordsim353", "simlex999", "analogy")
@@ -29,6 +31,7 @@ _RESERVED = (
     *HeldOut.score_names,
     *NextItem.score_names,
     Classes.name,
+    *TEXT_NAMES,
     "average",
     "composed",
     "coverage",
@@ -48,12 +51,16 @@ def load_benchmarks(
     encoding: str = "utf-8",
     sequences: str | os.PathLike[str] | None = None,
     classes: str | os.PathLike[str] | None = None,
+    texts: str | os.PathLike[str] | None = None,
+    pairs: str | os.PathLike[str] | None = None,
+    columns: Sequence[str] = (),
     k: int = 10,
 ) -> list[Benchmark]:
     """Read and check the built-in benchmarks and the given files.
 
-    `sequences` is a file for the next-item scores at `k`, and `classes` one for classification. `encoding`
-    is that of the user's files.
+    `sequences` is a file for the next-item scores at `k`, and `classes` one for classification. `texts` and
+    `pairs` are tables for the scores of text vectors, and `columns` names their two columns if need be.
+    `encoding` is that of the user's files.
     """
     benchmarks: list[Benchmark] = []
     if builtin:
@@ -78,6 +85,10 @@ def load_benchmarks(
         benchmarks.append(NextItem.read(sequences, k, encoding))
     if classes:
         benchmarks.append(Classes.read(classes, encoding))
+    if texts:
+        benchmarks.append(read_labelled_texts(texts, columns, encoding))
+    if pairs:
+        benchmarks.append(read_pairs(pairs, k, columns, encoding))
     return benchmarks
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +90,7 @@ class Classes:
         if covered.any():
             for strategy in space.strategies:
                 vectors = space.unit(strategy, rows[covered]).astype(np.float64)
-                values[strategy][covered] = _share_guessed(vectors, self.members[covered])
+                values[strategy][covered] = share_guessed(vectors, self.members[covered])
         return {self.name: Outcomes(values, covered, self.in_search, composed=rows >= space.size)}
 
 
@@ -116,9 +117,9 @@ def _refuse_row_numbers(table: SmallTable, key_column: int) -> None:
         )
 
 
-def _share_guessed(vectors: np.ndarray, members: np.ndarray) -> np.ndarray:
+def share_guessed(vectors: Any, members: np.ndarray) -> np.ndarray:
     """The share of each key's classes that a classifier trained on the other folds guesses."""
-    folds = np.arange(len(vectors)) % FOLDS
+    folds = np.arange(len(members)) % FOLDS
     scores = np.zeros(members.shape)
     for fold in range(FOLDS):
         is_test = folds == fold
@@ -128,10 +129,15 @@ def _share_guessed(vectors: np.ndarray, members: np.ndarray) -> np.ndarray:
     return (guessed & members).sum(1) / members.sum(1)
 
 
-def _ridge_predictions(X: np.ndarray, Y: np.ndarray, X_test: np.ndarray) -> np.ndarray:
-    """Fit Y to X by ridge regression with an intercept, and predict for `X_test`."""
+def _ridge_predictions(X: Any, Y: np.ndarray, X_test: Any) -> np.ndarray:
+    """Fit Y to X by ridge regression with an intercept, and predict for `X_test`. X may be sparse."""
+    if not isinstance(X, np.ndarray):
+        from sklearn.linear_model import Ridge
+
+        return Ridge(solver="sparse_cg", tol=1e-3).fit(X, Y.astype(np.float64)).predict(X_test)
     mean = X.mean(0)
-    gram = (X - mean).T @ (X - mean)
+    X = X - mean
+    gram = (X.T @ X).astype(np.float64)
     ridge = (RIDGE * gram.trace() / len(gram) + 1e-12) * np.eye(len(gram))
-    weights = np.linalg.solve(gram + ridge, (X - mean).T @ Y)
+    weights = np.linalg.solve(gram + ridge, X.T @ Y)
     return (X_test - mean) @ weights + Y.mean(0)

@@ -4,11 +4,12 @@ import numpy as np
 
 from w2v.evaluation.controls import CONTROLS, UNTRAINED
 from w2v.evaluation.next_item import NAMES
-from w2v.evaluation.run import trusted_names
+from w2v.evaluation.run import text_names, trusted_names
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
+from w2v.evaluation.texts import TEXT_NAMES
 from w2v.vectors.model import Model
-from w2v.vectors.strategies import strategy_and_centring
+from w2v.vectors.strategies import TFIDF, centred, pooling_of, strategy_and_centring
 
 COLLAPSED = 0.9
 """The mean cosine between keys, past which their neighbours say little."""
@@ -17,8 +18,13 @@ UNTRAINED_SCORE = 0.1
 """Training starts with every score W·V near 0. If all are still below this, the loss has not moved."""
 
 
-def findings(model: Model, evaluation: Evaluation, strategy: str) -> list[str]:
-    """The warnings, usually none, about a model that is exported with `strategy`, which may be centred."""
+def findings(model: Model, evaluation: Evaluation, strategy: str, for_texts: bool = False) -> list[str]:
+    """The warnings, usually none, about a model that is exported with `strategy`, which may be centred.
+
+    A model `for_texts` gets none about the cosines of single words.
+    """
+    if for_texts:
+        return list(filter(None, [_untrained(model)]))
     warnings = (
         _untrained(model) or _collapse(model, evaluation, strategy),
         _rare_neighbours(model, evaluation, strategy),
@@ -48,6 +54,37 @@ def recommend_verdict(evaluation: Evaluation) -> str | None:
     )
 
 
+def verdicts(evaluation: Evaluation, model: Model, on_strategies: str | None = None) -> list[str]:
+    """The sentences that sum a run up. `on_strategies` replaces the one on the words' strategies."""
+    on_texts = text_verdict(evaluation, model.text_scorer)
+    if not on_strategies and (trusted_names(evaluation) or not on_texts):
+        on_strategies = strategy_verdict(evaluation)
+    return list(filter(None, [recommend_verdict(evaluation), on_strategies, on_texts]))
+
+
+def text_verdict(evaluation: Evaluation, chosen: str | None = None) -> str | None:
+    """Two sentences on the `chosen` text vectors, or else on those that lead on the search half."""
+    names = text_names(evaluation) or text_names(evaluation, "report")
+    if not names:
+        return None
+    leader, reported = chosen or evaluation.half("search").ranked(names)[0], evaluation.half("report")
+    own, baseline = reported.objective(leader, names), reported.objective(TFIDF, names)
+    versus = reported.difference(leader, TFIDF, names)
+    if own is None or baseline is None or versus is None:
+        return None
+    strategy, is_centred = strategy_and_centring(leader)
+    measure = names[0] if len(names) == 1 else f"the mean of {', '.join(names)}"
+    outcome = f"TF-IDF wins, with {baseline:.3f}."
+    if versus.noise:
+        outcome = f"That is within noise of TF-IDF's {baseline:.3f}."
+    elif versus.difference > 0:
+        outcome = f"That beats TF-IDF's {baseline:.3f}."
+    return (
+        f"For texts, {centred(strategy) if is_centred else strategy} with the pooling {pooling_of(leader)} "
+        f"scores {own:.3f} on the reporting half of {measure}. {outcome}"
+    )
+
+
 def strategy_verdict(evaluation: Evaluation) -> str:
     """One sentence on which strategy is best.
 
@@ -59,6 +96,7 @@ def strategy_verdict(evaluation: Evaluation) -> str:
     if not names:
         return "No benchmark covers enough of this vocabulary to say which vectors are best."
     measure = names[0] if len(names) == 1 else f"the mean of {', '.join(names)}"
+    evaluation = evaluation.without(TEXT_NAMES)
     ranked = evaluation.half("search").ranked(names)
     leader, reported = ranked[0], evaluation.half("report")
     better_W = next(name for name in ranked if strategy_and_centring(name)[0] == "W")

@@ -1,7 +1,7 @@
 """Scoring a run as its settings ask: which benchmarks it gets, and which strategy it exports."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 from w2v.config.groups import EvaluationSettings
 from w2v.config.settings import Settings
@@ -10,9 +10,18 @@ from w2v.evaluation.benchmarks import BUILTIN, NO_BUILTIN, builtin_folder, load_
 from w2v.evaluation.heldout import HeldOut
 from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.outcomes import Benchmark
-from w2v.evaluation.scores import Evaluation, Half, evaluate
+from w2v.evaluation.scores import Evaluation, Half, Names, evaluate
+from w2v.evaluation.texts import GIVEN_NAMES, PASSAGE_RECALL, TEXT_NAMES, Pairs
 from w2v.vectors.model import Model
-from w2v.vectors.strategies import strategy_and_centring
+from w2v.vectors.strategies import (
+    DEFAULT_POOLING,
+    POOLINGS,
+    SAME_COSINES,
+    centred,
+    pooled,
+    pooling_of,
+    strategy_and_centring,
+)
 
 _LEAST_COVERAGE = 0.15
 """A built-in benchmark with less coverage than this has met only stray English words, as in Korean text or
@@ -34,6 +43,9 @@ def asked_benchmarks(scoring: EvaluationSettings) -> list[Benchmark]:
         encoding=scoring.encoding or "utf-8",
         sequences=scoring.sequences,
         classes=scoring.classes,
+        texts=scoring.texts,
+        pairs=scoring.pairs,
+        columns=scoring.columns,
         k=scoring.k,
     )
 
@@ -58,20 +70,77 @@ def barely_covered(evaluation: Evaluation) -> set[str]:
 
 
 def trusted_names(evaluation: Evaluation) -> list[str]:
-    """The names of the scores that may choose a strategy: those well covered, also on the search half."""
-    too_few_items = barely_covered(evaluation)
+    """The names of the scores that may choose a strategy: those well covered, also on the search half.
+
+    These are the scores of words or items. `text_names` gives those of texts.
+    """
+    too_few_items = barely_covered(evaluation) | set(TEXT_NAMES)
     return [name for name in evaluation.half("search").covered_names() if name not in too_few_items]
 
 
-def choose_strategy(evaluation: Evaluation, settings: Settings) -> str:
-    """The strategy to export: the one that the settings name, or for `best` the best on the search half.
+def text_names(evaluation: Evaluation, half: Half = "search") -> list[str]:
+    """The names of the scores that judge text vectors: those on the user's texts, or else on passages."""
+    covered = evaluation.half(half).covered_names()
+    return [name for name in covered if name in GIVEN_NAMES] or [
+        name for name in covered if name == PASSAGE_RECALL
+    ]
 
-    It may be `centred`, unless the evaluation centres every strategy under its plain name.
+
+class Export(NamedTuple):
+    """The defaults that a run gives its model."""
+
+    strategy: str
+    """The strategy, which may be `centred`."""
+    pooling: str | None
+
+    @classmethod
+    def of(cls, scorer: str, settings: Settings, is_by_texts: bool) -> "Export":
+        """What a winning scorer stands for. Only one that won on texts brings its pooling."""
+        strategy, is_centred = strategy_and_centring(scorer)
+        pooling: str | None = settings.export.pooling
+        if is_by_texts:
+            pooling = pooling_of(scorer)
+        elif pooling == "best":
+            pooling = DEFAULT_POOLING
+        return cls(centred(strategy) if is_centred else strategy, pooling)
+
+    def as_settings(self) -> dict[str, str]:
+        return {"export.strategy": self.strategy} | ({"export.pooling": self.pooling} if self.pooling else {})
+
+
+def ranked_with_pooling(evaluation: Evaluation, names: Names, settings: Settings) -> list[str]:
+    """The candidates by falling objective. On texts, a pooling that is set rules the others out."""
+    ranked, pooling = evaluation.ranked(names), settings.export.pooling
+    if pooling in (None, "best") or not set(names) & set(TEXT_NAMES):
+        return ranked
+    return [scorer for scorer in ranked if pooling_of(scorer) == pooling]
+
+
+def choose_export(evaluation: Evaluation, settings: Settings) -> Export:
+    """The strategy and the pooling that the settings name, or for `best` the best on the search half.
+
+    If the run is for texts and has scores on them, those decide. The strategy may be `centred`, unless the
+    evaluation centres every strategy under its plain name.
     """
-    named = settings.export.strategy
-    if named != "best":
-        return strategy_and_centring(named)[0] if evaluation.center else named
-    return evaluation.half("search").ranked(trusted_names(evaluation))[0]
+    named: str = settings.export.strategy
+    searched = evaluation.half("search")
+    plain = strategy_and_centring(named)[0]
+    if (
+        settings.is_for_texts
+        and "best" in (named, settings.export.pooling)
+        and (names := text_names(evaluation))
+    ):
+        ranked = ranked_with_pooling(searched, names, settings)
+        if named == "best":
+            return Export.of(ranked[0], settings, is_by_texts=True)
+        poolings = {pooled(SAME_COSINES.get(named, named), pooling): pooling for pooling in POOLINGS}
+        pooling = next((poolings[scorer] for scorer in ranked if scorer in poolings), DEFAULT_POOLING)
+        return Export(plain if evaluation.center else named, pooling)
+    if named == "best":
+        named = searched.ranked(trusted_names(evaluation))[0]
+    elif evaluation.center:
+        named = plain
+    return Export.of(named, settings, is_by_texts=False)
 
 
 def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: EncodedCorpus) -> list[Benchmark]:
@@ -88,6 +157,9 @@ def with_heldout(benchmarks: list[Benchmark], settings: Settings, corpus: Encode
             benchmarks.append(
                 NextItem.of(corpus.words(), corpus.heldout_ids(whole_lines=True), k, fitting=True)
             )
+        if settings.corpus.kind == "text" and not are_items(settings, corpus.tokenizer.name):
+            passages = Pairs.of_heldout(corpus.words(), corpus.heldout_ids(whole_lines=True), k)
+            benchmarks += [passages] if passages else []
     forward = settings.model.context == "right"
     for index, benchmark in enumerate(benchmarks):
         if isinstance(benchmark, NextItem):

@@ -15,7 +15,7 @@ from w2v.evaluation.outcomes import Benchmark, Outcomes
 from w2v.evaluation.space import ANALOGY_VOCABULARY, Space
 from w2v.vectors.model import Model
 from w2v.vectors.queries import Vectors
-from w2v.vectors.strategies import SAME_COSINES, centred, strategy_and_centring
+from w2v.vectors.strategies import POOLINGS, SAME_COSINES, TFIDF, centred, pooled, strategy_and_centring
 
 Half = Literal["search", "report"]
 Interval = tuple[float, float]
@@ -49,8 +49,8 @@ class Difference:
 class Evaluation:
     """A model's results, item by item. Scores and intervals are worked out when they are first read.
 
-    A scorer is a strategy, a centred strategy such as `W centred`, a control such as `untrained`, or another
-    way to rank items, such as `recommend`. An objective is the mean of several of a scorer's scores.
+    A scorer is a strategy, a form of one such as `W centred` or `W sif`, a control such as `untrained`, or
+    another way to rank items, such as `recommend`. An objective is the mean of a scorer's scores.
     """
 
     strategies: tuple[str, ...]
@@ -79,9 +79,9 @@ class Evaluation:
 
     @cached_property
     def candidates(self) -> list[str]:
-        """The strategies whose cosines differ, each followed by its centred form if that was scored."""
-        both_forms = (name for strategy in self.strategies for name in (strategy, centred(strategy)))
-        return [name for name in both_forms if name in self.scorers and name not in SAME_COSINES]
+        """The strategies whose cosines differ, each followed by those of its forms that were scored."""
+        forms = (name for strategy in self.strategies for name in _forms_of(strategy))
+        return [name for name in forms if name in self.scorers and name not in SAME_COSINES]
 
     @cached_property
     def rows(self) -> list[str]:
@@ -125,18 +125,25 @@ class Evaluation:
 
         The intervals of one score name are widened, so that they all hold together.
         """
-        comparisons = len(self.rows) - 1
         return {
-            scorer: {name: self.difference(scorer, "W", [name], comparisons) for name in self.outcomes}
+            scorer: {
+                name: self.difference(scorer, "W", [name], self.comparisons([name])) for name in self.outcomes
+            }
             for scorer in self.scorers
             if scorer != "W"
         }
 
-    def rival(self, scorer: str, names: Names) -> str | None:
-        """The scorer against which a table marks this one: W, or for `recommend` the best baseline.
+    def comparisons(self, names: Names) -> int:
+        """How many rows of a table are compared with another in the column of these scores."""
+        return max(1, sum(self.objective(scorer, names) is not None for scorer in self.rows) - 1)
 
-        W and the baselines themselves get no mark.
+    def rival(self, scorer: str, names: Names) -> str | None:
+        """The scorer against which a table marks this one: W, but TF-IDF on texts.
+
+        The rival of `recommend` is the best of the `BASELINES`, which get no mark themselves.
         """
+        if TFIDF in self.scorers and all(self.scores[TFIDF][name] is not None for name in names):
+            return None if scorer == TFIDF else TFIDF
         if scorer != "recommend":
             return None if scorer in ("W", *BASELINES) else "W"
         baselines = [name for name in BASELINES if name in self.scorers]
@@ -145,7 +152,7 @@ class Evaluation:
     def versus_rival(self, scorer: str, name: str) -> Difference | None:
         """A score less that of its `rival`, with an interval that is widened as those of `versus_W` are."""
         rival = self.rival(scorer, [name])
-        return self.difference(scorer, rival, [name], len(self.rows) - 1) if rival else None
+        return self.difference(scorer, rival, [name], self.comparisons([name])) if rival else None
 
     @cached_property
     def analogy_categories(self) -> dict[str, dict[str, dict[str, Any]]]:
@@ -181,7 +188,7 @@ class Evaluation:
     def with_strategies(self, strategies: tuple[str, ...]) -> Self:
         """A copy without the scores of any other strategy, raw or centred."""
         dropped = set(self.strategies) - set(map(_scored_as, strategies))
-        dropped |= set(map(centred, dropped))
+        dropped = {name for strategy in dropped for name in _forms_of(strategy)}
         outcomes = {}
         for name, items in self.outcomes.items():
             kept = {scorer: values for scorer, values in items.values.items() if scorer not in dropped}
@@ -251,12 +258,18 @@ class Evaluation:
         """One strategy's numbers under names that MLflow accepts. What is not covered is left out.
 
         Each score `NAME` comes with `NAME/centred`, `NAME/untrained` and any `NAME/composed`, which MLflow
-        lists right below it. Its interval is `low/NAME` and `high/NAME`, and its shares of items are
-        `coverage/NAME` and `composed/NAME`. The scores come first, since Compare opens on the first metric.
+        lists right below it, as it does a text score's `NAME/sif`, `NAME/whitened` and `NAME/TF-IDF`.
+        Its interval is `low/NAME` and `high/NAME`, and its shares of items are `coverage/NAME` and
+        `composed/NAME`. The scores come first, since Compare opens on the first metric.
         """
         by_suffix = {
             "": self.scores[strategy],
             "/centred": self.scores.get(centred(_scored_as(strategy)), {}),
+            **{
+                f"/{pooling}": self.scores.get(pooled(_scored_as(strategy), pooling), {})
+                for pooling in POOLINGS[1:]
+            },
+            f"/{TFIDF}": self.scores.get(TFIDF, {}),
             "/untrained": self.scores.get(UNTRAINED, {}),
             "/composed": self.on_composed.scores[strategy],
         }
@@ -284,6 +297,13 @@ class Evaluation:
                 strategy: self.scores[centred(_scored_as(strategy))]
                 for strategy in self.strategies
                 if centred(_scored_as(strategy)) in self.scores
+            },
+            "pooled": {
+                strategy: {
+                    pooling: self.scores[pooled(_scored_as(strategy), pooling)] for pooling in POOLINGS
+                }
+                for strategy in self.strategies
+                if TFIDF in self.scorers
             },
             "controls": {control: self.scores[control] for control in CONTROLS if control in self.scores},
             "on_composed": self.on_composed.scores if any(self.composed.values()) else {},
@@ -389,6 +409,11 @@ def shared_names(evaluations: Sequence[Evaluation]) -> list[str]:
 
 def differences_as_json(table: dict[str, dict[str, Difference | None]]) -> dict[str, dict[str, Any]]:
     return _each_cell(table, lambda difference: difference and difference.to_json())
+
+
+def _forms_of(strategy: str) -> list[str]:
+    """The names under which a strategy may be scored: plain, centred, and with each further pooling."""
+    return [strategy, centred(strategy), *(pooled(strategy, pooling) for pooling in POOLINGS[1:])]
 
 
 def _scored_as(scorer: str) -> str:

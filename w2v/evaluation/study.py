@@ -82,7 +82,7 @@ class Group:
         by_seed, of_W = self._by_seed(scorer, names), self._by_seed("W", names)
         if scorer == "W" or by_seed is None or of_W is None:
             return None
-        return estimate(by_seed - of_W, comparisons=len(self.first.rows) - 1)
+        return estimate(by_seed - of_W, comparisons=self.first.comparisons(names))
 
     def versus_rival(self, scorer: str, names: Sequence[str]) -> Estimate | None:
         """That score less its rival's in the same runs, which is what a table marks."""
@@ -91,7 +91,7 @@ class Group:
         of_rival = self._by_seed(rival, names) if rival else None
         if by_seed is None or of_rival is None:
             return None
-        return estimate(by_seed - of_rival, comparisons=len(self.first.rows) - 1)
+        return estimate(by_seed - of_rival, comparisons=self.first.comparisons(names))
 
     def versus(self, base: Group, scorer: str, names: Sequence[str], comparisons: int) -> Estimate | None:
         """That score less the same scorer's in another group, or less its W's if it lacks that scorer."""

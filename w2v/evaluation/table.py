@@ -12,12 +12,15 @@ from w2v.evaluation.benchmarks import BUILTIN
 from w2v.evaluation.estimates import Estimate
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.study import Study
+from w2v.evaluation.texts import TEXT_NAMES
 from w2v.io.text import visible
 
 MARKS = {"better": "▲", "worse": "▼", "noise": "≈"}
 COMPOSED_TITLE = "Items with a composed word, which enter no verdict. Compare them with the untrained row."
 NOTHING_COVERED = "No benchmark covers this vocabulary. Train with corpus.holdout=auto to score any corpus."
 NOTHING_SHARED = "No benchmark has enough items that all these models cover. w2v evaluate has --no-shared."
+Chosen = tuple[str | None, str | None]
+"""A model's default scorers: that on words, and that on texts."""
 
 
 class Cell(NamedTuple):
@@ -80,6 +83,10 @@ def notes(study: Study) -> list[str]:
     first = study.groups[0].first
     if "recommend" in first.rows:
         found.append("But recommend is marked against the best baseline, and the baselines have no mark.")
+    if set(TEXT_NAMES) & set(study.names):
+        found.append(
+            "On texts, every row is marked against TF-IDF. A row that names no pooling has the plain mean."
+        )
     if ranks := {items.k for name, items in first.outcomes.items() if items.k and name in study.names}:
         found.append(f"A hit is an answer among the first k = {min(ranks)}.")
     if len(study.groups) > 1:
@@ -106,8 +113,8 @@ def percent(share: float | None) -> str:
     return f"{share:.0%}"
 
 
-def score_table(evaluation: Evaluation, chosen: str | None = None) -> RenderableType:
-    """A table with a row for each scorer, and then the coverage. The `chosen` strategy is set in bold."""
+def score_table(evaluation: Evaluation, chosen: Chosen = (None, None)) -> RenderableType:
+    """A table with a row for each scorer, and then the coverage. The `chosen` ones are set in bold."""
     return study_table(Study.of_one(evaluation), chosen)
 
 
@@ -115,7 +122,7 @@ def why_empty(study: Study) -> str:
     return NOTHING_COVERED if len(study.groups) == 1 else NOTHING_SHARED
 
 
-def study_table(study: Study, chosen: str | None = None) -> RenderableType:
+def study_table(study: Study, chosen: Chosen = (None, None)) -> RenderableType:
     """The scores on known words, then any on composed words, and the notes."""
     if not study.names and not study.left_out:
         return Text("No benchmarks were run.", "dim")
@@ -138,29 +145,36 @@ def text_table(rows: list[list[str]]) -> Table:
     return table
 
 
-def _tables(study: Study, chosen: str | None) -> list[RenderableType]:
-    """The study's columns, in as many tables as a terminal of 80 characters needs."""
+def _tables(study: Study, chosen: Chosen) -> list[RenderableType]:
+    """The study's columns, in as many tables as 80 characters need. Those on texts come last."""
     titles, all_blocks = list(study.columns), list(blocks(study))
-    at_once = 4 if len(titles) == 4 else 3
     parts: list[RenderableType] = []
-    for start in range(0, len(titles), at_once):
-        parts += [Text()] if parts else []
-        parts.append(_table(titles, all_blocks, slice(start, start + at_once), chosen))
+    for of_texts, chosen_row in zip((False, True), chosen, strict=True):
+        places = [place for place, title in enumerate(titles) if (title in TEXT_NAMES) == of_texts]
+        at_once = 4 if len(places) == 4 else 3
+        for start in range(0, len(places), at_once):
+            parts += [Text()] if parts else []
+            parts.append(_table(titles, all_blocks, places[start : start + at_once], chosen_row))
     return parts
 
 
-def _table(titles: list[str], all_blocks: list[Block], columns: slice, chosen: str | None) -> Table:
+def _table(titles: list[str], all_blocks: list[Block], columns: list[int], chosen: str | None) -> Table:
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
     has_labels = len(all_blocks) > 1 or all_blocks[0].seeds != 1
     if has_labels:
         table.add_column("vectors", overflow="fold")
     table.add_column("strategy", no_wrap=True)
-    for title in titles[columns]:
-        table.add_column(Text(visible(title)), overflow="fold", min_width=14)
+    for column in columns:
+        table.add_column(Text(visible(titles[column])), overflow="fold", min_width=14)
     for block in all_blocks:
-        rows = [[Text(scorer), *map(_styled, cells[columns])] for scorer, cells in block.rows.items()]
+        shown = {scorer: [cells[column] for column in columns] for scorer, cells in block.rows.items()}
+        rows = [
+            [Text(scorer), *map(_styled, cells)] for scorer, cells in shown.items() if any(map(str, cells))
+        ]
         if block.coverage:
-            rows.append([Text(text, "dim") for text in ("coverage", *map(percent, block.coverage[columns]))])
+            rows.append(
+                [Text(text, "dim") for text in ("coverage", *(percent(block.coverage[i]) for i in columns))]
+            )
         labels = iter(_label_lines(block))
         for row in rows:
             label = [Text(visible(next(labels, "")))] if has_labels else []

@@ -8,9 +8,9 @@ import yaml
 
 from w2v.config.dotted import flatten
 from w2v.errors import FormatError
-from w2v.evaluation.findings import findings, recommend_verdict, strategy_verdict
+from w2v.evaluation.findings import findings, recommend_verdict, text_verdict, verdicts
 from w2v.evaluation.next_item import NextItem
-from w2v.evaluation.run import barely_covered
+from w2v.evaluation.run import Export, barely_covered
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.evaluation.stored import save_outcomes
@@ -60,7 +60,7 @@ def publish(
     session: Session,
     result: Result,
     evaluation: Evaluation,
-    strategy: str,
+    export: Export,
     comparison: Comparison | None = None,
     *,
     scored: Result,
@@ -68,7 +68,7 @@ def publish(
 ) -> None:
     """Write the run's folder, log it to MLflow, and show the scores.
 
-    `strategy`, which may be `centred`, gives the exported vectors and the default. `comparison` is a search's
+    `export` gives the exported vectors and the model's defaults. `comparison` is a search's
     comparison of the losses, for the report. `scored` is the result that `evaluation` is of. It is `result`,
     or a second model that was trained with a holdout. `extra` is added to `metrics.json`.
     """
@@ -79,11 +79,13 @@ def publish(
     if "cosine_weight" in scored.model.info:
         notes["cosine_weight"] = scored.model.cosine_weight
     model.info.update(notes)
-    model.set_default(strategy)
+    model.set_default(*export)
+    if evaluation.names:
+        model.info["scores"] = evaluation.scores
     vectors = model.vectors(center=settings.evaluation.center or None)
     _write_model(session, result, vectors)
 
-    warnings = findings(model, evaluation, strategy)
+    warnings = findings(model, evaluation, export.strategy, settings.is_for_texts)
     history = result.progress.history(int(settings.train.epochs), result.corpus.tokens)
     title = f"{settings.model.architecture}, {settings.loss.name}: {result.corpus.name}"
     write_report(
@@ -102,16 +104,19 @@ def publish(
     write_comparison(path / "comparison.html", evaluation, model, title, comparison, settings.noun)
     metrics = {**result.metrics(), "encode_seconds": session.encode_seconds, "warnings": warnings}
     metrics |= {key: model.info[key] for key in ("strategy", "center", "versions", "checksums")}
+    metrics["pooling"] = export.pooling
     metrics |= evaluation.to_json() | {"shown": Study.of_one(evaluation).names} | notes | extra
     save_outcomes(evaluation, path)
     Folder.at(path).write_json("metrics.json", metrics, durable=True)
     _log_results(session, result, evaluation, metrics)
 
-    session.terminal.show(score_table(evaluation, strategy))
-    if verdict := recommend_verdict(evaluation):
-        session.terminal.say(verdict)
-    if evaluation.names and not comparison:
-        session.terminal.say(strategy_verdict(evaluation))
+    session.terminal.show(score_table(evaluation, (export.strategy, model.text_scorer)))
+    if comparison:  # a search gives its verdict on the losses afterwards
+        sentences = [recommend_verdict(evaluation), text_verdict(evaluation, model.text_scorer)]
+    else:
+        sentences = [*verdicts(evaluation, model)] if evaluation.names else []
+    for sentence in filter(None, sentences):
+        session.terminal.say(sentence)
     if scored is not result:
         session.terminal.say(SCORES_NOTE)
     _show_examples(session, model, vectors)

@@ -13,12 +13,13 @@ from threadpoolctl import threadpool_limits
 
 from w2v.corpus.account import Account
 from w2v.evaluation.controls import SPELLING
-from w2v.evaluation.findings import recommend_verdict, strategy_verdict
+from w2v.evaluation.findings import verdicts
 from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Evaluation
 from w2v.evaluation.space import Space
 from w2v.evaluation.study import Study
 from w2v.evaluation.table import COMPOSED_TITLE, NOTHING_COVERED, left_out_note, notes
+from w2v.evaluation.texts import TEXT_NAMES
 from w2v.io.atomic import new_file
 from w2v.io.text import labelled
 from w2v.report import figures, items, tables
@@ -27,7 +28,7 @@ from w2v.report.projection import project
 from w2v.training.progress import lines_of
 from w2v.vectors.examples import content_rows, example_words, familiar_rows
 from w2v.vectors.model import Model
-from w2v.vectors.strategies import STRATEGIES
+from w2v.vectors.strategies import STRATEGIES, TFIDF
 
 MAP_WORDS = 500
 EXAMPLE_WORDS = 8
@@ -35,6 +36,11 @@ EXAMPLE_ITEMS = 9
 MAP_NOTE = (
     "They are placed by t-SNE: near points are similar, and long distances mean little. Hover for "
     "neighbours, drag to zoom, double-click to go back."
+)
+TEXTS_NOTE = (
+    "A pooling makes a text's vector from those of its words. A row that names none has their plain mean. "
+    "sif gives common words less weight, and whitened also gives every direction the same variance. Each "
+    "row is marked against TF-IDF, with a 95% bootstrap interval for one seed."
 )
 MAKER = "made by w2v plot"
 """The text by which a map is known as our own, and so may be replaced."""
@@ -51,6 +57,7 @@ MEANINGS = {
     "untrained": "Random vectors for the same {noun}s: what a benchmark gives without any training.",
     SPELLING: "Random vectors for their n-grams: what a benchmark gives for spelling alone.",
     "recommend": "The model's prediction of the next {noun}, from the last five.",
+    TFIDF: "A baseline, which needs no training: it compares texts by the words that they share.",
     "popularity": "A baseline, which always answers with the most frequent {noun}s.",
     "cooccurrence": "A baseline, which counts the {noun}s near the last five in the training data.",
 }
@@ -108,6 +115,7 @@ def write_report(
         _comparison(comparison, charts),
         _recommendations(histories, labels),
         _strategies(evaluation, strategy, charts, noun),
+        _texts(evaluation, model.text_scorer, charts),
         _analogies(evaluation, charts),
         _curves(model, charts),
         _input(model, noun),
@@ -128,7 +136,8 @@ def write_comparison(
     """Write a short page: the verdict, and the comparison of models or else that of the strategies."""
     charts = _Charts()
     scores = _comparison(comparison, charts) or _strategies(evaluation, model.default_scorer, charts, noun)
-    _write_page(path, title, [], [_opening(model, evaluation, comparison, noun), scores], charts)
+    texts = _texts(evaluation, model.text_scorer, charts)
+    _write_page(path, title, [], [_opening(model, evaluation, comparison, noun), scores, texts], charts)
 
 
 def write_figure(path: Path, title: str, figure: Figure) -> None:
@@ -169,8 +178,7 @@ class _Charts:
 
 def _opening(model: Model, evaluation: Evaluation, comparison: Comparison | None, noun: str) -> str:
     """The verdict, which model the scores belong to, and what the names of the strategies mean."""
-    verdict = comparison.verdict if comparison else strategy_verdict(evaluation)
-    verdict = " ".join(filter(None, [recommend_verdict(evaluation), verdict]))
+    verdict = " ".join(verdicts(evaluation, model, comparison.verdict if comparison else None))
     on_page = [*evaluation.strategies, *evaluation.scorers, "centred", *(STRATEGIES if comparison else ())]
     names = [name for name in MEANINGS if name in on_page]
     terms = "".join(f"<dt>{name}</dt><dd>{MEANINGS[name].format(noun=noun)}</dd>" for name in names)
@@ -206,6 +214,9 @@ def _comparison(comparison: Comparison | None, charts: _Charts) -> str:
 def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts, noun: str) -> str:
     if not evaluation.names:
         return _section("Strategies", "No benchmarks were run.", "")
+    evaluation = evaluation.without(TEXT_NAMES)
+    if not evaluation.names:
+        return ""
     study = Study.of_one(evaluation)
     sentences = [NOTHING_COVERED]
     body = ""
@@ -225,6 +236,16 @@ def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts, noun: str)
         body += f'<p class="dim">{COMPOSED_TITLE}</p>{table}'
     note = " ".join(filter(None, [*sentences, left_out_note(study)]))
     return _section("Strategies", tables.escape(note), body)
+
+
+def _texts(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
+    shown = evaluation.without({*evaluation.names} - {*TEXT_NAMES} | barely_covered(evaluation))
+    if not shown.names:
+        return ""
+    ranks = {f" Recall counts the first {items.k} documents." for items in shown.outcomes.values() if items.k}
+    plots = "".join(charts.add("score", figures.score_figure(shown, name)) for name in shown.names)
+    table = tables.scores_table(shown, chosen, "text-scores")
+    return _section("Text vectors", TEXTS_NOTE + "".join(ranks), f'{table}<div class="row">{plots}</div>')
 
 
 def _analogies(evaluation: Evaluation, charts: _Charts) -> str:

@@ -21,7 +21,7 @@ def escape(text: object) -> str:
     return html.escape(visible(str(text)))
 
 
-def scores_table(evaluation: Evaluation, chosen: str) -> str:
+def scores_table(evaluation: Evaluation, chosen: str, id: str = "scores") -> str:
     """A table with a row for each scorer and a column for each score. The `chosen` strategy is tagged."""
     rows = []
     for scorer in evaluation.rows:
@@ -33,7 +33,7 @@ def scores_table(evaluation: Evaluation, chosen: str) -> str:
     )
     rows.append(["coverage", *shares])
     return html_table(
-        "composed" if evaluation.of_composed else "scores", ["strategy", *map(escape, evaluation.names)], rows
+        "composed" if evaluation.of_composed else id, ["strategy", *map(escape, evaluation.names)], rows
     )
 
 

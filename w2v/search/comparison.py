@@ -16,14 +16,15 @@ from w2v.config.settings import Settings
 from w2v.evaluation.controls import CONTROLS
 from w2v.evaluation.estimates import Estimate, estimate
 from w2v.search.ledger import LEAST_RATES, Ledger, Trial
-from w2v.vectors.strategies import centred
+from w2v.vectors.strategies import TFIDF, centred, pooled
 
 BASELINE = DEFAULT_LOSS.name
 """The loss whose difference from each of the others is logged to MLflow."""
 RECOMMEND = "recommend"
 """The scorer that predicts the next item. Only a search over items has scores under this name."""
 SCORERS = (
-    *(form for name in ("W", "concat", "mean") for form in (name, centred(name))),
+    *(form for name in ("W", "concat", "mean") for form in (name, centred(name), pooled(name, "whitened"))),
+    TFIDF,
     RECOMMEND,
     *CONTROLS,
 )

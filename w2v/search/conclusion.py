@@ -91,7 +91,13 @@ def conclude(session: Session, runner: TrialRunner, trials: Ledger, repeats: Led
     terminal.say(f"\nTrial {best.number} wins. On the half of each benchmark that the search did not see:")
     comparison = _for_report(losses, leads, trials, runner)
     publish(
-        session, result, winner.evaluation, winner.strategy, comparison, scored=winner.result, search=summary
+        session,
+        result,
+        winner.evaluation,
+        runner.objective.export(winner.strategy),
+        comparison,
+        scored=winner.result,
+        search=summary,
     )
     figures = ", ".join(f"{name} {value:.4f}" for name, value in objectives.items())
     terminal.say(f"Objective on that half: {figures}")
@@ -107,7 +113,7 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
     """Load a finished trial's model, and score it on the reporting half of every benchmark."""
     objective, strategy = runner.objective, str(trial.strategy)
     settings = runner.trained_settings(trial.number, trial.resolved_changes).changed(
-        {"export.strategy": strategy}
+        objective.export(strategy).as_settings()
     )
     result = session.result(settings, objective.corpus, runner.folder(trial.number))
     benchmarks = with_heldout(session.benchmarks, runner.settings, objective.corpus)
@@ -122,14 +128,20 @@ def _score(session: Session, runner: TrialRunner, trial: Trial) -> _Scored:
 def _retrained(session: Session, runner: TrialRunner, trial: Trial, whole: EncodedCorpus) -> Result:
     """Train a trial's model again, on the whole corpus."""
     session.terminal.say(f"Training trial {trial.number} again, with the held-out data too")
-    changes = {"corpus.holdout": session.settings.corpus.holdout, "export.strategy": trial.strategy}
+    changes = {
+        "corpus.holdout": session.settings.corpus.holdout,
+        **runner.objective.export(str(trial.strategy)).as_settings(),
+    }
     settings = trial.settings(runner.settings).changed(changes)
     return train_aside(session, settings, whole, runner.layout, f"whole-{trial.number:04}")
 
 
 def _retraining_command(session: Session, runner: TrialRunner, trial: Trial) -> str:
     settings = trial.settings(runner.settings)
-    extra: dict[str, object] = {"export.strategy": trial.strategy, "train.workers": runner.layout.workers}
+    extra: dict[str, object] = {
+        **runner.objective.export(str(trial.strategy)).as_settings(),
+        "train.workers": runner.layout.workers,
+    }
     # The search chose these once for all its trials, and perhaps on less of the corpus than a run reads.
     extra |= {"model.sample": settings.model.sample, "train.epochs": settings.train.epochs}
     if session.folder.record.tokenizer_version < RULES_VERSION:  # the presets were others when it began

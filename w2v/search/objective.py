@@ -13,11 +13,13 @@ from w2v.errors import SettingsError
 from w2v.evaluation.controls import controls_of
 from w2v.evaluation.next_item import NAMES as NEXT_ITEM
 from w2v.evaluation.outcomes import Benchmark
-from w2v.evaluation.run import score, trusted_names
+from w2v.evaluation.run import Export, ranked_with_pooling, score, text_names, trusted_names
 from w2v.evaluation.scores import Evaluation
+from w2v.evaluation.texts import TEXT_NAMES
 from w2v.orchestration.record import Record
 from w2v.training.result import model_of
 from w2v.vectors.model import Model
+from w2v.vectors.strategies import TFIDF
 
 if TYPE_CHECKING:
     from w2v.training.fit import Trained
@@ -32,8 +34,8 @@ def objective_weights(
 ) -> dict[str, float]:
     """The scores that the objective averages, with their weights. `wanted` is `tune.objective`.
 
-    `auto` takes the next-item scores if there are any. Otherwise it takes `auto_weights`, which are empty if
-    nothing is covered.
+    `auto` takes the scores on texts if the search is for those, or else any next-item scores. Otherwise it
+    takes `auto_weights`, which are empty if nothing is covered.
     """
     # Coverage depends only on the vocabulary, so random vectors show it before anything is trained.
     W = np.random.default_rng(0).standard_normal((corpus.vocab_size, 2), np.float32)
@@ -46,7 +48,13 @@ def objective_weights(
                 f"tune.objective={list(wanted)} must be among the scores that this corpus covers: {covered}. "
                 "hit_rate and mrr need corpus.holdout."
             )
+        if 0 < len(set(wanted) & set(TEXT_NAMES)) < len(set(wanted)):
+            raise SettingsError(
+                f"tune.objective={list(wanted)} mixes scores on texts with others. Choose one kind."
+            )
         return dict.fromkeys(wanted, 1.0)
+    if settings.is_for_texts and (on_texts := text_names(evaluation)):
+        return dict.fromkeys(on_texts, 1.0)
     if next_item := [name for name in covered if name in NEXT_ITEM and name not in record.unranked_scores]:
         return dict.fromkeys(next_item, 1.0)
     weights = auto_weights(evaluation)
@@ -108,7 +116,7 @@ class Objective:
                 centred_too=self.centred_too,
                 controls=False,
             )
-            progress.strategy = evaluation.ranked(self.names)[0]
+            progress.strategy = ranked_with_pooling(evaluation, self.names, self.settings)[0]
             value = evaluation.objective(self.scorer(progress.strategy), self.names) or 0.0
         progress.scores += [value] * unscored
 
@@ -119,11 +127,18 @@ class Objective:
         """
         return "recommend" if set(self.names) <= set(NEXT_ITEM) else strategy
 
+    def export(self, scorer: str) -> Export:
+        """The defaults of a model that has won under this scorer."""
+        return Export.of(scorer, self.settings, is_by_texts=bool(set(self.names) & set(TEXT_NAMES)))
+
     def on_reporting_half(self, model: Model) -> dict[str, list[float]]:
         """For each scorer, the objective on the reporting half, followed by its bootstrap resamples."""
         evaluation = score(model, self.benchmarks, self.settings, "report")
+        baseline = [TFIDF] if TFIDF in evaluation.scorers else []
         scores = {}
-        for scorer in dict.fromkeys([*evaluation.candidates, self.scorer("W"), *controls_of(model)]):
+        for scorer in dict.fromkeys(
+            [*evaluation.candidates, self.scorer("W"), *controls_of(model), *baseline]
+        ):
             found = evaluation.with_resamples(scorer, self.names)
             if found is not None:
                 scores[scorer] = [float(found[0]), *found[1:].round(5).tolist()]

@@ -51,7 +51,8 @@ def choose_objective(session: Session, tune: TuneSettings, pinned: Collection[st
         and "corpus.holdout" not in pinned
         and not session.folder.record.began_with_0_1
     )
-    is_thin = is_free and whole.tokens < SMALL_CORPUS and not settings.evaluation.sequences
+    has_own_task = settings.evaluation.sequences or settings.evaluation.texts or settings.evaluation.pairs
+    is_thin = is_free and whole.tokens < SMALL_CORPUS and not has_own_task
     if settings.corpus.holdout == 0 and (objective is None or is_thin):
         reason = "This corpus is small" if objective else "No benchmark covers this corpus"
         session.terminal.say(f"{reason}, so {OWN_HOLDOUT:.0%} of its rows are held out.")
