@@ -261,14 +261,14 @@ def _judge(
 
     The scores are those of `scored`, which was trained with `settings` on `corpus`. Usually it is `model`.
     """
-    from w2v.evaluation.findings import findings
+    from w2v.evaluation.findings import findings, reported_on_texts
     from w2v.evaluation.run import choose_export, score, with_heldout
 
     evaluation = score(
         scored, [] if benchmarks is None else with_heldout(benchmarks, settings, corpus), settings
     )
     if benchmarks is not None:
-        model.info["scores"] = evaluation.scores
+        model.info.update(scores=evaluation.scores, **reported_on_texts(evaluation))
     model.info.update({key: scored.info[key] for key in ("curve", "cosine_weight") if key in scored.info})
     model.set_default(*choose_export(evaluation, settings))
     model.info["warnings"] = findings(model, evaluation, model.default_scorer, settings.is_for_texts)

@@ -10,6 +10,7 @@ from w2v.corpus.encoded import EncodedCorpus
 from w2v.evaluation.outcomes import Benchmark
 from w2v.evaluation.run import barely_covered, score, with_heldout
 from w2v.evaluation.scores import BASELINES
+from w2v.evaluation.texts import PASSAGE_RECALL
 from w2v.training.result import model_of
 
 if TYPE_CHECKING:
@@ -30,7 +31,10 @@ class CurveScorer:
         """The scorer on these benchmarks and on any holdout, or None if `evaluation.every` is off."""
         if not settings.evaluation.every:
             return None
-        return cls(settings, corpus, with_heldout(benchmarks, settings, corpus))
+        benchmarks = with_heldout(benchmarks, settings, corpus)
+        if not settings.is_for_texts:  # pooling copies the tables, which only such a run is worth
+            benchmarks = [benchmark for benchmark in benchmarks if benchmark.name != PASSAGE_RECALL]
+        return cls(settings, corpus, benchmarks)
 
     def __call__(self, trained: Trained) -> None:
         epoch, progress = trained.ended_epoch, trained.progress

@@ -121,7 +121,6 @@ def _opened(model: Model | Vectors | str | os.PathLike[str]) -> Model:
 
 
 def _texts(X: Any) -> Any:
-    """The texts of a list, a column, or a table or an array with one column."""
     if isinstance(X, str):
         raise SettingsError("Give a list of texts, not one string.")
-    return X[:, 0] if isinstance(X, np.ndarray) and X.shape[1:] == (1,) else X
+    return X

@@ -60,6 +60,8 @@ def test_a_querys_other_documents_do_not_count_against_it(model, tmp_path):
 def test_labels_are_predicted_but_not_shuffled_ones_even_with_copies(model, file, tmp_path):
     scores = evaluate(model, [read_labelled_texts(file)]).scores
     assert scores["W whitened"]["text_accuracy"] > 0.95 > 0.7 > scores["untrained"]["text_accuracy"]
+    FRAME.assign(label=FRAME["label"] == "topic 0").to_parquet(tmp_path / "flags.parquet")
+    assert read_labelled_texts(tmp_path / "flags.parquet").members.shape == (len(TEXTS), 2)
     shuffled = FRAME.assign(label=np.random.default_rng(0).permutation(LABELS))
     pd.concat([shuffled] * 3).to_json(tmp_path / "a.jsonl", orient="records", lines=True)
     scores = evaluate(model, [read_labelled_texts(tmp_path / "a.jsonl")]).scores
@@ -68,12 +70,16 @@ def test_labels_are_predicted_but_not_shuffled_ones_even_with_copies(model, file
 
 def test_other_titles_get_advice_that_works(file, tmp_path):
     FRAME.to_csv(tmp_path / "a.txt", sep="\t", header=False, index=False)
-    with pytest.raises(FormatError, match=r"titled text and label.*--columns 1 0"):
+    with pytest.raises(FormatError, match=r"titled text and label.*--columns TEXT LABEL"):
         read_labelled_texts(tmp_path / "a.txt")
     assert (
         read_labelled_texts(tmp_path / "a.txt", ["1", "0"]).texts.texts
         == read_labelled_texts(file).texts.texts
     )
+    FRAME.assign(query="é").to_csv(tmp_path / "b.csv", encoding="latin-1")
+    with pytest.raises(FormatError, match="--benchmark-encoding"):
+        read_labelled_texts(tmp_path / "b.csv")
+    assert len(read_labelled_texts(tmp_path / "b.csv", encoding="latin-1").members) == len(TEXTS)
     with pytest.raises(FormatError, match="0 labels that several have"):
         read_labelled_texts(file, ["text", "query"])
 

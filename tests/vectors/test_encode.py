@@ -78,6 +78,7 @@ def test_texts_come_in_many_forms(model):
         lists,
         pd.Series(texts),
         pd.DataFrame({"a": texts}),
+        pd.DataFrame({"a": texts}).to_numpy(),
         pa.chunked_array([texts]),
         [lists[0], np.nan, "king"],
     ):
@@ -89,6 +90,13 @@ def test_texts_come_in_many_forms(model):
             model.encode(wrong)
     with pytest.raises(w2v.W2VError, match="mean, sif, whitened"):
         model.encode(texts, "max")
+
+
+def test_the_defaults_encode_as_they_are_scored(model):
+    chosen = replace(model, info={})
+    chosen.set_default("sum centred", "sif")
+    assert chosen.text_scorer == "mean sif"
+    np.testing.assert_allclose(chosen.encode(WORDS), model.encode(WORDS, "sif", "mean"), atol=1e-4)
 
 
 def test_texts_without_a_known_word_are_zero_and_counted(model):
@@ -158,7 +166,7 @@ def test_the_command_writes_a_vector_for_each_row(name, model, tmp_path, capsys)
         "--column",
         "body",
     ]
-    assert main(arguments) == main(arguments) == 0
+    assert main(arguments) == main([*arguments, "--force", "corpus.header=true"]) == 0
     found = (
         np.load(tmp_path / name) if "npy" in name else np.stack(pd.read_parquet(tmp_path / name)["vector"])
     )

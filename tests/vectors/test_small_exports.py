@@ -63,7 +63,8 @@ def word_pieces():
 def test_both_libraries_give_our_vectors(tokenizer, options, model, tmp_path):
     vectors = replace(model, tokenizer=tokenizer()).vectors("concat")
     write_vectors(vectors, tmp_path / "out", "model2vec", **options)
-    for found in in_both_libraries(tmp_path / "out", TEXTS):
+    for *found, empty in in_both_libraries(tmp_path / "out", [*TEXTS, ""]):
+        assert not empty.any()
         assert (found * vectors.encode(TEXTS, options.get("pooling"))).sum(1).min() > 0.999
 
 
@@ -72,7 +73,7 @@ def test_a_limited_folder_keeps_the_rows_of_the_whole_and_says_what_it_is(model,
     info = {
         "strategy": "V",
         "pooling": "sif",
-        "scores": scores,
+        "reported_on_texts": scores,
         "corpus": "/home/secret",
         "settings": {"model": {"dim": 8}},
     }
@@ -123,3 +124,4 @@ def test_pruned_vectors_keep_their_tokenizer(model, tmp_path):
     w2v.Model.from_vectors(pruned).save(tmp_path / "model")
     for vectors in (pruned, w2v.load_vectors(tmp_path / "v.parquet"), w2v.load(tmp_path / "model").wv):
         assert len(vectors) == 5 and vectors.get_index("New York") == 3
+    assert pruned.pruned(3).tokens("New York") == ["new", "york"]

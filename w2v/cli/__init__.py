@@ -20,7 +20,12 @@ from w2v.io.text import visible
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status. That is 2 after a mistake that the user can mend."""
-    arguments = make_parser().parse_args(argv)
+    parser = make_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if arguments.command == "encode":  # its settings may also follow its options
+        arguments.settings += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
     # A query imports only what it needs, since starting up is most of its time.
     has_module = arguments.command in ("cache", "encode", "evaluate", "plot")
     module = f"w2v.cli.{arguments.command}" if has_module else "w2v.cli.queries"

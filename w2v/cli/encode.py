@@ -22,7 +22,7 @@ from w2v.vectors.pooling import checked_pooling
 
 _MARK = b"w2v.encoded"
 _OUTPUTS = {
-    ".npy": Output("an array of text vectors", lambda file: _is_matrix(np.load(file, mmap_mode="r"))),
+    ".npy": Output("known to be an array", lambda _: False),  # nothing in such a file tells who wrote it
     ".parquet": Output(
         "a table of text vectors", lambda file: _MARK in (pq.read_schema(file).metadata or {})
     ),
@@ -74,14 +74,6 @@ def _counted(batches: Iterable[np.ndarray], totals: dict[str, int]) -> Iterator[
             totals["zero_rows"] += int((~batch.any(axis=1)).sum())
             bar.update(len(batch))
             yield batch
-
-
-def _is_matrix(array: np.ndarray) -> bool:
-    """Whether an array begins as text vectors do: with float32 rows of length 1 or 0."""
-    if array.ndim != 2 or array.dtype != np.float32:
-        return False
-    lengths = np.linalg.norm(array[:1000], axis=1)
-    return bool(np.all((np.abs(lengths - 1) < 1e-4) | (lengths == 0)))
 
 
 def _write_npy(file: Path, batches: Iterable[np.ndarray], dim: int) -> None:

@@ -91,7 +91,7 @@ def _explained(group: type[Group], error: Any, prefix: str) -> str:
     value = error["input"]
     if isinstance(value, str) and _is_number(value):  # without quotes it would seem to be the number wanted
         value = repr(value)
-    return f"{prefix}{name}={value} {cause or 'must be ' + ' or '.join(_named(group.types(name)))}"
+    return f"{prefix}{name}={value!s:.200} {cause or 'must be ' + ' or '.join(_named(group.types(name)))}"
 
 
 def _is_number(text: str) -> bool:

@@ -4,7 +4,7 @@ import json
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from importlib import import_module
 from pathlib import Path
@@ -77,6 +77,15 @@ class Tokenizer:
                     last_can_join = True
             tokens = joined
         return tokens
+
+    def with_phrases_for(self, words: list[str]) -> "Tokenizer":
+        """A copy that joins only the pairs which lead to one of these words."""
+        wanted = set(words)
+        passes = []
+        for pairs in reversed(self.phrases):
+            passes.append(tuple(pair for pair in pairs if JOINER.join(pair) in wanted))
+            wanted.update(word for pair in passes[-1] for word in pair)
+        return replace(self, phrases=tuple(reversed(passes)))
 
     @cached_property
     def _pairs(self) -> list[frozenset[tuple[str, str]]]:

@@ -1,5 +1,7 @@
 """The warnings that a run gives about its vectors, and its verdict on which strategy is best."""
 
+from typing import Any
+
 import numpy as np
 
 from w2v.evaluation.controls import CONTROLS, UNTRAINED
@@ -83,6 +85,12 @@ def text_verdict(evaluation: Evaluation, chosen: str | None = None) -> str | Non
         f"For texts, {centred(strategy) if is_centred else strategy} with the pooling {pooling_of(leader)} "
         f"scores {own:.3f} on the reporting half of {measure}. {outcome}"
     )
+
+
+def reported_on_texts(evaluation: Evaluation) -> dict[str, Any]:
+    """The entry of a model's `info` with its scores on the reporting half of any texts."""
+    on_texts = evaluation.without(set(evaluation.names) - set(TEXT_NAMES))
+    return {"reported_on_texts": on_texts.half("report").scores} if on_texts.names else {}
 
 
 def strategy_verdict(evaluation: Evaluation) -> str:

@@ -16,7 +16,6 @@ from w2v.vectors.model import Model
 from w2v.vectors.strategies import (
     DEFAULT_POOLING,
     POOLINGS,
-    SAME_COSINES,
     centred,
     pooled,
     pooling_of,
@@ -133,7 +132,7 @@ def choose_export(evaluation: Evaluation, settings: Settings) -> Export:
         ranked = ranked_with_pooling(searched, names, settings)
         if named == "best":
             return Export.of(ranked[0], settings, is_by_texts=True)
-        poolings = {pooled(SAME_COSINES.get(named, named), pooling): pooling for pooling in POOLINGS}
+        poolings = {pooled(named, pooling): pooling for pooling in POOLINGS}
         pooling = next((poolings[scorer] for scorer in ranked if scorer in poolings), DEFAULT_POOLING)
         return Export(plain if evaluation.center else named, pooling)
     if named == "best":

@@ -21,6 +21,7 @@ from w2v.evaluation.controls import CONTROLS
 from w2v.evaluation.estimates import Estimate, estimate
 from w2v.evaluation.run import barely_covered
 from w2v.evaluation.scores import Difference, Evaluation, differences_as_json, on_shared_items, shared_names
+from w2v.evaluation.texts import TEXT_NAMES
 from w2v.vectors.model import Model
 
 AVERAGE = "average"
@@ -139,10 +140,11 @@ class Study:
 
     @property
     def columns(self) -> dict[str, list[str]]:
-        """The names of the scores behind each column. Several runs also get their average."""
+        """The names of the scores behind each column. Several runs also get the average on words or items."""
         columns = {name: [name] for name in self.names}
-        if len(self._runs) > 1 and len(self.names) > 1:
-            columns[AVERAGE] = self.names
+        averaged = [name for name in self.names if name not in TEXT_NAMES]
+        if len(self._runs) > 1 and len(averaged) > 1:
+            columns[AVERAGE] = averaged
         return columns
 
     def versus_first(self, number: int, scorer: str, names: Sequence[str]) -> Estimate | None:

@@ -15,7 +15,7 @@ from w2v.corpus.sources.listing import find_files
 from w2v.corpus.sources.roles import Head, MissingColumn, Role, TableKind, choose_columns, listed
 from w2v.corpus.sources.tables import Table, open_table
 from w2v.corpus.sources.values import as_row
-from w2v.errors import FormatError
+from w2v.errors import CorpusError, FormatError
 from w2v.evaluation.classes import FOLDS, MOST_CLASSES
 from w2v.evaluation.outcomes import search_half
 from w2v.evaluation.small_tables import as_keys
@@ -89,6 +89,18 @@ def _numbered(texts: list[str], start: int) -> dict[str, int]:
 def _sampled_rows(
     path: Path, kind: TableKind, columns: Sequence[str], encoding: str
 ) -> list[tuple[str, str]]:
+    """The rows of `_least_hashed`, with errors that name this table's settings and not the corpus's."""
+    try:
+        return _least_hashed(path, kind, columns, encoding)
+    except CorpusError as error:
+        message = str(error).replace("corpus.path=", "").partition(" If only a few characters")[0]
+        names = "evaluation.encoding (--benchmark-encoding in a command, and benchmark_encoding in Python)"
+        raise FormatError(message.replace("corpus.encoding", names)) from error
+
+
+def _least_hashed(
+    path: Path, kind: TableKind, columns: Sequence[str], encoding: str
+) -> list[tuple[str, str]]:
     """Up to `MOST_TEXTS` different rows of the two columns, without those that lack either.
 
     They are those with the least hashes, so the sample is the same in any order, and takes bounded memory.
@@ -124,7 +136,8 @@ def _sampled_rows(
 def _cell(value: object) -> str:
     if isinstance(value, list):
         raise ValueError("it holds lists, where one text or one label is needed on each row.")
-    return "" if value is None else str(as_row(value) or "").strip()
+    cell = as_row(value)
+    return "" if cell is None else str(cell).strip()
 
 
 def _positions(head: Head, kind: TableKind, columns: Sequence[str]) -> list[int]:
@@ -138,6 +151,7 @@ def _positions(head: Head, kind: TableKind, columns: Sequence[str]) -> list[int]
     except MissingColumn:
         found = listed(head.titles or [cells[0] for cells in head.columns if cells])
         raise FormatError(
-            f"{head.where} needs columns titled {first} and {second}, and its first row is {found}. Give the "
-            f"titles or numbers of those two, as in --columns 1 0, or in a run 'evaluation.columns=[1,0]'."
+            f"{head.where} needs columns titled {first} and {second}, and its first row is {found}. Name "
+            f"those two by title or by number, from 0: --columns {first.upper()} {second.upper()} in a "
+            "command, evaluation.columns in a run, and columns in Python."
         ) from None

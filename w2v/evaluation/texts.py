@@ -81,7 +81,7 @@ class Pairs:
     """A `Benchmark` in which each query looks for its document among all the documents, by cosine."""
 
     texts: Texts | Bags
-    """The queries, followed by the documents. None of either is there twice."""
+    """The queries, followed by the documents."""
     pairs: np.ndarray
     """The places in `texts` of each pair's query and document, [pairs, 2]."""
     queries: int

@@ -8,7 +8,7 @@ import yaml
 
 from w2v.config.dotted import flatten
 from w2v.errors import FormatError
-from w2v.evaluation.findings import findings, recommend_verdict, text_verdict, verdicts
+from w2v.evaluation.findings import findings, recommend_verdict, reported_on_texts, text_verdict, verdicts
 from w2v.evaluation.next_item import NextItem
 from w2v.evaluation.run import Export, barely_covered
 from w2v.evaluation.scores import Evaluation
@@ -81,7 +81,7 @@ def publish(
     model.info.update(notes)
     model.set_default(*export)
     if evaluation.names:
-        model.info["scores"] = evaluation.scores
+        model.info.update(scores=evaluation.scores, **reported_on_texts(evaluation))
     vectors = model.vectors(center=settings.evaluation.center or None)
     _write_model(session, result, vectors)
 

@@ -134,6 +134,8 @@ def _entries(texts: Any) -> Iterable[Any]:
             for start in range(0, len(texts), BATCH_TEXTS)
             for row in texts[start : start + BATCH_TEXTS].to_pylist()
         )
+    if isinstance(texts, np.ndarray) and texts.shape[1:] == (1,):
+        return texts[:, 0]
     columns = getattr(texts, "column_names", getattr(texts, "columns", None))
     if columns is not None and len(columns) == 1:
         return _entries(texts[columns[0]])

@@ -179,7 +179,9 @@ class Model:
         elif self.subwords:
             subwords = self.subwords.for_strategy(strategy, mean)
         counts = self.counts if self.counts.any() else None
-        return Vectors(keys, matrix, counts, subwords, self.sources, self.info.get("pooling"))
+        vectors = Vectors(keys, matrix, counts, subwords, self.sources, self.info.get("pooling"))
+        vectors.subtracted = mean
+        return vectors
 
     def encode(self, texts: Any, pooling: str | None = None, strategy: str | None = None) -> np.ndarray:
         """A unit vector for each text, as `Vectors.encode` gives. By default the run's choices are used."""

@@ -23,7 +23,11 @@ def pooled(strategy: str, pooling: str) -> str:
 
     Its plain name stands for the pooling `mean`. The others remove the common direction themselves.
     """
-    return strategy if pooling == "mean" else f"{strategy.removesuffix(_CENTRED)} {pooling}"
+    plain, is_centred = strategy_and_centring(strategy)
+    plain = SAME_COSINES.get(plain, plain)
+    if pooling == "mean":
+        return centred(plain) if is_centred else plain
+    return f"{plain} {pooling}"
 
 
 def strategy_and_centring(name: str) -> tuple[str, bool]:

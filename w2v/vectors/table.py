@@ -50,6 +50,8 @@ class KeyedTable:
         self.subwords = subwords
         self.sources = sources
         self.pooling = pooling
+        self.subtracted: np.ndarray | None = None
+        """The mean vector, if it was subtracted from every row."""
         self._encoders: dict[str, Encoder] = {}
         if self.matrix.ndim != 2 or len(self.matrix) != len(self.words):
             raise FormatError(f"{len(self.words)} words do not fit a matrix of shape {self.matrix.shape}.")
@@ -220,15 +222,20 @@ class KeyedTable:
 
     def pooled(self, pooling: str | None = None) -> Pooling:
         """The pooling of this table, which gives each word the row that a text sums."""
-        return Pooling(pooling or self.pooling or DEFAULT_POOLING, self.matrix, self.counts, self.subwords)
+        name, matrix = pooling or self.pooling or DEFAULT_POOLING, self.matrix
+        if name == "sif" and self.subtracted is not None:  # it finds the common direction itself
+            matrix = matrix + self.subtracted
+        return Pooling(name, matrix, self.counts, self.subwords)
 
     def pruned(self, limit: int) -> Self:
-        """The first `limit` words, which are the most frequent, with the same tokenizer and n-grams."""
+        """The first `limit` words, with the same n-grams and tokenizer, less the phrases that are gone."""
         if limit < 1:
             raise SettingsError(f"limit must be at least 1, not {limit}.")
-        keys = Keys(self.words[:limit], self.tokenizer)
+        keys = Keys(self.words[:limit], self.tokenizer.with_phrases_for(self.words[:limit]))
         counts = None if self.counts is None else self.counts[:limit]
-        return type(self)(keys, self.matrix[:limit], counts, self.subwords, self.sources, self.pooling)
+        pruned = type(self)(keys, self.matrix[:limit], counts, self.subwords, self.sources, self.pooling)
+        pruned.subtracted = self.subtracted
+        return pruned
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_encoders": {}}

@@ -54,6 +54,9 @@ def write_folder(
     tensors = {"embeddings": embeddings}
     if scales is not None:
         tensors["weights"] = scales[places]
+    elif dtype == "float16":
+        # With weights, sentence-transformers computes in float32. In float16 an empty text would give NaN.
+        tensors["weights"] = np.ones(len(places), np.float32)
     if not np.array_equal(places, np.arange(len(embeddings))):
         tensors["mapping"] = places
 

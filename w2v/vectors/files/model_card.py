@@ -43,11 +43,17 @@ def model_card(
     if limits:
         sections += ["## What this folder cannot do", "\n".join(f"- {limit}" for limit in limits)]
     scorer = centred(strategy) if info.get("center") else strategy
-    if rows := _score_rows(info.get("scores", {}), pooled(scorer, facts["pooling"]), scorer):
-        note = (
-            "" if is_whole else "These scores are those of the whole model, before it was made smaller.\n\n"
+    on_texts = info.get("reported_on_texts", {})
+    on_words = [
+        row for row in _score_rows(info.get("scores", {}), scorer) if row[0] not in on_texts.get("W", {})
+    ]
+    if rows := _score_rows(on_texts, pooled(scorer, facts["pooling"])) + on_words:
+        notes = ["Scores on texts are from the half that did not choose the strategy or the pooling."] * bool(
+            on_texts
         )
-        sections += ["## Scores", note + _table(["Score", "This model", "TF-IDF", "Untrained"], rows)]
+        notes += ["They are those of the whole model, before it was made smaller."] * (not is_whole)
+        notes += filter(None, [info.get("note_on_scores")])
+        sections += ["## Scores", _table(["Score", "This model", "TF-IDF", "Untrained"], rows), *notes]
     settings = [
         (key, value) for key, value in as_typed(info.get("settings", {})) if key not in _PRIVATE_SETTINGS
     ]
@@ -56,16 +62,12 @@ def model_card(
     return "\n\n".join(sections) + "\n"
 
 
-def _score_rows(
-    scores: Mapping[str, Mapping[str, float | None]], of_texts: str, of_words: str
-) -> list[list[str]]:
-    """A row for each score. One that TF-IDF has too is on texts, and so depends on the pooling."""
+def _score_rows(scores: Mapping[str, Mapping[str, float | None]], scorer: str) -> list[list[str]]:
+    """A row for each score that the scorer has, with those of the baseline and the control."""
     rows = []
-    for name in scores.get("W", {}):
-        baseline = scores.get(TFIDF, {}).get(name)
-        own = scores.get(of_words if baseline is None else of_texts, {}).get(name)
+    for name, own in scores.get(scorer, {}).items():
         if own is not None:
-            figures = own, baseline, scores.get("untrained", {}).get(name)
+            figures = own, scores.get(TFIDF, {}).get(name), scores.get("untrained", {}).get(name)
             rows.append([name, *("" if figure is None else f"{figure:.3f}" for figure in figures)])
     return rows
 
