@@ -42,7 +42,7 @@ def test_from_a_log_to_recommendations(train, log, store, tmp_path, capfd):
         assert "The scores belong to a second model" in text
     assert all("Corpus: 1 file, " in text and "First line: item " in text for text in (said, page))
     assert "cooccurrence" in said and "(<Film" in said and "wordsim353" not in said
-    assert "cooccurrence" in page and "(&lt;Film" in page and ">wordsim353" not in page
+    assert "cooccurrence" in page and ">&lt;Film" in page and ">wordsim353" not in page
     assert w2v.load_vectors(folder / "vectors.parquet").words == w2v.load(folder).words
     assert (
         main(["recommend", str(folder), "item 30"]) == 0 and "item 31 (<Film 31>)" in capfd.readouterr().out

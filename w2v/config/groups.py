@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from functools import partial
 from typing import Annotated, ClassVar, Literal, Self
 
@@ -154,9 +155,9 @@ class CorpusSettings(Group):
         for name in ("revision", "data_dir", "data_files"):
             if getattr(self, name) and self.location != "hub":
                 raise SettingsError(f"corpus.{name} is for Hub datasets, with corpus=hub")
-        if set(self.delimiter or "") & set('"\r\n'):
+        if re.search(r'["\r\n]|\w\w', (self.delimiter or "").replace("\\t", "\t")):
             raise SettingsError(
-                f"corpus.delimiter={self.delimiter} cannot hold a quotation mark or a line break"
+                f"corpus.delimiter={self.delimiter} must be one character, marks such as ::, or \\t for a tab"
             )
         if self.format in ("adjlist", "mtx") and self.kind != "graph":
             raise SettingsError(f"corpus.format={self.format} is for corpus=graph")

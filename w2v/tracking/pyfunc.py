@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 LOADER = "w2v_pyfunc"
 
-_REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors", "scipy")
+_REQUIREMENTS = ("mlflow", "numpy", "pyarrow", "safetensors")  # MLflow brings SciPy, which `encode` needs
 _TOKENIZER_REQUIREMENTS = {"korean": ("kiwipiepy",), "icu": ("icu4py",), "huggingface": ("tokenizers",)}
 _FILES = ("MLmodel", "conda.yaml", "python_env.yaml", "requirements.txt", "code", "data")
 _CENTER = "center"
