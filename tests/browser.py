@@ -16,7 +16,7 @@ from tests.cluster.commands import wait_for
 
 METRIC_ROWS = """async () => {
   const found = {};
-  for (let top = 0; top < 3000; top += 300) {
+  for (let top = 0; top < 7500; top += 300) {
     for (const grid of document.querySelectorAll(".ReactVirtualized__Grid")) grid.scrollTop = top;
     await new Promise(done => setTimeout(done, 200));
     const rows = {};
