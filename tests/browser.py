@@ -15,19 +15,21 @@ import requests
 from tests.cluster.commands import wait_for
 
 METRIC_ROWS = """async () => {
-  const found = {};
-  for (let top = 0; top < 7500; top += 300) {
-    for (const grid of document.querySelectorAll(".ReactVirtualized__Grid")) grid.scrollTop = top;
+  const grids = [...document.querySelectorAll(".ReactVirtualized__Grid")];
+  const rows = {};
+  for (let top = 0; top < Math.max(...grids.map(grid => grid.scrollHeight)); top += 200) {
+    for (const grid of grids) grid.scrollTop = top;
     await new Promise(done => setTimeout(done, 200));
-    const rows = {};
-    for (const cell of document.querySelectorAll(".ReactVirtualized__Grid__innerScrollContainer > *"))
-      (rows[cell.style.top] ??= []).push(cell.innerText);
-    for (const [place, row] of Object.entries(rows))
-      if (row.length > (found[place] ?? []).length) found[place] = row;
+    grids.forEach((grid, number) => {
+      for (const cell of grid.querySelectorAll(".ReactVirtualized__Grid__innerScrollContainer > *"))
+        (rows[cell.style.top] ??= {})[`${number} ${cell.style.left}`] = cell.innerText;
+    });
   }
-  return Object.values(found);
+  const byPlace = ([a], [b]) => a.localeCompare(b, "en", {numeric: true});
+  return Object.values(rows).map(row => Object.entries(row).sort(byPlace).map(([_, text]) => text));
 }"""
-"""MLflow draws its metrics as a grid of placed cells, and only the rows that are scrolled to."""
+"""MLflow draws its metrics as placed cells, and only the rows that are scrolled to. The titles have a grid of
+their own, which may show other rows than that of the values does."""
 
 
 @contextmanager
