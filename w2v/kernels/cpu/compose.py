@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from w2v.config.limits import BREAK
-from w2v.kernels.cpu.simd import LINE, Code, Pointer, Shape, Value, compiled, vector_code
+from w2v.kernels.cpu.simd import LINE, Code, Column, Pointer, Shape, Value, compiled, vector_code
 from w2v.kernels.pieces import Pieces
 
 AHEAD = 8
@@ -109,7 +109,7 @@ def hand_back(shape: Shape, W: np.ndarray, W_updates: np.ndarray, piece: Piece) 
     piece.size[0] = 0
 
 
-def _row(code: Code, table: Pointer, slot: Pointer, columns: list[Value]) -> Pointer:
+def _row(code: Code, table: Pointer, slot: Pointer, columns: list[Column]) -> Pointer:
     """The address of the row whose number is at `slot`. This also prefetches the row `AHEAD` slots on."""
     later = table + (slot + AHEAD).index() * code.shape.stride
     for column in columns[:: LINE // code.shape.lanes]:

@@ -45,7 +45,7 @@ class Shape:
     """What is constant in a compiled kernel. Each distinct shape is compiled, and cached, on its own."""
 
     stride: int
-    """The number of floats in a table row, padding included."""
+    """The number of floats in a table row, with any padding. Rows of whole cache lines train fastest."""
     outputs: int
     """The rows of V trained at once: the centre word and its noise words, or some nodes of a path."""
     cbow: bool
@@ -157,22 +157,40 @@ class Value:
 Operand = Value | float | Sequence[float]
 
 
-class Pointer:
-    """The address of an array element."""
+class Column(Value):
+    """The offset of a vector within a row. In a row without padding, the last vector has fewer `floats`."""
 
-    def __init__(self, builder: ir.IRBuilder, address: ir.Value, element: ir.Type) -> None:
-        self.builder, self.address, self.element = builder, address, element
+    def __init__(self, offset: Value, floats: int) -> None:
+        super().__init__(offset.builder, offset.ir)
+        self.floats = floats
+
+
+class Pointer:
+    """The address of an array element.
+
+    At a `Column`, loads and stores keep to its floats, and the other lanes of a load are zero.
+    """
+
+    def __init__(
+        self, builder: ir.IRBuilder, address: ir.Value, element: ir.Type, floats: int | None = None
+    ) -> None:
+        self.builder, self.address, self.element, self.floats = builder, address, element, floats
 
     def __add__(self, offset: Value | int) -> Pointer:
         index = self.builder.sext(offset.ir, I64) if isinstance(offset, Value) else I64(offset)
         address = self.builder.gep(self.address, [index], source_etype=self.element)
-        return Pointer(self.builder, address, self.element)
+        floats = offset.floats if isinstance(offset, Column) else None
+        return Pointer(self.builder, address, self.element, floats)
 
     def _as(self, kind: ir.Type) -> ir.Value:
         return self.builder.bitcast(self.address, kind.as_pointer())
 
     def load(self, lanes: int | None = None) -> Value:
         """Load a vector of `lanes` elements, or else one scalar."""
+        if lanes and self.floats and self.floats < lanes:
+            part = self.load(self.floats)
+            zeros = Value(self.builder, part.like(0.0))
+            return part.shuffle(zeros, [min(lane, self.floats) for lane in range(lanes)])
         kind = ir.VectorType(self.element, lanes) if lanes else self.element
         return Value(self.builder, self.builder.load(self._as(kind), align=4))
 
@@ -181,6 +199,8 @@ class Pointer:
         return Value(self.builder, self.builder.sext(self.load().ir, I64))
 
     def store(self, value: Value) -> None:
+        if self.floats and self.floats < value.ir.type.count:
+            value = value.shuffle(value, range(self.floats))
         self.builder.store(value.ir, self._as(value.ir.type), align=4)
 
     def add(self, value: Value) -> None:
@@ -254,11 +274,11 @@ class Code:
         if rest:
             yield self.integer(total - rest), rest
 
-    def strips(self, vectors: int = 8) -> Iterator[list[Value]]:
+    def strips(self, vectors: int = 8) -> Iterator[list[Column]]:
         """Cover a row with runs of up to `vectors` vectors. Each run is a list of its vectors' columns."""
         lanes = self.shape.lanes
         for start, size in self.tiles(self.shape.stride, vectors * lanes):
-            yield [start + column for column in range(0, size, lanes)]
+            yield [Column(start + offset, min(lanes, size - offset)) for offset in range(0, size, lanes)]
 
 
 def vector_code(build: Callable[..., None]) -> Any:

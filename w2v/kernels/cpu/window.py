@@ -22,7 +22,7 @@ from typing import NamedTuple
 from w2v.config.losses import LOSSES
 from w2v.kernels.cpu.logistic import SCORES, lane_sums
 from w2v.kernels.cpu.losses import KERNELS, Rows, Tile
-from w2v.kernels.cpu.simd import LINE, Block, Code, Pointer, Shape, Value, vector_code
+from w2v.kernels.cpu.simd import LINE, Block, Code, Column, Pointer, Shape, Value, vector_code
 
 AHEAD = 3
 """The most windows between the prefetch of a row and its use."""
@@ -125,7 +125,7 @@ def _score(operands: _Operands) -> None:
         for first, size in operands.groups():
             ys = [operands.output(first + m) for m in range(size)]
             sums = [[code.accumulator() for _ in rows] for _ in ys]
-            for column in code.loop(code.shape.stride, lanes):
+            for (column,) in code.strips(1):
                 xs = [(x + column).load(lanes) for x in rows]
                 for m in range(size):
                     y = (ys[m] + column).load(lanes)
@@ -182,14 +182,12 @@ def _update(operands: _Operands, targets: Row, target_factor: Factor, output_fac
             # As many entries of G as the block leaves registers for are loaded once. The rest are read again.
             entries = list(product(range(count), range(size)))
             loaded = {entry: gradient(*entry) for entry in entries[: max(0, shape.registers - 4 * count)]}
-            for line in code.loop(shape.stride, LINE):
+            for line in code.strips(LINE // shape.lanes):
                 # Prefetch a cache line at a time, since whole rows would stall the loads in use.
                 for upcoming_row in upcoming:
-                    (upcoming_row + line).prefetch()
-                for offset in range(0, LINE, shape.lanes):
-                    _update_vector(
-                        code, block, inputs, moving, outputs, pending, gradient, loaded, line + offset
-                    )
+                    (upcoming_row + line[0]).prefetch()
+                for column in line:
+                    _update_vector(code, block, inputs, moving, outputs, pending, gradient, loaded, column)
 
 
 class _Moving(NamedTuple):
@@ -212,7 +210,7 @@ def _update_vector(
     pending: list[Pointer],
     gradient: Callable[[int, int], Value],
     loaded: dict[tuple[int, int], Value],
-    column: Value,
+    column: Column,
 ) -> None:
     """Update one vector of each row. Outputs are stored one by one, since two may be the same row."""
     lanes = code.shape.lanes
@@ -239,7 +237,7 @@ def _update_vector(
         _add(target, [column], [change], factor)
 
 
-def _add(row: Pointer, columns: list[Value], changes: list[Value], factor: Value | None) -> None:
+def _add(row: Pointer, columns: list[Column], changes: list[Value], factor: Value | None) -> None:
     for change, column in zip(changes, columns, strict=True):
         (row + column).add(change * factor if factor else change)
 
