@@ -38,7 +38,7 @@ def run_windows(W, V, spec, tokens, reach, noise, lr, lanes=16):
         look_up(spec.offsets, scratch.outputs[: len(tokens) * width], scratch.offsets_or_sides)
     tables, how = (
         (padded(W), padded(V), NONE, NONE, spec.lr_factors),
-        (spec.bands[0], lr, spec.cbow, spec.exact_cbow),
+        (spec.bands[0], lr, spec.cbow, spec.cbow_divides),
     )
     train_windows(shape, *tables, len(tokens), width, *how, scratch)
     return scratch.totals
@@ -110,6 +110,36 @@ def test_kernel_takes_the_autograd_models_steps(changes, dim, window, negatives,
         change = parameter.detach()[order] - old
         np.testing.assert_allclose(table - old, change, atol=0.005 * float(change.abs().max()))
         assert not padded(table)[:, dim:].any()
+
+
+@pytest.mark.parametrize(("dim", "lanes", "cbow"), [(100, 16, False), (13, 8, False), (139, 16, True)])
+def test_rows_without_padding_train_as_padded_ones_do(dim, lanes, cbow):
+    """Odd rows are in no window, so a store past the end of an even row would show in them."""
+    random = np.random.default_rng(dim)
+    tables = initial_tables((40, 40), dim, 0, CPU)
+    for table in tables:
+        table.copy_(torch.from_numpy(random.normal(0, 0.3, table.shape)))
+        table[1::2] = 1000
+    tight = [table.contiguous() for table in tables]
+    tokens, noise = 2 * random.integers(20, size=90), 2 * random.integers(20, size=(90, 5))
+    spec = StepSpec(cbow, 9, 5, NONE, NONE)
+    totals = [run_windows(*pair, spec, tokens, 9, noise, 0.01, lanes) for pair in (tables, tight)]
+    np.testing.assert_allclose(*totals, rtol=1e-5)
+    torch.testing.assert_close(tight, list(tables))
+
+
+def test_summed_cbow_scores_the_sum_and_divides_the_error():
+    W, V = initial_tables((6, 6), 32, 0, CPU)
+    V.copy_(torch.from_numpy(np.random.default_rng(0).normal(size=(6, 32))))
+    old_W, old_V = W.clone(), V.clone()
+    spec = StepSpec(True, 2, 1, NONE, NONE, summed_cbow=True)
+    run_windows(W, V, spec, np.arange(5), np.array([0, 0, 2, 0, 0]), np.full((5, 1), 5), 0.1)
+    context, outputs = [0, 1, 3, 4], [2, 5]
+    hidden = old_W[context].sum(0)
+    steps = 0.1 * (torch.tensor([1, 0]) - (old_V[outputs] @ hidden).sigmoid())
+    close = {"atol": 1e-4, "rtol": 0}
+    torch.testing.assert_close(V[outputs], old_V[outputs] + steps[:, None] * hidden, **close)
+    torch.testing.assert_close(W[context], old_W[context] + steps @ old_V[outputs] / 4, **close)
 
 
 @pytest.mark.parametrize("lanes", [8, 16])

@@ -37,6 +37,9 @@ class StepSpec:
     """The noise distribution, as float64 by word id. Its length is the vocabulary's size, for every loss."""
     exact_cbow: bool = False
     """Whether CBOW divides the context rows' gradient by their number. Otherwise each gets all of it."""
+    summed_cbow: bool = False
+    """Whether CBOW sums its context and divides the gradient, as gensim's `cbow_mean=0` does. Only the CPU
+    kernel reads it."""
     given_bands: tuple[Band, ...] = ()
     """The bands from `nn.bands.context_bands`, or none for one whole window. Kernels read `bands`."""
     noise_uses: int = 1
@@ -53,6 +56,11 @@ class StepSpec:
     def reach(self) -> int:
         """The upper bound of a window's random reach: `window`, or a huge number with `fixed_window`."""
         return drawn_reach(self.window, self.fixed_window)
+
+    @property
+    def cbow_divides(self) -> tuple[bool, bool]:
+        """Whether CBOW divides the sum of its context rows, and their gradient, by their number."""
+        return not self.summed_cbow, self.exact_cbow or self.summed_cbow
 
     @cached_property
     def width(self) -> int:

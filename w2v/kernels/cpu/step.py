@@ -136,12 +136,14 @@ def train_windows(
     band: Band,
     lr: float,
     cbow: bool,
-    exact_cbow: bool,
+    divides: tuple[bool, bool],
     scratch: Scratch,
 ) -> None:
     """Train one band of the first `count` kept tokens' windows, with the draws that `scratch` holds.
 
-    Each window has `width` output slots. The loss and the predictions are added to `scratch.totals`.
+    Each window has `width` output slots. `divides` says whether CBOW divides the sum of its context, and the
+    error that it hands back, by the context's size. The loss and the predictions are added to
+    `scratch.totals`.
     """
     _, kept, reach, outputs, offsets_or_sides, lengths, _, context, hidden, gradients, loss, totals = scratch
     line_start = line_end = predictions = 0
@@ -163,8 +165,9 @@ def train_windows(
 
         upcoming_word = np.int64(kept[min(i + band[1] + AHEAD, count - 1)])
 
-        mean_weight = np.float32(1) / np.float32(size)
-        error_weight = mean_weight if cbow and exact_cbow else np.float32(1)
+        share = np.float32(1) / np.float32(size)
+        mean_weight = share if divides[0] else np.float32(1)
+        error_weight = share if cbow and divides[1] else np.float32(1)
         window_outputs = outputs[i * width :]
         length = np.int64(lengths[i])
         train_window(
@@ -220,7 +223,7 @@ def _train_chunks(
     bands: np.ndarray,
     lr_range: tuple[float, float],
     cbow: bool,
-    exact_cbow: bool,
+    divides: tuple[bool, bool],
     seed: np.uint64,
     scratch: Scratch,
 ) -> None:
@@ -291,7 +294,7 @@ def _train_chunks(
                 (low, high),
                 lr,
                 cbow,
-                exact_cbow,
+                divides,
                 scratch,
             )
 
@@ -304,8 +307,9 @@ def piece_rows(pieces: Pieces) -> int:
 class CpuStep(Step):
     """The `Step` for CPUs. With one thread, the same seed gives bit-identical results.
 
-    W and V must be padded tables from `tables.allocation`. With `track`, the step counts `Step.updates`.
-    With `pieces`, W holds the rows of words and n-grams, and ends in `piece_rows` spare ones for each thread.
+    The rows of W and V must have one stride, and any padding must be zero. With `track`, the step counts
+    `Step.updates`. With `pieces`, W holds the rows of words and n-grams, and ends in `piece_rows` spare ones
+    for each thread.
     """
 
     def __init__(
@@ -384,7 +388,7 @@ class CpuStep(Step):
                 self.shape, *self._tables, tokens, next_chunk, self._chunk_tokens, self._lookups,
                 (private_rows, *copy_starts), self._pieces[thread], self._new_noise, self._width,
                 spec.reach, self._bands, (float(lr_range[0]), float(lr_range[1])),
-                spec.cbow, spec.exact_cbow, np.uint64(seed), scratch,
+                spec.cbow, spec.cbow_divides, np.uint64(seed), scratch,
             )  # fmt: skip
             return scratch.totals
 
