@@ -34,6 +34,24 @@ class Tree:
         links = np.where(side == 0, ABOVE_ROOT, 2 * (len(parent) - 1 - parent) + (side > 0))
         return cls(np.concatenate([links[: len(counts)], links[len(counts) :][::-1]]).astype(np.int32))
 
+    @classmethod
+    def of_gensim(cls, vectors: Any, root_first: bool = True) -> Tree:
+        """The tree in gensim's `KeyedVectors`, which lists each word's path down from the root.
+
+        gensim's root is its last node. With `root_first`, the rows of V are its nodes in reverse.
+        """
+        words = gensim_leaves(vectors)
+        paths = vectors.expandos["point"][:words]
+        rows = np.concatenate(paths).astype(np.int64)
+        if root_first:
+            rows = words - 2 - rows
+        codes = np.concatenate(vectors.expandos["code"][:words])
+        children = words + np.roll(rows, -1)
+        children[np.cumsum(list(map(len, paths))) - 1] = np.arange(words)
+        links = np.full(2 * words - 1, ABOVE_ROOT, np.int32)
+        links[children] = 2 * rows + (codes == 0)
+        return cls(links)
+
     @property
     def words(self) -> int:
         """The number of leaves. The tree has one inner node fewer."""
@@ -95,6 +113,12 @@ class Tree:
             links = self.links[nodes[has_parent]]
             yield words, links
             nodes = self.words + links // 2
+
+
+def gensim_leaves(vectors: Any) -> int:
+    """The number of words in the tree of gensim's `KeyedVectors`. Keys from `add_vectors` come after them."""
+    first_path = vectors.expandos["point"][0]
+    return int(first_path[0]) + 2 if len(first_path) else 1
 
 
 def root_first(settings: Settings, V: np.ndarray) -> np.ndarray:

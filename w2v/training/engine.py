@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -58,3 +60,15 @@ class Engine(Protocol):
 
     def set_lr_factors(self, factors: np.ndarray) -> None:
         """Replace `Lexicon.lr_factors`, between two rounds."""
+
+
+@contextmanager
+def torch_for_training(threads: int) -> Iterator[None]:
+    """Set torch up as training needs it, whatever the host program has set, and put that back afterwards."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+    finally:
+        torch.set_num_threads(before)

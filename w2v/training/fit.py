@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ from w2v.training.checkpoint import Checkpointer
 from w2v.training.corpus import Corpus
 from w2v.training.distributed import DistributedFusedEngine
 from w2v.training.earlier import EarlierTables
-from w2v.training.engine import Engine, Worker
+from w2v.training.engine import Engine, Worker, torch_for_training
 from w2v.training.fused import FusedEngine
 from w2v.training.job import Job
 from w2v.training.lexicon import Lexicon
@@ -91,31 +91,27 @@ def fit(
     observer: Observer | None = None,
     *,
     earlier: EarlierTables | None = None,
-    lexicon: Lexicon | None = None,
-    start: dict[str, np.ndarray] | None = None,
     feed: Callable[[int], Iterable[np.ndarray]] | None = None,
     checkpoints: Folder | None = None,
 ) -> Trained:
     """Train until the job's plan ends or the observer wants to stop. The default worker is one CPU thread.
 
-    Training goes on from the latest of `checkpoints`, else from the tables in `start`, else from those of
-    `earlier`, else from random ones. `lexicon` replaces the one that follows from the corpus. `feed(first)`
-    streams this worker's tokens for each round from `first` on, which are otherwise read from `corpus`.
+    Training goes on from the latest of `checkpoints`, else from the tables of `earlier`, else from random
+    ones. `feed(first)` streams this worker's tokens for each round from `first` on, which are otherwise read
+    from `corpus`.
     """
     settings, plan = job.settings, job.plan
     worker, observer = worker or Worker(), observer or Observer()
-    lexicon = lexicon or Lexicon.of(settings, corpus, earlier)
+    lexicon = Lexicon.of(settings, corpus, earlier)
     checkpointer = Checkpointer(settings.train, checkpoints) if checkpoints else None
     # A window kernel has threads of its own, and torch's would go on spinning beside them after each merge.
-    with _torch_for_training(1 if settings.window_kernel else worker.threads), checkpointer or nullcontext():
+    with torch_for_training(1 if settings.window_kernel else worker.threads), checkpointer or nullcontext():
         new_engine = partial(make_engine, settings, lexicon, worker, plan.rounds_from_start)
         if checkpoints:
             engine, progress = resuming.resumed(job, lexicon, worker, checkpoints, new_engine)
         else:
             engine, progress = new_engine(), Progress()
-        if progress.rounds == 0 and start:
-            engine.restore(as_tensors(start))
-        elif progress.rounds == 0 and earlier:
+        if progress.rounds == 0 and earlier:
             _start_from(earlier, engine, settings, lexicon)
 
         remaining = range(progress.rounds, len(plan))
@@ -175,15 +171,3 @@ def _fitting_outputs_first(
             engine.set_lr_factors(earlier.lr_factors(job.settings, is_fitting))
         was_fitting = is_fitting
         yield tokens
-
-
-@contextmanager
-def _torch_for_training(threads: int) -> Iterator[None]:
-    """Set torch up as training needs it, whatever the host program has set, and put that back afterwards."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(threads)
-    try:
-        with torch.inference_mode(False), torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(before)

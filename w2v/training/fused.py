@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -77,9 +78,17 @@ class Allocation:
 
 
 def allocate_tables(
-    settings: Settings, lexicon: Lexicon, worker: Worker, spec: StepSpec, calls: int
+    settings: Settings,
+    lexicon: Lexicon,
+    worker: Worker,
+    spec: StepSpec,
+    calls: int,
+    lend: Callable[[list[int]], Tables] | None = None,
 ) -> Allocation:
-    """Allocate and initialize a worker's tables, for a run of this many `calls` of the step."""
+    """Allocate and initialize a worker's tables, for a run of this many `calls` of the step.
+
+    A caller that has tables of its own gives `lend`, which is told the rows that each of them needs.
+    """
     words, dim = len(lexicon.counts), settings.model.dim
     rows = list(table_rows(settings.loss, words, settings.model.tied))
     rows[0] += lexicon.ngram_rows
@@ -91,7 +100,10 @@ def allocate_tables(
     if pieces and _on_cpu_kernel(settings, worker):
         spare_rows[0] = pieces.threads * piece_rows(pieces)
     allocated_rows = [count + spare for count, spare in zip(rows, spare_rows, strict=True)]
-    allocated = initial_tables(allocated_rows, dim, settings.seed, worker.device, pad=settings.window_kernel)
+    if lend:
+        allocated = lend(allocated_rows)
+    else:
+        allocated = initial_tables(allocated_rows, dim, settings.seed, worker.device, settings.window_kernel)
     tables = tuple(table[:count] for table, count in zip(allocated, rows, strict=True))
     if pieces and not _on_cpu_kernel(settings, worker):
         allocated = zero_table(words, dim, worker.device, pad=settings.window_kernel), allocated[1]

@@ -6,7 +6,7 @@ A run stores its job and resumes from it, so a default may change without changi
 from __future__ import annotations
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -59,15 +59,11 @@ def prepare(
     *,
     resumed: Job | None = None,
     saved_rounds: int = 0,
-    final_lr_share: float | None = None,
 ) -> Job:
     """Decide all that the settings leave open, for this corpus on these workers.
 
     `resumed` is the job of a stopped run, whose checkpoint is that of `saved_rounds`. Its choices stand, and
     `settings` change only what may change on resuming. Another `layout` gets new rounds for what is left.
-
-    `final_lr_share` is for a caller with a schedule of its own: the learning rate then falls from the start,
-    to this share of itself.
     """
     if resumed:
         as_asked = {"train.round_tokens": settings.train.round_tokens}
@@ -94,8 +90,6 @@ def prepare(
             "Cannot resume: the encoded corpus is gone from the cache, and its files are now read "
             "differently. Start a new run in another run.dir."
         )
-    if final_lr_share is not None:
-        plan = replace(plan, final_rate=final_lr_share, held_epochs=0)
     return Job(settings.changed({"train.round_tokens": plan.round_tokens}), plan)
 
 

@@ -58,13 +58,11 @@ class Lexicon:
         settings: Settings,
         counts: np.ndarray,
         *,
-        keep: np.ndarray | None = None,
         tree: Tree | None = None,
         composition: Composition | None = None,
     ) -> Lexicon:
-        """The lexicon that follows from word counts. The caller may supply parts, as gensim's classes do."""
-        if keep is None:
-            keep = keep_probability(counts, float(settings.model.sample))
+        """The lexicon that follows from word counts. `tree` replaces the Huffman tree of those counts."""
+        keep = keep_probability(counts, float(settings.model.sample))
         tree = (tree or Tree.of(counts)) if settings.loss.kind.has_tree else None
         return cls(
             counts, counts, keep, noise_distribution(counts, settings.loss.exponent), tree, composition

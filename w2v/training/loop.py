@@ -135,11 +135,16 @@ def _sum_over_workers(values: torch.Tensor, worker: Worker) -> torch.Tensor:
     return sum_over_workers(values) if worker.workers > 1 else values
 
 
-def _check_divergence(settings: Settings, engine: Engine, loss: float, is_last: bool) -> None:
-    """Raise if training has diverged. Every worker sees the same loss and tables, so all raise together."""
+def has_exploded(settings: Settings, loss: float) -> bool:
+    """Whether a mean loss shows that training has diverged."""
     # Untrained, a prediction loses log 2 for each noise word, or about log N, which is under 21.
     # The test is negated so that it also catches NaN.
-    exploded = not loss < 20 * (21 + settings.loss.negatives)
+    return not loss < 20 * (21 + settings.loss.negatives)
+
+
+def _check_divergence(settings: Settings, engine: Engine, loss: float, is_last: bool) -> None:
+    """Raise if training has diverged. Every worker sees the same loss and tables, so all raise together."""
+    exploded = has_exploded(settings, loss)
     if is_last and not exploded:  # the last steps are in no loss yet
         exploded = not all(-1e6 < low <= high < 1e6 for low, high in _table_ranges(engine))
     if exploded:

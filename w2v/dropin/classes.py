@@ -1,0 +1,249 @@
+"""Our `Word2Vec` and `FastText`, and the loaders that return them.
+
+Only counting and the training of an epoch are replaced. The vocabulary, the tables, the learning rate's
+schedule and the callbacks stay gensim's.
+"""
+
+from __future__ import annotations
+
+import gc
+import os
+import threading
+import time
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial, wraps
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+from gensim import downloader
+from gensim.models import fasttext, word2vec
+
+from w2v.dropin import choice
+from w2v.dropin.sentences import Reader, Sentences, Stream, read_ahead
+from w2v.dropin.tables import GensimTables, composed_vectors, has_ngrams, make_trainable
+
+if TYPE_CHECKING:
+    from w2v.dropin.trainer import Trainer
+
+Counts = tuple[int, int, int]
+"""What an epoch returns in gensim: the words trained, the words read, and its jobs."""
+BYTES_A_TOKEN = 6
+"""The size of a token in a `corpus_file`, by which its tokens are estimated without reading it."""
+ROUNDS_OF_A_BEND = 16
+"""The fewest rounds in an epoch that outlasts its schedule, whose learning rate is then no straight line."""
+
+
+@dataclass
+class _Kept:
+    """What is kept of a model between epochs and calls. It is no attribute, since those are pickled."""
+
+    reader: Reader = field(default_factory=Reader)
+    trainer: Trainer | None = None
+    has_warned: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    """Held while the kernel trains, since two threads may train one model."""
+
+    def trainer_for(self, model: Word2Vec, tables: GensimTables, stream: Stream) -> Trainer:
+        """The trainer that is kept, or a new one if the model has changed."""
+        trainer, self.trainer = self.trainer, None
+        if not (trainer and trainer.suits(model, tables, stream)):
+            trainer = None  # frees any copies of the tables before others are made
+            with _without_collections():
+                from w2v.dropin.trainer import Trainer
+
+                trainer = Trainer(model, tables, stream)
+        self.trainer = trainer
+        return trainer
+
+
+_KEPT: dict[int, _Kept] = {}
+
+
+def _kept(model: Word2Vec) -> _Kept:
+    if id(model) not in _KEPT:
+        _KEPT.setdefault(id(model), _Kept())  # unless another thread has just done so
+        weakref.finalize(model, _KEPT.pop, id(model), None)
+    return _KEPT[id(model)]
+
+
+class Word2Vec(word2vec.Word2Vec):
+    __doc__ = word2vec.Word2Vec.__doc__
+    __module__ = "w2v.gensim"  # the name that pickles record
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        """Save as gensim's own class, so that the file also opens where w2v is not installed."""
+        gensim_classes = {ours: theirs for theirs, ours in REPLACEMENTS.items()}
+        plain = object.__new__(gensim_classes.get(type(self), type(self)))
+        plain.__dict__ = self.__dict__
+        word2vec.Word2Vec.save(plain, *args, **kwargs)
+
+    @classmethod
+    def load(cls, *args: Any, **kwargs: Any) -> Any:
+        """Open a model that this class or gensim's saved. It trains on with our kernel."""
+        return _adopted(super().load(*args, **kwargs))
+
+    def prepare_weights(self, update: bool = False) -> None:
+        """Build the tables for a new or a grown vocabulary, as gensim does."""
+        _kept(self).trainer = None  # it would hold on to the old tables
+        super().prepare_weights(update)
+
+    def _scan_vocab(self, sentences: Sentences, progress_per: int, trim_rule: Any) -> tuple[int, int]:
+        rest = iter(sentences)
+        first = list(islice(rest, 1))
+        # What gensim prunes depends on the sentence at which it does so. It also warns of plain strings.
+        if self.max_vocab_size or (first and isinstance(first[0], str)):
+            return super()._scan_vocab(chain(first, rest), progress_per, trim_rule)
+        self.raw_vocab, lines = _kept(self).reader.count(sentences, chain(first, rest))
+        return sum(self.raw_vocab.values()), lines
+
+    def _train_epoch(self, data_iterable: Sentences, cur_epoch: int = 0, **given: Any) -> Counts:
+        in_gensim = partial(super()._train_epoch, cur_epoch=cur_epoch, **given)
+        if not self._begin_epoch(cur_epoch):
+            return self._end_epoch(in_gensim(data_iterable), cur_epoch, given)
+        rest = iter(data_iterable)
+        head, is_all = read_ahead(rest, choice.least_tokens(self))
+        if not is_all:
+            may_be_new = cur_epoch == 0 or bool(given.get("callbacks"))
+            counts = self._fit_epoch(data_iterable, chain(head, rest), may_be_new, cur_epoch, **given)
+            return self._end_epoch(counts, cur_epoch, given)
+        parts, examples = _uncut(head), given.get("total_examples")
+        with _kept(self).lock:  # wait for any other thread's copy of the tables, which would undo this epoch
+            examples = examples and examples + len(parts) - len(head)
+        return self._end_epoch(in_gensim(parts, total_examples=examples), cur_epoch, given)
+
+    def _train_epoch_corpusfile(self, corpus_file: str, cur_epoch: int = 0, **given: Any) -> Counts:
+        is_large = os.path.getsize(corpus_file) > BYTES_A_TOKEN * choice.least_tokens(self, from_file=True)
+        if self._begin_epoch(cur_epoch) and is_large and given.get("total_words"):
+            lines = word2vec.LineSentence(corpus_file)
+            counts = self._fit_epoch(lines, lines, True, cur_epoch, total_words=given["total_words"])
+        else:
+            counts = super()._train_epoch_corpusfile(corpus_file, cur_epoch=cur_epoch, **given)
+        return self._end_epoch(counts, cur_epoch, given)
+
+    def _begin_epoch(self, epoch: int) -> bool:
+        """Return whether our kernel serves the model as it now is. If not, warn once in each call."""
+        make_trainable(self)
+        kept, reasons = _kept(self), choice.unserved(self)
+        if epoch == 0:
+            kept.has_warned = False
+        if reasons and not kept.has_warned:
+            kept.has_warned = True
+            message = (
+                f"Training on gensim's own, slower code: w2v's kernel does not serve {' or '.join(reasons)}."
+            )
+            warnings.warn(message, stacklevel=4)
+        return not reasons
+
+    def _end_epoch(self, counts: Counts, epoch: int, given: dict[str, Any]) -> Counts:
+        """Update the vectors for callbacks. After the last epoch, free what is not worth keeping."""
+        if given.get("callbacks"):
+            self._clear_post_train()
+        kept = _kept(self)
+        if epoch + 1 == self.epochs and not self.train_count:  # most models are trained only once
+            kept.reader, kept.trainer = Reader(), None
+        elif epoch + 1 == self.epochs and kept.trainer and not kept.trainer.is_in_place:
+            kept.trainer = None
+        return counts
+
+    def _fit_epoch(
+        self,
+        corpus: Sentences,
+        sentences: Sentences,
+        may_be_new: bool,
+        epoch: int,
+        total_examples: int | None = None,
+        total_words: int | None = None,
+        **_: Any,
+    ) -> Counts:
+        """Train an epoch on the kernel. The first three arguments are those of `Reader.encode`."""
+        started = time.perf_counter()
+        kept, tables = _kept(self), GensimTables.of(self)
+        stream = kept.reader.encode(corpus, sentences, self.wv.key_to_index, tables.words, may_be_new)
+
+        # gensim's learning rate falls with the share of the given total that has been read. It holds for a
+        # whole batch, so it never reaches the value for the end of the last one.
+        share = stream.lines / total_examples if total_examples else stream.tokens / (total_words or 1)
+        share *= max(0, 1 - self.batch_words / max(stream.tokens, 1))
+
+        def lr_at(done: float) -> float:
+            return float(self._get_next_alpha(done * share, epoch))
+
+        with kept.lock:
+            trainer = kept.trainer_for(self, tables, stream)
+            loss, rounds = trainer.train_epoch(self, stream, lr_at, ROUNDS_OF_A_BEND if share > 1 else 1)
+        if self.compute_loss:
+            self.running_training_loss += loss
+
+        trained = round(stream.occurrences(tables.words) @ trainer.keep)
+        seconds = time.perf_counter() - started
+        self._log_epoch_end(
+            epoch, stream.lines, total_examples, stream.tokens, total_words, trained, seconds, False
+        )
+        self.total_train_time += seconds
+        return trained, stream.tokens, rounds
+
+
+class FastText(Word2Vec, fasttext.FastText):
+    __doc__ = fasttext.FastText.__doc__
+    __module__ = "w2v.gensim"
+
+    @classmethod
+    def load_fasttext_format(cls, *args: Any, **kwargs: Any) -> Any:
+        """The older name of `load_facebook_model`."""
+        return _adopted(super().load_fasttext_format(*args, **kwargs))
+
+    def _clear_post_train(self) -> None:
+        if not has_ngrams(self) or type(self.wv) is not fasttext.FastTextKeyedVectors:
+            super()._clear_post_train()
+            return
+        self.wv.vectors, self.wv.norms = composed_vectors(self.wv), None
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Pause the garbage collector. Loading the kernel sets it off, and it visits every token in memory."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _uncut(sentences: list[list[Any]]) -> list[list[Any]]:
+    """The sentences, with each in parts if gensim would cut it off."""
+    most = word2vec.MAX_WORDS_IN_BATCH
+    if max(map(len, sentences), default=0) <= most:
+        return sentences
+    return [
+        tokens[start : start + most] for tokens in sentences for start in range(0, len(tokens) or 1, most)
+    ]
+
+
+def _adopted(loaded: Any) -> Any:
+    """What a loader has returned, as our class if it is gensim's `Word2Vec` or `FastText`."""
+    if type(loaded) in REPLACEMENTS:
+        loaded.__class__ = REPLACEMENTS[type(loaded)]
+    return loaded
+
+
+def _adopting(loader: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(loader)
+    def load(*args: Any, **kwargs: Any) -> Any:
+        return _adopted(loader(*args, **kwargs))
+
+    load.__module__ = f"w2v.{loader.__module__}"  # where pickle finds it
+    return load
+
+
+REPLACEMENTS: dict[Any, Any] = {
+    word2vec.Word2Vec: Word2Vec,
+    fasttext.FastText: FastText,
+    **{loader: _adopting(loader) for loader in (fasttext.load_facebook_model, downloader.load)},
+}
+"""Everything of gensim's that `w2v.gensim` replaces."""
