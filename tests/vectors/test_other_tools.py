@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gensim.models import KeyedVectors
 
-from w2v import load_vectors
+from w2v import Model, load, load_vectors
 from w2v.vectors.formats import write_vectors
 
 FILES = [("v.bin", True, True), ("v.txt", False, True), ("v.glove", False, False), ("v.bin.gz", True, True)]
@@ -64,3 +64,23 @@ def test_fasttext_reads_our_files(vectors, tmp_path):
     start = ["-pretrainedVectors", tmp_path / "ours.vec", "-lr", 0]
     fasttext("supervised", "-input", tmp_path / "corpus", "-output", tmp_path / "ft", *start, *SMALL)
     np.testing.assert_allclose(printed_vectors(tmp_path / "ft.bin", vectors.words), vectors.matrix, rtol=1e-4)
+
+
+@needs_fasttext
+@pytest.mark.parametrize("encoding", ["utf-8", "latin-1"])
+def test_a_fasttext_model_has_its_own_vectors_whatever_its_text_held(encoding, tmp_path):
+    (tmp_path / "corpus").write_text("__label__x the café señor £5 naïve\n" * 50, encoding=encoding)
+    sizes = ["-dim", 12, "-minCount", 1, "-bucket", 5000, "-thread", 1, "-epoch", 1]
+    fasttext("skipgram", "-input", tmp_path / "corpus", "-output", tmp_path / "ft", *sizes)
+    asked = ["the", "café", "señor", "£5", "cafés", "año"]
+    command = ["fasttext", "print-word-vectors", tmp_path / "ft.bin"]
+    printed = subprocess.run(command, input=" ".join(asked).encode(encoding), capture_output=True, check=True)
+    expected = np.array([line.split()[1:] for line in printed.stdout.splitlines()], np.float32)
+
+    ours = load_vectors(tmp_path / "ft.bin", encoding=encoding)
+    assert set(ours.words) == {"the", "café", "señor", "£5", "naïve", "</s>"}
+    Model.from_vectors(ours).save(tmp_path / "model")
+    for vectors in (ours, load(tmp_path / "model").wv):
+        np.testing.assert_allclose(vectors[asked], expected, atol=1e-5)
+    escaped = load_vectors(tmp_path / "ft.bin", unicode_errors="backslashreplace")
+    assert np.array_equal(escaped.matrix, ours.matrix)

@@ -60,6 +60,8 @@ def test_fasttexts_files_give_gensims_vectors(name, tmp_path):
         ours = w2v.load_vectors(path, encoding=encoding)
         assert ours.words == theirs.index_to_key and "catlike" not in ours
         asked = [*ours.words, *UNSEEN, "Хозяйка", "two words"]
+        if encoding != "utf-8":  # gensim hashes UTF-8, though the model was trained on other bytes
+            asked = list(filter(str.isascii, asked))
         np.testing.assert_allclose(ours[asked], theirs[asked], atol=1e-5)
     few = w2v.load_vectors(path, encoding=encoding, limit=3)
     assert len(few) == 3 and np.array_equal(few["catlike"], ours["catlike"])

@@ -49,7 +49,7 @@ class RandomVectors:
         from scipy.sparse import csr_array
 
         assert self._model.subwords
-        hashed, sizes = self._model.subwords.ngrams.hashed(words)
+        hashed, sizes = self._model.subwords.hashed(words)
         buckets, columns = np.unique(hashed, return_inverse=True)
         entries = np.ones(len(columns), np.float32), columns, np.append(0, np.cumsum(sizes))
         occurrences = csr_array(entries, (len(words), len(buckets)))

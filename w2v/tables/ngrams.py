@@ -39,15 +39,20 @@ class Ngrams:
         """The n-grams that these settings ask for, or None for a model without subwords."""
         return cls(model.min_n, model.max_n, model.buckets, model.jamo) if model.max_n else None
 
-    def hashed(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def hashed(self, words: Sequence[str], encoding: str = "utf-8") -> tuple[np.ndarray, np.ndarray]:
         """Return the bucket of every n-gram, word after word, and the number of n-grams in each word."""
+        spelled = map(to_jamo, words) if self.jamo else words
+        return self.hashed_bytes([word.encode(encoding, "backslashreplace") for word in spelled])
+
+    def hashed_bytes(self, words: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
+        """The result of `hashed` for these very bytes. Like fastText, it cuts them as if they were UTF-8."""
         starts = range(0, len(words), WORDS_AT_ONCE)
         parts = [self._hashed(words[start : start + WORDS_AT_ONCE]) for start in starts]
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
-    def _hashed(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def _hashed(self, words: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
         """Hash with FNV-1a. The n-grams that start at every character grow together, a character a pass."""
-        spelled = [f"<{to_jamo(w) if self.jamo else w}>".encode("utf-8", "backslashreplace") for w in words]
+        spelled = [b"<%b>" % word for word in words]
         data = np.frombuffer(b"".join(spelled), np.uint8)
         # In UTF-8, every byte starts a character unless its top bits are 10.
         character_starts = np.append(np.flatnonzero(data & 0xC0 != 0x80), len(data))

@@ -1,5 +1,6 @@
 """Writing and reading a model folder. docs/formats.md describes its files."""
 
+import codecs
 import json
 import shutil
 from dataclasses import asdict
@@ -61,6 +62,7 @@ def write_model(folder: Path, fields: Fields, force: bool) -> None:
         description["tokenizer_options"] = tokenizer.definition
     if subwords:
         description["ngrams"] = asdict(subwords.ngrams)
+        description["ngram_encoding"] = subwords.encoding
         tables |= {"ngrams": subwords.table, "buckets": subwords.buckets, "blank": subwords.blank}
     if generations := fields["generations"]:
         tables |= {"generations": generations.of_keys, "met": generations.met}
@@ -150,7 +152,8 @@ def _read_subwords(description: dict[str, Any], tables: dict[str, np.ndarray]) -
     rows = ngrams.buckets if buckets is None else len(buckets)
     if tables["ngrams"].shape != (rows, tables["W"].shape[-1]):
         raise ValueError("the table of n-grams does not fit the buckets")
-    return Subwords(ngrams, tables["ngrams"], buckets, tables.get("blank"))
+    encoding = codecs.lookup(description.get("ngram_encoding", "utf-8")).name
+    return Subwords(ngrams, tables["ngrams"], buckets, tables.get("blank"), encoding)
 
 
 def _dtype(table: str) -> np.dtype:

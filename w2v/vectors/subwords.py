@@ -24,6 +24,12 @@ class Subwords:
     """The bucket of each row of `table`, in rising order. None means that `table` has every bucket."""
     blank: np.ndarray | None = None
     """The vector of every bucket that is not stored. None stands for zero."""
+    encoding: str = "utf-8"
+    """The encoding whose bytes are hashed. fastText hashes those of the text that it was given."""
+
+    def hashed(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The buckets of the words' n-grams, and the number of n-grams in each word."""
+        return self.ngrams.hashed(words, self.encoding)
 
     def rows(self, buckets: np.ndarray) -> np.ndarray:
         """The vector of each of the given buckets."""
@@ -50,37 +56,36 @@ class Subwords:
         if self.buckets is None:
             table = np.array(self.table)
             table[newer.buckets] = newer.table
-            return replace(self, table=table)
+            return replace(self, table=table, encoding=newer.encoding)
         buckets = np.union1d(self.buckets, newer.buckets)
         table = self.rows(buckets)
         table[np.searchsorted(buckets, newer.buckets)] = newer.table
-        return replace(self, table=table, buckets=buckets)
+        return replace(self, table=table, buckets=buckets, encoding=newer.encoding)
 
-    def sums(self, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def sums(self, words: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
         """The sum of each word's n-gram vectors, [words, dim], and the number of its n-grams, [words, 1].
 
-        This is for fastText's files, so the words are cut as fastText cuts them: never into jamo.
+        This is for fastText's files, so the words are cut as they stand there: never into jamo.
         """
-        return self._sums(replace(self.ngrams, jamo=False), words)
+        return self._sums(*self.ngrams.hashed_bytes(words))
 
-    def _sums(self, ngrams: Ngrams, words: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
+    def _sums(self, hashed: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         from scipy.sparse import csr_array
 
-        hashed, sizes = ngrams.hashed(words)
         buckets, columns = np.unique(hashed, return_inverse=True)
         ones = np.ones(len(columns), np.float32)
         row_starts = np.append(0, np.cumsum(sizes))
-        occurrences = csr_array((ones, columns, row_starts), (len(words), len(buckets)))
+        occurrences = csr_array((ones, columns, row_starts), (len(sizes), len(buckets)))
         return occurrences @ self.rows(buckets), sizes[:, None].astype(np.float32)
 
     def vector(self, word: str) -> np.ndarray:
         """The vector of an unseen word, which is the mean of its n-grams' vectors."""
-        hashed, _ = self.ngrams.hashed([word])
+        hashed, _ = self.hashed([word])
         return self.rows(hashed).mean(0) if len(hashed) else self._blank
 
     def vectors(self, words: Sequence[str]) -> np.ndarray:
         """The `vector` of each of many unseen words, [words, dim]."""
-        sums, sizes = self._sums(self.ngrams, words)
+        sums, sizes = self._sums(*self.hashed(words))
         return np.where(sizes > 0, sums / np.maximum(sizes, 1), self._blank)
 
     @cached_property

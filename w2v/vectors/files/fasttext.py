@@ -5,6 +5,7 @@ input table has a row for each word and then one for each bucket of n-grams. fas
 its row and its n-grams' rows, whereas our W stores that mean.
 """
 
+import codecs
 import os
 import re
 import struct
@@ -90,9 +91,10 @@ def read_fasttext(
     words_past_limit = len(header.dictionary) - len(words)
     stream.seek(4 * arguments.dim * words_past_limit, os.SEEK_CUR)
     ngrams = Ngrams(min_n, arguments.max_n, arguments.buckets, arguments.lr_update_rate == JAMO)
-    subwords = Subwords(ngrams, _read_table(stream, arguments.buckets, arguments.dim))
+    hashed_in = codecs.lookup(encoding).name.removesuffix("-sig")  # no word starts with a byte-order mark
+    subwords = Subwords(ngrams, _read_table(stream, arguments.buckets, arguments.dim), encoding=hashed_in)
     for chunk in chunks_of(len(words), _WORDS_AT_ONCE):
-        sums, ngram_counts = subwords.sums(words[chunk])
+        sums, ngram_counts = subwords.sums([word for word, _ in dictionary[chunk]])
         matrix[chunk] = (matrix[chunk] + sums) / (ngram_counts + 1)
     return words, matrix, counts, subwords
 
@@ -111,7 +113,7 @@ def _read_header(stream: Any, size: int | None) -> _Header:
     is_pruned = has_magic and _unpack(stream, "<q")[0] >= 0
     dictionary = [_read_entry(stream) for _ in range(entries)]
     is_quantized = is_pruned or (has_magic and _unpack(stream, "<?")[0])
-    if is_quantized or labels or arguments.model == _SUPERVISED:
+    if is_quantized or arguments.model == _SUPERVISED:
         kind = "quantized" if is_quantized else "supervised"
         raise FormatError(
             f"this is a {kind} fastText model, a classifier, which is not read. For its words' vectors, "
@@ -120,25 +122,26 @@ def _read_header(stream: Any, size: int | None) -> _Header:
 
     rows, dim = _unpack(stream, "<2q")
     dim_fits = 0 < dim == arguments.dim <= MAX_DIM
-    rows_fit = 0 < words == entries <= rows and rows - words in (0, arguments.buckets)
+    rows_fit = 0 < words == entries - labels and words <= rows and rows - words in (0, arguments.buckets)
     file_fits = not size or 4 * rows * dim <= size
     if not (dim_fits and rows_fit and file_fits and arguments.max_n <= MAX_NGRAM):
         raise FormatError("the fastText model is cut off or damaged: its table does not fit its header.")
-    return _Header(arguments, dictionary, rows)
+    # Even a skip-gram model lists tokens such as `__label__x` as labels. They come last, and have no rows.
+    return _Header(arguments, dictionary[:words], rows)
 
 
 def write_fasttext(table: KeyedTable, rows: np.ndarray, stream: IO[bytes]) -> None:
     """Write the given rows as a model from which fastText composes our vectors. Its output table is zero."""
     subwords = table.subwords
     dim = table.vector_size
-    words = [table.words[row] for row in rows.tolist()]
+    words = [table.words[row].encode() for row in rows.tolist()]
     ngrams = subwords.ngrams if subwords else Ngrams(0, 0, 0)
     counts = np.arange(len(words), 0, -1) if table.counts is None else table.counts[rows]
 
     stream.write(MAGIC + struct.pack("<i", VERSION) + _ARGUMENTS.pack(*_arguments_for(dim, ngrams)))
     # The dictionary opens with its numbers of entries, words, labels and tokens, and −1 for "not pruned".
     stream.write(struct.pack("<3i2q", len(words), len(words), 0, counts.sum(), -1))
-    entries = (word.encode() + struct.pack("<xqx", count) for word, count in zip(words, counts, strict=True))
+    entries = (word + struct.pack("<xqx", count) for word, count in zip(words, counts, strict=True))
     stream.write(b"".join(entries))
 
     # Each table opens with whether it is quantized, and its shape.

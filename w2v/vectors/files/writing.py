@@ -86,6 +86,11 @@ def write_vectors(
         warnings.warn(
             "fastText and gensim know no jamo: give them unseen Korean words in Unicode NFD.", stacklevel=2
         )
+    if format == "fasttext" and vectors.subwords and vectors.subwords.encoding != "utf-8":
+        message = (
+            "The file's keys are in UTF-8, so unseen words that are not ASCII get other n-grams from it."
+        )
+        warnings.warn(message, stacklevel=2)
     return skipped
 
 
