@@ -102,6 +102,24 @@ def test_packed_files_load(read, ending):
         read(PACK[ending](TEXT)[:-12])
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        TEXT.replace(b"\n", b"\r"),
+        b"2 3\r" + TEXT.replace(b"\n", b"\r"),
+        b'"cat" 0.5 -1.25 3\n"dog" 0.125 2 -4\n',
+        b'"V1" "V2" "V3"\r\n"cat" 0.5 -1.25 3\r\n"dog" 0.125 2 -4\r\n',
+    ],
+)
+def test_text_as_old_macs_and_r_save_it_loads(read, content):
+    assert read(content).words == ["cat", "dog"] and read(content).matrix.tolist() == ROWS
+
+
+def test_quotes_stay_unless_every_key_has_them(read):
+    assert read(b'"a" 1 2\nb 3 4\n" 5 6\n').words == ['"a"', "b", '"']
+    assert read(b'"5\\" disk" 1 2\n"apollo 11" 3 4\n').words == ['5" disk', "apollo 11"]
+
+
 def test_a_zip_made_on_a_mac_loads(read):
     assert len(read(zipped(TEXT, ["folder/", "folder/.DS_Store", "__MACOSX/folder/._vectors"]))) == 2
 
@@ -114,7 +132,7 @@ def test_a_zip_made_on_a_mac_loads(read):
         (saved(ROWS, np.save), "no keys"),
         (b"\t0.5\t2\n\t1.5\t3\n", "no keys"),
         (b"cat\tabout 0.5\t2\ndog\t1.5\t3\n", "line 1.*'about'"),
-        (TEXT.replace(b"\n", b"\r"), "carriage return"),
+        (TEXT.replace(b"\n", b"\r") + b"\n" + TEXT, "carriage return"),
         (b"word\t0\t1\t2\ncat\t0.5\t2\t3\n", "column titles"),
         (b"0\tcat\t0.5\t2\n1\tdog\t1.5\t3\n", "line 1.*'cat', which is not a number"),
         (b"cat\t0.5\t2\ndog\t0.5\t2\t3\n", "line 2.*has 3"),

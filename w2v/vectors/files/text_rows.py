@@ -8,6 +8,7 @@ import numpy as np
 from w2v.errors import FormatError
 
 _WHOLE_NUMBER = re.compile(r"[-+]?\d+(\.0)?")
+_ESCAPED_QUOTE = re.compile(r'\\"|""')
 
 
 def count_numbers(line: bytes) -> int:
@@ -57,6 +58,13 @@ def split_line(number: int, line: bytes, dim: int, has_header: bool) -> tuple[by
     return key, b" ".join(fields[1:])
 
 
+def unquoted(keys: list[str]) -> list[str]:
+    """The keys without their quotes if all of them are quoted, as R and spreadsheets write them."""
+    if not all(len(key) > 1 and key[0] == key[-1] == '"' for key in keys):
+        return keys
+    return [_ESCAPED_QUOTE.sub('"', key[1:-1]) for key in keys]
+
+
 def check_keys(keys: list[str], matrix: np.ndarray, has_header: bool) -> None:
     """Raise FormatError if the keys that were read are all blank, or hold a column of the vectors.
 
@@ -85,7 +93,7 @@ def check_keys(keys: list[str], matrix: np.ndarray, has_header: bool) -> None:
 def bad_line(number: int, line: bytes, dim: int) -> FormatError:
     """The error for a line that is not a key and `dim` numbers. It says what the line has instead."""
     if b"\r" in line:
-        return FormatError(f"line {number} holds a bare carriage return (CR). End lines with LF or CRLF.")
+        return FormatError(f"line {number} holds a carriage return (CR), but other lines end in LF.")
     key, *fields = line.split()
     not_numbers = [field for field in fields if not _is_number(field)]
     if not_numbers:

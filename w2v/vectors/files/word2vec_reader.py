@@ -20,6 +20,8 @@ MAX_LINE_BYTES = MAX_TOKEN_BYTES + 64 * MAX_DIM
 _BLOCK_BYTES = 1 << 22
 _BLOCK_CELLS = 1 << 18
 _HEADER = re.compile(rb"\s*(\d{1,30})[ \t]+(\d{1,30})[ \t\r]*(?:\n|\Z)")
+_QUOTED_TITLES = re.compile(rb'\A("[^"\n]*"[ \t]*)+(?=\r?\n)')
+"""The first line of R's `write.table`."""
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _PRINTABLE = re.compile(rb"[ -~\t\r]+")
 _SPACE_IN_KEY = (
@@ -42,6 +44,7 @@ class Reader:
         self.unicode_errors = unicode_errors
         self.words: list[str] = []
         self.numbers = bytearray()
+        self.line_end = b"\n"
 
     def read(self, format: str | None, limit: int | None, named_bin: bool) -> tuple[list[str], np.ndarray]:
         """Read the keys and vectors of up to `limit` rows.
@@ -50,6 +53,9 @@ class Reader:
         settles the rare file that could be either binary or text.
         """
         start = self.stream.read(_BLOCK_BYTES).removeprefix(codecs.BOM_UTF8)
+        if b"\n" not in start.rstrip():  # a binary file has one after its header
+            self.line_end = b"\r"
+            start = start.replace(b"\r", b"\n")
         header = None if format == "glove" else _HEADER.match(start)
         if header is None:
             if format in ("binary", "text"):
@@ -78,6 +84,7 @@ class Reader:
 
     def _read_glove(self, start: bytes, limit: int | None) -> np.ndarray:
         """Read text that has no header. `start` is what has been taken from the stream already."""
+        start = _QUOTED_TITLES.sub(b"", start)
         first_line = next((line for line in start.split(b"\n", 1000) if line.strip()), None)
         if first_line is None:
             raise FormatError("the file is empty.")
@@ -135,7 +142,7 @@ class Reader:
     def _lines(self, block: bytes, number: int) -> Iterator[tuple[int, bytes]]:
         """Yield each line that is not blank, with its number. `block` comes first, at line `number`."""
         while True:
-            more = self.stream.read(_BLOCK_BYTES)
+            more = self.stream.read(_BLOCK_BYTES).replace(self.line_end, b"\n")
             lines = block.split(b"\n")
             block = lines.pop() if more else b""
             for line in lines:
@@ -162,6 +169,7 @@ class Reader:
             for (number, _), (key, _) in zip(block, rows, strict=True):
                 self._add_key(key, "line", number)
             self.numbers += matrix.tobytes()
+        self.words[:] = text_rows.unquoted(self.words)
 
     def _add_key(self, key: bytes, unit: str, number: int) -> None:
         """Decode and keep a key. `unit` and `number` say where it is, as in "line 7"."""
