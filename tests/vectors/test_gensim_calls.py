@@ -108,3 +108,11 @@ def test_a_model_from_train_saves_exports_and_scores(trained, tmp_path):
     write_vectors(trained.wv, tmp_path / "board", "projector")
     pairs = [Similarity("own", [("a", "b"), ("b", "c"), ("c", "d")], np.arange(3))]
     assert evaluate(trained, pairs).scores == evaluate(opened, pairs).scores
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_list_of_texts_for_a_mean_vector_is_pointed_to_encode(trained):
+    with pytest.warns(UserWarning, match="use encode"):
+        trained.wv.get_mean_vector(["a b", "c d"])
+    assert trained.wv.get_mean_vector(["a", "new york"]).any()
+    assert not trained.wv.get_mean_vector(["zebra"]).any()

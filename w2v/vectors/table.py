@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -186,6 +187,9 @@ class KeyedTable:
             # A text's tokens are in their final spelling, and need no second pass through the tokenizer.
             has_vector = self.key_to_index.__contains__
 
+        if not isinstance(keys, str):
+            self._warn_of_texts(terms)
+
         total = np.zeros(self.vector_size)
         total_weight = 0.0
         for term, weight in zip(terms, weights, strict=True):
@@ -196,6 +200,17 @@ class KeyedTable:
             total_weight += abs(weight)
         mean = (total / (total_weight or 1)).astype(np.float32)
         return unit(mean) if post_normalize else mean
+
+    def _warn_of_texts(self, terms: list[Any]) -> None:
+        """Warn if a list that should hold keys holds none, but texts of several words."""
+        if not all(isinstance(term, str) and term not in self for term in terms):
+            return
+        if any(len(term.split()) > 1 for term in terms):
+            warnings.warn(
+                "get_mean_vector takes one text or a list of keys, and none of these is a key. For a vector "
+                "of each text, use encode.",
+                stacklevel=3,
+            )
 
     def encode(self, texts: Any, pooling: str | None = None) -> np.ndarray:
         """A unit vector for each text, as float32 [texts, dim]. One string alone gives one vector, [dim].
