@@ -125,3 +125,10 @@ def test_pruned_vectors_keep_their_tokenizer(model, tmp_path):
     for vectors in (pruned, w2v.load_vectors(tmp_path / "v.parquet"), w2v.load(tmp_path / "model").wv):
         assert len(vectors) == 5 and vectors.get_index("New York") == 3
     assert pruned.pruned(3).tokens("New York") == ["new", "york"]
+
+
+def test_a_run_is_exported_with_only_its_first_keys(model, tmp_path, capsys):
+    model.save(tmp_path / "model")
+    assert main(["export", str(tmp_path / "model"), str(tmp_path / "small.bin"), "--limit", "3"]) == 0
+    assert w2v.load_vectors(tmp_path / "small.bin").words == model.words[:3]
+    assert "--limit" not in capsys.readouterr().err
