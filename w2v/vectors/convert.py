@@ -9,6 +9,7 @@ import numpy as np
 from w2v.config.dotted import nested
 from w2v.corpus.tokenizers import Tokenizer
 from w2v.errors import SettingsError
+from w2v.nn.huffman import Tree, gensim_leaves
 from w2v.tables.ngrams import Ngrams
 from w2v.vectors.subwords import Subwords
 from w2v.vectors.table import KeyedTable
@@ -76,10 +77,14 @@ def fields_of_gensim(model: Any) -> dict[str, Any]:
             f"Expected a path, or a model or vectors of w2v or gensim, not {type(model).__name__}."
         )
     words = list(map(str, keyed.index_to_key))
+    if not words or len(keyed.vectors) < len(words):
+        raise SettingsError("This gensim model has no vectors yet. Build its vocabulary and train it first.")
     is_trainable = keyed is not model
     counts = np.array(keyed.expandos.get("count", np.zeros(0))[: len(words)], np.int64)
-    # For a file without counts, gensim numbers the words downwards. Such numbers are not counts.
-    if len(counts) < len(words) or (not is_trainable and (np.diff(counts) == -1).all()):
+    if is_trainable:
+        counts = np.maximum(_with_rows(counts, len(words)), 1)
+    elif len(counts) < len(words) or (np.diff(counts) == -1).all():
+        # For a file without counts, gensim numbers the words downwards. Such numbers are not counts.
         counts = np.zeros(len(words), np.int64)
     subwords = None
     if getattr(keyed, "bucket", 0) and keyed.max_n >= keyed.min_n:
@@ -88,14 +93,35 @@ def fields_of_gensim(model: Any) -> dict[str, Any]:
         "words": words,
         "counts": counts,
         "W": np.array(keyed.vectors[: len(words)], np.float32),
-        "V": np.array(model.syn1neg, np.float32) if hasattr(model, "syn1neg") else None,
         "tokenizer": Tokenizer("keys"),
-        "info": {"settings": _settings_of_gensim(model)} if is_trainable else {},
+        "info": {"settings": _settings_of_gensim(model, int(counts.sum()))} if is_trainable else {},
         "subwords": subwords,
+        **_outputs_of_gensim(model, counts),
     }
 
 
-def _settings_of_gensim(model: Word2Vec) -> dict[str, Any]:
+def _outputs_of_gensim(model: Any, counts: np.ndarray) -> dict[str, Any]:
+    """The fields for a model's output vectors: those of negative sampling, or else those of its tree."""
+    words = len(counts)
+    if getattr(model, "negative", 0) and hasattr(model, "syn1neg"):
+        return {"V": _with_rows(np.asarray(model.syn1neg, np.float32), words)}
+    if not (getattr(model, "hs", 0) and hasattr(model, "syn1")) or gensim_leaves(model.wv) < 2:
+        return {"V": None}
+    tree = Tree.of_gensim(model.wv)
+    grown, node_rows = tree.grafted(np.arange(tree.words), counts)
+    nodes = np.zeros((words - 1, model.wv.vector_size), np.float32)
+    nodes[node_rows] = _with_rows(model.syn1, tree.words - 1)[::-1]
+    return {"V": None, "nodes": nodes, "links": grown.links}
+
+
+def _with_rows(array: np.ndarray, rows: int) -> np.ndarray:
+    """A copy with this many rows. Keys from `add_vectors` have only an input vector, and get zeros."""
+    copy = np.zeros((rows, *array.shape[1:]), array.dtype)
+    copy[: len(array)] = array[:rows]
+    return copy
+
+
+def _settings_of_gensim(model: Word2Vec, tokens: int) -> dict[str, Any]:
     """A gensim model's settings as `Model.info` records them. This is the inverse of `gensim_settings`."""
     settings = {f"{group}.{key}": getattr(model, name) for name, (group, key) in _GENSIM_SETTINGS.items()}
     settings["model.architecture"] = "skipgram" if model.sg else "cbow"
@@ -103,5 +129,5 @@ def _settings_of_gensim(model: Word2Vec) -> dict[str, Any]:
     if not model.negative:
         del settings["loss.negatives"]
     if model.sample >= 1:  # gensim then reads it as a count
-        settings["model.sample"] = min(1.0, model.sample / model.corpus_total_words)
+        settings["model.sample"] = min(1.0, model.sample / tokens)
     return nested({key: np.asarray(value).item() for key, value in settings.items()})

@@ -65,7 +65,7 @@ class Model:
     nodes: np.ndarray | None = None
     """Hierarchical softmax's output vectors, one for each inner node of `tree`."""
     links: np.ndarray | None = None
-    """`Tree.links`, if continued training has kept a tree that no longer follows from `counts`."""
+    """`Tree.links`, if the tree does not follow from `counts`: it is gensim's, or an earlier model's."""
     generations: Generations | None = None
     """Which keys have been trained against which. It is None for a model that was never continued."""
     sources: tuple[Path, ...] = ()
