@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
+import resource
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -35,6 +36,7 @@ def time_constructor(module: str, tokens: Path, options: dict[str, Any], output:
     started = time.perf_counter()
     model = import_module(module).Word2Vec(sentences, **options)
     seconds = time.perf_counter() - started
+    peak_bytes = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # Linux counts in KiB
     model.wv.save_word2vec_format(output, binary=True)
     speed = model.corpus_total_words * model.epochs / model.total_train_time
-    return {"total_seconds": seconds, "tokens_per_second": speed}
+    return {"total_seconds": seconds, "tokens_per_second": speed, "peak_gb": peak_bytes / 1e9}
