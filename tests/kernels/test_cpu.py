@@ -249,7 +249,7 @@ def test_the_kernel_is_vectorized_for_neon_and_avx2(triple, cpu, fused_multiply_
         (-5, 5),
         0.1,
         False,
-        False,
+        (True, False),
         Scratch.allocate(shape, 5, 6),
     )
     llvm.initialize_all_targets()
