@@ -6,11 +6,14 @@ The names of `gensim.models` are here too, as in `from w2v.gensim import Word2Ve
 
 import typing as _typing
 
-import gensim as _gensim
-from gensim.models.word2vec import LineSentence, PathLineSentences, Text8Corpus
+from w2v.dropin.collector import paused_collector as _paused_collector
 
-from w2v.dropin import mirror as _mirror
-from w2v.dropin.classes import FastText, Word2Vec
+with _paused_collector():
+    import gensim as _gensim
+    from gensim.models.word2vec import LineSentence, PathLineSentences, Text8Corpus
+
+    from w2v.dropin import mirror as _mirror
+    from w2v.dropin.classes import FastText, Word2Vec
 
 __all__ = ["FastText", "LineSentence", "PathLineSentences", "Text8Corpus", "Word2Vec"]
 __all__ += sorted({*_mirror.public_names(_gensim), *_mirror.public_names(_gensim.models)} - {*__all__})

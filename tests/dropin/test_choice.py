@@ -14,7 +14,7 @@ from w2v.dropin.trainer import Trainer
 from w2v.errors import SettingsError
 from w2v.gensim import FastText, Word2Vec
 
-WALKS = planted_lines().tolist()
+WALKS = [line.split() for line in planted_text().splitlines()]
 SMALL = {"vector_size": 16, "sample": 0, "workers": 1, "sg": 1, "epochs": 2}
 
 

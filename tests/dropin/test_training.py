@@ -53,6 +53,16 @@ def test_integer_keys_callbacks_and_the_loss_are_as_in_gensim(sg):
     assert ours.train(WALKS, **totals) == theirs.train(WALKS, **totals) == (30_000, 30_000)
 
 
+def test_integer_keys_are_drawn_as_noise_by_their_own_counts(tmp_path):
+    counts = {key: 5 + 7 * key for key in range(50)}
+    ours, of_text = Word2Vec(), gensim.models.Word2Vec()
+    ours.build_vocab_from_freq(counts)
+    of_text.build_vocab_from_freq({f"w{key}": count for key, count in counts.items()})
+    assert np.array_equal(ours.cum_table, of_text.cum_table)
+    ours.save(str(tmp_path / "model"))
+    assert np.array_equal(Word2Vec.load(str(tmp_path / "model")).cum_table, of_text.cum_table)
+
+
 @pytest.mark.parametrize(("sg", "negative"), [(1, 0), (0, 0), (1, 5)])
 def test_hierarchical_softmax_trains_gensims_own_tree(sg, negative):
     options = SMALL | {"sg": sg, "hs": 1, "negative": negative, "epochs": 4}

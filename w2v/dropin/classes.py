@@ -6,23 +6,23 @@ schedule and the callbacks stay gensim's.
 
 from __future__ import annotations
 
-import gc
 import os
 import threading
 import time
 import warnings
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, wraps
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 from gensim import downloader
 from gensim.models import fasttext, word2vec
 
 from w2v.dropin import choice
+from w2v.dropin.collector import paused_collector
 from w2v.dropin.sentences import Reader, Sentences, Stream, read_ahead
 from w2v.dropin.tables import GensimTables, composed_vectors, has_ngrams, make_trainable
 
@@ -52,7 +52,7 @@ class _Kept:
         trainer, self.trainer = self.trainer, None
         if not (trainer and trainer.suits(model, tables, stream)):
             trainer = None  # frees any copies of the tables before others are made
-            with _without_collections():
+            with paused_collector():
                 from w2v.dropin.trainer import Trainer
 
                 trainer = Trainer(model, tables, stream)
@@ -90,6 +90,17 @@ class Word2Vec(word2vec.Word2Vec):
         """Build the tables for a new or a grown vocabulary, as gensim does."""
         _kept(self).trainer = None  # it would hold on to the old tables
         super().prepare_weights(update)
+
+    def make_cum_table(self, domain: int = 2**31 - 1) -> None:
+        """Build gensim's table for drawing noise words, without its loops in Python.
+
+        Those loops also take a row's number for a key, which gives integer keys each other's counts.
+        """
+        if not len(self.wv):
+            super().make_cum_table(domain)
+            return
+        totals = np.cumsum(self.wv.expandos["count"][: len(self.wv)] ** float(self.ns_exponent))
+        self.cum_table = np.rint(totals / totals[-1] * domain).astype(np.uint32)
 
     def _scan_vocab(self, sentences: Sentences, progress_per: int, trim_rule: Any) -> tuple[int, int]:
         rest = iter(sentences)
@@ -203,18 +214,6 @@ class FastText(Word2Vec, fasttext.FastText):
         self.wv.vectors, self.wv.norms = composed_vectors(self.wv), None
 
 
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Pause the garbage collector. Loading the kernel sets it off, and it visits every token in memory."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
-
-
 def _uncut(sentences: list[list[Any]]) -> list[list[Any]]:
     """The sentences, with each in parts if gensim would cut it off."""
     most = word2vec.MAX_WORDS_IN_BATCH
@@ -229,6 +228,8 @@ def _adopted(loaded: Any) -> Any:
     """What a loader has returned, as our class if it is gensim's `Word2Vec` or `FastText`."""
     if type(loaded) in REPLACEMENTS:
         loaded.__class__ = REPLACEMENTS[type(loaded)]
+        if loaded.negative:  # gensim has just built this table, in its own way
+            loaded.make_cum_table()
     return loaded
 
 

@@ -16,7 +16,7 @@ from gensim.models.word2vec import LineSentence, PathLineSentences, Text8Corpus
 from w2v.config.limits import BREAK
 
 Sentences = Iterable[Iterable[Any]]
-BLOCK = 1 << 18
+BLOCK = 1 << 20
 """The ids that are handled at once."""
 BYTES_IN_MEMORY = 1 << 23
 """A stream that is longer than this moves to a temporary file."""
@@ -61,10 +61,9 @@ class Stream:
             yield ids
 
     def _append(self, ids: np.ndarray) -> None:
-        places = ids.astype(np.intp) - UNKNOWN
-        if places.max() >= len(self._counts):
-            self._counts = np.pad(self._counts, (0, places.max()))
-        np.add.at(self._counts, places, 1)
+        counts = np.bincount(ids - UNKNOWN, minlength=len(self._counts))
+        counts[: len(self._counts)] += self._counts
+        self._counts = counts
         self.length += self._file.write(ids[ids != UNKNOWN].data) // 4
 
 
