@@ -177,6 +177,7 @@ def test_a_corpus_is_read_once_until_it_or_the_vocabulary_changes(in_a_file, tmp
 @pytest.mark.parametrize("seed", range(4))
 def test_counts_and_ids_are_gensims_for_any_keys(seed, monkeypatch):
     monkeypatch.setattr(sentences, "BLOCK", 7)
+    monkeypatch.setattr(sentences, "BATCH", 1 + seed)
     random = np.random.default_rng(seed)
     keys = ["a", b"a", 1, -1, -2, None, ("a", 1), "\ud800", *range(2, 40)]
     corpus = [

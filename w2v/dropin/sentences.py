@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import itertools
 import os
+import struct
 import weakref
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import partial
+from operator import itemgetter
 from tempfile import SpooledTemporaryFile
 from typing import Any, NamedTuple
 
@@ -18,6 +21,8 @@ from w2v.config.limits import BREAK
 Sentences = Iterable[Iterable[Any]]
 BLOCK = 1 << 20
 """The ids that are handled at once."""
+BATCH = 1 << 12
+"""The tokens that are looked up at once. They stay in the CPU's cache meanwhile."""
 BYTES_IN_MEMORY = 1 << 23
 """A stream that is longer than this moves to a temporary file."""
 UNKNOWN = BREAK - 1
@@ -111,7 +116,7 @@ class Reader:
             counted = Counter(itertools.chain.from_iterable(sentence for sentence, _ in numbered))
             return defaultdict(int, counted), next(lines)
         numbers: dict[Any, int] = defaultdict(itertools.count().__next__)
-        stream = Stream(_id_blocks(map(numbers.__getitem__, sentence) for sentence in sentences))
+        stream = Stream(_id_blocks(sentences, partial(_values, numbers)))
         tokens = list(numbers)
         numbers.clear()
         self._counted = _Counted(mark, stream, tokens)
@@ -138,7 +143,7 @@ class Reader:
                 blocks = counted.renumbered(rows)
             else:
                 unknowns = itertools.repeat(UNKNOWN)
-                blocks = _id_blocks(map(rows.get, sentence, unknowns) for sentence in sentences)
+                blocks = _id_blocks(sentences, lambda tokens: map(rows.get, tokens, unknowns))
             stream = Stream(np.where(ids < words, ids, UNKNOWN) for ids in blocks)
         if whole_mark:
             self._encoded = _Encoded(whole_mark, stream, id(corpus))
@@ -173,14 +178,32 @@ def read_ahead(sentences: Iterator[Iterable[Any]], tokens: float) -> tuple[list[
     return head, True
 
 
-def _id_blocks(sentences: Iterable[Iterable[int | None]]) -> Iterator[np.ndarray]:
-    """Sentences of ids as arrays of up to `BLOCK`, with a `BREAK` after each sentence."""
+def _id_blocks(sentences: Sentences, ids_of: Callable[[list[Any]], Iterable[int]]) -> Iterator[np.ndarray]:
+    """Sentences as arrays of about `BLOCK` ids, with a `BREAK` after each. `ids_of` looks tokens up."""
 
-    def with_breaks() -> Iterator[Iterable[int | None]]:
-        for sentence in sentences:
-            yield sentence
-            yield (BREAK,)
+    def encoded(tokens: list[Any], ends: list[int]) -> np.ndarray:
+        packed = struct.pack(f"{len(tokens)}i", *ids_of(tokens))  # twice as fast as `np.fromiter`
+        return np.insert(np.frombuffer(packed, np.int32), ends, BREAK)
 
-    ids = itertools.chain.from_iterable(with_breaks())
-    while len(block := np.fromiter(itertools.islice(ids, BLOCK), np.int32)):
-        yield block
+    batches = itertools.starmap(encoded, _batches(sentences))
+    while block := list(itertools.islice(batches, BLOCK // BATCH)):
+        yield np.concatenate(block)
+
+
+def _batches(sentences: Sentences) -> Iterator[tuple[list[Any], list[int]]]:
+    """The tokens of whole sentences, about `BATCH` at a time, and the place at which each sentence ends."""
+    tokens: list[Any] = []
+    ends: list[int] = []
+    for sentence in sentences:
+        tokens.extend(sentence)
+        ends.append(len(tokens))
+        if len(tokens) + len(ends) >= BATCH:
+            yield tokens, ends
+            tokens, ends = [], []
+    if ends:
+        yield tokens, ends
+
+
+def _values(mapping: dict[Any, int], keys: list[Any]) -> Iterable[int]:
+    """The value of each key. `itemgetter` is the fastest loop, but needs two keys to give a tuple."""
+    return itemgetter(*keys)(mapping) if len(keys) > 1 else [mapping[key] for key in keys]
