@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gensim.models import KeyedVectors
 
-from w2v import Model, load, load_vectors
+from w2v import Model, load, load_vectors, train
 from w2v.vectors.formats import write_vectors
 
 FILES = [("v.bin", True, True), ("v.txt", False, True), ("v.glove", False, False), ("v.bin.gz", True, True)]
@@ -80,6 +80,8 @@ def test_a_fasttext_model_has_its_own_vectors_whatever_its_text_held(encoding, t
     ours = load_vectors(tmp_path / "ft.bin", encoding=encoding)
     assert set(ours.words) == {"the", "café", "señor", "£5", "naïve", "</s>"}
     Model.from_vectors(ours).save(tmp_path / "model")
+    continued = train([["the", "cafés", "dog"]] * 200, init=tmp_path / "model", freeze=True, epochs=1)
+    np.testing.assert_allclose(continued.wv["año"], expected[-1], atol=1e-5)
     for vectors in (ours, load(tmp_path / "model").wv):
         np.testing.assert_allclose(vectors[asked], expected, atol=1e-5)
     escaped = load_vectors(tmp_path / "ft.bin", unicode_errors="backslashreplace")

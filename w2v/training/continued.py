@@ -129,9 +129,12 @@ class EarlierModel:
         if model.generations:
             tables = replace(tables, generations=model.generations.of_keys, met=model.generations.met)
         if model.subwords and (ngrams := Ngrams.of(settings.model)):
-            in_use = Composition.of(*ngrams.hashed(corpus.words())).buckets
+            encoding = model.subwords.encoding
+            in_use = Composition.of(*ngrams.hashed(corpus.words(), encoding)).buckets
             buckets = model.subwords.stored_among(in_use)
-            tables = replace(tables, buckets=buckets, ngrams=model.subwords.rows(buckets))
+            tables = replace(
+                tables, buckets=buckets, ngrams=model.subwords.rows(buckets), encoding=np.array(encoding)
+            )
         if tree := model.tree:
             grown, node_rows = tree.grafted(old_rows, corpus.counts())
             tables = replace(tables, links=grown.links, node_rows=node_rows, nodes=model.nodes)

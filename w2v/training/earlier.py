@@ -45,6 +45,8 @@ class EarlierTables:
     buckets: np.ndarray | None = None
     ngrams: np.ndarray | None = None
     """The buckets that the earlier model stores and the new vocabulary uses, and their vectors."""
+    encoding: np.ndarray | None = None
+    """The name of the encoding in which those n-grams were hashed, as an array of one string."""
     links: np.ndarray | None = None
     """Hierarchical softmax's earlier tree with the new words grafted on, as `Tree.links`."""
     node_rows: np.ndarray | None = None
@@ -155,3 +157,8 @@ def _old_factors(settings: Settings, corpus_counts: np.ndarray, old_counts: np.n
     if not settings.train.slow_old_words:
         return np.ones(len(corpus_counts))
     return corpus_counts / np.maximum(corpus_counts + old_counts, 1)
+
+
+def ngram_encoding(earlier: EarlierTables | None) -> str:
+    """The encoding in which a training hashes n-grams. It must stay that of any earlier n-grams."""
+    return "utf-8" if earlier is None or earlier.encoding is None else str(earlier.encoding)

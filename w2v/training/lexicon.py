@@ -11,7 +11,7 @@ from w2v.nn.distributions import keep_probability, noise_distribution
 from w2v.nn.huffman import Tree
 from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.corpus import Corpus
-from w2v.training.earlier import EarlierTables
+from w2v.training.earlier import EarlierTables, ngram_encoding
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Lexicon:
     def of(cls, settings: Settings, corpus: Corpus, earlier: EarlierTables | None = None) -> Lexicon:
         """The lexicon for training on a corpus, from scratch or from an earlier model's tables."""
         ngrams = Ngrams.of(settings.model)
-        composition = Composition.of(*ngrams.hashed(corpus.words())) if ngrams else None
+        composition = (
+            Composition.of(*ngrams.hashed(corpus.words(), ngram_encoding(earlier))) if ngrams else None
+        )
         tree = earlier.tree_for(settings) if earlier else None
         lexicon = cls.of_counts(settings, corpus.counts(), tree=tree, composition=composition)
         if earlier is None:

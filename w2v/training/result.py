@@ -15,7 +15,7 @@ from w2v.io.folder import Folder
 from w2v.nn.huffman import root_first
 from w2v.tables.ngrams import Composition, Ngrams
 from w2v.training.checkpoint import load_checkpoint
-from w2v.training.earlier import EarlierTables
+from w2v.training.earlier import EarlierTables, ngram_encoding
 from w2v.training.progress import Progress
 from w2v.vectors.model import Model
 from w2v.vectors.subwords import Subwords
@@ -36,8 +36,9 @@ def model_of(
         info["input"] = asdict(corpus.account)
     words, W, subwords = corpus.words(), tables["W"], None
     if ngrams := Ngrams.of(settings.model):
-        composition = Composition.of(*ngrams.hashed(words))
-        subwords = Subwords(ngrams, W[len(words) :], composition.buckets)
+        encoding = ngram_encoding(earlier)
+        composition = Composition.of(*ngrams.hashed(words, encoding))
+        subwords = Subwords(ngrams, W[len(words) :], composition.buckets, encoding=encoding)
         W = composition.composed(W)
     if earlier and settings.train.freeze:  # composing a word, or adding 0 to −0, may change its last bits
         W = W.copy()

@@ -56,11 +56,11 @@ class Subwords:
         if self.buckets is None:
             table = np.array(self.table)
             table[newer.buckets] = newer.table
-            return replace(self, table=table, encoding=newer.encoding)
+            return replace(self, table=table)
         buckets = np.union1d(self.buckets, newer.buckets)
         table = self.rows(buckets)
         table[np.searchsorted(buckets, newer.buckets)] = newer.table
-        return replace(self, table=table, buckets=buckets, encoding=newer.encoding)
+        return replace(self, table=table, buckets=buckets)
 
     def sums(self, words: Sequence[bytes]) -> tuple[np.ndarray, np.ndarray]:
         """The sum of each word's n-gram vectors, [words, dim], and the number of its n-grams, [words, 1].
