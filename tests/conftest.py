@@ -32,7 +32,7 @@ def hidden_gpus():
 
 def pytest_collection_modifyitems(items):
     """The slow files first, so that both processes end together."""
-    slow = ["cluster", "gpu", "training", "test_gensims_own_suite.py"]
+    slow = ["cluster", "gpu", "training", "dropin"]
     items.sort(
         key=lambda item: min(
             (slow.index(part) for part in item.nodeid.split("::")[0].split("/") if part in slow),

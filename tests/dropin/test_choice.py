@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import gensim
@@ -10,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.planted import planted_lines, planted_text
+from w2v.dropin import choice, classes
 from w2v.dropin.trainer import Trainer
 from w2v.errors import SettingsError
 from w2v.gensim import FastText, Word2Vec
@@ -22,6 +24,12 @@ SMALL = {"vector_size": 16, "sample": 0, "workers": 1, "sg": 1, "epochs": 2}
 def kernel_epochs():
     with mock.patch.object(Trainer, "train_epoch", autospec=True, side_effect=Trainer.train_epoch) as epochs:
         yield epochs
+
+
+@pytest.fixture
+def quick_loading(monkeypatch):
+    """Six copies of the walks, for two epochs, repay the loading of the kernel."""
+    monkeypatch.setattr(choice, "FIRST_WORK", 1_000_000)
 
 
 @pytest.mark.filterwarnings("error")
@@ -44,6 +52,7 @@ def test_a_small_call_imports_neither_torch_nor_numba():
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
 
 
+@pytest.mark.usefixtures("quick_loading")
 def test_the_kernel_takes_over_as_calls_grow_or_add_up(kernel_epochs):
     Word2Vec(WALKS * 6, **SMALL)
     assert kernel_epochs.call_count == 2
@@ -94,6 +103,7 @@ def test_a_subclass_that_our_kernel_would_ignore_trains_on_gensims_code_with_one
     assert np.array_equal(ours.wv.vectors, theirs.wv.vectors)
 
 
+@pytest.mark.usefixtures("quick_loading")
 def test_a_method_set_on_the_model_is_honoured_and_a_harmless_subclass_stays_fast(kernel_epochs):
     class Named(Word2Vec):
         def __str__(self):
@@ -125,6 +135,7 @@ def test_a_model_that_is_mapped_read_only_is_refused(tmp_path):
         Word2Vec.load(str(tmp_path / "model"), mmap="r").train(WALKS, total_examples=1500, epochs=1)
 
 
+@pytest.mark.usefixtures("quick_loading")
 @pytest.mark.parametrize("copies", [1, 6], ids=["gensim's code", "our kernel"])
 def test_assigned_arrays_train_as_plain_ones_do_or_are_refused(copies):
     plain, other = (Word2Vec(WALKS, **SMALL) for _ in range(2))
@@ -138,3 +149,51 @@ def test_assigned_arrays_train_as_plain_ones_do_or_are_refused(copies):
         SettingsError, match=r"vectors has the shape \(80, 8\), but the model needs \(80, 16\)"
     ):
         other.train(WALKS * copies, total_examples=1500 * copies, epochs=2)
+
+
+def test_a_patch_on_gensims_own_class_is_honoured():
+    with (
+        mock.patch.object(gensim.models.Word2Vec, "_do_train_job", return_value=(0, 0)) as job,
+        pytest.warns(UserWarning, match="_do_train_job"),
+    ):
+        Word2Vec(WALKS, **SMALL)
+    assert job.called
+
+
+def test_a_small_call_takes_a_path_and_all_cores(tmp_path):
+    (tmp_path / "a.txt").write_text(planted_text())
+    assert Word2Vec(corpus_file=tmp_path / "a.txt", **SMALL | {"workers": -1}).syn1neg.any()
+
+
+def test_a_small_call_goes_on_after_add_vectors():
+    model = Word2Vec(WALKS, **SMALL, hs=1, negative=0)
+    model.wv.add_vectors(["added"], np.ones((1, 16), np.float32))
+    assert model.train([[*walk, "added"] for walk in WALKS], total_examples=1500, epochs=1)[1] == 16_500
+    model = FastText(WALKS, **SMALL, bucket=100)
+    model.wv.add_vectors(["added"], np.ones((1, 16), np.float32))
+    with pytest.raises(SettingsError, match="after add_vectors"):
+        model.train(WALKS, total_examples=1500, epochs=1)
+
+
+@pytest.mark.parametrize("in_a_file", [False, True])
+def test_gensims_epoch_keeps_other_threads_from_copying_the_tables(in_a_file, tmp_path):
+    def epoch(model, corpus, **options):
+        with ThreadPoolExecutor(1) as other:
+            was_free.append(other.submit(classes._kept(model).lock.acquire, blocking=False).result())
+        return 1, 1, 1
+
+    was_free = []
+    (tmp_path / "a.txt").write_text(planted_text())
+    corpus = {"corpus_file": tmp_path / "a.txt"} if in_a_file else {"sentences": WALKS}
+    with mock.patch.multiple(gensim.models.Word2Vec, _train_epoch=epoch, _train_epoch_corpusfile=epoch):
+        Word2Vec(**corpus, **SMALL | {"epochs": 1})
+    assert was_free == [False]
+
+
+@pytest.mark.parametrize(("lines", "compositions"), [(1, 2), (1500, 6)])
+def test_fasttext_composes_for_callbacks_after_its_last_epoch_and_after_long_ones(lines, compositions):
+    model = FastText(**SMALL, bucket=100, min_count=1)
+    model.build_vocab([*WALKS, [f"rare{number}" for number in range(1000)]])
+    with mock.patch.object(classes, "composed_vectors", wraps=classes.composed_vectors) as composed:
+        model.train(WALKS[:lines], total_examples=lines, epochs=5, callbacks=[mock.Mock()])
+    assert composed.call_count == compositions

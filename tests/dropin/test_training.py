@@ -142,6 +142,36 @@ def test_a_list_that_a_callback_refills_is_read_again(change):
     assert len(moved_keys(model, before)) == 80
 
 
+def test_a_list_that_a_subclass_refills_is_read_again():
+    class Refilling(Word2Vec):
+        def _train_epoch(self, corpus, cur_epoch, **given):
+            corpus[:] = (EVEN, ODD)[cur_epoch]
+            return super()._train_epoch(corpus, cur_epoch=cur_epoch, **given)
+
+    model = untrained(Refilling)
+    before = model.wv.vectors.copy()
+    train(model, list(EVEN))
+    assert len(moved_keys(model, before)) == 80
+
+
+def test_a_file_of_blank_lines_trains_nothing(tmp_path):
+    (tmp_path / "blank.txt").write_text("\n" * 100)
+    assert untrained().train(corpus_file=tmp_path / "blank.txt", total_words=100, epochs=1) == (0, 0)
+
+
+def test_a_rebuilt_tree_is_the_one_that_trains():
+    scores = []
+    for kind in (Word2Vec, gensim.models.Word2Vec):
+        model = untrained(kind, LINES, hs=1, negative=0)
+        train(model, LINES)
+        train(model, LINES)
+        model.wv.expandos["count"][:] = np.random.default_rng(0).integers(5, 500, len(model.wv))
+        model.create_binary_tree()
+        train(model, LINES)
+        scores.append(model.score(LINES, len(LINES)).mean())
+    assert scores[0] == pytest.approx(scores[1], rel=0.05)
+
+
 def test_a_subclass_of_list_is_read_anew_each_epoch():
     class Changing(list):
         def __iter__(self):

@@ -15,8 +15,8 @@ from w2v.config import limits
 from w2v.dropin.tables import has_ngrams
 from w2v.io.machine import usable_cores
 
-FIRST_WORK = 1_000_000
-"""The work of all a model's calls from which it is worth loading the kernel, which takes two seconds."""
+FIRST_WORK = 5_000_000
+"""The work that repays loading the kernel, which takes two seconds. A model's nth call needs an nth of it."""
 CALL_WORK, EPOCH_WORK = 30_000, 3000
 """The work that repays the set-up of a call, and of an epoch, apart from what grows with the vocabulary."""
 CALL_WORK_A_WORD, TREE_WORK_A_WORD = 0.5, 8
@@ -25,6 +25,8 @@ EPOCH_WORK_A_WORD, COPY_WORK_A_WORD = 0.05, 2
 """For each word, the work that repays an epoch's check for changes, and its copy of the rows with n-grams."""
 NGRAM_WORK = 3
 """How many times as long a prediction takes gensim with n-grams."""
+COMPOSE_TOKENS_A_WORD, FEW_WORDS = 10, 300
+"""For each word, the tokens beside which composing its vector costs little, and the words that cost none."""
 
 REPLACED_METHODS = (
     "_do_train_epoch",
@@ -40,6 +42,11 @@ REPLACED_METHODS = (
     "create_binary_tree",
 )
 """The methods whose work our epoch does in its own way, so that an override would be lost."""
+_GENSIMS_METHODS = {
+    kind: {name: getattr(kind, name) for name in REPLACED_METHODS}
+    for kind in (word2vec.Word2Vec, fasttext.FastText)
+}
+"""Those methods as they are at import, since a script may patch gensim's own class."""
 
 
 def unserved(model: Any) -> list[str]:
@@ -48,7 +55,7 @@ def unserved(model: Any) -> list[str]:
     reasons = [
         f"an override of {name}"
         for name in REPLACED_METHODS
-        if name in vars(model) or getattr(type(model), name) is not getattr(gensim_class, name)
+        if name in vars(model) or getattr(type(model), name) is not _GENSIMS_METHODS[gensim_class][name]
     ]
     if has_ngrams(model) and not (model.sg or model.cbow_mean):
         reasons.append("cbow_mean=0 with n-grams")
@@ -64,10 +71,9 @@ def least_tokens(model: Any, from_file: bool = False) -> float:
     if model.compute_loss and isinstance(model, fasttext.FastText):  # gensim's code would report 0
         return 0
     work_a_token = (model.window + 1 if model.sg else 1) * (NGRAM_WORK if has_ngrams(model) else 1)
+    # Each of gensim's threads reads its own part of a `corpus_file`, and we read with one.
     if from_file and work_a_token * model.epochs < threads(model):
-        return (
-            math.inf
-        )  # each of gensim's threads reads its own part of a `corpus_file`, and we read with one
+        return math.inf
 
     words = len(model.wv)
     for_call = CALL_WORK + words * (TREE_WORK_A_WORD if model.hs else CALL_WORK_A_WORD)
@@ -80,5 +86,10 @@ def least_tokens(model: Any, from_file: bool = False) -> float:
     return tokens
 
 
+def may_compose(model: Any, tokens: int) -> bool:
+    """Whether composing every word from its n-grams costs little beside an epoch of this many tokens."""
+    return len(model.wv) <= FEW_WORDS + tokens / COMPOSE_TOKENS_A_WORD
+
+
 def threads(model: Any) -> int:
-    return max(1, min(model.workers, usable_cores()))
+    return min(model.workers, usable_cores())

@@ -25,6 +25,7 @@ from w2v.dropin import choice
 from w2v.dropin.collector import paused_collector
 from w2v.dropin.sentences import Reader, Sentences, Stream, read_ahead
 from w2v.dropin.tables import GensimTables, composed_vectors, has_ngrams, make_trainable
+from w2v.io.machine import usable_cores
 
 if TYPE_CHECKING:
     from w2v.dropin.trainer import Trainer
@@ -33,7 +34,7 @@ Counts = tuple[int, int, int]
 """What an epoch returns in gensim: the words trained, the words read, and its jobs."""
 BYTES_A_TOKEN = 6
 """The size of a token in a `corpus_file`, by which its tokens are estimated without reading it."""
-ROUNDS_OF_A_BEND = 16
+ROUNDS_PAST_SCHEDULE = 16
 """The fewest rounds in an epoch that outlasts its schedule, whose learning rate is then no straight line."""
 
 
@@ -45,7 +46,7 @@ class _Kept:
     trainer: Trainer | None = None
     has_warned: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
-    """Held while the kernel trains, since two threads may train one model."""
+    """Held while an epoch trains, since two threads may train one model."""
 
     def trainer_for(self, model: Word2Vec, tables: GensimTables, stream: Stream) -> Trainer:
         """The trainer that is kept, or a new one if the model has changed."""
@@ -73,6 +74,7 @@ def _kept(model: Word2Vec) -> _Kept:
 class Word2Vec(word2vec.Word2Vec):
     __doc__ = word2vec.Word2Vec.__doc__
     __module__ = "w2v.gensim"  # the name that pickles record
+    workers: int
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         """Save as gensim's own class, so that the file also opens where w2v is not installed."""
@@ -112,32 +114,40 @@ class Word2Vec(word2vec.Word2Vec):
         return sum(self.raw_vocab.values()), lines
 
     def _train_epoch(self, data_iterable: Sentences, cur_epoch: int = 0, **given: Any) -> Counts:
-        in_gensim = partial(super()._train_epoch, cur_epoch=cur_epoch, **given)
+        in_gensim = partial(self._in_turn, super()._train_epoch, cur_epoch=cur_epoch, **given)
         if not self._begin_epoch(cur_epoch):
             return self._end_epoch(in_gensim(data_iterable), cur_epoch, given)
         rest = iter(data_iterable)
         head, is_all = read_ahead(rest, choice.least_tokens(self))
         if not is_all:
-            may_be_new = cur_epoch == 0 or bool(given.get("callbacks"))
+            runs_user_code = bool(given.get("callbacks")) or type(self) not in REPLACEMENTS.values()
+            may_be_new = cur_epoch == 0 or runs_user_code
             counts = self._fit_epoch(data_iterable, chain(head, rest), may_be_new, cur_epoch, **given)
             return self._end_epoch(counts, cur_epoch, given)
         parts, examples = _uncut(head), given.get("total_examples")
-        with _kept(self).lock:  # wait for any other thread's copy of the tables, which would undo this epoch
-            examples = examples and examples + len(parts) - len(head)
+        examples = examples and examples + len(parts) - len(head)
         return self._end_epoch(in_gensim(parts, total_examples=examples), cur_epoch, given)
 
-    def _train_epoch_corpusfile(self, corpus_file: str, cur_epoch: int = 0, **given: Any) -> Counts:
-        is_large = os.path.getsize(corpus_file) > BYTES_A_TOKEN * choice.least_tokens(self, from_file=True)
-        if self._begin_epoch(cur_epoch) and is_large and given.get("total_words"):
-            lines = word2vec.LineSentence(corpus_file)
+    def _train_epoch_corpusfile(self, corpus_file: Any, cur_epoch: int = 0, **given: Any) -> Counts:
+        path = os.fspath(corpus_file)  # gensim's threads would die of a `Path`, and it would wait for them
+        is_served = self._begin_epoch(cur_epoch) and given.get("total_words")
+        if is_served and os.path.getsize(path) > BYTES_A_TOKEN * choice.least_tokens(self, from_file=True):
+            lines = word2vec.LineSentence(path)
             counts = self._fit_epoch(lines, lines, True, cur_epoch, total_words=given["total_words"])
         else:
-            counts = super()._train_epoch_corpusfile(corpus_file, cur_epoch=cur_epoch, **given)
+            counts = self._in_turn(super()._train_epoch_corpusfile, path, cur_epoch=cur_epoch, **given)
         return self._end_epoch(counts, cur_epoch, given)
+
+    def _in_turn(self, gensims_epoch: Callable[..., Counts], *args: Any, **given: Any) -> Counts:
+        """Run gensim's epoch while no other thread holds a copy of the tables, which would undo it."""
+        with _kept(self).lock:
+            return gensims_epoch(*args, **given)
 
     def _begin_epoch(self, epoch: int) -> bool:
         """Return whether our kernel serves the model as it now is. If not, warn once in each call."""
         make_trainable(self)
+        if self.workers < 1:  # scripts give −1 for all cores, with which gensim would train nothing
+            self.workers = usable_cores()
         kept, reasons = _kept(self), choice.unserved(self)
         if epoch == 0:
             kept.has_warned = False
@@ -151,12 +161,14 @@ class Word2Vec(word2vec.Word2Vec):
 
     def _end_epoch(self, counts: Counts, epoch: int, given: dict[str, Any]) -> Counts:
         """Update the vectors for callbacks. After the last epoch, free what is not worth keeping."""
+        kept, is_last = _kept(self), epoch + 1 == self.epochs
         if given.get("callbacks"):
-            self._clear_post_train()
-        kept = _kept(self)
-        if epoch + 1 == self.epochs and not self.train_count:  # most models are trained only once
+            self.wv.norms = None
+            if is_last or choice.may_compose(self, tokens=counts[1]):
+                self._clear_post_train()
+        if is_last and not self.train_count:  # most models are trained only once
             kept.reader, kept.trainer = Reader(), None
-        elif epoch + 1 == self.epochs and kept.trainer and not kept.trainer.is_in_place:
+        elif is_last and kept.trainer and not kept.trainer.is_in_place:
             kept.trainer = None
         return counts
 
@@ -174,6 +186,8 @@ class Word2Vec(word2vec.Word2Vec):
         started = time.perf_counter()
         kept, tables = _kept(self), GensimTables.of(self)
         stream = kept.reader.encode(corpus, sentences, self.wv.key_to_index, tables.words, may_be_new)
+        if not stream.length:
+            return 0, 0, 0
 
         # gensim's learning rate falls with the share of the given total that has been read. It holds for a
         # whole batch, so it never reaches the value for the end of the last one.
@@ -185,7 +199,7 @@ class Word2Vec(word2vec.Word2Vec):
 
         with kept.lock:
             trainer = kept.trainer_for(self, tables, stream)
-            loss, rounds = trainer.train_epoch(self, stream, lr_at, ROUNDS_OF_A_BEND if share > 1 else 1)
+            loss, rounds = trainer.train_epoch(self, stream, lr_at, ROUNDS_PAST_SCHEDULE if share > 1 else 1)
         if self.compute_loss:
             self.running_training_loss += loss
 

@@ -75,8 +75,7 @@ class Stream:
 class _Counted(NamedTuple):
     """A corpus as counting has encoded it, before there was a vocabulary."""
 
-    mark: Hashable
-    """The corpus's fingerprint."""
+    fingerprint: Hashable
     stream: Stream
     tokens: list[Any]
     """The token of each id in the stream."""
@@ -90,7 +89,7 @@ class _Counted(NamedTuple):
 class _Encoded(NamedTuple):
     """A corpus as it was last trained."""
 
-    mark: Hashable
+    fingerprint: Hashable
     """The fingerprint of the corpus and the vocabulary together."""
     stream: Stream
     corpus_id: int
@@ -109,8 +108,8 @@ class Reader:
         A corpus that can be recognized again is encoded in the same pass, with ids in order of appearance.
         """
         self._counted = None
-        mark = fingerprint(corpus)
-        if mark is None:
+        of_corpus = fingerprint(corpus)
+        if of_corpus is None:
             lines = itertools.count()
             numbered = zip(sentences, lines, strict=False)
             counted = Counter(itertools.chain.from_iterable(sentence for sentence, _ in numbered))
@@ -119,7 +118,7 @@ class Reader:
         stream = Stream(_id_blocks(sentences, partial(_values, numbers)))
         tokens = list(numbers)
         numbers.clear()
-        self._counted = _Counted(mark, stream, tokens)
+        self._counted = _Counted(of_corpus, stream, tokens)
         counts = zip(tokens, stream.occurrences(len(tokens)).tolist(), strict=True)
         return defaultdict(int, counts), stream.lines
 
@@ -134,24 +133,24 @@ class Reader:
         if encoded and encoded.corpus_id == id(corpus) and not may_be_new:
             return encoded.stream
         self._counted = self._encoded = None
-        mark = fingerprint(corpus)
-        whole_mark = None if mark is None else (mark, hash(tuple(rows)), words)
-        if encoded and encoded.mark == whole_mark:
+        of_corpus = fingerprint(corpus)
+        with_vocabulary = None if of_corpus is None else (of_corpus, hash(tuple(rows)), words)
+        if encoded and encoded.fingerprint == with_vocabulary:
             stream = encoded.stream
         else:
-            if counted and counted.mark == mark:
+            if counted and counted.fingerprint == of_corpus:
                 blocks = counted.renumbered(rows)
             else:
                 unknowns = itertools.repeat(UNKNOWN)
                 blocks = _id_blocks(sentences, lambda tokens: map(rows.get, tokens, unknowns))
             stream = Stream(np.where(ids < words, ids, UNKNOWN) for ids in blocks)
-        if whole_mark:
-            self._encoded = _Encoded(whole_mark, stream, id(corpus))
+        if with_vocabulary:
+            self._encoded = _Encoded(with_vocabulary, stream, id(corpus))
         return stream
 
 
 def fingerprint(corpus: Any) -> Hashable | None:
-    """A value that changes with the corpus, at a tenth of the cost of encoding it.
+    """A value that changes with the corpus, at a fraction of the cost of encoding it.
 
     It is None if each pass may give other sentences, as random walks do. Any subclass may be such a corpus.
     """

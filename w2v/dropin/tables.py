@@ -68,12 +68,20 @@ def make_trainable(model: Any) -> None:
         inputs.append("vectors_ngrams")
     outputs = [name for name, is_used in (("syn1", model.hs), ("syn1neg", model.negative)) if is_used]
     words = len(wv)
+    if hasattr(wv, "vectors_vocab") and len(wv.vectors_vocab) < len(wv.vectors):
+        raise SettingsError(
+            "A FastText cannot train after add_vectors. Add words with build_vocab(update=True) instead."
+        )
     for name in inputs:
         _require_table(wv, name, wv.bucket if name == "vectors_ngrams" else words, wv.vector_size)
         setattr(wv, f"{name}_lockf", np.require(getattr(wv, f"{name}_lockf"), np.float32, "C"))
     for name in outputs:
         setattr(model, name, _grown(getattr(model, name), words, 0))
         _require_table(model, name, words, wv.vector_size)
+    if model.hs:  # an added key has an empty path in the tree
+        for key in wv.index_to_key[gensim_leaves(wv) :]:
+            wv.set_vecattr(key, "code", np.zeros(0, np.uint8))
+            wv.set_vecattr(key, "point", np.zeros(0, np.uint32))
     if model.negative:
         model.cum_table = np.require(model.cum_table, np.uint32, "C")
     if model.sample:  # an added key is never dropped

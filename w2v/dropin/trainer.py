@@ -37,7 +37,7 @@ from w2v.training.loop import has_exploded
 from w2v.training.plan import Plan
 from w2v.vectors.chunks import chunks
 
-LEAST_TURNS = 10
+LEAST_ALTERNATIONS = 10
 """With two losses, each round is trained with one and then the other, and a call has at least this many."""
 COPIED_BYTES_A_THREAD = 1 << 27
 """Working sets need a copy of the tables, and gain more with more threads. Larger tables do without them."""
@@ -52,6 +52,7 @@ class Trainer:
     def __init__(self, model: Any, tables: GensimTables, stream: Stream) -> None:
         self._tables = tables
         self._made_for = _description(model, tables)
+        self._first_path = _first_path(model)
         self._stream = stream if tables.ngrams is not None else None
         self._worker = Worker(threads=choice.threads(model))
         self._kernel_tables: dict[str, torch.Tensor] = {}
@@ -86,7 +87,11 @@ class Trainer:
 
     def suits(self, model: Any, tables: GensimTables, stream: Stream) -> bool:
         """Whether this trainer still fits the model. With n-grams, it holds only those of its stream."""
-        return self._stream in (None, stream) and self._made_for == _description(model, tables)
+        return (
+            self._stream in (None, stream)
+            and self._first_path is _first_path(model)
+            and self._made_for == _description(model, tables)
+        )
 
     def train_epoch(
         self, model: Any, stream: Stream, lr_at: Callable[[float], float], least_rounds: int
@@ -96,7 +101,7 @@ class Trainer:
         `lr_at` gives the learning rate after a share of the stream. Within a round it falls linearly.
         """
         if len(self._steps) > 1:
-            least_rounds = max(least_rounds, math.ceil(LEAST_TURNS / model.epochs))
+            least_rounds = max(least_rounds, math.ceil(LEAST_ALTERNATIONS / model.epochs))
         round_tokens = math.ceil(stream.length / max(least_rounds, self._rounds(stream)))
         plan = Plan(stream.length, 1, 1, round_tokens, seed=int(model.random.randint(1 << 31)))
         total = 0.0
@@ -159,6 +164,11 @@ def _description(model: Any, tables: GensimTables) -> list[Any]:
     lookups = tables.input_locks, tables.ngram_locks, model.cum_table, model.wv.expandos.get("sample_int")
     contents = [np.asarray(array).tobytes() for array in lookups if array is not None]
     return [*(getattr(model, name) for name in names), _highest_lr(model), places, contents]
+
+
+def _first_path(model: Any) -> np.ndarray | None:
+    """The first word's path in the model's tree, which is a new array whenever the tree is rebuilt."""
+    return model.wv.expandos["point"][0] if model.hs else None
 
 
 def _highest_lr(model: Any) -> float:
