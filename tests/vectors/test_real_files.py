@@ -135,6 +135,8 @@ def test_a_zip_made_on_a_mac_loads(read):
         (TEXT.replace(b"\n", b"\r") + b"\n" + TEXT, "carriage return"),
         (b"word\t0\t1\t2\ncat\t0.5\t2\t3\n", "column titles"),
         (b"0\tcat\t0.5\t2\n1\tdog\t1.5\t3\n", "line 1.*'cat', which is not a number"),
+        (b'"word" "V1" "V2"\n"1" "cat" 0.5 2\n"7" "dog" 1.5 3\n', "row.names=FALSE"),
+        (b"0 cat 0.5 2\n1 dog 1.5 3\n", "index=False"),
         (b"cat\t0.5\t2\ndog\t0.5\t2\t3\n", "line 2.*has 3"),
         (b"cat 0.5\t2\t3\ndog 1.5\t2\t3\n", "tabs and spaces are mixed"),
     ],

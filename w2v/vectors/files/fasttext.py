@@ -81,7 +81,8 @@ def read_fasttext(
         words = [word.decode(encoding, errors) for word, _ in dictionary]
     except UnicodeError as error:
         raise KeyEncodingError(
-            f"a key is not {encoding} ({error}). Give the encoding, or unicode_errors=backslashreplace."
+            f"a key is not {encoding} ({error}). Give the file's encoding (--encoding), or keep such keys "
+            "with --unicode-errors backslashreplace (in Python, encoding= and unicode_errors=)."
         ) from None
 
     min_n = max(1, arguments.min_n)

@@ -9,6 +9,8 @@ from w2v.errors import FormatError
 
 _WHOLE_NUMBER = re.compile(r"[-+]?\d+(\.0)?")
 _ESCAPED_QUOTE = re.compile(r'\\"|""')
+_ROW_NAME_AND_KEY = re.compile(r'\d+\s+\S|.*"\s+"')
+"""The start of a key that is really two columns: a row's number and a key, or two fields in quotes."""
 
 
 def count_numbers(line: bytes) -> int:
@@ -24,7 +26,7 @@ def first_line_dim(line: bytes) -> int:
     if not dim:
         raise FormatError(
             f"the first line, {_shown(line)}, is neither a word2vec header (`rows dim`) nor a key and its "
-            "numbers with spaces or tabs between them."
+            "numbers with spaces or tabs between them. Save a table without titles, and with spaces."
         )
     titles = b"".join(b"\t%d" % column for column in range(dim))  # as pandas numbers its columns
     if dim > 2 and line.rstrip().endswith(titles):
@@ -66,7 +68,7 @@ def unquoted(keys: list[str]) -> list[str]:
 
 
 def check_keys(keys: list[str], matrix: np.ndarray, has_header: bool) -> None:
-    """Raise FormatError if the keys that were read are all blank, or hold a column of the vectors.
+    """Raise FormatError if the keys that were read are all blank, or hold another column too.
 
     One key may be a number or end in one. If all do, the file probably has no keys or a wrong dim. Whole
     numbers, and numbers far larger than those of the vectors, pass as ids.
@@ -78,6 +80,12 @@ def check_keys(keys: list[str], matrix: np.ndarray, has_header: bool) -> None:
         if all(map(_is_number, ends)) and not all(map(str.isdigit, ends)):
             cause = "the header's dim is too small" if has_header else "tabs and spaces are mixed"
             raise FormatError(f"every key ends in a number, as in {keys[0][:60]!r}: {cause}.")
+    if not has_header and all(map(_ROW_NAME_AND_KEY.match, keys)):
+        raise FormatError(
+            f"every key has a row's name before it, as in {keys[0][:60]!r}. Save the table without them, "
+            "with row.names=FALSE in R or index=False in pandas. If those are the keys, add the first line "
+            f"`{len(keys)} {matrix.shape[1]}`."
+        )
     if has_header or not all(map(_is_number, keys)) or all(map(_WHOLE_NUMBER.fullmatch, keys)):
         return
     # Ids with a point, such as arXiv's 1604.04661, are far larger than a vector's numbers.
