@@ -121,6 +121,7 @@ def test_a_method_set_on_the_model_is_honoured_and_a_harmless_subclass_stays_fas
     ("kind", "options", "reason"),
     [
         (Word2Vec, {"negative": 1001}, "negative over 1,000"),
+        (Word2Vec, {"min_alpha": -0.002}, "min_alpha below 0"),
         (FastText, {"cbow_mean": 0, "bucket": 9}, "n-grams"),
     ],
 )

@@ -102,3 +102,15 @@ def test_the_classes_are_related_as_in_gensim_and_pickle_by_their_public_names()
     assert issubclass(FastText, Word2Vec) and issubclass(FastText, gensim.models.FastText)
     for kind in (Word2Vec, FastText):
         assert pickle.dumps(kind, 0).startswith(f"cw2v.gensim\n{kind.__name__}\n".encode())
+
+
+def test_isinstance_answers_as_for_gensims_classes():
+    class Mine(Word2Vec):
+        pass
+
+    theirs = gensim.models.Doc2Vec(), gensim.models.Word2Vec(), gensim.models.FastText()
+    for model in (*theirs, Word2Vec(), FastText(), Mine(), theirs[0].wv):
+        assert [isinstance(model, kind) for kind in (Word2Vec, FastText)] == [
+            isinstance(model, kind) for kind in THEIRS
+        ]
+        assert isinstance(model, Mine) == (type(model) is Mine)

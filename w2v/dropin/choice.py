@@ -61,6 +61,8 @@ def unserved(model: Any) -> list[str]:
         reasons.append("cbow_mean=0 with n-grams")
     if model.hs and len(model.wv) < 2:
         reasons.append("hs=1 on one word")
+    if min(model.alpha, model.min_alpha) < 0:  # loops that lower alpha by hand often run past 0
+        reasons.append("an alpha or min_alpha below 0")
     ranges = {"vector_size": limits.MAX_DIM, "window": limits.MAX_WINDOW, "negative": limits.MAX_NEGATIVES}
     reasons += [f"{name} over {most:,}" for name, most in ranges.items() if getattr(model, name) > most]
     return reasons

@@ -11,6 +11,7 @@ import threading
 import time
 import warnings
 import weakref
+from abc import ABC
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial, wraps
@@ -71,15 +72,20 @@ def _kept(model: Word2Vec) -> _Kept:
     return _KEPT[id(model)]
 
 
-class Word2Vec(word2vec.Word2Vec):
+class Word2Vec(word2vec.Word2Vec, ABC):
     __doc__ = word2vec.Word2Vec.__doc__
     __module__ = "w2v.gensim"  # the name that pickles record
     workers: int
 
+    @classmethod
+    def __subclasshook__(cls, other: type) -> bool:
+        """Make `isinstance` answer as it does for gensim's class, as for a `Doc2Vec` or a library's model."""
+        gensim_class = _gensims(cls)
+        return NotImplemented if gensim_class is cls else issubclass(other, gensim_class)
+
     def save(self, *args: Any, **kwargs: Any) -> None:
         """Save as gensim's own class, so that the file also opens where w2v is not installed."""
-        gensim_classes = {ours: theirs for theirs, ours in REPLACEMENTS.items()}
-        plain = object.__new__(gensim_classes.get(type(self), type(self)))
+        plain: Any = object.__new__(_gensims(type(self)))
         plain.__dict__ = self.__dict__
         word2vec.Word2Vec.save(plain, *args, **kwargs)
 
@@ -236,6 +242,11 @@ def _uncut(sentences: list[list[Any]]) -> list[list[Any]]:
     return [
         tokens[start : start + most] for tokens in sentences for start in range(0, len(tokens) or 1, most)
     ]
+
+
+def _gensims(kind: type) -> type:
+    """gensim's class for one of our two. Any other class stands for itself."""
+    return next((theirs for theirs, ours in REPLACEMENTS.items() if ours is kind), kind)
 
 
 def _adopted(loaded: Any) -> Any:
