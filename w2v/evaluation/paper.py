@@ -7,7 +7,7 @@ import re
 from w2v.errors import SettingsError
 from w2v.evaluation.study import Study
 from w2v.evaluation.table import COMPOSED_TITLE, Block, blocks, left_out_note, notes, percent, why_empty
-from w2v.io.text import as_cell, markdown_text, visible
+from w2v.io.text import as_cell, markdown_table, markdown_text, visible
 
 _LEADING_TITLES = ["vectors", "seeds", "seconds", "strategy"]
 _LATEX = {
@@ -55,8 +55,7 @@ def _text_rows(block: Block) -> list[list[str]]:
 
 
 def _markdown(titles: list[str], sections: list[list[list[str]]]) -> str:
-    rows = [titles, ["---"] * len(titles), *(row for section in sections for row in section)]
-    return "\n".join(f"| {' | '.join(map(markdown_text, row))} |" for row in rows)
+    return markdown_table(titles, (row for section in sections for row in section))
 
 
 def _latex(titles: list[str], sections: list[list[list[str]]]) -> str:

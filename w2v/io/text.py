@@ -7,7 +7,7 @@ import codecs
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
 from w2v.config.dotted import flatten
@@ -41,6 +41,12 @@ def markdown_text(text: str) -> str:
     """The text with all that Markdown would act on escaped."""
     # An underscore between letters or digits means nothing in Markdown.
     return re.sub(r"[\\`*\[\]<>|&~$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", visible(text))
+
+
+def markdown_table(titles: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    """A table in Markdown, with every cell escaped."""
+    lines = [titles, ["---"] * len(titles), *rows]
+    return "\n".join(f"| {' | '.join(markdown_text(str(cell)) for cell in line)} |" for line in lines)
 
 
 def labelled(key: str, labels: Mapping[str, str] | None) -> str:

@@ -1,10 +1,10 @@
 """The README of an exported folder, which the HuggingFace Hub shows as its model card."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from w2v.io.text import as_typed, markdown_text
+from w2v.io.text import as_typed, markdown_table, markdown_text
 from w2v.vectors.strategies import TFIDF, centred, pooled
 
 _OPENING = """---
@@ -38,7 +38,7 @@ def model_card(
         _OPENING.format(
             title=markdown_text(name), name=json.dumps(name.replace("`", ""), ensure_ascii=False)
         ),
-        _table(["Property", "Value"], [*facts.items(), *([("strategy", strategy)] if info else [])]),
+        markdown_table(["Property", "Value"], [*facts.items(), *([("strategy", strategy)] if info else [])]),
     ]
     if limits:
         sections += ["## What this folder cannot do", "\n".join(f"- {limit}" for limit in limits)]
@@ -48,17 +48,25 @@ def model_card(
         row for row in _score_rows(info.get("scores", {}), scorer) if row[0] not in on_texts.get("W", {})
     ]
     if rows := _score_rows(on_texts, pooled(scorer, facts["pooling"])) + on_words:
-        notes = ["Scores on texts are from the half that did not choose the strategy or the pooling."] * bool(
-            on_texts
-        )
-        notes += ["They are those of the whole model, before it was made smaller."] * (not is_whole)
+        notes = []
+        if on_texts:
+            notes.append("Scores on texts are from the half that did not choose the strategy or the pooling.")
+        if not is_whole:
+            notes.append("They are those of the whole model, before it was made smaller.")
         notes += filter(None, [info.get("note_on_scores")])
-        sections += ["## Scores", _table(["Score", "This model", "TF-IDF", "Untrained"], rows), *notes]
+        sections += [
+            "## Scores",
+            markdown_table(["Score", "This model", "TF-IDF", "Untrained"], rows),
+            *notes,
+        ]
     settings = [
         (key, value) for key, value in as_typed(info.get("settings", {})) if key not in _PRIVATE_SETTINGS
     ]
     if settings:
-        sections += ["## Training", _table(["Setting", "Value"], [("tokens", info.get("tokens")), *settings])]
+        sections += [
+            "## Training",
+            markdown_table(["Setting", "Value"], [("tokens", info.get("tokens")), *settings]),
+        ]
     return "\n\n".join(sections) + "\n"
 
 
@@ -70,8 +78,3 @@ def _score_rows(scores: Mapping[str, Mapping[str, float | None]], scorer: str) -
             figures = own, scores.get(TFIDF, {}).get(name), scores.get("untrained", {}).get(name)
             rows.append([name, *("" if figure is None else f"{figure:.3f}" for figure in figures)])
     return rows
-
-
-def _table(titles: list[str], rows: Iterable[Iterable[object]]) -> str:
-    lines = [titles, ["---"] * len(titles), *rows]
-    return "\n".join(f"| {' | '.join(markdown_text(str(cell)) for cell in line)} |" for line in lines)
