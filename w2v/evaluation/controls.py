@@ -3,6 +3,7 @@
 import numpy as np
 
 from w2v.vectors.model import Model
+from w2v.vectors.subwords import ngram_sums
 
 UNTRAINED = "untrained"
 """The control in which each word of the vocabulary has a random vector of its own."""
@@ -46,14 +47,9 @@ class RandomVectors:
         return vector + self._ngram_sums(unseen).sum(0) if unseen else vector
 
     def _ngram_sums(self, words: list[str]) -> np.ndarray:
-        from scipy.sparse import csr_array
-
         assert self._model.subwords
         hashed, sizes = self._model.subwords.hashed(words)
-        buckets, columns = np.unique(hashed, return_inverse=True)
-        entries = np.ones(len(columns), np.float32), columns, np.append(0, np.cumsum(sizes))
-        occurrences = csr_array(entries, (len(words), len(buckets)))
-        return occurrences @ self._numbered(len(self._model.words) + buckets)
+        return ngram_sums(hashed, sizes, lambda buckets: self._numbered(len(self._model.words) + buckets))
 
     def _numbered(self, numbers: np.ndarray) -> np.ndarray:
         """The vectors with these numbers. Two that share a row of the pool differ by random signs."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -70,13 +70,7 @@ class Subwords:
         return self._sums(*self.ngrams.hashed_bytes(words))
 
     def _sums(self, hashed: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        from scipy.sparse import csr_array
-
-        buckets, columns = np.unique(hashed, return_inverse=True)
-        ones = np.ones(len(columns), np.float32)
-        row_starts = np.append(0, np.cumsum(sizes))
-        occurrences = csr_array((ones, columns, row_starts), (len(sizes), len(buckets)))
-        return occurrences @ self.rows(buckets), sizes[:, None].astype(np.float32)
+        return ngram_sums(hashed, sizes, self.rows), sizes[:, None].astype(np.float32)
 
     def vector(self, word: str) -> np.ndarray:
         """The vector of an unseen word, which is the mean of its n-grams' vectors."""
@@ -112,3 +106,16 @@ class Subwords:
     @property
     def _blank(self) -> np.ndarray:
         return np.zeros(self.table.shape[1], np.float32) if self.blank is None else self.blank
+
+
+def ngram_sums(
+    hashed: np.ndarray, sizes: np.ndarray, vectors_of: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The sum of each word's n-gram vectors. `vectors_of` is asked once, for the distinct buckets."""
+    from scipy.sparse import csr_array
+
+    buckets, columns = np.unique(hashed, return_inverse=True)
+    ones = np.ones(len(columns), np.float32)
+    row_starts = np.append(0, np.cumsum(sizes))
+    occurrences = csr_array((ones, columns, row_starts), (len(sizes), len(buckets)))
+    return occurrences @ vectors_of(buckets)
