@@ -28,8 +28,7 @@ from w2v.training.job import Job, prepare
 from w2v.training.layout import check_memory, fit_layout, this_machine
 from w2v.training.progress import TrainingBar
 from w2v.training.result import model_of
-from w2v.vectors.model import Model
-from w2v.vectors.queries import Vectors
+from w2v.vectors.model import Model, as_model
 
 if TYPE_CHECKING:
     from w2v.training.fit import Trained
@@ -151,9 +150,7 @@ def _model_of(init: Any) -> Model | None:
     """The option `init` as a model, or None if it is a path or absent."""
     if init is None or isinstance(init, str | os.PathLike):
         return None
-    if isinstance(init, Model):
-        return init
-    return Model.from_vectors(init) if isinstance(init, Vectors) else Model.from_gensim(init)
+    return as_model(init)
 
 
 def _refuse_flat_list(inputs: Inputs) -> None:

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from w2v.errors import SettingsError
 from w2v.vectors.bags import in_batches
 from w2v.vectors.formats import load_vectors
-from w2v.vectors.model import Model, load
+from w2v.vectors.model import Model, as_model, load
 from w2v.vectors.pooling import checked_pooling
 from w2v.vectors.queries import Vectors
 
@@ -115,9 +115,7 @@ class TextEmbedder(TransformerMixin, BaseEstimator):
 def _opened(model: Model | Vectors | str | os.PathLike[str]) -> Model:
     if isinstance(model, str | os.PathLike):
         return Model.from_vectors(load_vectors(model)) if os.path.isfile(model) else load(model)
-    if isinstance(model, Model):
-        return model
-    return Model.from_vectors(model) if isinstance(model, Vectors) else Model.from_gensim(model)
+    return as_model(model)
 
 
 def _texts(X: Any) -> Any:

@@ -363,5 +363,12 @@ def load(path: str | os.PathLike[str]) -> Model:
     return Model(**storage.read_model(storage.find_model(path)))
 
 
+def as_model(source: Any) -> Model:
+    """A model, or vectors, of w2v or of gensim, as a `Model`."""
+    if isinstance(source, Model):
+        return source
+    return Model.from_vectors(source) if isinstance(source, Vectors) else Model.from_gensim(source)
+
+
 def _is_history(entry: object) -> bool:
     return isinstance(entry, Iterable) and not isinstance(entry, str)
