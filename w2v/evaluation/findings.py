@@ -75,7 +75,7 @@ def text_verdict(evaluation: Evaluation, chosen: str | None = None) -> str | Non
     if own is None or baseline is None or versus is None:
         return None
     strategy, is_centred = strategy_and_centring(leader)
-    measure = names[0] if len(names) == 1 else f"the mean of {', '.join(names)}"
+    measure = _measure(names)
     outcome = f"TF-IDF wins, with {baseline:.3f}."
     if versus.noise:
         outcome = f"That is within noise of TF-IDF's {baseline:.3f}."
@@ -89,7 +89,7 @@ def text_verdict(evaluation: Evaluation, chosen: str | None = None) -> str | Non
 
 def reported_on_texts(evaluation: Evaluation) -> dict[str, Any]:
     """The entry of a model's `info` with its scores on the reporting half of any texts."""
-    on_texts = evaluation.without(set(evaluation.names) - set(TEXT_NAMES))
+    on_texts = evaluation.only(TEXT_NAMES)
     return {"reported_on_texts": on_texts.half("report").scores} if on_texts.names else {}
 
 
@@ -103,7 +103,7 @@ def strategy_verdict(evaluation: Evaluation) -> str:
     names = trusted_names(evaluation)
     if not names:
         return "No benchmark covers enough of this vocabulary to say which vectors are best."
-    measure = names[0] if len(names) == 1 else f"the mean of {', '.join(names)}"
+    measure = _measure(names)
     evaluation = evaluation.without(TEXT_NAMES)
     ranked = evaluation.half("search").ranked(names)
     leader, reported = ranked[0], evaluation.half("report")
@@ -234,3 +234,8 @@ def _rival(evaluation: Evaluation, strategy: str) -> str | None:
         f"The export uses {strategy}, but {best} clearly beats it: by {versus.difference:.3f} in the mean of "
         f"{', '.join(names)}. Export with {options}, or set export.strategy=best."
     )
+
+
+def _measure(names: list[str]) -> str:
+    """What a verdict calls the objective of these scores."""
+    return names[0] if len(names) == 1 else f"the mean of {', '.join(names)}"

@@ -185,6 +185,10 @@ class Evaluation:
             self, outcomes={name: items for name, items in self.outcomes.items() if name not in names}
         )
 
+    def only(self, names: Collection[str]) -> Self:
+        """A copy that has no scores but the named ones."""
+        return self.without(set(self.outcomes) - set(names))
+
     def with_strategies(self, strategies: tuple[str, ...]) -> Self:
         """A copy without the scores of any other strategy, raw or centred."""
         dropped = set(self.strategies) - set(map(_scored_as, strategies))

@@ -239,7 +239,7 @@ def _strategies(evaluation: Evaluation, chosen: str, charts: _Charts, noun: str)
 
 
 def _texts(evaluation: Evaluation, chosen: str, charts: _Charts) -> str:
-    shown = evaluation.without({*evaluation.names} - {*TEXT_NAMES} | barely_covered(evaluation))
+    shown = evaluation.only(TEXT_NAMES).without(barely_covered(evaluation))
     if not shown.names:
         return ""
     ranks = {f" Recall counts the first {items.k} documents." for items in shown.outcomes.values() if items.k}
