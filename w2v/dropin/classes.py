@@ -14,7 +14,7 @@ import weakref
 from abc import ABC
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial, wraps
+from functools import wraps
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any
 
@@ -47,7 +47,7 @@ class _Kept:
     trainer: Trainer | None = None
     has_warned: bool = False
     lock: threading.Lock = field(default_factory=threading.Lock)
-    """Held while an epoch trains, since two threads may train one model."""
+    """The lock that every epoch holds, gensim's too. Another thread's copy of the tables would undo it."""
 
     def trainer_for(self, model: Word2Vec, tables: GensimTables, stream: Stream) -> Trainer:
         """The trainer that is kept, or a new one if the model has changed."""
@@ -120,19 +120,21 @@ class Word2Vec(word2vec.Word2Vec, ABC):
         return sum(self.raw_vocab.values()), lines
 
     def _train_epoch(self, data_iterable: Sentences, cur_epoch: int = 0, **given: Any) -> Counts:
-        in_gensim = partial(self._in_turn, super()._train_epoch, cur_epoch=cur_epoch, **given)
-        if not self._begin_epoch(cur_epoch):
-            return self._end_epoch(in_gensim(data_iterable), cur_epoch, given)
-        rest = iter(data_iterable)
-        head, is_all = read_ahead(rest, choice.least_tokens(self))
-        if not is_all:
-            runs_user_code = bool(given.get("callbacks")) or type(self) not in REPLACEMENTS.values()
-            may_be_new = cur_epoch == 0 or runs_user_code
-            counts = self._fit_epoch(data_iterable, chain(head, rest), may_be_new, cur_epoch, **given)
-            return self._end_epoch(counts, cur_epoch, given)
-        parts, examples = _uncut(head), given.get("total_examples")
-        examples = examples and examples + len(parts) - len(head)
-        return self._end_epoch(in_gensim(parts, total_examples=examples), cur_epoch, given)
+        sentences = data_iterable
+        if self._begin_epoch(cur_epoch):
+            rest = iter(data_iterable)
+            head, is_all = read_ahead(rest, choice.least_tokens(self))
+            if not is_all:
+                runs_user_code = bool(given.get("callbacks")) or type(self) not in REPLACEMENTS.values()
+                may_be_new = cur_epoch == 0 or runs_user_code
+                counts = self._fit_epoch(data_iterable, chain(head, rest), may_be_new, cur_epoch, **given)
+                return self._end_epoch(counts, cur_epoch, given)
+            sentences = _uncut(head)
+            if given.get("total_examples"):
+                given["total_examples"] += len(sentences) - len(head)
+        with _kept(self).lock:
+            counts = super()._train_epoch(sentences, cur_epoch=cur_epoch, **given)
+        return self._end_epoch(counts, cur_epoch, given)
 
     def _train_epoch_corpusfile(self, corpus_file: Any, cur_epoch: int = 0, **given: Any) -> Counts:
         path = os.fspath(corpus_file)  # gensim's threads would die of a `Path`, and it would wait for them
@@ -141,13 +143,9 @@ class Word2Vec(word2vec.Word2Vec, ABC):
             lines = word2vec.LineSentence(path)
             counts = self._fit_epoch(lines, lines, True, cur_epoch, total_words=given["total_words"])
         else:
-            counts = self._in_turn(super()._train_epoch_corpusfile, path, cur_epoch=cur_epoch, **given)
+            with _kept(self).lock:
+                counts = super()._train_epoch_corpusfile(path, cur_epoch=cur_epoch, **given)
         return self._end_epoch(counts, cur_epoch, given)
-
-    def _in_turn(self, gensims_epoch: Callable[..., Counts], *args: Any, **given: Any) -> Counts:
-        """Run gensim's epoch while no other thread holds a copy of the tables, which would undo it."""
-        with _kept(self).lock:
-            return gensims_epoch(*args, **given)
 
     def _begin_epoch(self, epoch: int) -> bool:
         """Return whether our kernel serves the model as it now is. If not, warn once in each call."""
