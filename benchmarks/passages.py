@@ -31,7 +31,7 @@ def passage_task(folder: Path, seed: int = 0, size: int = 5000) -> Task:
 
 
 def short_task(folder: Path, seed: int = 0, size: int = 7600) -> Task:
-    """That sentence looks for the next two, and those short documents are all that is trained on."""
+    """The task in which a first sentence looks for the next two. Those short documents are its corpus."""
     task = passage_task(folder, seed, size)
     documents = [" ".join(_SENTENCE_END.split(document)[:2]) for document in task.documents]
     return Task(documents, task.queries, documents)

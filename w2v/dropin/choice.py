@@ -20,13 +20,15 @@ FIRST_WORK = 5_000_000
 CALL_WORK, EPOCH_WORK = 30_000, 3000
 """The work that repays the set-up of a call, and of an epoch, apart from what grows with the vocabulary."""
 CALL_WORK_A_WORD, TREE_WORK_A_WORD = 0.5, 8
-"""For each word, the work that repays a call's tables for the draws, and its tree."""
+"""The work, for each word, that repays building a call's sampling tables, or with `hs=1` its tree too."""
 EPOCH_WORK_A_WORD, COPY_WORK_A_WORD = 0.05, 2
-"""For each word, the work that repays an epoch's check for changes, and its copy of the rows with n-grams."""
+"""The work, for each word, that repays an epoch's check for changes, or with n-grams its copy of the rows."""
 NGRAM_WORK = 3
 """How many times as long a prediction takes gensim with n-grams."""
-COMPOSE_TOKENS_A_WORD, FEW_WORDS = 10, 300
-"""For each word, the tokens beside which composing its vector costs little, and the words that cost none."""
+COMPOSE_TOKENS_A_WORD = 10
+"""The tokens that an epoch needs for each word, so that composing the vectors costs little beside it."""
+FEW_WORDS = 300
+"""The number of words whose vectors cost little to compose beside even the shortest epoch."""
 
 REPLACED_METHODS = (
     "_do_train_epoch",
@@ -46,7 +48,7 @@ _GENSIMS_METHODS = {
     kind: {name: getattr(kind, name) for name in REPLACED_METHODS}
     for kind in (word2vec.Word2Vec, fasttext.FastText)
 }
-"""Those methods as they are at import, since a script may patch gensim's own class."""
+"""The replaced methods as gensim has them at import, since a script may patch gensim's own class."""
 
 
 def unserved(model: Any) -> list[str]:

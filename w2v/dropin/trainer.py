@@ -38,7 +38,7 @@ from w2v.training.plan import Plan
 from w2v.vectors.chunks import chunks
 
 LEAST_ALTERNATIONS = 10
-"""With two losses, each round is trained with one and then the other, and a call has at least this many."""
+"""The fewest rounds in a call with two losses. Each round is trained with one loss and then the other."""
 COPIED_BYTES_A_THREAD = 1 << 27
 """Working sets need a copy of the tables, and gain more with more threads. Larger tables do without them."""
 LEAST_LR = 0.025

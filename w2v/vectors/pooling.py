@@ -17,7 +17,7 @@ SIF_SMOOTHING = 1e-3
 RIDGE = 1e-3
 """What whitening adds to each eigenvalue, as a share of their mean."""
 COMMON_SHARE = 0.01
-"""In `whitened`, a word with this share of the corpus counts for almost nothing. Retrieval in English and
+"""The share of the corpus at which a word counts for almost nothing in `whitened`. Retrieval in English and
 Korean moved by under 0.02 between 0.2 and 0.0025."""
 FITTED_WORDS = 200_000
 """The table's mean and covariance are taken from this many of its first rows."""
